@@ -1,0 +1,1 @@
+"""What kind of failure each one is."""

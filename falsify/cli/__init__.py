@@ -1,0 +1,1 @@
+"""Arguments, help, Hydra composition and exit statuses."""

@@ -1,0 +1,1 @@
+"""What each command does: build objects from the config and connect them."""

@@ -1,0 +1,38 @@
+"""Where environment variables live."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from falsify.core.arrays import Array
+
+
+class Region(Protocol):
+    """A part of the plane, inside the box from `low` to `high`."""
+
+    @property
+    def low(self) -> Array: ...
+
+    @property
+    def high(self) -> Array: ...
+
+    def contains(self, points: Array) -> Array:
+        """Exact membership: (..., 2) to (...)."""
+
+
+@dataclass(frozen=True)
+class Space:
+    """The box of physical EVs. `low` and `high` have the shape of one EV."""
+
+    low: Array
+    high: Array
+
+    def canonical(self, ev: Array) -> Array:
+        """The same array for EVs that mean the same scenario."""
+        return ev
+
+    def unit(self, ev: Array) -> Array:
+        """EVs (n, ...) as rows (n, size) of the unit box, where distances between scenarios are measured."""
+        span = np.where(self.high > self.low, self.high - self.low, 1.0)
+        return ((self.canonical(ev) - self.low) / span).reshape(len(ev), self.low.size)

@@ -1,0 +1,1 @@
+"""Tracks, distances and collisions."""

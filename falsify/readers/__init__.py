@@ -1,0 +1,1 @@
+"""Users' files, turned into geometry and SI arrays."""

@@ -1,0 +1,1 @@
+"""The loop that drives a sampler on a problem."""

@@ -1,0 +1,1 @@
+"""Systems under test: dynamics, a controller and a cost, joined into a simulator."""
