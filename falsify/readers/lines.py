@@ -1,0 +1,79 @@
+"""Lines in the plane from tables: centre lines, racelines and waypoints."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from falsify.core.arrays import Array
+from falsify.core.errors import InputError
+from falsify.readers.table import Column, Table, read_table
+
+METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "km": 1000.0, "ft": 0.3048} | dict.fromkeys(
+    ["metres", "meters", "metre", "meter"], 1.0
+)
+_AXIS = r"((\w+_)?position_|pos_?|p_?|(ref|map|world|pose|center|centre)_)?{0}|{0}_?(ref|pos|position|coord|coordinate)"
+_SIDE = r"(w_?tr_|w_|(track_)?width_)?{0}|{0}_width"
+COLUMNS = {
+    "x": Column(_AXIS.format("x") + "|east(ing)?", METRES),
+    "y": Column(_AXIS.format("y") + "|north(ing)?", METRES),
+    "right": Column(_SIDE.format("right"), METRES),
+    "left": Column(_SIDE.format("left"), METRES),
+    "width": Column("(track_)?width", METRES),
+    "path": Column("(path|traj|trajectory|lap|run|episode|track)(_?(id|no|number|index|name))?"),
+    "id": Column("id"),
+}
+SAME_POINT = 1e-6  # m
+
+
+def read_lines(path: Path) -> Table:
+    """A table in which `x` and `y` are found, and whichever other COLUMNS it has."""
+    table = read_table(path, COLUMNS)
+    if not table.header:
+        return replace(table, found={name: (index, 1.0) for name, index in _layout(table).items()})
+    if missing := [name for name in "xy" if name not in table.found]:
+        raise InputError(
+            f"{path} has no {' or '.join(missing)} column among {', '.join(table.header)[:200]!r}. "
+            "Name the coordinates x_m and y_m, in metres."
+        )
+    return table
+
+
+def coordinates(table: Table) -> Array:
+    return np.column_stack([table.numbers("x"), table.numbers("y")])
+
+
+def moved(points: Array) -> Array:
+    """Which points (n, 2) differ from the one before. The first does."""
+    return np.append(True, np.linalg.norm(np.diff(points, axis=0), axis=1) > SAME_POINT)
+
+
+def _layout(table: Table) -> dict[str, int]:
+    """The columns of a file with no header, where it fits one of the usual layouts."""
+    if table.width == 2:
+        return {"x": 0, "y": 1}
+    # A first column that never falls is a distance, a time or an id, not the x of a lap.
+    counts_up = bool(np.all(np.diff(table.numbers_at(0)) >= 0))
+    if table.width == 7 and counts_up:
+        return {"x": 1, "y": 2}
+    if table.width == 3 and not counts_up:
+        return {"x": 0, "y": 1}
+    if table.width == 4 and not counts_up:
+        return {"x": 0, "y": 1} if _holds_heading(table) else {"x": 0, "y": 1, "right": 2, "left": 3}
+    raise InputError(
+        f"{table.path} has {table.width} columns and no header, so it is unclear which are x and y. "
+        "Add a first line that names the columns, with x_m and y_m among them."
+    )
+
+
+def _holds_heading(table: Table) -> bool:
+    """F1Tenth's waypoint logger also writes four columns: x, y, yaw and speed."""
+    x, y, *others = (table.numbers_at(index) for index in range(4))
+    heading = np.arctan2(np.diff(y), np.diff(x))
+    # The resultant's length ignores a constant offset, as for headings counted from north.
+    return any(
+        np.ptp(angle) > np.pi and abs(np.mean(np.exp(1j * (angle[:-1] - sign * heading)))) > 0.9
+        for values in others
+        for angle in (values, np.radians(values))
+        for sign in (1, -1)
+    )
