@@ -1,0 +1,89 @@
+"""Exact robustness of many traces at once, in NumPy. Its sign is the verdict."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from falsify.core.arrays import Array
+from falsify.stl import formula as stl
+from falsify.stl.semantics import Algebra, Clock, Evaluation, TraceError
+
+TIE = 1e-300
+"""A tie has robustness -TIE under `>` and +TIE under `>=`, so that even then the sign is the truth value."""
+
+_BLOCK = 1 << 15  # samples evaluated together: few enough to stay in the processor's cache
+_LISTED = 60
+_EXACT = Algebra(
+    xp=np,
+    top=np.inf,
+    margin=lambda x, strict: x - TIE if strict else x + TIE,
+    minimum=np.minimum,
+    maximum=np.maximum,
+    least=lambda x: x.min(axis=0, keepdims=True),
+)
+
+
+class SignalError(TraceError):
+    """The formula does not fit the signals: the fault is in the requirement, not in one simulation."""
+
+
+class Robustness(NamedTuple):
+    """Of n traces. The bounds differ only if the traces are shorter than the formula's horizon."""
+
+    lower: Array
+    upper: Array
+    vacuous: Array
+    """Whether the formula has an implication whose premise never held."""
+
+
+def robustness(formula: stl.Formula, clock: Clock, signals: Mapping[str, Array]) -> Robustness:
+    """Signals have shape (n, time). A trace with a NaN or an infinity in one that is read gets NaN."""
+    check_names(formula, signals)
+    used = {name: _column(signals[name]) for name in formula.signals}
+    _check_kinds(formula, used)
+    count = len(next(iter(signals.values())))
+    result = Robustness(np.empty(count), np.empty(count), np.zeros(count, dtype=bool))
+    complete = clock.covers(formula.horizon)
+    size = max(1, _BLOCK // len(clock.time))
+    with np.errstate(all="ignore"):
+        for start in range(0, count, size):
+            rows = slice(start, start + size)
+            block = {name: values[rows].T for name, values in used.items()}
+            evaluation = Evaluation(_EXACT, clock, block, result.lower[rows].shape)
+            lower = evaluation.bound(formula, range(1), upper=False)[0]
+            for premise in evaluation.premises:
+                result.vacuous[rows] |= premise.max(axis=0) < 0
+            upper = lower if complete else evaluation.bound(formula, range(1), upper=True)[0]
+            broken = np.isnan(lower) | np.isnan(upper)
+            for values in block.values():
+                if values.dtype.kind == "f":
+                    broken |= ~np.isfinite(values).all(axis=0)
+            result.lower[rows] = np.where(broken, np.nan, lower)
+            result.upper[rows] = np.where(broken, np.nan, upper)
+    return result
+
+
+def check_names(formula: stl.Formula, known: Iterable[str]) -> None:
+    names = dict.fromkeys(known)
+    for name in formula.signals:
+        if name not in names:
+            listed = ", ".join(list(names)[:_LISTED]) + (", ..." if len(names) > _LISTED else "")
+            raise SignalError(f"There is no signal '{name}'. The known ones are: {listed}.")
+
+
+def _column(values: Array) -> Array:
+    # Unsigned integers would wrap round in a difference, and float32 would swallow TIE.
+    return values if values.dtype.kind == "U" else values.astype(float, copy=False)
+
+
+def _check_kinds(formula: stl.Formula, signals: Mapping[str, Array]) -> None:
+    for node in formula.leaves:
+        values = signals[node.name]
+        labelled = isinstance(node, stl.Flag) and node.label is not None
+        if labelled and values.dtype.kind != "U":
+            raise SignalError(f"'{node.name}' holds numbers, so it cannot be compared with text.")
+        if not labelled and values.dtype.kind == "U":
+            raise SignalError(f"'{node.name}' holds text. Compare it with text: {node.name} == 'something'.")
+        if isinstance(node, stl.Flag) and not labelled and np.any(np.abs(values * (values - 1)) > 0):
+            raise SignalError(f"'{node.name}' is not true or false. Compare it, as in {node.name} > 0.")

@@ -1,0 +1,133 @@
+"""The syntax tree of a requirement. Nodes compare by identity, so they are cheap dictionary keys."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+FUNCTIONS = {
+    "abs": ("abs", 1),
+    "sqrt": ("sqrt", 1),
+    "exp": ("exp", 1),
+    "log": ("log", 1),
+    "sin": ("sin", 1),
+    "cos": ("cos", 1),
+    "tan": ("tan", 1),
+    "atan2": ("arctan2", 2),
+    "hypot": ("hypot", 2),
+    "pow": ("power", 2),
+    "min": ("minimum", 2),
+    "max": ("maximum", 2),
+}
+"""Name in a requirement: name in NumPy and JAX, and number of arguments."""
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    operands: tuple["Node", ...]
+
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for operand in self.operands:
+            yield from operand.walk()
+
+    @cached_property
+    def leaves(self) -> tuple["Signal | Flag", ...]:
+        return tuple(node for node in self.walk() if isinstance(node, Signal | Flag))
+
+    @cached_property
+    def signals(self) -> tuple[str, ...]:
+        """The names that it reads, in order of appearance."""
+        return tuple(dict.fromkeys(leaf.name for leaf in self.leaves))
+
+    @cached_property
+    def horizon(self) -> float:
+        """How far past an instant the trace must reach to give the value at that instant."""
+        return max([operand.horizon for operand in self.operands], default=0.0)
+
+    @property
+    def temporal(self) -> bool:
+        return any(isinstance(node, Temporal) for node in self.walk())
+
+
+class Term(Node):
+    """A number at each instant."""
+
+
+@dataclass(frozen=True, eq=False)
+class Number(Term):
+    value: float
+
+
+@dataclass(frozen=True, eq=False)
+class Signal(Term):
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Apply(Term):
+    function: str
+    """Its name in NumPy and JAX."""
+
+
+class Formula(Node):
+    """True or false at each instant."""
+
+
+@dataclass(frozen=True, eq=False)
+class Positive(Formula):
+    """Every comparison, as `operand > 0` or `operand >= 0`."""
+
+    strict: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Flag(Formula):
+    """A Boolean signal or, with a label, `name == 'label'`. Its robustness is 1 or -1."""
+
+    name: str
+    label: str | None = None
+
+
+class Not(Formula):
+    pass
+
+
+class And(Formula):
+    pass
+
+
+class Or(Formula):
+    pass
+
+
+class Implies(Formula):
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class Temporal(Formula):
+    start: float
+    end: float
+
+    @property
+    def bounded(self) -> bool:
+        return self.end < math.inf
+
+    @cached_property
+    def horizon(self) -> float:
+        """An unbounded window ends with the trace, so the trace need only reach its start."""
+        reach = self.end if self.bounded else self.start
+        return reach + max([operand.horizon for operand in self.operands])
+
+
+class Always(Temporal):
+    pass
+
+
+class Eventually(Temporal):
+    pass
+
+
+class Until(Temporal):
+    pass

@@ -1,0 +1,155 @@
+"""The text of a requirement, turned into a formula."""
+
+from functools import cache
+from itertools import pairwise
+from typing import Any, NoReturn
+
+from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
+
+from falsify.core.errors import InputError
+from falsify.stl import formula as stl
+
+MAX_LENGTH = 100_000
+MAX_DEPTH = 150
+_EXCERPT = 60
+_TEMPORAL = {"always": stl.Always, "eventually": stl.Eventually, "until": stl.Until}
+_CONNECTIVES = {"negation": stl.Not, "conjunction": stl.And, "disjunction": stl.Or, "implies": stl.Implies}
+
+
+def parse(text: str, key: str = "the requirement") -> stl.Formula:
+    """`key` says, in an error, where the text came from."""
+    if len(text) > MAX_LENGTH:
+        raise InputError(f"{key} has {len(text):,} characters; the limit is {MAX_LENGTH:,}. Split it up.")
+    reader = _Reader(text, key)
+    try:
+        tree = _grammar().parse(text)
+    except UnexpectedInput as error:
+        reader.refuse_syntax(error)
+    reader.check_depth(tree)
+    reader.check_scope(tree)
+    return reader.formula(tree)
+
+
+@cache
+def _grammar() -> Lark:
+    return Lark.open_from_package("falsify.stl", "grammar.lark", parser="lalr", propagate_positions=True)
+
+
+class _Reader:
+    def __init__(self, text: str, key: str) -> None:
+        self.text = text
+        self.key = key
+
+    def refuse(self, place: Tree[Token] | int, problem: str) -> NoReturn:
+        position = place if isinstance(place, int) else place.meta.start_pos
+        start = max(0, position - _EXCERPT)
+        excerpt = "".join(" " if c.isspace() else c for c in self.text[start : position + _EXCERPT])
+        caret = " " * (position - start) + "^"
+        raise InputError(f"In {self.key}, at character {position + 1}: {problem}\n  {excerpt}\n  {caret}")
+
+    def refuse_syntax(self, error: UnexpectedInput) -> NoReturn:
+        expected = error.expected if isinstance(error, UnexpectedToken) else set()
+        position = error.pos_in_stream or 0
+        if not isinstance(error, UnexpectedToken):
+            found = repr(self.text[position])
+        elif error.token.type == "$END":
+            found, position = "end", len(self.text.rstrip())
+        else:
+            found = repr(str(error.token))
+        if found == "'='":
+            hint = "Write == to compare, and -> to imply."
+        elif "NAME" in expected:
+            hint = (
+                "Expected a signal, a number or '('. Put a signal named like an operator in backticks: `F`."
+            )
+        elif self.text.rfind("[", 0, position) > max(self.text.rfind(end, 0, position) for end in "])"):
+            hint = "An interval is two numbers from 0 up, without units, as in [0, 2.5] or [1, inf]."
+        elif self.text.count("(") != self.text.count(")"):
+            hint = "The parentheses do not balance."
+        else:
+            hint = "Expected an operator such as <, and, or, -> or until."
+        self.refuse(position, f"unexpected {found}. {hint}")
+
+    def check_depth(self, tree: Tree[Token]) -> None:
+        level = [tree]
+        for _ in range(MAX_DEPTH):
+            level = [child for node in level for child in node.children if isinstance(child, Tree)]
+        if level:
+            self.refuse(level[0], f"operators and parentheses nest over {MAX_DEPTH} deep. Split it up.")
+
+    def check_scope(self, tree: Tree[Token]) -> None:
+        """Refuse `always a and b`: it would check b at the first instant alone, which is rarely meant."""
+        if tree.data not in ("conjunction", "disjunction", "implies", "group"):
+            return
+        children: list[Any] = tree.children
+        for left, right in pairwise(children):
+            bare = left.data in ("always", "eventually") and left.children[-1].data != "group"
+            if bare and not any(node.data in _TEMPORAL for node in right.iter_subtrees()):
+                self.refuse(
+                    right,
+                    f"'{left.data}' does not reach this far, so only the first instant would be checked. "
+                    f"Write {left.data} (a and b), or ({left.data} a) and b if that is meant.",
+                )
+        for child in children:
+            self.check_scope(child)
+
+    def formula(self, tree: Any) -> stl.Formula:
+        kind, children = tree.data, tree.children
+        if kind == "group":
+            return self.formula(children[0])
+        if kind == "signal":
+            return stl.Flag((), children[0].strip("`"))
+        if kind == "comparison":
+            links = [self.compare(*children[i : i + 3]) for i in range(0, len(children) - 1, 2)]
+            return links[0] if len(links) == 1 else stl.And(tuple(links))
+        if kind in _CONNECTIVES:
+            return _CONNECTIVES[kind](tuple(map(self.formula, children)))
+        if kind not in _TEMPORAL:
+            self.refuse(tree, "expected something true or false. Compare this with <, <=, >, >=, == or !=.")
+        *left, interval, right = children
+        start, end = map(float, interval.children) if interval else (0.0, float("inf"))
+        if start > end or start == float("inf"):
+            self.refuse(interval, "the interval ends before it starts.")
+        return _TEMPORAL[kind](tuple(map(self.formula, [*left, right])), start, end)
+
+    def compare(self, left: Any, relation: str, right: Any) -> stl.Formula:
+        if relation.startswith("!"):
+            return stl.Not((self.compare(left, "==", right),))
+        if relation == "==" and {left.data, right.data} == {"signal", "text"}:
+            name, label = (left, right) if left.data == "signal" else (right, left)
+            return stl.Flag((), name.children[0].strip("`"), label.children[0][1:-1])
+        larger, smaller = (right, left) if relation[0] in "<≤" else (left, right)
+        margin = stl.Apply((self.term(larger), self.term(smaller)), "subtract")
+        if relation == "==":
+            margin = stl.Apply((stl.Apply((margin,), "abs"),), "negative")
+        return stl.Positive((margin,), strict=relation in ("<", ">"))
+
+    def term(self, tree: Any) -> stl.Term:
+        kind, children = tree.data, tree.children
+        if kind == "group":
+            return self.term(children[0])
+        if kind == "number":
+            return stl.Number((), float(children[0]))
+        if kind == "signal":
+            return stl.Signal((), children[0].strip("`"))
+        if kind == "call":
+            return self.call(tree)
+        if kind == "text":
+            self.refuse(tree, "text can only be compared with a signal, by == or !=.")
+        if kind not in ("add", "subtract", "multiply", "divide", "negative", "power"):
+            self.refuse(tree, "expected a number here, not something true or false.")
+        return stl.Apply(tuple(map(self.term, children)), str(kind))
+
+    def call(self, tree: Any) -> stl.Term:
+        name, *arguments = tree.children
+        if name not in stl.FUNCTIONS:
+            self.refuse(
+                tree,
+                f"there is no function '{name}'. The functions are {', '.join(stl.FUNCTIONS)}. "
+                "Put a signal whose name has parentheses in backticks.",
+            )
+        function, count = stl.FUNCTIONS[name]
+        terms = tuple(map(self.term, arguments))
+        if len(terms) != count and not (name in ("min", "max") and len(terms) > count):
+            self.refuse(tree, f"'{name}' takes {count} argument{'s' * (count > 1)}, not {len(terms)}.")
+        return stl.Apply(terms, function)

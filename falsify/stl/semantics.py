@@ -1,0 +1,185 @@
+"""Robustness (Fainekos and Pappas, 2009; Donze and Maler, 2010), once for exact and for smooth arithmetic.
+
+With W(i) the samples j >= i whose time lies in t_i + [a, b]:
+
+    always[a,b] p      min over j in W(i) of p(j)
+    eventually[a,b] p  max over j in W(i) of p(j)
+    p until[a,b] q     max over j in W(i) of min(q(j), min over i <= k < j of p(k))
+
+Where a window reaches past the end of the trace, only a lower and an upper bound are known. An unbounded
+window ends with the trace: `always` holds unless it is seen to fail there, and `eventually` and `until` fail
+unless they are seen to hold.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+
+from falsify.core.arrays import Array
+from falsify.stl import formula as stl
+from falsify.stl.windows import Element, Monoid, Windows
+
+
+class TraceError(ValueError):
+    """A trace that cannot be judged. The message says why, and what to change."""
+
+
+@dataclass(frozen=True)
+class Algebra:
+    xp: Any
+    """NumPy or `jax.numpy`."""
+    top: float
+    """The robustness of "true"."""
+    margin: Callable[[Any, bool], Any]
+    """The robustness of `x > 0` (strict) or of `x >= 0`."""
+    minimum: Callable[[Any, Any], Any]
+    maximum: Callable[[Any, Any], Any]
+    least: Callable[[Any], Any]
+    """Over the first axis, which stays."""
+
+    def until(self, early: Element, late: Element) -> Element:
+        """Join two stretches, each given as (always p, p until q)."""
+        return self.minimum(early[0], late[0]), self.maximum(early[1], self.minimum(early[0], late[1]))
+
+
+@dataclass
+class _Reach:
+    """The windows of one operator at the instants where its value is needed."""
+
+    instants: Array
+    first: Array
+    stop: Array
+    cut: Array
+    """Where the end of the trace leaves the value open."""
+
+    @cached_property
+    def inside(self) -> Windows:
+        return Windows(self.first - self.first[0], self.stop - self.first[0])
+
+    @cached_property
+    def before(self) -> Windows:
+        return Windows(self.instants - self.instants[0], self.first - self.instants[0])
+
+
+class Clock:
+    """Time stamps, and the windows found on them so far. Traces with the same stamps share one."""
+
+    def __init__(self, time: Array) -> None:
+        time = np.array(time, dtype=float)
+        if time.ndim != 1 or not len(time):
+            raise TraceError(f"time must be a list of one or more time stamps, but has shape {time.shape}.")
+        if not np.isfinite(time).all() or (time[1:] < time[:-1]).any():
+            raise TraceError("The time stamps must be finite and must never go back.")
+        self.time = time
+        self.duration = float(time[-1] - time[0])
+        # Stamps summed step by step, or stored as float32, miss the bound that they are meant to lie on.
+        self._slack = min(3e-7 * max(abs(time[0]), abs(time[-1])), 0.01 * self.duration / len(time))
+        self._reaches: dict[stl.Node, _Reach] = {}
+
+    def covers(self, horizon: float, instants: Any = 0) -> Any:
+        return self.time[instants] + horizon <= self.time[-1] + self._slack
+
+    def reach(self, node: stl.Temporal, span: range) -> _Reach:
+        """A node is always needed over the same span, since it has one place in one formula."""
+        if node not in self._reaches:
+            instants = np.arange(span.start, span.stop)
+            now = self.time[instants]
+            first = np.maximum(np.searchsorted(self.time, now + (node.start - self._slack)), instants)
+            stop = np.searchsorted(self.time, now + (node.end + self._slack), side="right")
+            cut = ~self.covers(node.end if node.bounded else node.horizon, instants)
+            if len(empty := now[(first >= stop) & ~cut]):
+                raise TraceError(
+                    f"No sample lies in the window [{node.start:g}, {node.end:g}] after time {empty[0]:g}. "
+                    "Record samples more often, or widen the window."
+                )
+            self._reaches[node] = _Reach(instants, first, stop, cut)
+        return self._reaches[node]
+
+
+@dataclass
+class Evaluation:
+    """Robustness on signals of shape (time, ...)."""
+
+    algebra: Algebra
+    clock: Clock
+    signals: Mapping[str, Any]
+    batch: tuple[int, ...] = ()
+    premises: list[Any] = field(default_factory=list)
+    """For each implication met, its premise at the instants where the implication could be judged."""
+
+    def bound(self, node: stl.Node, span: range, upper: bool) -> Any:
+        """The upper or lower bound at each instant of the span. They are equal where the trace suffices."""
+        algebra = self.algebra
+        shape = (len(span), *self.batch)
+        if not span:
+            return algebra.xp.zeros(shape)
+        match node:
+            case stl.Positive(operands=(term,), strict=strict):
+                return algebra.xp.broadcast_to(algebra.margin(self._term(term, span), strict), shape)
+            case stl.Flag(name=name, label=label):
+                holds = self.signals[name][span.start : span.stop] == (1 if label is None else label)
+                return algebra.margin(algebra.xp.where(holds, 1.0, -1.0), True)
+            case stl.Not(operands=(operand,)):
+                return -self.bound(operand, span, not upper)
+            case stl.And() | stl.Or():
+                join = algebra.minimum if isinstance(node, stl.And) else algebra.maximum
+                return reduce(join, (self.bound(operand, span, upper) for operand in node.operands))
+            case stl.Implies(operands=(premise, conclusion)):
+                held = self.bound(premise, span, not upper)
+                judged = np.count_nonzero(self.clock.covers(node.horizon, slice(span.start, span.stop)))
+                self.premises.append(held[: judged or None])
+                return algebra.maximum(-held, self.bound(conclusion, span, upper))
+        assert isinstance(node, stl.Temporal)
+        reach = self.clock.reach(node, span)
+        universal = isinstance(node, stl.Always)
+        inner = upper if node.bounded else universal
+        if isinstance(node, stl.Until):
+            value, hope = self._until(node, reach, inner)
+        else:
+            value, hope = self._extreme(node, reach, inner), algebra.top
+        if upper == universal or not reach.cut.any():
+            return value
+        if not node.bounded:
+            hope = algebra.top
+        cut = reach.cut.reshape(-1, *[1] * len(self.batch))
+        return algebra.xp.where(cut, -hope if universal else hope, value)
+
+    def _term(self, node: stl.Node, span: range) -> Any:
+        if isinstance(node, stl.Number):
+            return node.value
+        if isinstance(node, stl.Signal):
+            return self.signals[node.name][span.start : span.stop]
+        assert isinstance(node, stl.Apply)
+        function = getattr(self.algebra.xp, node.function)
+        operands = [self._term(operand, span) for operand in node.operands]
+        return function(*operands) if len(operands) == 1 else reduce(function, operands)
+
+    def _extreme(self, node: stl.Temporal, reach: _Reach, upper: bool) -> Any:
+        algebra = self.algebra
+        values = self.bound(node.operands[0], range(reach.first[0], reach.stop[-1]), upper)
+        universal = isinstance(node, stl.Always)
+        if len(reach.instants) == 1 and len(values):
+            return algebra.least(values) if universal else -algebra.least(-values)
+        return self._fold(reach.inside, values, universal)
+
+    def _fold(self, windows: Windows, values: Any, least: bool) -> Any:
+        algebra = self.algebra
+        join, identity = (algebra.minimum, algebra.top) if least else (algebra.maximum, -algebra.top)
+        return windows.fold(algebra.xp, Monoid(lambda a, b: (join(a[0], b[0]),), (identity,)), (values,))[0]
+
+    def _until(self, node: stl.Until, reach: _Reach, upper: bool) -> tuple[Any, Any]:
+        """Its value on the samples seen, and the most that it could become with more of them."""
+        algebra = self.algebra
+        start, first, stop = reach.instants[0], reach.first[0], reach.stop[-1]
+        hold = self.bound(node.operands[0], range(start, stop), upper)
+        goal = self.bound(node.operands[1], range(first, stop), upper)
+        monoid = Monoid(algebra.until, (algebra.top, -algebra.top))
+        held, met = reach.inside.fold(algebra.xp, monoid, (hold[first - start :], goal))
+        hope = algebra.maximum(met, held)
+        if node.start == 0:
+            return met, hope
+        waited = self._fold(reach.before, hold, least=True)
+        return algebra.minimum(waited, met), algebra.minimum(waited, hope)
