@@ -25,7 +25,8 @@ def read_centre_line(path: Path, width: float | None) -> Track:
         keep = keep[:-1]
     if not MIN_POINTS <= len(keep) <= MAX_POINTS:
         raise InputError(
-            f"{path} has {len(keep):,} distinct points. Give from {MIN_POINTS} to {MAX_POINTS:,}, once round the lap."
+            f"{path} has {len(keep):,} distinct points. "
+            f"Give from {MIN_POINTS} to {MAX_POINTS:,}, once round the lap."
         )
     track = Track(points[keep], right[keep], left[keep])
     _check_loop(path, track, [table.rows[index].line for index in keep])
@@ -39,13 +40,14 @@ def _widths(table: Table) -> Array:
         widths = np.array([table.numbers("width") / 2] * 2)
     else:
         raise InputError(
-            f"{table.path} gives no width to each side (columns w_tr_right_m and w_tr_left_m). To use it as the "
-            "centre line, give the width from edge to edge in metres, such as system.track_width=2.2."
+            f"{table.path} gives no width to each side (columns w_tr_right_m and w_tr_left_m). "
+            "To use it as the centre line, give the width from edge to edge in metres, "
+            "such as system.track_width=2.2."
         )
     for bad in np.flatnonzero(widths.min(axis=0) <= 0)[:1]:
         raise InputError(
-            f"{table.path}, line {table.rows[bad].line}: a width must be above 0, got {widths[:, bad].min():g}. "
-            "Correct it, or replace all widths with system.track_width."
+            f"{table.path}, line {table.rows[bad].line}: a width must be above 0, "
+            f"got {widths[:, bad].min():g}. Correct it, or replace all widths with system.track_width."
         )
     return widths
 
@@ -67,5 +69,6 @@ def _check_loop(path: Path, track: Track, lines: list[int]) -> None:
         )
     if not shapely.LinearRing(track.points).is_simple:
         raise InputError(
-            f"{path}: the line crosses itself. Give exactly one lap, in driving order, of a track with no bridge."
+            f"{path}: the line crosses itself. "
+            "Give exactly one lap, in driving order, of a track with no bridge."
         )

@@ -12,15 +12,18 @@ from falsify.readers.table import Column, Table, read_table
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "km": 1000.0, "ft": 0.3048} | dict.fromkeys(
     ["metres", "meters", "metre", "meter"], 1.0
 )
-_AXIS = r"((\w+_)?position_|pos_?|p_?|(ref|map|world|pose|center|centre)_)?{0}|{0}_?(ref|pos|position|coord|coordinate)"
+_AXIS = r"((\w+_)?position_|pos_?|p_?|(ref|map|world|pose|center|centre)_)?{0}(_?(ref|pos|position|coord))?"
 _SIDE = r"(w_?tr_|w_|(track_)?width_)?{0}|{0}_width"
+_ID = r"(_?(id|no|number|name))?"
 COLUMNS = {
     "x": Column(_AXIS.format("x") + "|east(ing)?", METRES),
     "y": Column(_AXIS.format("y") + "|north(ing)?", METRES),
     "right": Column(_SIDE.format("right"), METRES),
     "left": Column(_SIDE.format("left"), METRES),
     "width": Column("(track_)?width", METRES),
-    "path": Column("(path|traj|trajectory|lap|run|episode|track)(_?(id|no|number|index|name))?"),
+    "path": Column("(path|traj|trajectory|track)" + _ID),
+    "run": Column("(run|episode|trial|vehicle|agent)" + _ID),
+    "lap": Column("lap" + _ID),
     "id": Column("id"),
 }
 SAME_POINT = 1e-6  # m

@@ -63,7 +63,7 @@ class Table:
         for bad in np.flatnonzero(~np.isfinite(values))[:1]:
             column = _quote(self.header[index]) if self.header else index + 1
             fix = (
-                "Write every number with the same decimal mark, a point if in doubt, and no thousands separator."
+                "Write every number with a decimal point and no thousands separator."
                 if re.fullmatch(r"[-+\d., ']*[., '][-+\d]*", cells[bad])
                 else "Correct or remove the line."
             )
@@ -157,7 +157,7 @@ def _trim(cells: list[str]) -> list[str]:
 
 
 def _digits(cells: list[str]) -> int:
-    """How many characters are in numbers, if the row has two or more: the right separator explains the most."""
+    """How many characters are in numbers, if the row has two or more. The right separator has most."""
     numbers = [len(cell) for cell in cells if _NUMBER.fullmatch(cell)]
     return sum(numbers) if len(numbers) > 1 else 0
 
@@ -177,8 +177,8 @@ def _find_header(
 ) -> tuple[int, list[str]]:
     """The index of the first line below the header and any titles, and the headings."""
     data = {n for n, line in _uncommented(head) if _digits(_split(line, separator))}
-    best, most = (0, []), 1  # type: tuple[int, list[str]], int
-    run = 0
+    best: tuple[int, list[str]] = (0, [])
+    most, run = 1, 0
     for index, (number, line) in enumerate(head):
         run = run + 1 if number in data else 0
         if run > 2:  # a line or two with numbers may still belong to the title

@@ -18,11 +18,31 @@ def read_track(path: Path, width: float | None = None) -> Track:
     if width is not None and not WIDTHS[0] <= width <= WIDTHS[1]:
         raise InputError(f"system.track_width must be from {WIDTHS[0]:g} to {WIDTHS[1]:g} m, got {width:g}.")
     try:
-        track = read_centre_line(path, width)
+        track = _read(path, width)
         _check_size(path, track)
     except InputError as error:
         raise InputError(f"system.track: {error}") from error
     return track
+
+
+def _read(path: Path, width: float | None) -> Track:
+    # The readers of grids are imported late, as their libraries are slow to load.
+    match path.suffix.lower():
+        case ".yaml" | ".yml":
+            from falsify.readers.ros_map import read_ros_map
+
+            track = read_ros_map(path)
+        case ".npz":
+            from falsify.readers.costmap import read_costmap
+
+            track = read_costmap(path)
+        case ".png" | ".pgm" | ".bmp" | ".jpg" | ".jpeg":
+            raise InputError(
+                f"{path} is an image, which has no scale. Give the map's YAML file, which names it."
+            )
+        case _:
+            return read_centre_line(path, width)
+    return track if width is None else Track(track.points, *np.full((2, len(track.points)), width / 2))
 
 
 def _check_size(path: Path, track: Track) -> None:

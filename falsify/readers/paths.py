@@ -1,0 +1,106 @@
+"""The user's own paths, on which a prior is trained."""
+
+from pathlib import Path
+
+import numpy as np
+
+from falsify.core.arrays import Array
+from falsify.core.errors import InputError
+from falsify.readers.arrays import read_npy
+from falsify.readers.lines import coordinates, moved, read_lines
+
+SUFFIXES = (".csv", ".tsv", ".npy")
+NOTES = ("readme", "licen", "copying", "notice", "notes", "makefile", "cmakelists", "requirements")
+MAX_FILES = 100_000
+MAX_POINTS = 20_000_000
+EXTENTS = (0.05, 100_000.0)  # m; outside them the unit is not the metre
+JUMP_IN_STEPS = 20
+JUMP_IN_EXTENTS = 0.5
+
+
+def read_paths(path: Path) -> list[Array]:
+    """Polylines (n, 2) in metres, with no repeated consecutive points, from a file or all below a folder."""
+    paths: list[Array] = []
+    points = 0
+    try:
+        for file in _files(path) if path.is_dir() else [path]:
+            for name, line in (_from_array if file.suffix.lower() == ".npy" else _from_table)(file).items():
+                paths.append(_checked(name, line))
+                if (points := points + len(line)) > MAX_POINTS:
+                    raise InputError(
+                        f"{path} is over the limit of {MAX_POINTS:,} points. Thin the paths out."
+                    )
+    except InputError as error:
+        raise InputError(f"prior.data: {error}") from error
+    return paths
+
+
+def _files(folder: Path) -> list[Path]:
+    files = []
+    for count, file in enumerate(folder.rglob("*"), 1):
+        if count > MAX_FILES:
+            raise InputError(
+                f"{folder} is over the limit of {MAX_FILES:,} files. Give a folder of paths only."
+            )
+        hidden = any(part.startswith((".", "~$")) for part in file.relative_to(folder).parts)
+        if not hidden and not file.is_dir() and _holds_paths(file):
+            files.append(file)
+    if not files:
+        raise InputError(
+            f"{folder} has no {', '.join(SUFFIXES)} or .txt file of paths. Give a folder that has."
+        )
+    return sorted(files, key=lambda file: file.parts)
+
+
+def _holds_paths(file: Path) -> bool:
+    """Files named .txt or with no extension may be waypoints or notes, so their names decide."""
+    if file.suffix.lower() in ("", ".txt"):
+        return not file.name.lower().startswith(NOTES)
+    return file.suffix.lower() in SUFFIXES
+
+
+def _from_array(file: Path) -> dict[str, Array]:
+    array = read_npy(file)
+    if array.ndim not in (2, 3) or array.shape[-1] != 2 or not array.size:
+        raise InputError(f"{file} has shape {array.shape}. Save one path as (n, 2), or several as (m, n, 2).")
+    if array.ndim == 2:
+        return {str(file): array.astype(float)}
+    return {f"{file}, path {index}": line for index, line in enumerate(array.astype(float))}
+
+
+def _from_table(file: Path) -> dict[str, Array]:
+    table = read_lines(file)
+    points = coordinates(table)
+    names = [name for name in ("path", "run", "lap") if name in table.found] or table.found.keys() & {"id"}
+    keys = [table.text(name) for name in names]
+    # A column that differs on every row numbers the points, not the paths.
+    keys = [key for key in keys if len(set(key)) < len(key) and any(key)]
+    if not keys:
+        return {str(file): points}
+    rows: dict[tuple[str, ...], list[int]] = {}
+    for index, key in enumerate(zip(*keys, strict=True)):
+        if not all(key):
+            raise InputError(f"{file}, line {table.rows[index].line}: the path's id is missing. Fill it in.")
+        rows.setdefault(key, []).append(index)
+    return {f"{file}, path {'/'.join(key)[:40]!r}": points[indices] for key, indices in rows.items()}
+
+
+def _checked(name: str, line: Array) -> Array:
+    if not np.all(np.abs(line) < 1e9):
+        raise InputError(f"{name} has a coordinate that is NaN or out of range. Remove the point.")
+    line = line[moved(line)]
+    if len(line) < 2:
+        raise InputError(f"{name} has only one distinct point. Remove it.")
+    extent = np.ptp(line, axis=0).max()
+    if not EXTENTS[0] <= extent <= EXTENTS[1]:
+        raise InputError(
+            f"{name} is {extent:.3g} m across, but a path must be {EXTENTS[0]:g} to {EXTENTS[1]:,g} m. "
+            "Check that it is in metres, not degrees or millimetres."
+        )
+    steps = np.linalg.norm(np.diff(line, axis=0), axis=1)
+    if steps.max() > max(JUMP_IN_STEPS * np.quantile(steps, 0.9, method="lower"), JUMP_IN_EXTENTS * extent):
+        raise InputError(
+            f"{name} jumps by {steps.max():.3g} m between two points. If it holds several paths, "
+            "tell them apart with a column named path_id."
+        )
+    return line
