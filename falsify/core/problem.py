@@ -13,6 +13,15 @@ from falsify.core.prior import Prior
 from falsify.core.space import Space
 
 
+class Variation(NamedTuple):
+    """A change of conditions, to learn what kind of failure a scenario is."""
+
+    present: Array | None = None
+    """Which obstacles are there (n, k). The others still decide where the scenario starts."""
+    noise: float = 0.0
+    """The strength of random disturbances to the dynamics; 1 is the system's idea of real hardware."""
+
+
 class System(ABC):
     """A controller in its environment. A scenario is an EV and a noise seed, and nothing else.
 
@@ -24,12 +33,18 @@ class System(ABC):
     differentiable: bool = False
     stochastic: bool = False
     """Whether the noise seed matters."""
+    noisy: bool = False
+    """Whether `vary` can disturb the dynamics."""
     width: int = 1
     """How many scenarios it simulates at once: smaller batches leave it partly idle."""
 
     @abstractmethod
     def simulate(self, ev: Array, noise_seed: Array, gradient: bool = False) -> Results:
         """Simulate EVs (n, ...) with their seeds (n,)."""
+
+    def vary(self, ev: Array, noise_seed: Array, variation: Variation) -> Results:
+        """Simulate under changed conditions. A system ignores those that it does not know."""
+        return self.simulate(ev, noise_seed)
 
     def prepare(self, gradient: bool) -> None:  # noqa: B027
         """Compile or start up, so that the search's time is the search's alone."""
@@ -40,6 +55,10 @@ class System(ABC):
     def trace(self, ev: Array, noise_seed: Array) -> Mapping[str, Array]:
         """What happened in each scenario, as arrays of n rows for the report. Costs n simulations."""
         return {}
+
+    def witness(self, ev: Array, noise_seed: Array) -> Results | None:
+        """The same scenarios under a more careful driver, if there is one: a pass proves them avoidable."""
+        return None
 
     def scene(self) -> Mapping[str, Array]:
         """What is the same in all scenarios, such as the track's edges, for the report."""

@@ -1,6 +1,13 @@
 """The base of every config section. Defaults live in `conf/`; types and ranges live in these classes."""
 
-from pydantic import BaseModel, ConfigDict
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict
+
+AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+"""A path that means the same when a stored config is read from another folder."""
 
 
 class Section(BaseModel):
@@ -13,3 +20,7 @@ class Choice(Section):
     """The settings of one option of a config group. `name` is also the name of its module."""
 
     name: str
+
+    def build(self, *arguments: Any) -> Any:
+        """Call the `build` function of the option's module with these settings."""
+        return sys.modules[type(self).__module__].build(self, *arguments)

@@ -1,0 +1,5 @@
+defaults:
+  - ula1
+  - _self_
+
+name: mala

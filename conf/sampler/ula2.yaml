@@ -1,0 +1,6 @@
+defaults:
+  - ula1
+  - _self_
+
+name: ula2
+friction: null # by default 0.5 / step_size

@@ -1,0 +1,100 @@
+"""From words on the command line to one config, by Hydra, with its errors put plainly."""
+
+import difflib
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, cast
+
+from hydra._internal.hydra import Hydra
+from hydra._internal.utils import create_automatic_config_search_path
+from hydra.core.global_hydra import GlobalHydra
+from hydra.errors import HydraException, OverrideParseException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.errors import OmegaConfBaseException
+
+from falsify.cli.help import choices
+from falsify.cli.settings_file import apply_file, file_choices
+from falsify.core.errors import InputError
+from falsify.core.settings import GROUPS
+
+
+@contextmanager
+def hydra_app(overrides: Sequence[str]) -> Iterator[Hydra]:
+    """Hydra itself, not `hydra.main`, which drops jobs' results and exits with 1 on bad input."""
+    GlobalHydra.instance().clear()
+    app = Hydra.create_main_hydra2("falsify", create_automatic_config_search_path(None, None, "pkg://falsify.conf"))
+    try:
+        yield app
+    except (HydraException, OmegaConfBaseException) as error:
+        raise InputError(_explain(error, app, overrides)) from error
+    finally:
+        GlobalHydra.instance().clear()
+
+
+def expand(words: Sequence[str]) -> list[str]:
+    """Hydra's overrides for these words: `controller=my.py:Mine` and `config=FILE` stand for several."""
+    overrides = []
+    for word in words:
+        key, _, value = word.partition("=")
+        if key == "controller" and ":" in value and not value.startswith("{"):
+            overrides += ["controller=custom", f"controller.source={value}"]
+        elif key.startswith("controller.params."):
+            overrides.append(f"++{word}")  # Only the user's controller knows these keys.
+        else:
+            overrides.append(word)
+    return file_choices(overrides) + overrides
+
+
+def compose(words: Sequence[str]) -> dict[str, Any]:
+    overrides = expand(words)
+    with hydra_app(overrides) as app:
+        return resolve(_compose(app, overrides), overrides)
+
+
+def resolve(config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
+    """A composed config as plain values."""
+    with open_dict(config):
+        config.pop("hydra", None)
+        if path := config.pop("config"):
+            apply_file(config, str(path), overrides)
+    try:
+        return cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
+    except OmegaConfBaseException as error:
+        reason = str(error).splitlines()[0]
+        missing = reason.startswith("Missing mandatory")
+        raise InputError(f"{error.full_key} needs a value." if missing else f"{error.full_key}: {reason}") from error
+
+
+def _compose(app: Hydra, overrides: Sequence[str]) -> DictConfig:
+    return app.compose_config("config", list(overrides), RunMode.RUN, from_shell=True)
+
+
+def _explain(error: Exception, app: Hydra, overrides: Sequence[str]) -> str:
+    message = str(error).strip()
+    if isinstance(error, OverrideParseException):
+        return f"Cannot read '{error.override}'. Write key=value, and quote odd characters: \"key='a (b)'\"."
+    if (found := re.search(r"Could not find '(\w+)/([^']*)'", message)) and found[1] in GROUPS:
+        return f"Unknown {found[1]} '{found[2]}'. Choose from: {', '.join(choices(found[1]))}."
+    if found := re.search(r"Ambiguous value for argument '(.*)'", message):
+        return f"'{found[1]}' has several values. Add -m to sweep over them, or write a list in [brackets]."
+    if found := re.search(r"Could not override '([^']*)'", message):
+        return _unknown_key(found[1], app, overrides)
+    return " ".join(f"{message} {error.__cause__ or ''}".split("Config search path")[0].split())
+
+
+def _unknown_key(key: str, app: Hydra, overrides: Sequence[str]) -> str:
+    chosen = [word.split(",")[0] for word in overrides if word.partition("=")[0] in GROUPS]
+    section, where = _compose(app, chosen), "The top level"
+    *parents, name = key.split(".")
+    for part in parents:
+        if not isinstance(section.get(part), DictConfig):
+            name = part
+            break
+        section = section[part]
+        where = f"{part}={section.name}" if "name" in section else part
+    known = [str(item) for item in section if item not in ("hydra", "name")]
+    close = difflib.get_close_matches(name, known, n=1)
+    hint = f" Did you mean '{close[0]}'?" if close and close[0] != name else ""
+    return f"Unknown key '{key}'.{hint} {where} has: {', '.join(known) or 'no settings'}."

@@ -1,0 +1,62 @@
+"""`config=FILE`: settings from a YAML file, laid between the defaults and the command line."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from falsify.core.errors import InputError
+from falsify.core.settings import GROUPS
+
+
+def given(overrides: Sequence[str]) -> dict[str, str]:
+    """The text after each key on the command line."""
+    pairs = (word.lstrip("+~").partition("=") for word in overrides)
+    return {key: value.strip("'\"") for key, _, value in pairs}
+
+
+def file_choices(overrides: Sequence[str]) -> list[str]:
+    """Overrides for the options that the file chooses, where the command line chooses none."""
+    words = given(overrides)
+    content = _read(words["config"]) if words.get("config", "null") != "null" else {}
+    names = {group: _name(content.get(group)) for group in GROUPS if group not in words}
+    return [f"{group}={name}" for group, name in names.items() if name]
+
+
+def apply_file(config: DictConfig, path: str, overrides: Sequence[str]) -> None:
+    content, words = _read(path), given(overrides)
+    for group in GROUPS.keys() & content.keys():
+        # The file's settings for one option mean nothing to another that the command line chose.
+        chosen = config[group].name if config.get(group) else None
+        if not isinstance(content[group], dict) or _name(content[group]) not in (None, chosen):
+            del content[group]
+    for key, value in _leaves(content):
+        parents = {".".join(key[:depth]) for depth in range(1, len(key) + 1)} - GROUPS.keys()
+        if not parents & words.keys():
+            for part in reversed(key):
+                value = {part: value}
+            config.merge_with(value)
+
+
+def _name(section: Any) -> Any:
+    return section.get("name") if isinstance(section, dict) else section
+
+
+def _leaves(tree: dict[Any, Any]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    for key, value in tree.items():
+        if isinstance(value, dict) and value:
+            yield from (((str(key), *below), leaf) for below, leaf in _leaves(value))
+        else:
+            yield (str(key),), value
+
+
+def _read(path: str) -> dict[Any, Any]:
+    try:
+        content = OmegaConf.to_container(OmegaConf.load(path))
+    except (OSError, UnicodeError, YAMLError, OmegaConfBaseException, RecursionError) as error:
+        raise InputError(f"Cannot read config={path}: {' '.join(str(error).split())}") from error
+    if not isinstance(content, dict):
+        raise InputError(f"config={path} must hold `key: value` lines, not a list.")
+    return content

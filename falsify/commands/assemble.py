@@ -1,0 +1,87 @@
+"""From a composed config to checked settings, and from those to a problem and a sampler."""
+
+import importlib
+import importlib.util
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any, TypeVar
+
+import numpy as np
+from pydantic import ValidationError
+
+from falsify.core.errors import InputError
+from falsify.core.problem import Problem, Sampler, System
+from falsify.core.section import Section
+from falsify.core.settings import GROUPS, Settings
+
+Checked = TypeVar("Checked", bound=Section)
+MOST_BYTES = 8e9
+"""The size of the table of evaluations, which is held in memory."""
+
+
+def check(model: type[Checked], values: Mapping[str, Any], prefix: str = "") -> Checked:
+    try:
+        return model(**values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(str(part) for part in (prefix, *first["loc"]) if part != "")
+        reason = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        if first["type"] == "extra_forbidden":
+            raise InputError(f"Unknown key '{key}'. Known: {', '.join(model.model_fields)}.") from error
+        value = "" if isinstance(first["input"], dict) else f"={first['input']!r}"
+        raise InputError(f"{key}{value}: {reason.rstrip('.')}.".removeprefix(": ")) from error
+
+
+def read_settings(config: Mapping[str, Any], model: type[Settings] = Settings) -> Settings:
+    names = {group: config[group].get("name") for group in GROUPS if isinstance(config.get(group), dict)}
+    _check_combination(names)
+    sections = {group: check(_module(group, names[group]).Config, config[group], group) for group in names}
+    return check(model, {**config, **sections})
+
+
+def build_problem(settings: Settings, system: System) -> Problem:
+    """Trains the prior, if it is a learned one that the cache does not hold."""
+    size = 16 * settings.budget * (system.space.low.size + 4)
+    if size > MOST_BYTES:
+        most = int(settings.budget * MOST_BYTES / size)
+        raise InputError(f"budget={settings.budget} needs {size / 1e9:.0f} GB; this system's limit is {most}.")
+    if data := getattr(settings.prior, "data", None):
+        from falsify.readers.paths import read_paths
+
+        return Problem(system, settings.prior.build(system.space, read_paths(data)))
+    return Problem(system, settings.prior.build(system.space))
+
+
+def build_sampler(settings: Settings, problem: Problem) -> Sampler:
+    sampler = settings.sampler.build(problem, np.random.default_rng(settings.seed))
+    if sampler.uses_gradient and not problem.system.differentiable:
+        raise InputError(
+            f"sampler={settings.sampler.name} needs gradients, which only JAX code gives. "
+            "Use sampler=auto or sampler=random."
+        )
+    return sampler
+
+
+def _module(group: str, name: Any) -> ModuleType:
+    path = f"{GROUPS[group]}.{name}"
+    if not str(name).isidentifier() or importlib.util.find_spec(path) is None:
+        raise InputError(f"{group}.name={name!r} names no {group}. Choose one with {group}=NAME.")
+    return importlib.import_module(path)
+
+
+def _check_combination(names: Mapping[str, Any]) -> None:
+    """A system's module lists its `CONTROLLERS`, and in `PRIORS` the priors for each of its EVs."""
+    for group in GROUPS.keys() - names.keys() - {"controller"}:
+        raise InputError(f"No {group} is chosen. Choose one with {group}=NAME.")
+    module, system = _module("system", names["system"]), f"system={names['system']}"
+    if names.get("controller") not in (module.CONTROLLERS or [None]):
+        raise InputError(_mismatch(system, "controller", names.get("controller"), module.CONTROLLERS))
+    if names["ev"] not in module.PRIORS:
+        raise InputError(_mismatch(system, "ev", names["ev"], module.PRIORS))
+    if names["prior"] not in module.PRIORS[names["ev"]]:
+        raise InputError(_mismatch(f"{system} ev={names['ev']}", "prior", names["prior"], module.PRIORS[names["ev"]]))
+
+
+def _mismatch(chosen: str, group: str, name: Any, fitting: Any) -> str:
+    advice = " or ".join(f"{group}={option}" for option in fitting) or f"no {group}"
+    return f"{group}={name} does not fit {chosen}. Use {advice}."

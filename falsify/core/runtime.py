@@ -1,0 +1,25 @@
+"""How JAX should run. Set through the environment, so that runs without JAX never import it."""
+
+import os
+
+from falsify.core.cache import cache_folder
+
+# XLA on a CPU compiles a loop that touches fewer bytes than this into one kernel, and otherwise launches
+# its body's kernels one by one. A closed loop is thousands of tiny kernels: fused, MPPI is 3 times as fast.
+_FUSE_LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=16000000"
+
+
+def configure_jax() -> None:
+    """Call before JAX is imported. Whatever the user has set stays."""
+    defaults = {
+        "JAX_COMPILATION_CACHE_DIR": str(cache_folder() / "compiled"),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.1",
+        "JAX_CPU_ENABLE_ASYNC_DISPATCH": "false",  # Each of our threads runs its own chunk.
+        "JAX_DEFAULT_MATMUL_PRECISION": "highest",  # GPUs would otherwise round products to 10 bits.
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # Parallel jobs of a sweep share one GPU.
+    }
+    for name, value in defaults.items():
+        os.environ.setdefault(name, value)
+    flags = os.environ.get("XLA_FLAGS", "")
+    if "xla_backend_extra_options" not in flags:
+        os.environ["XLA_FLAGS"] = f"{flags} {_FUSE_LOOPS}".strip()

@@ -1,0 +1,43 @@
+"""The whole checked config of a run."""
+
+from typing import Annotated, Any
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, SerializeAsAny
+
+from falsify.core.section import AbsolutePath, Choice, Section
+
+GROUPS = {
+    "system": "falsify.systems",
+    "controller": "falsify.controllers",
+    "ev": "falsify.ev",
+    "prior": "falsify.priors",
+    "sampler": "falsify.samplers",
+}
+"""The package that holds the modules of each config group's options."""
+
+Option = SerializeAsAny[Any]
+"""The `Config` of whichever option was chosen."""
+
+
+class Analysis(Section):
+    budget: NonNegativeInt
+    trials: Annotated[int, Field(ge=10, le=100_000)]
+    dynamics_noise: NonNegativeFloat
+    placement_noise: NonNegativeFloat
+
+
+class Settings(Section):
+    system: Option
+    controller: Option = None
+    ev: Option
+    prior: Option
+    sampler: SerializeAsAny[Choice]
+    analysis: Analysis
+    budget: Annotated[int, Field(ge=1, le=100_000_000)]
+    seed: NonNegativeInt
+    stop_after: PositiveInt | None
+    time_limit: PositiveFloat | None
+    gate: bool
+    start_from: AbsolutePath | None
+    workers: Annotated[int, Field(ge=1, le=1024)] | None
+    out: AbsolutePath | None

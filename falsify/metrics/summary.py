@@ -1,0 +1,45 @@
+"""The figures of one search."""
+
+from typing import Any
+
+import numpy as np
+
+from falsify.core.evaluations import Evaluations, Outcome
+from falsify.core.space import Space
+from falsify.metrics.distinct import MOST_DISTINCT, distinct
+from falsify.metrics.modes import Modes
+
+
+def counts(evaluations: Evaluations) -> dict[str, Any]:
+    """The figures that are cheap enough for every checkpoint. Costs are of the scenarios with a verdict."""
+    costs, failed = evaluations.cost[evaluations.judged], np.flatnonzero(evaluations.failed)
+    figures = {
+        "simulations": len(evaluations),
+        "gradients": len(evaluations) if evaluations.gradient.size else 0,
+        "failures": len(failed),
+        "errors": evaluations.count(Outcome.ERRORED),
+        "unavoidable": evaluations.count(Outcome.UNAVOIDABLE),
+        "unconverged": evaluations.count(Outcome.UNCONVERGED),
+        "failure_rate": len(failed) / len(evaluations),
+        "first_failure": int(failed[0]) + 1 if len(failed) else None,
+        "mean_cost": float(np.sum(costs / len(costs))) if len(costs) else None,
+        "max_cost": float(costs.max()) if len(costs) else None,
+        "distinct_failures": None,
+        "dispersion": None,
+    }
+    if "cause" in evaluations.details:
+        cause = evaluations.details["cause"]
+        names, sizes = np.unique(cause[evaluations.failed], return_counts=True)
+        figures["causes"] = dict(zip(names.tolist(), sizes.tolist(), strict=True))
+        figures["stalls"] = int(np.count_nonzero((cause == "stall") & (evaluations.outcome == Outcome.PASSED)))
+    return figures
+
+
+def diversity(failures: Evaluations, space: Space, modes: Modes) -> dict[str, Any]:
+    count = len(distinct(space.unit(failures.ev)))
+    return {
+        "distinct_failures": count,
+        "distinct_is_lower_bound": count == MOST_DISTINCT,
+        "modes": len(modes.typical),
+        "dispersion": modes.dispersion,
+    }

@@ -1,0 +1,118 @@
+"""What the Langevin samplers share: batched chains on the density prior(z) exp(-hinge(z))."""
+
+from abc import ABC, abstractmethod
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from falsify.core.arrays import Array
+from falsify.core.evaluations import Evaluations
+from falsify.core.problem import Problem, Proposal, noise_seeds
+from falsify.core.section import Choice
+from falsify.samplers.hinge import Hinge
+
+FIRST_DRAWS = 20
+"""Draws from the prior that set the cost's scale."""
+
+MAX_DRIFT = 2.0
+"""The hinge's gradient is clipped at this, over the step size: a cliff must not throw a chain far away."""
+
+
+class ChainConfig(Choice):
+    chains: Annotated[int, Field(ge=1, le=100_000)]
+    beta: PositiveFloat
+    step_size: Annotated[float, Field(gt=0, le=2)] | None
+    scale: PositiveFloat | None
+    patience: Annotated[int, Field(ge=1)] | None
+
+
+class Chains(ABC):
+    """Each chain keeps one noise seed, so that it climbs one fixed cost, even on a stochastic system.
+
+    A scenario with no verdict (errored, unavoidable, unconverged) is a wall: the chain stays where it was.
+    """
+
+    uses_gradient = True
+    stride: float
+    """The step size that suits a gradient of norm one, or none."""
+
+    def __init__(self, config: ChainConfig, problem: Problem, rng: np.random.Generator) -> None:
+        self.config, self.prior, self.rng = config, problem.prior, rng
+        self.threshold = problem.system.threshold
+        self.hinge: Hinge | None = None
+        self.step_size = config.step_size or self.stride
+        shape = (config.chains, self.prior.dim)
+        self.position, self.gradient = np.zeros(shape), np.zeros(shape)
+        self.momentum = rng.standard_normal(shape)
+        self.energy = np.zeros(config.chains)
+        self.noise_seed = noise_seeds(rng, config.chains)
+        self.lost = np.ones(config.chains, dtype=bool)
+        """Chains that need a new start from the prior."""
+        self._idle = np.zeros(config.chains, dtype=int)
+        self._asked = np.arange(config.chains)
+
+    @abstractmethod
+    def propose(self) -> Array:
+        """The next position of every chain. It may also update the momentum."""
+
+    def accepts(self, chains: Array, position: Array, energy: Array, gradient: Array) -> Array:
+        """Which of these chains move to their proposals."""
+        return np.ones(len(chains), dtype=bool)
+
+    def ask(self) -> Proposal:
+        if self.hinge is None:
+            count = max(self.config.chains, FIRST_DRAWS)
+            return Proposal(self.prior.sample(self.rng, count), noise_seeds(self.rng, count))
+        while True:
+            position = self.propose()
+            if lost := int(self.lost.sum()):
+                position[self.lost] = self.prior.sample(self.rng, lost)
+                self.noise_seed[self.lost] = noise_seeds(self.rng, lost)
+            inside = self.prior.contains(position) | self.lost
+            self._stay(np.flatnonzero(~inside))
+            if inside.any():
+                self._asked = np.flatnonzero(inside)
+                return Proposal(position[inside], self.noise_seed[inside])
+
+    def tell(self, evaluations: Evaluations) -> None:
+        if self.hinge is None:
+            evaluations = self._calibrate(evaluations)
+        assert self.hinge is not None
+        chains, position = self._asked, evaluations.latent
+        hinge, pull = self.hinge(evaluations.guide, evaluations.gradient)
+        limit = MAX_DRIFT / self.step_size
+        pull *= limit / np.maximum(np.linalg.norm(pull, axis=1, keepdims=True), limit)
+        energy, gradient = self.prior.energy(position)
+        energy, gradient = energy + hinge, gradient + pull
+        moves = evaluations.judged & np.isfinite(energy)
+        moves &= self.lost[chains] | self.accepts(chains, position, energy, gradient)
+        moved = chains[moves]
+        self.position[moved], self.energy[moved] = position[moves], energy[moves]
+        self.gradient[moved], self.lost[moved] = gradient[moves], False
+        self._idle[chains[evaluations.failed]] = 0
+        self._idle[moved] += 1
+        self._stay(chains[~moves])
+
+    def _stay(self, chains: Array) -> None:
+        self.momentum[chains] *= -1
+        self._idle[chains] += 1
+        # Without patience, only a chain that cannot move at all gives up, lest `ask` never return.
+        tired = self._idle > (self.config.patience or 100_000)
+        self.lost[tired], self._idle[tired] = True, 0
+
+    def _calibrate(self, first: Evaluations) -> Evaluations:
+        """Set the hinge and the step size from the first draws, and return the best as the chains' starts."""
+        usable = first.judged & np.isfinite(first.guide)
+        config = self.config
+        if config.scale is None:
+            self.hinge = Hinge.fit(first.guide[usable], self.threshold, config.beta)
+        else:
+            self.hinge = Hinge(self.threshold, config.beta, config.scale)
+        steepness = np.linalg.norm(self.hinge(first.guide[usable], first.gradient[usable])[1], axis=1)
+        if config.step_size is None and steepness.any():
+            fitting = self.stride * config.beta / np.median(steepness[steepness > 0])
+            self.step_size = float(np.clip(fitting, self.stride / 20, self.stride))
+        best = np.argsort(np.where(usable, -first.guide, np.inf), kind="stable")[: config.chains]
+        self.noise_seed = first.noise_seed[best]
+        return first[best]

@@ -1,0 +1,31 @@
+"""Independent draws from the prior: the paper's brute force."""
+
+import numpy as np
+
+from falsify.core.evaluations import Evaluations
+from falsify.core.prior import Prior
+from falsify.core.problem import Problem, Proposal, noise_seeds
+from falsify.core.section import Choice
+
+BATCH = 2048
+
+
+class Config(Choice):
+    pass
+
+
+class Random:
+    uses_gradient = False
+
+    def __init__(self, prior: Prior, rng: np.random.Generator) -> None:
+        self.prior, self.rng = prior, rng
+
+    def ask(self) -> Proposal:
+        return Proposal(self.prior.sample(self.rng, BATCH), noise_seeds(self.rng, BATCH))
+
+    def tell(self, evaluations: Evaluations) -> None:
+        """Its draws owe nothing to earlier results."""
+
+
+def build(config: Config, problem: Problem, rng: np.random.Generator) -> Random:
+    return Random(problem.prior, rng)

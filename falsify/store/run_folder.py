@@ -1,0 +1,135 @@
+"""The files of one run. Each is replaced whole, so the folder opens after a kill at any moment."""
+
+import csv
+import json
+import time
+import zipfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from omegaconf import OmegaConf
+
+from falsify.core.arrays import Array
+from falsify.core.errors import InputError
+from falsify.core.evaluations import OUTCOME_NAMES, Evaluations, Outcome
+from falsify.core.files import replacing
+
+FORMAT = 1
+OUTPUTS = Path("outputs")
+_RESULTS = (
+    *("config.yaml", "summary.json", "evaluations.npz", "failures.csv", "metrics.csv", "report.html"),
+    *("analysis.npz", "modes.csv", "traces.npz", "multirun.yaml"),
+)
+
+
+def require_unused(path: Path) -> None:
+    if path.exists() and not path.is_dir():
+        raise InputError(f"out={path} is a file. Name a folder.")
+    for name in _RESULTS:
+        if (path / name).exists():
+            raise InputError(f"out={path} already holds results ({name}). Name a new folder, or leave out `out`.")
+
+
+def make_folder(path: Path | None, label: str) -> Path:
+    """The folder asked for, or else a new one in `outputs/`, even if others start in the same second."""
+    try:
+        if path is not None:
+            require_unused(path)
+            path.mkdir(parents=True, exist_ok=True)
+            return path
+        OUTPUTS.mkdir(exist_ok=True)
+        stem = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{label}"
+        for attempt in count(1):
+            path = OUTPUTS / (stem if attempt == 1 else f"{stem}_{attempt}")
+            try:
+                path.mkdir()
+                return path
+            except FileExistsError:
+                continue
+    except OSError as error:
+        raise InputError(f"Cannot make {error.filename}: {error.strerror}. Choose another out=DIR.") from error
+    raise AssertionError("unreachable")
+
+
+def _literal(value: Any) -> Any:
+    """Escape what OmegaConf would take for an interpolation on reading the config back."""
+    if isinstance(value, dict):
+        return {key: _literal(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_literal(item) for item in value]
+    return value.replace("${", r"\${") if isinstance(value, str) else value
+
+
+def _cell(value: Any) -> Any:
+    """Keep a spreadsheet from taking text for a formula."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @classmethod
+    def create(cls, path: Path | None, label: str, config: dict[str, Any]) -> Self:
+        path = make_folder(path, label)
+        try:
+            # Exclusive, so that of two processes given the same folder only one goes on.
+            with (path / "config.yaml").open("x", encoding="utf-8") as file:
+                file.write(OmegaConf.to_yaml(_literal(config)))
+        except OSError as error:
+            raise InputError(f"Cannot start a run in {path}: {error.strerror}. Choose another out=DIR.") from error
+        return cls(path)
+
+    def write_text(self, name: str, text: str) -> None:
+        with replacing(self.path / name) as scratch:
+            scratch.write_text(text, encoding="utf-8")
+
+    def write_json(self, name: str, content: Mapping[str, Any]) -> None:
+        self.write_text(name, json.dumps(content, indent=2, allow_nan=False) + "\n")
+
+    def write_table(self, name: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+        with replacing(self.path / name) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
+            writer = csv.writer(file, lineterminator="\n")
+            writer.writerow(map(_cell, header))
+            writer.writerows(map(_cell, row) for row in rows)
+
+    def write_arrays(self, name: str, arrays: Mapping[str, Array]) -> None:
+        with replacing(self.path / name) as scratch:
+            np.savez(scratch, allow_pickle=False, **arrays)
+
+    def write_evaluations(self, evaluations: Evaluations) -> None:
+        verdicts = {
+            "outcome": OUTCOME_NAMES[evaluations.outcome],
+            "failed": evaluations.failed,
+            "errored": evaluations.outcome == Outcome.ERRORED,
+        }
+        self.write_arrays("evaluations.npz", evaluations.columns() | verdicts)
+
+    def write_failures(self, evaluations: Evaluations, extra: Mapping[str, Array]) -> None:
+        """`extra` has more columns, each with a row for every failure, in the order of simulation."""
+        ids = evaluations.worst_failures()
+        columns = {"id": ids, "cost": evaluations.cost[ids], "noise_seed": evaluations.noise_seed[ids]}
+        columns |= {name: column[ids] for name, column in evaluations.details.items() if column.ndim == 1}
+        rank = np.searchsorted(np.sort(ids), ids)
+        columns |= {name: column[rank] for name, column in extra.items()}
+        blocks = (
+            zip(*(column[first : first + 10_000].tolist() for column in columns.values()), strict=True)
+            for first in range(0, len(ids), 10_000)
+        )
+        self.write_table("failures.csv", list(columns), (row for block in blocks for row in block))
+
+    def read_evaluations(self) -> Evaluations:
+        path = self.path / "evaluations.npz"
+        try:
+            with np.load(path) as stored:
+                columns = {name: stored[name] for name in stored if name not in ("failed", "errored")}
+            codes = np.argmax(columns["outcome"][:, None] == OUTCOME_NAMES, axis=1).astype(np.int8)
+            return Evaluations.from_columns(columns | {"outcome": codes})
+        except FileNotFoundError as error:
+            raise InputError(f"{self.path} is not a run folder: it has no evaluations.npz.") from error
+        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+            raise InputError(f"{path} is damaged: {error}") from error
