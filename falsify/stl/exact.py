@@ -1,6 +1,6 @@
 """Exact robustness of many traces at once, in NumPy. Its sign is the verdict."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +42,7 @@ def robustness(formula: stl.Formula, clock: Clock, signals: Mapping[str, Array])
     check_names(formula, signals)
     used = {name: _column(signals[name]) for name in formula.signals}
     _check_kinds(formula, used)
-    count = len(next(iter(signals.values())))
+    count = len(used[formula.signals[0]])
     result = Robustness(np.empty(count), np.empty(count), np.zeros(count, dtype=bool))
     complete = clock.covers(formula.horizon)
     size = max(1, _BLOCK // len(clock.time))
@@ -64,11 +64,10 @@ def robustness(formula: stl.Formula, clock: Clock, signals: Mapping[str, Array])
     return result
 
 
-def check_names(formula: stl.Formula, known: Iterable[str]) -> None:
-    names = dict.fromkeys(known)
+def check_names(formula: stl.Formula, known: Collection[str]) -> None:
     for name in formula.signals:
-        if name not in names:
-            listed = ", ".join(list(names)[:_LISTED]) + (", ..." if len(names) > _LISTED else "")
+        if name not in known:
+            listed = ", ".join(list(known)[:_LISTED]) + (", ..." if len(known) > _LISTED else "")
             raise SignalError(f"There is no signal '{name}'. The known ones are: {listed}.")
 
 

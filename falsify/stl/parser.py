@@ -27,7 +27,10 @@ def parse(text: str, key: str = "the requirement") -> stl.Formula:
         reader.refuse_syntax(error)
     reader.check_depth(tree)
     reader.check_scope(tree)
-    return reader.formula(tree)
+    formula = reader.formula(tree)
+    if not formula.signals:
+        reader.refuse(0, "it names no signal, so it says the same of every scenario.")
+    return formula
 
 
 @cache

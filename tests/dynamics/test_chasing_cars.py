@@ -27,7 +27,9 @@ def reference(throttle, brake, end):
         def flow(t, s, sign=sign, push=push, drag=drag):
             return np.r_[sign * s[5:], push - drag * s[5:]]
 
-        part = solve_ivp(flow, (now, 5 * segment + 5), state, events=events, rtol=1e-9, atol=1e-9, max_step=0.2)
+        part = solve_ivp(
+            flow, (now, 5 * segment + 5), state, events=events, rtol=1e-9, atol=1e-9, max_step=0.2
+        )
         now, state = part.t[-1], part.y[:, -1]
         for times, (car, _, _, mode) in zip(part.t_events, exits, strict=True):
             if len(times):

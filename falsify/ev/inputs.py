@@ -1,0 +1,93 @@
+"""The space of a user's named inputs. An EV is one flat vector of all their values."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from falsify.core.arrays import Array
+from falsify.core.errors import InputError
+from falsify.core.space import Space
+from falsify.ev.variable import Interpolation, Variable
+from falsify.ev.waveform import Waveform
+
+MAX_SIZE = 100_000
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    variable: Variable
+    points: int = 1
+    interpolation: Interpolation | None = None
+    """None for a constant."""
+
+
+@dataclass(frozen=True)
+class Inputs(Space):
+    inputs: tuple[Input, ...]
+    columns: tuple[slice, ...]
+    """Where each input lies in the EV."""
+    duration: float
+    """Of the signals."""
+    named: bool
+    """If not, the user's code takes the vector itself."""
+    constraints: tuple[Callable[[Array], Array], ...] = ()
+
+    @classmethod
+    def of(cls, inputs: Sequence[Input], duration: float = 0.0, named: bool = True) -> Self:
+        ends = np.cumsum([0, *(item.points for item in inputs)]).tolist()
+        if ends[-1] > MAX_SIZE:
+            raise InputError(f"The inputs have {ends[-1]:,} values in all; the limit is {MAX_SIZE:,}.")
+        boxes = np.array([item.variable.box() for item in inputs], dtype=float)
+        low, high = np.repeat(boxes, np.diff(ends), axis=0).T
+        return cls(low, high, tuple(inputs), tuple(map(slice, ends, ends[1:])), duration, named)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(item.name for item in self.inputs)
+
+    def uniform(self) -> Self:
+        """The same inputs without their distributions and weights."""
+        for item in self.inputs:
+            if item.variable.choices is None and None in (item.variable.low, item.variable.high):
+                raise InputError(
+                    f"The input '{item.name}' needs low and high to be uniform. Or use prior=declared."
+                )
+        return replace(
+            self, inputs=tuple(replace(item, variable=item.variable.uniform()) for item in self.inputs)
+        )
+
+    def arguments(self, ev: Any) -> dict[str, Any]:
+        """One EV or a batch, by name: arrays for constants, and `Waveform`s for signals."""
+        arguments: dict[str, Any] = {}
+        for item, columns in zip(self.inputs, self.columns, strict=True):
+            values = item.variable.values(ev[..., columns])
+            if item.interpolation is None:
+                arguments[item.name] = values[..., 0]
+            else:
+                arguments[item.name] = Waveform(values, self.duration, item.interpolation)
+        return arguments
+
+    def scenario(self, ev: Array) -> dict[str, Any]:
+        """One EV by name, with constants as plain Python values."""
+        return {k: v if isinstance(v, Waveform) else v.item() for k, v in self.arguments(ev).items()}
+
+    def table(self, ev: Array) -> Mapping[str, Array]:
+        """A batch as columns for people to read."""
+        table: dict[str, Array] = {}
+        for name, value in self.arguments(ev).items():
+            if isinstance(value, Waveform):
+                table |= {f"{name}[{i}]": column for i, column in enumerate(value.values.T)}
+            else:
+                table[name] = value
+        return table
+
+    def allows(self, ev: Array) -> Array:
+        """Which EVs keep all constraints. Each constraint sees only those that kept the ones before."""
+        kept = np.ones(len(ev), dtype=bool)
+        for constraint in self.constraints:
+            if kept.any():
+                kept[kept] = constraint(ev[kept])
+        return kept

@@ -1,0 +1,160 @@
+"""One named input of a user's system, as the config states it."""
+
+from collections.abc import Callable
+from functools import cache, cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import (
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    model_serializer,
+    model_validator,
+)
+
+from falsify.core.arrays import Array
+from falsify.core.section import Section
+
+Interpolation = Literal["hold", "linear", "pchip"]
+_TAIL = 1e-4  # an unbounded distribution is measured and drawn in the box that leaves out this much each side
+
+
+class Variable(Section):
+    """A range, a list of choices, or a SciPy distribution whose parameters are the remaining keys."""
+
+    model_config = ConfigDict(extra="allow")
+
+    low: float | None = None
+    high: float | None = None
+    integer: bool = False
+    choices: list[StrictBool | StrictInt | StrictFloat | str] | None = Field(default=None, min_length=1)
+    weights: list[NonNegativeFloat] | None = None
+    distribution: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand(cls, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            if len(value) != 2 or any(isinstance(end, str | bool) for end in value):
+                raise ValueError("a list must be [low, high]; for a set of values write {choices: [...]}")
+            return {"low": value[0], "high": value[1]}
+        return {"choices": [value]} if isinstance(value, str | int | float) else value
+
+    @model_serializer(mode="wrap")
+    def _as_given(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        return {key: value for key, value in dump(self).items() if value is not None and value is not False}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.model_extra and not self.distribution:
+            known = ", ".join(type(self).model_fields)
+            raise ValueError(f"unknown key '{next(iter(self.model_extra))}'; the keys are {known}")
+        if self.choices is not None:
+            if self.integer or (self.low, self.high, self.distribution) != (None, None, None):
+                raise ValueError("choices cannot be combined with low, high, integer or distribution")
+            if self.weights is not None and (len(self.weights) != len(self.choices) or not any(self.weights)):
+                raise ValueError("weights needs one number for each choice, not all zero")
+        elif self.weights is not None:
+            raise ValueError("weights needs choices")
+        elif not self.distribution and (self.low is None or self.high is None):
+            raise ValueError("give [low, high], or choices, or a distribution")
+        if self.low is not None and self.high is not None and self.low > self.high:
+            raise ValueError(f"low ({self.low:g}) is above high ({self.high:g})")
+        if self.distribution:
+            self._check_distribution()
+        if self.whole and any(end is not None and end % 1 for end in (self.low, self.high)):
+            raise ValueError("an integer input needs whole numbers for low and high")
+        return self
+
+    def _check_distribution(self) -> None:
+        from scipy import stats  # slow to import, and most inputs are uniform
+
+        name, parameters = self.distribution, self.model_extra or {}
+        family = getattr(stats, str(name), None)
+        if not isinstance(family, stats.rv_continuous | stats.rv_discrete):
+            raise ValueError(f"scipy.stats has no distribution '{name}'; try norm, lognorm, beta or poisson")
+        takes = ", ".join(filter(None, [family.shapes, "loc", "scale" * hasattr(family, "pdf")]))
+        try:
+            valid = all(type(x) in (int, float) for x in parameters.values()) and np.isfinite(
+                self.law.median()
+            )
+        except TypeError:
+            valid = False
+        if not valid:
+            raise ValueError(f"{name} takes the numbers {takes}, and is not defined for {parameters}")
+        if not self.cut[1] > 0:
+            raise ValueError(f"{name} with {parameters} has no probability between low and high")
+
+    @cached_property
+    def whole(self) -> bool:
+        return self.integer or (bool(self.distribution) and hasattr(self.law.dist, "pmf"))
+
+    @property
+    def discrete(self) -> bool:
+        return self.whole or self.choices is not None
+
+    @property
+    def law(self) -> Any:
+        """The frozen SciPy distribution, before it is cut to [low, high]."""
+        return _freeze(str(self.distribution), **self.model_extra or {})
+
+    @cached_property
+    def cut(self) -> tuple[float, float, float]:
+        """The law's probability below `low`, from `low` to `high`, and above `high`."""
+        law, half = self.law, 0.5 * self.whole
+        low = -np.inf if self.low is None else self.low - half
+        high = np.inf if self.high is None else self.high + half
+        below, above = law.cdf(low), law.sf(high)
+        # Subtract on the side where the probabilities are small, so that a far tail keeps its digits.
+        return below, law.cdf(high) - below if below < 0.5 else law.sf(low) - above, above
+
+    def quantile(self, below: Array, above: Array) -> Array:
+        """Of the cut distribution, at probabilities given from both ends."""
+        law, (left, mass, right) = self.law, self.cut
+        below, above = left + mass * below, right + mass * above
+        lower = below < 0.5
+        value = np.empty(below.shape)
+        value[lower], value[~lower] = law.ppf(below[lower]), law.isf(above[~lower])
+        return np.clip(np.round(value) if self.whole else value, self.low, self.high)
+
+    def box(self) -> tuple[float, float]:
+        """The range of its stored value. A choice is stored as its place in the list."""
+        if self.choices is not None:
+            return 0, len(self.choices) - 1
+        if self.low is not None and self.high is not None:
+            return self.low, self.high
+        ends = np.array([_TAIL, 1 - _TAIL])
+        low, high = self.quantile(ends, 1 - ends)
+        return low if self.low is None else self.low, high if self.high is None else self.high
+
+    def uniform(self) -> "Variable":
+        if self.choices is not None:
+            return Variable(choices=self.choices)
+        return Variable(low=self.low, high=self.high, integer=self.whole)
+
+    def values(self, stored: Array) -> Array:
+        """Stored values as the user wrote them."""
+        if self.choices is None:
+            return stored.astype(int) if self.whole else stored
+        kinds = set(map(type, self.choices))
+        mixed = len(kinds) > 1 and kinds != {int, float}
+        choices = np.array(self.choices, dtype=object if mixed else None)
+        return stored.__array_namespace__().asarray(choices)[stored.astype(int)]
+
+
+@cache  # freezing takes a millisecond; kept off the model, which is pickled to workers that need no SciPy
+def _freeze(name: str, /, **parameters: float) -> Any:
+    from scipy import stats
+
+    return getattr(stats, name)(**parameters)
+
+
+class SignalVariable(Variable):
+    """An input that changes over time. Each control point is drawn on its own."""
+
+    points: int | None = Field(default=None, ge=1)
+    interpolation: Interpolation | None = None

@@ -1,0 +1,1 @@
+"""What the systems that run a user's own code share."""

@@ -1,0 +1,127 @@
+"""The settings that all ways into a user's system share, and the space and judge that they describe."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, PositiveFloat
+
+from falsify.core.errors import InputError
+from falsify.core.section import Choice
+from falsify.core.settings import Settings
+from falsify.ev.inputs import Input, Inputs
+from falsify.ev.variable import Variable
+from falsify.stl.parser import parse
+from falsify.systems.blackbox.constraints import anchor, build_constraint
+from falsify.systems.blackbox.job import Job
+from falsify.systems.blackbox.judge import Judge
+from falsify.systems.blackbox.system import BlackBox
+
+PRIORS = {"constant": ["declared", "uniform", "normal", "npo"], "signal": ["declared", "uniform"]}
+MAX_REQUIREMENTS = 200
+
+
+def _named(value: Any) -> Any:
+    if isinstance(value, str | list):
+        value = {f"R{i}": text for i, text in enumerate([value] if isinstance(value, str) else value, 1)}
+    for name in value if isinstance(value, dict) else ():
+        if not isinstance(name, str) or not re.fullmatch(r"\w[\w -]{0,79}", name):
+            raise ValueError(f"the name {name!r} must be text of up to 80 letters, digits, spaces, _ and -")
+    return value
+
+
+def _constraints(value: Any) -> Any:
+    items = [value] if isinstance(value, str) else value
+    return (
+        [anchor(item) if isinstance(item, str) else item for item in items]
+        if isinstance(items, list)
+        else items
+    )
+
+
+Requirements = Annotated[
+    dict[str, str], Field(min_length=1, max_length=MAX_REQUIREMENTS), BeforeValidator(_named)
+]
+
+
+class OwnConfig(Choice):
+    inputs: dict[str, Variable] | None
+    low: list[float] | None
+    high: list[float] | None
+    constraints: Annotated[list[str] | None, BeforeValidator(_constraints)]
+    threshold: float
+    timeout: PositiveFloat | None
+    isolate: bool
+
+
+def build_judge(requirements: Mapping[str, str] | None, threshold: float) -> Judge:
+    return Judge(
+        {n: parse(text, f"requirement '{n}'") for n, text in (requirements or {}).items()}, threshold
+    )
+
+
+def build_black_box(config: OwnConfig, settings: Settings, job: Job, batch: int | None = None) -> BlackBox:
+    return BlackBox(job, count_workers(config, settings.workers), config.timeout, batch)
+
+
+def count_workers(config: OwnConfig, workers: int | None) -> int:
+    if not config.isolate and (config.timeout or (workers or 1) > 1):
+        raise InputError(
+            "system.timeout and workers need processes. Drop them, or drop system.isolate=false."
+        )
+    return (workers or 1) if config.isolate else 0
+
+
+def build_space(
+    config: OwnConfig, settings: Settings, duration: float | None = None, named: bool = False
+) -> Inputs:
+    """`duration` is the default of `ev.duration`. `named` says that the system cannot take a plain vector."""
+    inputs = _constants(config, settings.prior)
+    vector = bool(inputs) and config.inputs is None
+    if vector and (named or settings.ev.name == "signal"):
+        raise InputError(
+            f"system={config.name} ev={settings.ev.name} needs inputs with names, in place of system.low, "
+            "system.high or prior=normal: 'system.inputs={speed:[5,30]}'."
+        )
+    if settings.ev.name == "signal":
+        duration = settings.ev.duration or duration
+        if not settings.ev.signals or not duration:
+            raise InputError(
+                "ev=signal needs ev.signals and ev.duration: 'ev.signals={u:[0,1]}' ev.duration=10."
+            )
+        if twice := settings.ev.signals.keys() & (config.inputs or {}):
+            raise InputError(f"'{twice.pop()}' is in both system.inputs and ev.signals. Keep one.")
+        inputs += settings.ev.build(settings.ev.signals)
+    if not inputs:
+        raise InputError(
+            "There is nothing to search over. Give 'system.low=[0,0]' 'system.high=[1,1]', or names, as in "
+            "'system.inputs={speed:[5,30]}', or prior=normal 'prior.mean=[0,0]'."
+        )
+    space = Inputs.of(inputs, duration or 0.0, named=not vector)
+    return replace(
+        space, constraints=tuple(build_constraint(text, space) for text in config.constraints or ())
+    )
+
+
+def _constants(config: OwnConfig, prior: Any) -> list[Input]:
+    low: Any = config.low
+    high: Any = config.high
+    if config.inputs is not None and (low is not None or high is not None):
+        raise InputError("Give either system.inputs, or system.low and system.high, but not both.")
+    if prior.name == "normal":
+        if config.inputs is not None or low is not None or high is not None:
+            raise InputError(
+                "prior=normal has no bounds and no names: drop system.low, system.high and system.inputs. "
+                "For a named or bounded Gaussian, drop prior=normal and give the input "
+                "{distribution:norm,loc:0,scale:1}."
+            )
+        low, high = prior.box()
+    if config.inputs is not None or (low is None and high is None):
+        return [Input(name, variable) for name, variable in (config.inputs or {}).items()]
+    if low is None or high is None or len(low) != len(high):
+        raise InputError("system.low and system.high need one number each for every input.")
+    for i, (bottom, top) in enumerate(zip(low, high, strict=True)):
+        if bottom > top:
+            raise InputError(f"system.low[{i}]={bottom:g} is above system.high[{i}]={top:g}. Swap them.")
+    return [Input(f"x[{i}]", Variable(low=a, high=b)) for i, (a, b) in enumerate(zip(low, high, strict=True))]

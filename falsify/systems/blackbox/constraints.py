@@ -1,0 +1,79 @@
+"""Conditions between inputs: a formula in the language of requirements, or the user's own function."""
+
+import math
+import re
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from falsify.core.arrays import Array
+from falsify.core.errors import InputError
+from falsify.core.user_code import Reference, describe, load
+from falsify.ev.inputs import Inputs
+from falsify.ev.waveform import Waveform
+from falsify.stl.exact import check_names, robustness
+from falsify.stl.formula import Always, Formula
+from falsify.stl.parser import parse
+from falsify.stl.semantics import Clock, TraceError
+from falsify.systems.blackbox.traces import Traces
+
+_REFERENCE = re.compile(r"[^<>=]+\.py:\w+|[\w.]+:\w+")
+_BETWEEN = 8  # instants checked from one control point to the next, where a signal is interpolated
+
+
+def anchor(text: str) -> str:
+    return TypeAdapter(Reference).validate_python(text) if _REFERENCE.fullmatch(text) else text
+
+
+def build_constraint(text: str, space: Inputs) -> Callable[[Array], Array]:
+    """A test of EVs (n, size). A formula without a temporal operator must hold at all times."""
+    if _REFERENCE.fullmatch(text):
+        return partial(_ask, text, load(text), space)
+    formula = parse(text, "system.constraints")
+    choices = {item.name: item.variable.choices or () for item in space.inputs}
+    for leaf in formula.leaves:
+        label, known = getattr(leaf, "label", None), [str(choice) for choice in choices.get(leaf.name, ())]
+        if label is not None and known and label not in known:
+            raise InputError(
+                f"In system.constraints: {leaf.name} is never '{label}', only {', '.join(known)}."
+            )
+    formula = formula if formula.temporal else Always((formula,), 0.0, math.inf)
+    holds = partial(_holds, formula, Clock(_instants(formula, space)), space)
+    holds(space.low[None])  # a wrong name is reported before anything starts
+    return holds
+
+
+def _instants(formula: Formula, space: Inputs) -> Array:
+    instants = [np.array([0.0, space.duration])]
+    for name, value in space.arguments(space.low).items():
+        if name in formula.signals and isinstance(value, Waveform):
+            dense = np.linspace(0, space.duration, _BETWEEN * (len(value.times) - 1) + 1)
+            instants.append(value.times if value.interpolation == "hold" else dense)
+    return np.unique(np.concatenate(instants))
+
+
+def _holds(formula: Formula, clock: Clock, space: Inputs, ev: Array) -> Array:
+    arguments = space.arguments(ev)
+    try:
+        check_names(formula, arguments)
+        if not clock.covers(formula.horizon):
+            raise TraceError(f"The intervals reach past the signals' duration of {space.duration:g}.")
+        used = {name: arguments[name] for name in formula.signals}
+        return robustness(formula, clock, Traces({"time": clock.time}, len(ev), used)).lower > 0
+    except TraceError as error:
+        raise InputError(f"In system.constraints: {error}") from error
+
+
+def _ask(reference: str, function: Callable[..., object], space: Inputs, ev: Array) -> Array:
+    try:
+        answers = [function(**space.scenario(row)) if space.named else function(row.copy()) for row in ev]
+    except Exception as error:
+        raise InputError(f"The constraint {reference} raised {describe(error)}") from error
+    for answer in answers:
+        if not isinstance(answer, bool | np.bool_):
+            raise InputError(
+                f"The constraint {reference} must return True or False, but returned {answer!r}."
+            )
+    return np.array(answers, dtype=bool)

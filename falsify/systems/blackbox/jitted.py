@@ -1,0 +1,149 @@
+"""A user's JAX function: compiled, batched and differentiated. JAX is imported only where it runs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from loky import cpu_count
+
+from falsify.core.arrays import Array
+from falsify.core.errors import InputError
+from falsify.ev.inputs import Inputs
+from falsify.stl.exact import check_names
+from falsify.stl.semantics import Clock, TraceError
+from falsify.systems.blackbox.job import Job, Task
+from falsify.systems.blackbox.judge import Verdicts
+from falsify.systems.blackbox.system import BlackBox
+from falsify.systems.blackbox.traces import Traces, as_signals, split_index
+from falsify.systems.blackbox.workers import SimulationError
+
+_SAMPLES = 1 << 22  # of signals held at once
+
+
+@dataclass
+class JittedJob(Job):
+    chunk: int
+    threads: int | None
+    smoothing: float
+    gradient: bool = False
+    """Whether to compile the gradient on starting, so that no timeout counts the compiler's time."""
+
+    @property
+    def vectorized(self) -> bool:
+        return True
+
+    def start(self) -> bool:
+        import jax
+
+        from falsify.systems.compiled import Compiled
+
+        self._example = {"ev": (self.space.low + self.space.high)[None] / 2, "seed": np.zeros(1, np.uint32)}
+        with jax.enable_x64():
+            seeded = self.simulator.start()
+            # Under jit the time stamps are not known, and the windows of a requirement need them.
+            self._time = self._probe() if self.judge.requirements else None
+        self._compiled = Compiled(self._simulation, (), self.chunk, self.threads, float64=True)
+        self._compiled.prepare(self._example, self.gradient)
+        return seeded
+
+    def run(self, task: Task) -> Verdicts | dict[str, Array]:
+        keys = ["cost"] if self._time is None else [f"signal {name}" for name in self._names]
+        width = self._compiled.width
+        size = len(task.ev) if self._time is None else width * max(1, _SAMPLES // (width * self._size))
+        parts: list[Any] = []
+        for first in range(0, len(task.ev), size):
+            part = Task(task.kind, task.ev[first : first + size], task.seed[first : first + size])
+            arrays = self._compiled({"ev": part.ev, "seed": part.seed}, keys, task.kind == "gradient")
+            slope = arrays.pop("gradient", None)
+            output = {key.removeprefix("signal "): values for key, values in arrays.items()}
+            answer = self.answer(part, output, len(part.ev))
+            parts.append(answer._replace(gradient=slope) if isinstance(answer, Verdicts) else answer)
+        if task.kind == "trace":
+            return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return Verdicts.concatenate(parts)
+
+    def _call(self, scenario: dict[str, Any]) -> Any:
+        import jax
+
+        ev, seed = scenario["ev"], scenario["seed"]
+        if self.simulator.vectorized:
+            ev, seed = ev[None], seed[None]
+        output = self.simulator(self.space.arguments(ev) if self.space.named else ev, seed)
+        if not self.judge.requirements:
+            return output["cost"] if isinstance(output, dict) and "cost" in output else output
+        signals = {name: jax.numpy.asarray(values) for name, values in as_signals(output).items()}
+        if self.simulator.vectorized:
+            signals = {n: x if n == "time" and x.ndim == 1 else x[0] for n, x in signals.items()}
+        return signals
+
+    def _probe(self) -> Array:
+        import jax
+
+        try:
+            signals = jax.jit(self._call)({key: rows[0] for key, rows in self._example.items()})
+            traces = Traces(signals, None, self.space.arguments(self._example["ev"][0]))
+            for formula in self.judge.requirements.values():
+                check_names(formula, traces)
+        except TraceError as error:
+            raise SimulationError(str(error)) from error
+        self._names, self._size = list(signals), sum(values.size for values in signals.values())
+        return traces["time"][0]
+
+    def _simulation(self, parameters: Any, scenario: dict[str, Any]) -> dict[str, Any]:
+        import jax
+        import jax.numpy as jnp
+
+        from falsify.stl.smooth import smooth_robustness
+
+        output = self._call(scenario)
+        if self._time is None:
+            if not isinstance(output, jax.Array | float | int) or jnp.size(output) != 1:
+                raise SimulationError(
+                    f"The cost must be one number, but is {jax.eval_shape(lambda: output)}."
+                )
+            return dict.fromkeys(["cost", "guide"], jnp.asarray(output, dtype=float).reshape(()))
+        arrays = {f"signal {name}": values for name, values in output.items()}
+        if not self.gradient:
+            return arrays
+        inputs = {
+            n: x(self._time) if callable(x) else x for n, x in self.space.arguments(scenario["ev"]).items()
+        }
+        signals = {
+            n: jnp.broadcast_to(_part(inputs | output, n), self._time.shape) for n in self.judge.signals
+        }
+        clock, formulas = Clock(self._time), self.judge.requirements.values()
+        margins = jnp.stack([smooth_robustness(f, clock, signals, self.smoothing) for f in formulas])
+        return arrays | {"guide": self.smoothing * jax.nn.logsumexp(-margins / self.smoothing)}
+
+
+def _part(signals: dict[str, Any], name: str) -> Any:
+    if name in signals:
+        return signals[name]
+    whole, index = split_index(name)
+    return _part(signals, whole)[:, index]
+
+
+class JittedBlackBox(BlackBox):
+    """One process at most: it runs the compiled code on as many threads as there are workers."""
+
+    differentiable = True
+    _job: JittedJob
+
+    def __init__(self, job: JittedJob, workers: int, timeout: float | None) -> None:
+        _check_traceable(job.space)
+        super().__init__(job, workers, timeout)
+        self.width = job.chunk * (job.threads or cpu_count())
+
+    def prepare(self, gradient: bool) -> None:
+        if gradient and not self._job.gradient:
+            self.close()
+            self._job.gradient = True
+        super().prepare(gradient)
+
+
+def _check_traceable(space: Inputs) -> None:
+    for item in space.inputs:
+        if any(isinstance(choice, str) for choice in item.variable.choices or ()):
+            raise InputError(f"JAX code cannot take the text choices of '{item.name}'. Use numbers for them.")
+        if item.interpolation == "pchip":
+            raise InputError(f"For JAX code, the signal '{item.name}' must be hold or linear.")

@@ -1,0 +1,87 @@
+"""A user's Python function as a simulator."""
+
+import inspect
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pydantic import PositiveInt
+
+from falsify.core.errors import InputError
+from falsify.core.settings import Settings
+from falsify.core.user_code import load
+from falsify.systems.blackbox.config import OwnConfig, build_black_box, build_space, count_workers
+from falsify.systems.blackbox.jitted import JittedBlackBox, JittedJob
+from falsify.systems.blackbox.job import Job, Simulator
+from falsify.systems.blackbox.judge import Judge
+from falsify.systems.blackbox.system import BlackBox
+
+
+class PythonConfig(OwnConfig):
+    vectorized: bool
+    backend: Literal["python", "numpy", "jax"]
+    batch: PositiveInt | None
+
+
+def load_function(reference: str) -> Callable[..., Any]:
+    function = load(reference)
+    if not callable(function):
+        raise InputError(f"{reference} is a {type(function).__name__}, not a function.")
+    return function
+
+
+def parameters(function: Callable[..., Any]) -> Collection[str]:
+    try:
+        return inspect.signature(function).parameters.keys()
+    except ValueError:  # compiled functions may have no signature
+        return ()
+
+
+def check_call(reference: str, function: Callable[..., Any], *arguments: str, names: Collection[str]) -> None:
+    try:
+        inspect.signature(function).bind(*arguments, **dict.fromkeys(names))
+    except TypeError as error:
+        call = (
+            f"{reference.rpartition(':')[2]}({', '.join([*arguments, *(f'{name}=...' for name in names)])})"
+        )
+        raise InputError(f"{reference} is called as {call}, which it does not take: {error}.") from error
+    except ValueError:
+        pass
+
+
+@dataclass
+class Function(Simulator):
+    reference: str
+    names: tuple[str, ...] | None
+    """Of its inputs; None if it takes a vector."""
+    vectorized: bool = False
+    fixed: dict[str, Any] = field(default_factory=dict)
+    """More arguments, the same in every call."""
+
+    def start(self) -> bool:
+        self._function = load_function(self.reference)
+        self._seeded = "seed" in parameters(self._function) and "seed" not in (self.names or ())
+        names = [*(self.names or ()), *self.fixed, *["seed"] * self._seeded]
+        check_call(self.reference, self._function, *["x"] * (self.names is None), names=names)
+        return self._seeded
+
+    def __call__(self, inputs: Any, seed: Any) -> Any:
+        extra = self.fixed | {"seed": seed} if self._seeded else self.fixed
+        return self._function(inputs, **extra) if self.names is None else self._function(**inputs, **extra)
+
+
+def build_python(
+    config: PythonConfig,
+    settings: Settings,
+    reference: str,
+    judge: Judge,
+    smoothing: float = 0.0,
+    **fixed: Any,
+) -> BlackBox:
+    space = build_space(config, settings)
+    function = Function(reference, space.names if space.named else None, config.vectorized, fixed)
+    if config.backend != "jax":
+        return build_black_box(config, settings, Job(function, space, judge), config.batch)
+    chunk = config.batch or (16 if judge.requirements else 64)
+    job = JittedJob(function, space, judge, chunk, settings.workers, smoothing)
+    return JittedBlackBox(job, count_workers(config, None), config.timeout)

@@ -1,0 +1,112 @@
+"""A system that runs a user's code, and carries on whatever that code does."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from falsify.core.arrays import Array
+from falsify.core.errors import InputError
+from falsify.core.evaluations import Results
+from falsify.core.problem import System
+from falsify.ev.inputs import Inputs
+from falsify.systems.blackbox.job import Job, Misfit, Task
+from falsify.systems.blackbox.judge import Verdicts
+from falsify.systems.blackbox.workers import Fault, InProcess, Workers
+
+RESULTS = np.array(["passed", "failed", "vacuous", "errored"])
+
+
+class BlackBox(System):
+    space: Inputs
+
+    def __init__(self, job: Job, workers: int, timeout: float | None, batch: int | None = None) -> None:
+        """No workers means this process. `batch` is the most rows of one call to a vectorised simulator."""
+        self.space, self.threshold = job.space, job.judge.threshold
+        self.width = max(workers, 1)
+        self._job = replace(job, space=replace(job.space, constraints=()))
+        self._workers, self._timeout, self._batch = workers, timeout, batch
+        self._pool: Workers | InProcess | None = None
+        self._seeded = self._fitted = False
+
+    @property
+    def stochastic(self) -> bool:  # type: ignore[override]
+        """Only the loaded code can tell."""
+        self.prepare(gradient=False)
+        return self._seeded
+
+    def prepare(self, gradient: bool) -> None:
+        if self._pool is None:
+            pool = Workers(self._job, self._workers, self._timeout) if self._workers else InProcess(self._job)
+            self._seeded, self._pool = pool.start(), pool
+
+    def close(self) -> None:
+        pool, self._pool = self._pool, None
+        if pool is not None:
+            pool.close()
+
+    def simulate(self, ev: Array, noise_seed: Array, gradient: bool = False) -> Results:
+        self.prepare(gradient)
+        cost, robustness, vacuous = self._job.judge.blank(len(ev))
+        message = np.full(len(ev), "", dtype=object)
+        slope = np.zeros(ev.shape) if gradient else None
+        misfits = []
+        for rows, answer in self._answers("gradient" if gradient else "judge", ev, noise_seed):
+            if isinstance(answer, float):
+                cost[rows] = answer
+            elif isinstance(answer, Verdicts):
+                cost[rows], robustness[rows], vacuous[rows] = answer[:3]
+                for row, text in answer.messages.items():
+                    message[rows.start + row] = text
+                if slope is not None and answer.gradient is not None:
+                    slope[rows] = answer.gradient
+            else:
+                message[rows] = answer.message
+                misfits += [answer.message] * isinstance(answer, Misfit)
+        self._fitted |= bool(np.isfinite(cost).any())
+        if misfits and not self._fitted:
+            raise InputError(misfits[0])
+        details = {"message": message}
+        for name, value, idle in zip(self._job.judge.requirements, robustness.T, vacuous.T, strict=True):
+            result = np.select([np.isnan(value), -value > self.threshold, idle], [3, 1, 2])
+            details |= {f"robustness.{name}": value, f"result.{name}": RESULTS[result]}
+        return Results(cost, gradient=slope, details=details)
+
+    def _answers(self, kind: Any, ev: Array, seed: Array) -> list[tuple[slice, Any]]:
+        if not self._job.vectorized:
+            tasks = [Task(kind, *scenario) for scenario in zip(ev.tolist(), seed.tolist(), strict=True)]
+            return [(slice(row, row + 1), answer) for row, answer in enumerate(self._map(tasks))]
+        size = max(1, min(math.ceil(len(ev) / max(self._workers, 1)), self._batch or len(ev)))
+        batches = [slice(first, min(first + size, len(ev))) for first in range(0, len(ev), size)]
+        done = []
+        while batches:
+            # With as many rows as columns, code that mixes up the two axes would return the right shape.
+            batches = [b for r in batches for b in (_halves(r) if 1 < _size(r) == ev.shape[1] else [r])]
+            answers = self._map([Task(kind, ev[rows], seed[rows]) for rows in batches])
+            again = []
+            for rows, answer in zip(batches, answers, strict=True):
+                # One scenario that raises, hangs or crashes must not take the rest of its batch with it.
+                if isinstance(answer, Fault) and _size(rows) > 1:
+                    again += _halves(rows)
+                else:
+                    done.append((rows, answer))
+            batches = again
+        return done
+
+    def _map(self, tasks: list[Task]) -> list[Any]:
+        assert self._pool is not None
+        try:
+            return self._pool.map(tasks)
+        except BaseException:
+            self.close()  # or answers that are still on their way would be taken for the next batch's
+            raise
+
+
+def _size(rows: slice) -> int:
+    return int(rows.stop - rows.start)
+
+
+def _halves(rows: slice) -> list[slice]:
+    middle = rows.start + _size(rows) // 2
+    return [slice(rows.start, middle), slice(middle, rows.stop)]

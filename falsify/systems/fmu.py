@@ -1,0 +1,193 @@
+"""`system=fmu`: a Functional Mock-up Unit, as Simulink and Modelica tools export, run by FMPy."""
+
+import difflib
+import shutil
+import tempfile
+import weakref
+import zipfile
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pydantic import PositiveFloat
+
+from falsify.core.arrays import Array
+from falsify.core.errors import InputError
+from falsify.core.problem import System
+from falsify.core.section import AbsolutePath
+from falsify.core.settings import Settings
+from falsify.ev.inputs import Input
+from falsify.ev.waveform import Waveform
+from falsify.stl.exact import SignalError, check_names
+from falsify.systems.blackbox import config as own
+from falsify.systems.blackbox.job import Job, Simulator
+from falsify.systems.blackbox.traces import Unfinished
+from falsify.systems.blackbox.workers import SimulationError
+
+try:
+    import fmpy
+    from fmpy.simulation import instantiate_fmu, settable_in_initialization_mode, settable_in_instantiated
+except ImportError as error:
+    raise InputError("system=fmu needs the package FMPy: pip install fmpy") from error
+
+CONTROLLERS = ()
+PRIORS = own.PRIORS
+MAX_STEPS = 10_000_000
+MAX_UNPACKED = 16 << 30
+_REAL = ("Real", "Float32", "Float64")
+
+
+class Config(own.OwnConfig):
+    path: AbsolutePath
+    requirements: own.Requirements
+    duration: PositiveFloat | None
+    step: PositiveFloat | None
+
+
+@dataclass
+class Model(Simulator):
+    folder: str
+    outputs: list[str]
+    duration: float
+    step: float
+
+    def start(self) -> bool:
+        self._description = description = fmpy.read_model_description(self.folder, validate=False)
+        self._driven = {v.name for v in description.modelVariables if v.causality == "input"}
+        self._begin = float(getattr(description.defaultExperiment, "startTime", None) or 0)
+        return False
+
+    def __call__(self, inputs: dict[str, Any], seed: int) -> Any:
+        signals = {n: x for n, x in inputs.items() if isinstance(x, Waveform) or n in self._driven}
+        log: list[bytes] = []
+        unit = None
+        try:
+            # A new instance each time: few FMUs reset fully.
+            unit = instantiate_fmu(
+                self.folder, self._description, logger=lambda *entry: log.append(entry[-1])
+            )
+            result = fmpy.simulate_fmu(
+                self.folder,
+                model_description=self._description,
+                fmu_instance=unit,
+                start_time=self._begin,
+                stop_time=self._begin + self.duration,
+                output_interval=self.step,
+                start_values={name: value for name, value in inputs.items() if name not in signals},
+                input=self._table(signals) if signals else None,
+                output=self.outputs,
+            )
+        except Exception as error:  # FMPy raises plain exceptions
+            raise SimulationError(f"{_last(log)}The FMU failed: {error}") from error
+        finally:
+            if unit is not None:
+                unit.freeInstance()
+        trace = {name: np.asarray(result[name]) for name in result.dtype.names}
+        trace["time"] = trace["time"] - self._begin
+        if trace["time"][-1] < self.duration - 0.999 * self.step:
+            return Unfinished(
+                trace, f"{_last(log)}The FMU stopped at {trace['time'][-1]:g} s of {self.duration:g}."
+            )
+        return trace
+
+    def _table(self, signals: dict[str, Any]) -> Array:
+        """FMPy interpolates linearly between rows, and takes a repeated time for a jump."""
+        waves = [x for x in signals.values() if isinstance(x, Waveform)]
+        grids = [np.arange(0, self.duration, self.step) for x in waves if x.interpolation == "pchip"]
+        times = np.unique(np.concatenate([[0, self.duration], *(x.times for x in waves), *grids]))
+        jumps = np.unique(np.concatenate([[], *(x.times[1:] for x in waves if x.interpolation == "hold")]))
+        rows = np.concatenate([jumps, times])
+        table = np.zeros(len(rows), dtype=[(name, float) for name in ["time", *signals]])
+        table["time"] = self._begin + rows
+        just_before = np.concatenate([jumps * (1 - 1e-6), times])
+        for name, x in signals.items():
+            table[name] = (
+                x(just_before if x.interpolation == "hold" else rows) if isinstance(x, Waveform) else x
+            )
+        return table[np.argsort(rows, kind="stable")]
+
+
+def _last(log: list[bytes]) -> str:
+    return "".join(f"{entry.decode(errors='replace')}\n" for entry in log[-5:] if entry)
+
+
+def _describe(config: Config) -> Any:
+    try:
+        with zipfile.ZipFile(config.path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+        if size > MAX_UNPACKED:
+            raise ValueError(f"it unpacks to over {MAX_UNPACKED >> 30} GB")
+        description = fmpy.read_model_description(config.path, validate=False)
+        platforms = fmpy.supported_platforms(config.path)
+    except Exception as error:  # FMPy raises plain exceptions
+        raise InputError(f"Cannot read system.path={config.path} as an FMU: {error}") from error
+    if fmpy.platform not in platforms:
+        raise InputError(
+            f"{config.path} has no binary for {fmpy.platform}, only: {', '.join(platforms) or 'none'}. "
+            "Export it for this platform or, if it has C code, run `fmpy compile` on it."
+        )
+    if description.coSimulation is None and description.modelExchange is None:
+        raise InputError(f"{config.path} must be exported for co-simulation or for model exchange.")
+    return description
+
+
+def _check_input(item: Input, variables: dict[str, Any], version: str) -> None:
+    def fits(variable: Any) -> bool:
+        if variable.causality == "input" or (item.interpolation and variable.variability == "tunable"):
+            return True
+        starts = settable_in_instantiated(variable) or settable_in_initialization_mode(variable)
+        return not item.interpolation and (variable.start is not None if version == "1.0" else starts)
+
+    if item.name not in variables or not fits(variable := variables[item.name]):
+        known = [name for name, variable in variables.items() if fits(variable)]
+        listed = ", ".join(difflib.get_close_matches(item.name, known, n=30, cutoff=0)) or "none"
+        how = "driven by a signal" if item.interpolation else "set"
+        raise InputError(f"The FMU has no variable '{item.name}' that can be {how}. It has: {listed}.")
+    if variable.shape or (variable.type == "String" and variable.causality == "input"):
+        raise InputError(
+            f"The FMU's '{item.name}' is an array or a text input. Only single values can be searched."
+        )
+    if variable.type not in _REAL and not item.variable.discrete:
+        raise InputError(
+            f"The FMU's '{item.name}' is of type {variable.type}. Give it `integer: true`, or choices."
+        )
+    if variable.variability != "continuous" and item.interpolation not in (None, "hold"):
+        raise InputError(f"The FMU's '{item.name}' changes only in steps, so its interpolation must be hold.")
+
+
+def build(config: Config, settings: Settings) -> System:
+    description = _describe(config)
+    experiment, variables = description.defaultExperiment, {v.name: v for v in description.modelVariables}
+    begin, end, step = (
+        float(getattr(experiment, key, None) or 0) for key in ("startTime", "stopTime", "stepSize")
+    )
+    duration = config.duration or getattr(settings.ev, "duration", None) or end - begin
+    if duration <= 0:
+        raise InputError(f"{config.path} does not say how long to simulate. Give system.duration in seconds.")
+    step = config.step or step or duration / 1000
+    if not step <= duration <= MAX_STEPS * step:
+        raise InputError(
+            f"system.duration={duration:g} must be from 1 to {MAX_STEPS:,} times system.step={step:g}."
+        )
+    space = own.build_space(config, settings, duration, named=True)
+    for item in space.inputs:
+        _check_input(item, variables, description.fmiVersion)
+    judge = own.build_judge(config.requirements, config.threshold)
+    outputs = [name for name, variable in variables.items() if variable.causality == "output"]
+    for name, formula in judge.requirements.items():
+        try:
+            arrays = [
+                n for n in formula.signals if getattr(variables.get(n.partition("[")[0]), "shape", None)
+            ]
+            check_names(formula, dict.fromkeys([*outputs, "time", *variables, *arrays]))
+        except SignalError as error:
+            raise InputError(f"In requirement '{name}': {error}") from error
+    outputs += [name if name in variables else name.partition("[")[0] for name in judge.signals]
+    model = Model(tempfile.mkdtemp(prefix="falsify-fmu-"), outputs, duration, step)
+    system = own.build_black_box(config, settings, Job(model, space, judge))
+    weakref.finalize(system, shutil.rmtree, model.folder, ignore_errors=True)
+    try:
+        fmpy.extract(config.path, model.folder)
+    except Exception as error:
+        raise InputError(f"Cannot unpack system.path={config.path}: {error}") from error
+    return system

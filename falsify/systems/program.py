@@ -1,0 +1,107 @@
+"""`system=program`: an executable, run once for each scenario, with JSON on standard input and output."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from falsify.core.errors import InputError
+from falsify.core.problem import System
+from falsify.core.section import AbsolutePath
+from falsify.core.settings import Settings
+from falsify.ev.waveform import Waveform
+from falsify.systems.blackbox import config as own
+from falsify.systems.blackbox.job import Job, Simulator
+from falsify.systems.blackbox.workers import MAX_MESSAGE, SimulationError, exit_cause
+
+CONTROLLERS = ()
+PRIORS = own.PRIORS
+MAX_OUTPUT = 256 << 20
+
+
+def _words(value: Any) -> Any:
+    if isinstance(value, str):
+        return shlex.split(value)
+    return (
+        [str(word) if type(word) in (int, float) else word for word in value]
+        if isinstance(value, list)
+        else value
+    )
+
+
+class Config(own.OwnConfig):
+    command: Annotated[list[str], Field(min_length=1), BeforeValidator(_words)]
+    folder: AbsolutePath
+    requirements: own.Requirements | None
+
+
+@dataclass
+class Program(Simulator):
+    command: list[str]
+    folder: Path
+
+    def start(self) -> bool:
+        return True
+
+    def __call__(self, inputs: Any, seed: int) -> Any:
+        # Files, not pipes, for what we do not read at once: a full pipe would block the program.
+        with tempfile.TemporaryFile() as request, tempfile.TemporaryFile() as log:
+            request.write(json.dumps({"inputs": inputs, "seed": seed}, default=_encode).encode() + b"\n")
+            request.seek(0)
+            with subprocess.Popen(
+                self.command, stdin=request, stdout=subprocess.PIPE, stderr=log, cwd=self.folder
+            ) as run:
+                assert run.stdout is not None
+                reply = run.stdout.read(MAX_OUTPUT + 1)
+                if len(reply) > MAX_OUTPUT:
+                    run.kill()
+                    raise SimulationError(
+                        f"The program wrote over {MAX_OUTPUT >> 20} MB. Record fewer samples."
+                    )
+            if run.returncode:
+                log.seek(max(0, log.seek(0, os.SEEK_END) - MAX_MESSAGE))
+                said = log.read().decode(errors="replace").strip()
+                raise SimulationError(
+                    f"{said}\nThe program ended with {exit_cause(run.returncode)}.".lstrip()
+                )
+        try:
+            return json.loads(reply, object_pairs_hook=_unique)
+        except (ValueError, RecursionError) as error:
+            raise SimulationError(
+                f"The program must print one JSON value, and its logs to standard error. It printed "
+                f"{reply[:200].decode(errors='replace')!r}: {error}."
+            ) from error
+
+
+def _encode(value: Any) -> Any:
+    if isinstance(value, Waveform):
+        return {"time": value.times, "values": value.values, "interpolation": value.interpolation}
+    return value.tolist()
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(content := dict(pairs)) < len(pairs):
+        raise ValueError("a key is there twice")
+    return content
+
+
+def build(config: Config, settings: Settings) -> System:
+    if not config.folder.is_dir():
+        raise InputError(f"system.folder={config.folder} is not a folder.")
+    name, *arguments = config.command
+    path = shutil.which(config.folder / Path(name).expanduser() if os.path.dirname(name) else name)  # noqa: PTH120
+    if path is None:
+        raise InputError(
+            f"system.command: '{name}' is no executable file. Write ./{Path(name).name} for one in "
+            f"{config.folder}, and put a script's interpreter first. No shell is used."
+        )
+    judge = own.build_judge(config.requirements, config.threshold)
+    program = Program([str(path), *arguments], config.folder)
+    return own.build_black_box(config, settings, Job(program, own.build_space(config, settings), judge))
