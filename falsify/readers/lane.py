@@ -14,7 +14,7 @@ RESOLUTIONS = (0.001, 5.0)  # m per cell
 SPECK_CELLS = 4
 UNSEEN_AREA = 0.25  # m^2
 NARROWEST = 0.2  # m; no car fits through less, but a lidar's rays do
-MAX_ISLANDS = 1000
+MAX_ISLANDS = 500
 
 _CORNERS = np.ones((3, 3), bool)  # walls join across corners and free cells do not, so a thin wall holds
 
@@ -89,7 +89,7 @@ def _choose_ring(grid: Grid, regions: Array, margin: int) -> tuple[Array, Array]
     inner = regions[inset : regions.shape[0] - inset, inset : regions.shape[1] - inset]
     rim = np.concatenate([inner[:1], inner[-1:], inner[:, :1], inner[:, -1:]], axis=None)
     rings: list[tuple[int, Array, Array]] = []
-    framed = []
+    framed: list[tuple[int, Array, Array]] = []
     for label in np.argsort(-areas, kind="stable")[:20]:
         if not areas[label] or (rings and areas[label] < 0.1 * areas[rings[0][0]]):
             break

@@ -26,6 +26,7 @@ COLUMNS = {
     "lap": Column("lap" + _ID),
     "id": Column("id"),
 }
+FARTHEST = 1e9  # m
 SAME_POINT = 1e-6  # m
 
 
@@ -43,7 +44,10 @@ def read_lines(path: Path) -> Table:
 
 
 def coordinates(table: Table) -> Array:
-    return np.column_stack([table.numbers("x"), table.numbers("y")])
+    points = np.column_stack([table.numbers("x"), table.numbers("y")])
+    for bad in np.flatnonzero(np.abs(points).max(axis=1) >= FARTHEST)[:1]:
+        raise InputError(f"{table.path}, line {table.rows[bad].line}: the point is out of range. Remove it.")
+    return points
 
 
 def moved(points: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.readers.arrays import read_npy
-from falsify.readers.lines import coordinates, moved, read_lines
+from falsify.readers.lines import FARTHEST, coordinates, moved, read_lines
 
 SUFFIXES = (".csv", ".tsv", ".npy")
 NOTES = ("readme", "licen", "copying", "notice", "notes", "makefile", "cmakelists", "requirements")
@@ -86,7 +86,7 @@ def _from_table(file: Path) -> dict[str, Array]:
 
 
 def _checked(name: str, line: Array) -> Array:
-    if not np.all(np.abs(line) < 1e9):
+    if not np.all(np.abs(line) < FARTHEST):
         raise InputError(f"{name} has a coordinate that is NaN or out of range. Remove the point.")
     line = line[moved(line)]
     if len(line) < 2:

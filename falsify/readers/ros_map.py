@@ -3,12 +3,12 @@
 import io
 import warnings
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import yaml
 from PIL import Image
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
@@ -30,6 +30,14 @@ class MapFile(BaseModel, allow_inf_nan=False):
     occupied_thresh: float = Field(0.65, ge=0, le=1)
     free_thresh: float = Field(0.196, ge=0, le=1)
     mode: Literal["trinary", "scale", "raw"] = "trinary"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _ignore_case(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        data = {key.lower(): value for key, value in data.items()}
+        return data | {"mode": data["mode"].lower()} if isinstance(data.get("mode"), str) else data
 
 
 def read_ros_map(path: Path) -> Track:
@@ -66,6 +74,11 @@ def _read_yaml(path: Path) -> MapFile:
     if len(text) > MAX_YAML_LENGTH:
         raise InputError(f"{path} is over the limit of {MAX_YAML_LENGTH:,} characters. {needs}")
     try:
+        root = yaml.compose(text, yaml.BaseLoader)
+        pairs = root.value if isinstance(root, yaml.MappingNode) else []
+        keys = [key.value.lower() for key, _ in pairs if isinstance(key, yaml.ScalarNode)]
+        if repeated := [key for key in MapFile.model_fields if keys.count(key) > 1]:
+            raise InputError(f"{path} gives {repeated[0]} twice. Remove one.")
         # The base loader leaves every value as text for the model, and expands no merge keys.
         return MapFile.model_validate(yaml.load(text, yaml.BaseLoader))
     except (yaml.YAMLError, RecursionError) as error:

@@ -19,6 +19,9 @@ SEPARATORS = "\t;|, "
 HEAD_LINES = 200  # the header and the separator are looked for this far down
 MAX_LINE_LENGTH = 100_000
 
+# A spreadsheet's error value, such as #N/A, is a damaged row and not a comment.
+_COMMENT = re.compile(r'\s*"?#(?!N/A|[A-Z/0]+[!?])')
+_SUMMARY = re.compile(r"(total|sum|mean|average)s?:?", re.IGNORECASE)
 _NUMBER = re.compile(r"[+-]?((\d+([.,]\d+|\.)?|[.,]\d+)(e[+-]?\d+)?|nan|inf)", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+(e[+-]?\d+)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
@@ -101,7 +104,7 @@ def read_table(path: Path, columns: Mapping[str, Column]) -> Table:
         header=header,
         found=_locate(path, header, units, columns),
         rows=rows,
-        width=_common_width(path, rows, header),
+        width=_common_width(path, rows, header, separator),
         decimal_comma=any(
             "," in cell and _DECIMAL_COMMA.fullmatch(cell) and not _THOUSANDS.fullmatch(cell)
             for row in rows
@@ -111,9 +114,7 @@ def read_table(path: Path, columns: Mapping[str, Column]) -> Table:
 
 
 def _uncommented(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
-    # A spreadsheet's error value, such as #N/A, is a damaged row and not a comment.
-    comment = re.compile(r'\s*"?#(?!N/A|[A-Z/0]+[!?])')
-    return [(n, line) for n, line in lines if not comment.match(line)]
+    return [(n, line) for n, line in lines if not _COMMENT.match(line)]
 
 
 def _reader(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
@@ -164,12 +165,13 @@ def _digits(cells: list[str]) -> int:
 
 def _is_remark(cells: list[str]) -> bool:
     filled = [cell for cell in cells if cell]
-    return len(filled) == 1 and not re.match(r"[-+.\d]", filled[0])
+    return bool(_SUMMARY.fullmatch(filled[0])) or (len(filled) == 1 and not re.match(r"[-+.\d]", filled[0]))
 
 
 def _is_units(cells: list[str], columns: Mapping[str, Column]) -> bool:
     known = {unit for column in columns.values() for unit in column.units}
-    return not any(map(_NUMBER.fullmatch, cells)) and any(_plain(cell) in known for cell in cells)
+    units = set(map(_plain, cells))
+    return not any(map(_NUMBER.fullmatch, cells)) and (units == {""} or bool(units & known))
 
 
 def _find_header(
@@ -179,22 +181,25 @@ def _find_header(
     data = {n for n, line in _uncommented(head) if _digits(_split(line, separator))}
     best: tuple[int, list[str]] = (0, [])
     most, run = 1, 0
+    widths = {len(_split(line, separator)) for number, line in head if number in data}
     for index, (number, line) in enumerate(head):
         run = run + 1 if number in data else 0
         if run > 2:  # a line or two with numbers may still belong to the title
             break
         # numpy.savetxt writes a header as it was typed, often with another separator than the rows'.
         for mark in dict.fromkeys(separator + SEPARATORS):
-            cells = _split(line.lstrip(" ").removeprefix("#"), mark)
+            cells = _split(re.sub(r"(?<=\w) (?=[\[(])", "", line.lstrip(" ").removeprefix("#")), mark)
+            if len(cells) not in widths and (mark != separator or (mark == " " and _COMMENT.match(line))):
+                continue  # prose that happens to name columns
             named = sum(any(_unit(cell, column) is not None for cell in cells) for column in columns.values())
-            if named > most or (named == most > 1 and index >= best[0] and mark == separator):
+            if named > most or (named == most > 1 and mark == separator and cells != best[1]):
                 best, most = (index + 1, cells), named
     if best[1]:
         return best
     for index, (number, line) in enumerate(head):
         cells = _split(line, separator)
         if number in data or (
-            len(cells) > 1 and _uncommented([(number, line)]) and any(map(_NUMBER.fullmatch, cells))
+            len(cells) > 1 and not _COMMENT.match(line) and any(map(_NUMBER.fullmatch, cells))
         ):
             above = head[index - 1][1].strip() if index else ""
             headings = _split(above.removeprefix("#"), separator) if above else []
@@ -240,12 +245,13 @@ def _locate(
     return found
 
 
-def _common_width(path: Path, rows: list[Row], header: list[str]) -> int:
+def _common_width(path: Path, rows: list[Row], header: list[str], separator: str) -> int:
     """The number of columns. A row with more or fewer has its values under the wrong headings."""
     usual = median_low(len(_trim(row.cells)) for row in rows)
     width = len(header) or usual
+    least = width if separator == " " else min(usual, width)  # spaces cannot mark an empty cell
     for line, cells in rows:
-        if len(cells) < min(usual, width) or any(cells[width:]):
+        if len(cells) < least or any(cells[width:]):
             raise InputError(
                 f"{path}, line {line}: {len(_trim(cells))} values, but the table has {width} columns. "
                 "Give every row one value per column, with a point as the decimal mark."

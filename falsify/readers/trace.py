@@ -1,7 +1,5 @@
 """A centre line and its widths, traced through the lane of a grid."""
 
-import logging
-
 import contourpy
 import numpy as np
 from scipy import ndimage
@@ -10,13 +8,12 @@ from scipy.spatial import KDTree
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.geometry.track import Track
-from falsify.readers.lane import Grid, Lane, extents, find_lane
+from falsify.readers.islands import join_islands, report_islands
+from falsify.readers.lane import Grid, Lane, find_lane
 
 MIN_LANE_CELLS = 4
-MAX_ISLAND_IN_WIDTHS = 2.0
+MAX_REACH = 3.0  # in distances to the nearest wall: far enough for a corner, not for a side corridor
 RAY_STEP = 0.25  # cells
-
-log = logging.getLogger(__name__)
 
 
 def trace(grid: Grid, cost: Array | None = None) -> Track:
@@ -26,17 +23,22 @@ def trace(grid: Grid, cost: Array | None = None) -> Track:
     two), or follows the valley of `cost` where that is given, and is then smoothed.
     """
     lane = find_lane(grid)
-    inner, outer = _wall_distances(lane)
+    inner, outer = (ndimage.distance_transform_edt(~wall) for wall in (lane.infield, lane.outside))
+    islands = join_islands(lane, inner, outer)
+    if islands:
+        inward = np.isin(lane.islands, [island.label for island in islands if island.inward])
+        inner = ndimage.distance_transform_edt(~(lane.infield | inward))
+        outer = ndimage.distance_transform_edt(~(lane.outside | ((lane.islands > 0) & ~inward)))
+    contours = contourpy.contour_generator(z=inner - outer, line_type="Separate").lines(0.0)
+    line = _resample(max((np.asarray(contour) for contour in contours), key=len)[:-1, ::-1])
     # As (row, column), a loop that is counter-clockwise in the world has a negative area.
-    line = max(contourpy.contour_generator(z=inner - outer, line_type="Separate").lines(0.0), key=len)
-    line = _resample(np.asarray(line)[:-1, ::-1])
     if np.sum(line[:, 0] * np.roll(line[:, 1], -1) - line[:, 1] * np.roll(line[:, 0], -1)) > 0:
         line = line[::-1]
     clearance = _sample(inner, line)
     width = 2 * float(np.median(clearance)) - 1
     if width < MIN_LANE_CELLS:
         raise InputError(f"{grid.path} has a lane under {MIN_LANE_CELLS} cells wide. Use a finer resolution.")
-    _report_islands(grid, lane, width)
+    report_islands(grid, lane, islands, width)
     # Smoothing moves a point by less than one deviation, so the line stays in the lane.
     deviation = min(0.3 * width, float(clearance.min()))
     line = _smooth(line, deviation)
@@ -50,41 +52,6 @@ def trace(grid: Grid, cost: Array | None = None) -> Track:
     points = grid.to_world(line + lane.corner)
     order = np.roll(np.arange(len(line)), -np.argmin(np.linalg.norm(points, axis=1)))
     return Track(points[order], right[order] * grid.resolution, left[order] * grid.resolution)
-
-
-def _wall_distances(lane: Lane) -> tuple[Array, Array]:
-    """From each cell to the inner and to the outer wall. An island belongs to the wall that it is nearer."""
-    inner, outer = (ndimage.distance_transform_edt(~wall) for wall in (lane.infield, lane.outside))
-    where = lane.islands > 0
-    if not where.any():
-        return inner, outer
-    labels = lane.islands[where]
-    names = np.unique(labels)
-    inward = ndimage.minimum(inner[where], labels, names) < ndimage.minimum(outer[where], labels, names)
-    joined = np.isin(lane.islands, names[inward])
-    return (
-        ndimage.distance_transform_edt(~(lane.infield | joined)),
-        ndimage.distance_transform_edt(~(lane.outside | (where & ~joined))),
-    )
-
-
-def _report_islands(grid: Grid, lane: Lane, width: float) -> None:
-    sizes = extents(lane.islands)
-    if not sizes.any():
-        return
-    place = grid.place(lane.corner + np.argwhere(lane.islands == 1 + np.argmax(sizes)).mean(axis=0))
-    if sizes.max() > min(MAX_ISLAND_IN_WIDTHS * width, 0.5 * extents(lane.infield.view(np.uint8))[0]):
-        raise InputError(
-            f"{grid.path} has more than one way round: the lane passes on both sides of {place}. "
-            "Draw a wall across the way that is not driven, or close the gap that lets it through."
-        )
-    log.warning(
-        "%s has %d island(s) in the lane, the largest at %s. "
-        "The track narrows to pass each on its wider side.",
-        grid.path,
-        np.count_nonzero(sizes),
-        place,
-    )
 
 
 def _sample(values: Array, cells: Array) -> Array:
@@ -123,9 +90,17 @@ def _reach(lane: Lane, line: Array, normals: Array, distances: Array) -> Array:
         reach[going] += RAY_STEP
         rows, columns = np.rint(line[going] + reach[going, None] * normals[going]).astype(int).T
         going = going[lane.cells[rows, columns]]
-    reach -= RAY_STEP / 2
-    # Inside a tight bend a ray can miss the apex, and end where another part of the line is the nearest.
-    strayed = KDTree(line).query(line + reach[:, None] * normals)[0] < reach - 0.5
-    reach[strayed] = np.minimum(reach, np.maximum(_sample(distances, line) - 0.5, RAY_STEP))[strayed]
+    least = np.maximum(_sample(distances, line) - 0.5, RAY_STEP)
+    reach = np.minimum(reach - RAY_STEP / 2, MAX_REACH * least)
+    # A ray can miss a bend's apex or pass through a door, and end where another part of the line is nearer.
+    # It is cut back to where that begins, but not below the distance to the nearest wall.
+    tree = KDTree(line)
+    going = np.flatnonzero(reach > least)
+    while len(going):
+        nearest = tree.query(line[going] + reach[going, None] * normals[going])[0]
+        excess = reach[going] - nearest
+        going, excess = going[excess > 0.5], excess[excess > 0.5]
+        reach[going] = np.maximum(reach[going] - excess / 2, least[going])
+        going = going[reach[going] > least[going]]
     # Takes off the cells' staircase, and never widens.
     return ndimage.uniform_filter1d(ndimage.minimum_filter1d(reach, 3, mode="wrap"), 3, mode="wrap")
