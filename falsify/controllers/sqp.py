@@ -42,12 +42,12 @@ _Scene = tuple[Task, jax.Array]
 
 
 def plan(config: Config, task: Task, obstacles: jax.Array) -> Plan:
-    """Minimise sum_t |p_t - reference_t|^2 + w sum_t |u_t|^2 with |u_t| <= limit and |p_t - centre| >= radius.
+    """Minimise sum_t |p_t - reference_t|^2 + w sum_t |u_t|^2 with |u_t| <= limit, |p_t - c| >= radius.
 
-    `obstacles` holds the centres, (obstacles, 2). The minimum is local, and differentiable in them and in
-    the task. Trace and call this inside `with jax.enable_x64(True)`.
+    `obstacles` holds the centres c, (obstacles, 2). The minimum is local, and differentiable in them and
+    in the task. Trace and call this inside `with jax.enable_x64(True)`.
     """
-    if not jax.config.jax_enable_x64:
+    if jnp.result_type(float) != jnp.float64:
         raise RuntimeError("The SQP needs float64: call it inside `with jax.enable_x64(True)`.")
     task, obstacles = Task(*(jnp.asarray(field, float) for field in task)), jnp.asarray(obstacles, float)
     task = task._replace(

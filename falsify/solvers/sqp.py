@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.linalg import solve_triangular
 
 from falsify.solvers import qp
+from falsify.solvers.sweep import invert
 
 _PENALTY_RANGE = 4000  # still infeasible at this multiple of its first penalty, an attempt is given up
 _STIFFNESS = 100
@@ -71,7 +71,8 @@ def minimise(
     """Solve `build(parameters)` from each start in turn, until an attempt converges.
 
     A start maps the parameters to a guess and the first penalty on violations. Converged means that the
-    Lagrangian's gradient, every violation and every min(slack, multiplier) are within `tolerance`.
+    Lagrangian's gradient, every violation and every min(slack, multiplier) are within `tolerance`, and that
+    the Hessian is positive along the active constraints.
     `x` is differentiable once in the parameters; its derivative is zero if no attempt converged.
     """
 
@@ -95,7 +96,7 @@ def minimise(
         return jax.lax.while_loop(
             lambda carry: ~(carry[0].error <= tolerance) & (carry[2] < len(starts)),
             attempt,
-            (_begin(program, program.lower, jnp.zeros(())), 0, 0),
+            (_begin(program, program.lower, jnp.zeros(())), jnp.array(0), 0),
         )[:2]
 
     last, iterations = search(jax.lax.stop_gradient(parameters))
@@ -124,10 +125,8 @@ def _iterate(program: Program, tolerance: float, at: _Iterate) -> _Iterate:
     objective, values = program.values(at.x)
     gradient, rows, hessian = program.derivatives(at.x, at.multipliers)
 
-    # At a minimum the Hessian need only be positive along the held constraints A. Adding the term
-    # stiffness |c + A d|^2 / 2 makes it convex and, while they stay held, leaves the Newton step as it is.
     held_rows = qp.take(rows, at.slots)
-    springs = _STIFFNESS * (1 + at.multipliers.max()) * held_rows.T
+    springs = _springs(held_rows, at.multipliers)
     hessian, inverse, shift = _convexify(hessian + springs @ held_rows, program.metric, at.shift)
     penalties = jnp.where(jnp.arange(m) < m - 2 * n, at.penalty, jnp.inf)
     subproblem = qp.Program(hessian, gradient + springs @ qp.take(values, at.slots), rows, values, penalties)
@@ -144,28 +143,45 @@ def _iterate(program: Program, tolerance: float, at: _Iterate) -> _Iterate:
         # The springs can spoil descent far from a minimum, so a failed search is retried without them.
         slots=jnp.where(moved, vertex.slots, m),
         stuck=~moved & (at.slots.min() == m),
-        penalty=jnp.where(jnp.any(vertex.multipliers >= penalties), 2 * at.penalty, at.penalty),
+        penalty=_next_penalty(at.penalty, vertex.multipliers[: -2 * n].max(initial=0)),
         shift=shift,
-        error=jnp.where(jnp.isfinite(residuals), jnp.abs(residuals), jnp.inf).max(),
+        # A Hessian that needed a shift may be a saddle's, where the residuals vanish too.
+        error=jnp.where(jnp.isfinite(residuals) & (shift == 0), jnp.abs(residuals), jnp.inf).max(),
         iterations=at.iterations + 1,
     )
+
+
+def _next_penalty(penalty: jax.Array, multiplier: jax.Array) -> jax.Array:
+    """Double a penalty that the largest multiplier reached. Halve one far above it: it stunts the steps."""
+    excessive = (multiplier > 0) & (penalty > 8 * multiplier)
+    return jnp.select([multiplier >= penalty, excessive], [2 * penalty, penalty / 2], penalty)
+
+
+def _springs(held_rows: jax.Array, multipliers: jax.Array) -> jax.Array:
+    """k A', for the term k |c + A d|^2 / 2 on the held constraints A.
+
+    At a minimum the Hessian need only be positive along them. The term makes it positive across them too
+    and, while they stay held, leaves the Newton step as it is.
+    """
+    return _STIFFNESS * (1 + multipliers.max()) * held_rows.T
 
 
 def _convexify(
     hessian: jax.Array, metric: jax.Array, last_shift: jax.Array
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """H + shift M, its inverse and the shift: zero, or else raised until a Cholesky factor exists."""
+    """H + shift M, its inverse and the shift: zero, or else raised until the sum is positive definite."""
 
-    def factorise(shift: jax.Array) -> tuple[jax.Array, jax.Array]:
-        return shift, jnp.linalg.cholesky(hessian + shift * metric, symmetrize_input=False)
+    def attempt(carry: tuple) -> tuple:
+        shift = carry[0]
+        following = jnp.maximum(3 * shift, jnp.maximum(last_shift / 3, _MIN_SHIFT))
+        return following, shift, *invert(hessian + shift * metric)
 
-    shift, factor = jax.lax.while_loop(
-        lambda carry: jnp.isnan(carry[1][-1, -1]) & (carry[0] < _MAX_SHIFT),
-        lambda carry: factorise(jnp.maximum(3 * carry[0], jnp.maximum(last_shift / 3, _MIN_SHIFT))),
-        factorise(jnp.zeros(())),
+    _, shift, inverse, _ = jax.lax.while_loop(
+        lambda carry: ~carry[3] & (carry[0] < _MAX_SHIFT),
+        attempt,
+        (jnp.zeros(()), jnp.zeros(()), hessian, False),
     )
-    root = solve_triangular(factor, jnp.eye(len(hessian)), lower=True)
-    return hessian + shift * metric, root.T @ root, shift
+    return hessian + shift * metric, inverse, shift
 
 
 def _merit(objective: jax.Array, constraints: jax.Array, penalty: jax.Array) -> jax.Array:
@@ -208,19 +224,23 @@ def _implicit_jvp(build: Callable[[Any], Program], primals: tuple, tangents: tup
     [H A'; A 0] [dx; d multipliers] = -d/d parameters [grad_x Lagrangian; c_held]
     """
     parameters, x, multipliers, slots, converged = primals
-    n = len(x)
 
     def conditions(parameters: Any) -> jax.Array:
         program = build(parameters)
         return jnp.concatenate([program.stationarity(x, multipliers), qp.take(program.values(x)[1], slots)])
 
-    _, rows, hessian = build(parameters).derivatives(x, multipliers)
-    rows, empty = qp.take(rows, slots), jnp.diag(slots == len(multipliers))
-    matrix = jnp.where(converged, jnp.block([[hessian, rows.T], [rows, empty]]), jnp.eye(2 * n))
+    @jax.custom_batching.sequential_vmap
+    def response(parameters: Any, x: jax.Array, multipliers: jax.Array, slots: jax.Array) -> jax.Array:
+        """The first n rows of the matrix's inverse, by its Schur complement."""
+        program = build(parameters)
+        _, rows, hessian = program.derivatives(x, multipliers)
+        rows = qp.take(rows, slots)
+        _, inverse, _ = _convexify(
+            hessian + _springs(rows, multipliers) @ rows, program.metric, jnp.zeros(())
+        )
+        across = inverse @ rows.T
+        restoring = across @ invert(rows @ across + jnp.diag(slots == len(multipliers)))[0]
+        return jnp.concatenate([inverse - restoring @ across.T, restoring], axis=1)
+
     change = jax.jvp(conditions, (parameters,), (tangents[0],))[1]
-    # One system at a time: batched LAPACK calls share XLA's thread pool, and concurrent ones can deadlock.
-    solve = jax.custom_batching.sequential_vmap(jnp.linalg.solve)
-    response = jax.lax.custom_linear_solve(
-        partial(jnp.matmul, matrix), change, lambda _, right: solve(matrix, right), symmetric=True
-    )
-    return x, jnp.where(converged, -response[:n], 0)
+    return x, -jnp.where(converged, response(parameters, x, multipliers, slots), 0) @ change
