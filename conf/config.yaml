@@ -21,6 +21,7 @@ out: null # the run folder; by default a new one in outputs/
 
 analysis:
   budget: 0 # simulations spent afterwards on classifying failures
+  scope: modes # classify the typical member of each mode, or also all `distinct` failures
   trials: 100 # fresh seeds behind each likelihood
   dynamics_noise: 1.0 # strength of the disturbances to the dynamics
   placement_noise: 0.1 # error in placing an obstacle: a standard deviation, in obstacle radii

@@ -24,7 +24,9 @@ from falsify.core.settings import GROUPS
 def hydra_app(overrides: Sequence[str]) -> Iterator[Hydra]:
     """Hydra itself, not `hydra.main`, which drops jobs' results and exits with 1 on bad input."""
     GlobalHydra.instance().clear()
-    app = Hydra.create_main_hydra2("falsify", create_automatic_config_search_path(None, None, "pkg://falsify.conf"))
+    app = Hydra.create_main_hydra2(
+        "falsify", create_automatic_config_search_path(None, None, "pkg://falsify.conf")
+    )
     try:
         yield app
     except (HydraException, OmegaConfBaseException) as error:
@@ -64,7 +66,9 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
     except OmegaConfBaseException as error:
         reason = str(error).splitlines()[0]
         missing = reason.startswith("Missing mandatory")
-        raise InputError(f"{error.full_key} needs a value." if missing else f"{error.full_key}: {reason}") from error
+        raise InputError(
+            f"{error.full_key} needs a value." if missing else f"{error.full_key}: {reason}"
+        ) from error
 
 
 def _compose(app: Hydra, overrides: Sequence[str]) -> DictConfig:

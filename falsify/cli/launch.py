@@ -25,7 +25,9 @@ def launch(command: str, words: Sequence[str], sweep: bool) -> Status:
         folder = make_folder(Path(out).expanduser() if out else None, "sweep")
         quoted = str(folder).replace("'", r"\'")
         try:
-            batches = app.multirun("config", partial(_job, command), [*overrides, f"hydra.sweep.dir='{quoted}'"])
+            batches = app.multirun(
+                "config", partial(_job, command), [*overrides, f"hydra.sweep.dir='{quoted}'"]
+            )
         finally:
             if not any(path.is_dir() for path in folder.iterdir()):  # No job started: leave no trace.
                 (folder / "multirun.yaml").unlink(missing_ok=True)

@@ -31,7 +31,9 @@ def _dispatch(words: list[str]) -> Status:
         raise InputError(f"{problem}. Choose from: {', '.join(COMMANDS)}.")
     for flag in flags:
         if flag not in ("-m", "--multirun"):
-            raise InputError(f"Unknown option {flag}. Settings are key=value: see `falsify {command} --help`.")
+            raise InputError(
+                f"Unknown option {flag}. Settings are key=value: see `falsify {command} --help`."
+            )
 
     from falsify.cli.launch import launch
 

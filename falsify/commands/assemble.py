@@ -13,6 +13,7 @@ from falsify.core.errors import InputError
 from falsify.core.problem import Problem, Sampler, System
 from falsify.core.section import Section
 from falsify.core.settings import GROUPS, Settings
+from falsify.store.run_folder import RunFolder
 
 Checked = TypeVar("Checked", bound=Section)
 MOST_BYTES = 8e9
@@ -36,7 +37,10 @@ def read_settings(config: Mapping[str, Any], model: type[Settings] = Settings) -
     names = {group: config[group].get("name") for group in GROUPS if isinstance(config.get(group), dict)}
     _check_combination(names)
     sections = {group: check(_module(group, names[group]).Config, config[group], group) for group in names}
-    return check(model, {**config, **sections})
+    settings = check(model, {**config, **sections})
+    if settings.start_from and names["prior"] != "npo":
+        raise InputError("start_from adds obstacles to earlier failures, which needs prior=npo.")
+    return settings
 
 
 def build_problem(settings: Settings, system: System) -> Problem:
@@ -44,12 +48,18 @@ def build_problem(settings: Settings, system: System) -> Problem:
     size = 16 * settings.budget * (system.space.low.size + 4)
     if size > MOST_BYTES:
         most = int(settings.budget * MOST_BYTES / size)
-        raise InputError(f"budget={settings.budget} needs {size / 1e9:.0f} GB; this system's limit is {most}.")
+        raise InputError(
+            f"budget={settings.budget} needs {size / 1e9:.0f} GB; this system's limit is {most}."
+        )
     if data := getattr(settings.prior, "data", None):
         from falsify.readers.paths import read_paths
 
         return Problem(system, settings.prior.build(system.space, read_paths(data)))
-    return Problem(system, settings.prior.build(system.space))
+    prior = settings.prior.build(system.space)
+    if settings.start_from:
+        earlier = RunFolder(settings.start_from).read_evaluations()
+        prior.start_from(earlier.ev[earlier.failed])
+    return Problem(system, prior)
 
 
 def build_sampler(settings: Settings, problem: Problem) -> Sampler:
@@ -79,7 +89,9 @@ def _check_combination(names: Mapping[str, Any]) -> None:
     if names["ev"] not in module.PRIORS:
         raise InputError(_mismatch(system, "ev", names["ev"], module.PRIORS))
     if names["prior"] not in module.PRIORS[names["ev"]]:
-        raise InputError(_mismatch(f"{system} ev={names['ev']}", "prior", names["prior"], module.PRIORS[names["ev"]]))
+        raise InputError(
+            _mismatch(f"{system} ev={names['ev']}", "prior", names["prior"], module.PRIORS[names["ev"]])
+        )
 
 
 def _mismatch(chosen: str, group: str, name: Any, fitting: Any) -> str:

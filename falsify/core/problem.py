@@ -60,6 +60,10 @@ class System(ABC):
         """The same scenarios under a more careful driver, if there is one: a pass proves them avoidable."""
         return None
 
+    def facts(self) -> Mapping[str, float | str]:
+        """What `prepare` and the defaults settled on, for the summary."""
+        return {}
+
     def scene(self) -> Mapping[str, Array]:
         """What is the same in all scenarios, such as the track's edges, for the report."""
         return {}

@@ -1,6 +1,6 @@
 """The whole checked config of a run."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, SerializeAsAny
 
@@ -21,6 +21,7 @@ Option = SerializeAsAny[Any]
 
 class Analysis(Section):
     budget: NonNegativeInt
+    scope: Literal["modes", "distinct"]
     trials: Annotated[int, Field(ge=10, le=100_000)]
     dynamics_noise: NonNegativeFloat
     placement_noise: NonNegativeFloat

@@ -2,11 +2,21 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from falsify.core.arrays import Array
+
+
+class Location(NamedTuple):
+    position: Array
+    """Of the nearest point of the centre line, as a fractional index into the track's points."""
+    offset: Array
+    """From that point, positive to the left."""
+    clearance: Array
+    """To the edge on that side; negative off the track."""
 
 
 @dataclass(frozen=True)
@@ -46,3 +56,77 @@ class Track:
     def along(self, values: Array, station: Array) -> Array:
         """Values (n,) given at the points, interpolated at any stations."""
         return np.interp(station % self.length, self.stations, np.append(values, values[0]))
+
+    def resampled(self, spacing: float) -> "Track":
+        """The same loop with evenly spaced points. Each takes the least width near it, so no narrowing is lost."""
+        count = max(round(self.length / spacing), 8)
+        stations = np.linspace(0, self.length, count, endpoint=False)
+        x, y, right, left = (
+            self.along(column, stations) for column in (*self.points.T, self.right, self.left)
+        )
+        nearest = np.round(self.stations[:-1] * count / self.length).astype(int) % count
+        np.minimum.at(right, nearest, self.right)
+        np.minimum.at(left, nearest, self.left)
+        return Track(np.stack([x, y], axis=1), right, left)
+
+    def reversed(self) -> "Track":
+        order = -np.arange(len(self.points))
+        return Track(self.points[order], self.left[order], self.right[order])
+
+    def locate(self, points: Array) -> Location:
+        """Where points (..., 2) lie. The track's own points must be close together, as after `resampled`."""
+        nearest = self._tree.query(points, k=2)[1]
+        segments = np.concatenate([nearest, nearest - 1], axis=-1) % len(self.points)
+        share, offset = project(points[..., None, :], self.points[segments], self.chords[segments])
+        best = np.abs(offset).argmin(axis=-1)[..., None]
+        index, offset = (np.take_along_axis(a, best, axis=-1)[..., 0] for a in (segments + share, offset))
+        width = np.where(offset > 0, at_index(self.left, index), at_index(self.right, index))
+        return Location(index, offset, width - np.abs(offset))
+
+    @cached_property
+    def edges(self) -> Array:
+        """The left and the right edge (2, n, 2), point for point with the centre line."""
+        normals = left_normals(self.points)
+        edges = self.points + np.stack([self.left, -self.right])[..., None] * normals
+        # Inside a hairpin the offset line loops back over the track: hold the last true edge point instead.
+        for edge, true in zip(edges, self.locate(edges).clearance < 0.01 * self.width, strict=True):
+            if true.any():
+                rows = np.flatnonzero(true)
+                edge[:] = edge[rows[np.searchsorted(rows, np.arange(len(edge)), side="right") - 1]]
+        return edges
+
+
+def project(points: Any, starts: Any, chords: Any) -> tuple[Any, Any]:
+    """How far along each segment (0 to 1) a point's nearest point is, and the distance, positive to the left.
+
+    Takes NumPy or JAX arrays.
+    """
+    xp = points.__array_namespace__()
+    x, y = points[..., 0] - starts[..., 0], points[..., 1] - starts[..., 1]
+    dx, dy = chords[..., 0], chords[..., 1]
+    share = xp.clip((x * dx + y * dy) / (dx * dx + dy * dy), 0, 1)
+    distance = xp.sqrt((x - share * dx) ** 2 + (y - share * dy) ** 2 + 1e-18)
+    return share, xp.where(dx * y >= dy * x, distance, -distance)
+
+
+def at_index(table: Any, index: Any) -> Any:
+    """The rows of a closed loop's table, interpolated at fractional indices. Takes NumPy or JAX arrays."""
+    xp = table.__array_namespace__()
+    whole = xp.floor(index)
+    row = xp.astype(whole, xp.int32) % len(table)
+    share = (index - whole)[(..., *[None] * (table.ndim - 1))]
+    return table[row] + share * (table[(row + 1) % len(table)] - table[row])
+
+
+def left_normals(loop: Array) -> Array:
+    tangents = np.roll(loop, -1, axis=0) - np.roll(loop, 1, axis=0)
+    return tangents[:, ::-1] * [-1, 1] / np.maximum(np.linalg.norm(tangents, axis=1, keepdims=True), 1e-12)
+
+
+def oval() -> Track:
+    """A stadium of 27 by 16 m and 3.3 m wide, driven counter-clockwise: the size of AutoRally's Marietta track."""
+    width, radius, half_straight = 3.3, 6.35, 5.5
+    angles = np.linspace(-np.pi / 2, np.pi / 2, 200)
+    bend = np.stack([half_straight + radius * np.cos(angles), radius * np.sin(angles)], axis=1)
+    points = np.concatenate([[[0, -radius]], bend, -bend])
+    return Track(points, np.full(len(points), width / 2), np.full(len(points), width / 2))

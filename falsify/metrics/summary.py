@@ -31,7 +31,9 @@ def counts(evaluations: Evaluations) -> dict[str, Any]:
         cause = evaluations.details["cause"]
         names, sizes = np.unique(cause[evaluations.failed], return_counts=True)
         figures["causes"] = dict(zip(names.tolist(), sizes.tolist(), strict=True))
-        figures["stalls"] = int(np.count_nonzero((cause == "stall") & (evaluations.outcome == Outcome.PASSED)))
+        figures["stalls"] = int(
+            np.count_nonzero((cause == "stall") & (evaluations.outcome == Outcome.PASSED))
+        )
     return figures
 
 
@@ -43,3 +45,14 @@ def diversity(failures: Evaluations, space: Space, modes: Modes) -> dict[str, An
         "modes": len(modes.typical),
         "dispersion": modes.dispersion,
     }
+
+
+def cost_quantiles(evaluations: Evaluations) -> list[dict[str, Any]]:
+    """Each with the scenario that has that cost. They describe the prior only if the rows are draws from it."""
+    rows = np.flatnonzero(evaluations.judged)
+    rows = rows[np.argsort(evaluations.cost[rows], kind="stable")]
+    levels = [level for level in (0.1, 0.5, 0.75, 0.9, 0.99, 0.999) if len(rows) * (1 - level) >= 0.999]
+    ids = [int(rows[int(np.ceil(level * len(rows))) - 1]) for level in levels]
+    return [
+        {"level": q, "id": i, "cost": float(evaluations.cost[i])} for q, i in zip(levels, ids, strict=True)
+    ]

@@ -31,7 +31,9 @@ def require_unused(path: Path) -> None:
         raise InputError(f"out={path} is a file. Name a folder.")
     for name in _RESULTS:
         if (path / name).exists():
-            raise InputError(f"out={path} already holds results ({name}). Name a new folder, or leave out `out`.")
+            raise InputError(
+                f"out={path} already holds results ({name}). Name a new folder, or leave out `out`."
+            )
 
 
 def make_folder(path: Path | None, label: str) -> Path:
@@ -51,7 +53,9 @@ def make_folder(path: Path | None, label: str) -> Path:
             except FileExistsError:
                 continue
     except OSError as error:
-        raise InputError(f"Cannot make {error.filename}: {error.strerror}. Choose another out=DIR.") from error
+        raise InputError(
+            f"Cannot make {error.filename}: {error.strerror}. Choose another out=DIR."
+        ) from error
     raise AssertionError("unreachable")
 
 
@@ -81,7 +85,9 @@ class RunFolder:
             with (path / "config.yaml").open("x", encoding="utf-8") as file:
                 file.write(OmegaConf.to_yaml(_literal(config)))
         except OSError as error:
-            raise InputError(f"Cannot start a run in {path}: {error.strerror}. Choose another out=DIR.") from error
+            raise InputError(
+                f"Cannot start a run in {path}: {error.strerror}. Choose another out=DIR."
+            ) from error
         return cls(path)
 
     def write_text(self, name: str, text: str) -> None:

@@ -54,12 +54,16 @@ class Compiled:
         if not kinds:
             return
         with jax.enable_x64(self._float64):
-            lowered = [jax.jit(self._batched(kind)).lower(self._parameters, self._pad(example, 0)) for kind in kinds]
+            lowered = [
+                jax.jit(self._batched(kind)).lower(self._parameters, self._pad(example, 0)) for kind in kinds
+            ]
         with ThreadPoolExecutor() as pool:
             executables = pool.map(lambda program: program.compile(self._options), lowered)
             self._executables.update(zip(kinds, executables, strict=True))
 
-    def __call__(self, scenarios: Mapping[str, Array], keys: Collection[str], gradient: bool = False) -> dict[str, Array]:
+    def __call__(
+        self, scenarios: Mapping[str, Array], keys: Collection[str], gradient: bool = False
+    ) -> dict[str, Array]:
         """The outputs named by `keys`, and the guide's `gradient` with respect to `ev` if asked for."""
         self.prepare(scenarios, gradient)
         count = len(scenarios["ev"])
@@ -68,9 +72,13 @@ class Compiled:
             kind, first = task
             with jax.enable_x64(self._float64):
                 outputs = self._executables[kind](self._parameters, self._pad(scenarios, first))
-            return {key: np.asarray(outputs[key])[: count - first] for key in (["gradient"] if kind else keys)}
+            return {
+                key: np.asarray(outputs[key])[: count - first] for key in (["gradient"] if kind else keys)
+            }
 
-        kinds = [True, False] if gradient else [False]  # The long tasks first, so that threads end together.
+        kinds = [True] * gradient + [False] * bool(
+            keys
+        )  # The long tasks first, so that threads end together.
         tasks = [(kind, first) for kind in kinds for first in range(0, count, self.chunk)]
         if self.threads == 1 or (count <= self.chunk and self.chunk > 1):
             parts = list(map(run, tasks))

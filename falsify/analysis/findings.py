@@ -1,0 +1,47 @@
+"""The failures that a run describes one by one: the typical member of each mode, then others on request."""
+
+from typing import Any
+
+import numpy as np
+
+from falsify.analysis.classify import Classifier
+from falsify.analysis.trials import Ledger
+from falsify.core.evaluations import Evaluations
+from falsify.core.problem import System
+from falsify.core.settings import Analysis
+from falsify.metrics.distinct import distinct
+from falsify.metrics.modes import Modes
+
+
+def describe_modes(evaluations: Evaluations, modes: Modes) -> list[dict[str, Any]]:
+    return [_describe(evaluations, modes, member) for member in modes.typical]
+
+
+def classify_findings(
+    findings: list[dict[str, Any]],
+    evaluations: Evaluations,
+    modes: Modes,
+    system: System,
+    config: Analysis,
+    ledger: Ledger,
+    seed: int,
+) -> None:
+    """Add to the findings in place, largest mode first, so that an interrupt keeps what is known."""
+    classifier = Classifier(system, config, ledger, np.random.default_rng([seed, 1]))
+    for finding in findings:
+        finding |= classifier.classify(evaluations, finding["id"])
+    if config.scope == "distinct":
+        for member in np.setdiff1d(
+            distinct(system.space.unit(evaluations.ev[evaluations.failed])), modes.typical
+        ):
+            finding = _describe(evaluations, modes, member)
+            if not (found := classifier.classify(evaluations, finding["id"])):
+                break
+            findings.append(finding | found)
+
+
+def _describe(evaluations: Evaluations, modes: Modes, member: int) -> dict[str, Any]:
+    row, mode = int(np.flatnonzero(evaluations.failed)[member]), int(modes.label[member])
+    cause = {"cause": str(evaluations.details["cause"][row])} if "cause" in evaluations.details else {}
+    size = int(np.sum(modes.label == mode))
+    return {"id": row, "mode": mode, "mode_size": size, "cost": float(evaluations.cost[row]), **cause}

@@ -1,0 +1,76 @@
+"""`falsify run`: search, classify what was found, and report it."""
+
+from typing import Any
+
+import numpy as np
+
+from falsify.analysis.findings import classify_findings, describe_modes
+from falsify.analysis.trials import Ledger
+from falsify.commands.assemble import build_sampler, read_settings
+from falsify.commands.recording import Recording
+from falsify.commands.status import Status, worst
+from falsify.core.evaluations import Evaluations
+from falsify.metrics.modes import Modes, find_modes
+from falsify.metrics.summary import cost_quantiles, diversity
+from falsify.report import tables
+from falsify.report.terminal import activity, progress_bar, show_run
+from falsify.search.loop import Stop
+
+
+def execute(config: dict[str, Any]) -> Status:
+    settings = read_settings(config)
+    run = Recording(settings)
+    with run.building() as problem:
+        evaluations = run.search(
+            build_sampler(settings, problem), f"{settings.system.name}_{settings.sampler.name}"
+        )
+        with run.timed("analysis"):
+            failures = evaluations[evaluations.failed]
+            modes = find_modes(failures, problem.system.space)
+            run.folder.write_failures(evaluations, {"mode": modes.label})
+            found = diversity(failures, problem.system.space, modes) | _classify(run, evaluations, modes)
+        if settings.sampler.name == "random" and not settings.start_from:
+            found["cost_quantiles"] = cost_quantiles(evaluations)
+        summary = run.summary(evaluations) | found
+        run.folder.write_json("summary.json", summary)
+        run.folder.write_table(
+            "metrics.csv", ("metric", "value"), [(k, v) for k, _, v in tables.metric_rows(summary)]
+        )
+        if summary["findings"]:
+            run.folder.write_table("modes.csv", *tables.finding_table(summary))
+        with activity("Drawing the report"):
+            _write_page(run, summary, evaluations)
+        summary = run.summary(evaluations) | found
+        run.folder.write_json("summary.json", summary)
+    show_run(summary, run.folder.path)
+    gate = Status.GATE if settings.gate and len(failures) else Status.DONE
+    return worst(
+        [run.status(evaluations), gate, Status.SIMULATOR_ERRED if found["analysis_errors"] else Status.DONE]
+    )
+
+
+def _classify(run: Recording, evaluations: Evaluations, modes: Modes) -> dict[str, Any]:
+    config, system, findings = run.settings.analysis, run.problem.system, describe_modes(evaluations, modes)
+    with progress_bar("Classifying", config.budget) as progress:
+        ledger = Ledger(config.budget, system.threshold, progress)
+        try:
+            if run.stop != Stop.INTERRUPTED:
+                classify_findings(findings, evaluations, modes, system, config, ledger, run.settings.seed)
+        except KeyboardInterrupt:
+            run.stop = Stop.INTERRUPTED
+    if ledger.spent:
+        run.folder.write_arrays("analysis.npz", ledger.arrays())
+    return {"analysis_simulations": ledger.spent, "analysis_errors": ledger.errors, "findings": findings}
+
+
+def _write_page(run: Recording, summary: dict[str, Any], evaluations: Evaluations) -> None:
+    from falsify.report import page  # Matplotlib is slow to import, and bad input should not wait for it.
+
+    system, ids = run.problem.system, np.array(page.pictured(summary), dtype=int)
+    scene = system.scene()
+    traces = system.trace(evaluations.ev[ids], evaluations.noise_seed[ids]) if len(ids) else {}
+    if traces:
+        run.folder.write_arrays(
+            "traces.npz", {"id": ids, **traces, **{f"scene_{k}": v for k, v in scene.items()}}
+        )
+    run.folder.write_text("report.html", page.render(summary, evaluations, scene, traces))

@@ -1,0 +1,23 @@
+"""What each kind of system tells a controller when it is built."""
+
+from typing import NamedTuple
+
+from falsify.dynamics.bicycle import Bicycle
+from falsify.dynamics.single_track import Vehicle
+from falsify.geometry.course import Course
+
+
+class Racing(NamedTuple):
+    """For `system=mppi`. The action is a steering angle [rad] and an acceleration [m/s^2]."""
+
+    dt: float
+    vehicle: Vehicle
+    course: Course
+    obstacle_radius: float
+
+
+class Tracking(NamedTuple):
+    """For `system=lqr`. The action is a steering angle [rad] and an acceleration [m/s^2]."""
+
+    dt: float
+    vehicle: Bicycle

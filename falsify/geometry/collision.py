@@ -1,0 +1,54 @@
+"""Clearances between a rectangular body and circles or a track's edges. Negative means overlap."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from falsify.geometry.track import project
+
+_CORNERS = ((1, 1), (1, -1), (-1, 1), (-1, -1))
+
+
+def _from_box(x: Array, y: Array, length: float, width: float) -> Array:
+    """The signed distance from a rectangle centred on the origin."""
+    x, y = jnp.abs(x) - length / 2, jnp.abs(y) - width / 2
+    outside = jnp.sqrt(jnp.maximum(x, 0) ** 2 + jnp.maximum(y, 0) ** 2 + 1e-12)
+    return outside + jnp.minimum(jnp.maximum(x, y), 0)
+
+
+def swept_distance(poses: Array, centres: Array, length: float, width: float) -> Array:
+    """The least distance (T - 1, k) from the body to points (T, k, 2) between successive poses (T, 3).
+
+    In the body's frame a point moves along a segment, and the nearest approach of a segment to a rectangle
+    is at one of its ends or opposite one of the corners.
+    """
+    cos, sin = jnp.cos(poses[:, 2:]), jnp.sin(poses[:, 2:])
+    east, north = centres[..., 0] - poses[:, :1], centres[..., 1] - poses[:, 1:2]
+    x, y = cos * east + sin * north, cos * north - sin * east
+    ends = _from_box(x, y, length, width)
+    x, y, dx, dy = x[:-1], y[:-1], jnp.diff(x, axis=0), jnp.diff(y, axis=0)
+    least = jnp.minimum(ends[:-1], ends[1:])
+    for ahead, left in _CORNERS:
+        along = (ahead * length / 2 - x) * dx + (left * width / 2 - y) * dy
+        share = jnp.clip(along / (dx * dx + dy * dy + 1e-12), 0, 1)
+        least = jnp.minimum(least, _from_box(x + share * dx, y + share * dy, length, width))
+    return least
+
+
+def outline(poses: Array, length: float, width: float) -> Array:
+    """The corners and the middles of the sides (..., 6, 2): the inside of a hairpin meets the side first."""
+    ahead, left = jnp.array([*_CORNERS, (0, 1), (0, -1)]).T
+    ahead, left = ahead * length / 2, left * width / 2
+    cos, sin = jnp.cos(poses[..., 2:]), jnp.sin(poses[..., 2:])
+    x, y = poses[..., :1] + cos * ahead - sin * left, poses[..., 1:2] + sin * ahead + cos * left
+    return jnp.stack([x, y], axis=-1)
+
+
+def edge_clearance(points: Array, rows: Array) -> Array:
+    """Of points (m, 2), given consecutive rows (x, y, left, right) of the track around them."""
+    steps = jnp.diff(rows, axis=0)
+    share, offset = project(points, rows[:-1, None, :2], steps[:, None, :2])
+    left, right = (rows[:-1, side, None] + share * steps[:, side, None] for side in (2, 3))
+    distance = jnp.abs(offset)
+    clearance = jnp.where(offset > 0, left, right) - distance
+    # The slack keeps the nearest segment when fused code rounds its distance in two ways.
+    return jnp.max(jnp.where(distance <= distance.min(axis=0) * 1.00001 + 1e-6, clearance, -jnp.inf), axis=0)

@@ -1,0 +1,136 @@
+"""Uniform over a region, with chains kept inside by the neural projection operator (NPO).
+
+Algorithm 1 and eq. 8 of Parashar et al. (2024). The network only suggests: the true region decides.
+"""
+
+from functools import partial
+from typing import Annotated, Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from pydantic import Field
+
+from falsify.core.arrays import Array
+from falsify.core.cache import cached
+from falsify.core.compiled import Compiled
+from falsify.core.errors import InputError
+from falsify.core.prior import Prior
+from falsify.core.section import Choice
+from falsify.ev.static import Obstacles, redraw
+from falsify.priors import classifier
+from falsify.priors.training import pack, unpack
+
+VERSION = 1
+"""Of the network and its training, in the cache's key."""
+MARGIN = 0.01
+"""Newton's method aims this far inside, in widths of the region."""
+NEWTON_STEPS = 10
+
+
+class Config(Choice):
+    draw: Literal["uniform", "projected"]
+    training_steps: Annotated[int, Field(ge=20, le=100_000)]
+
+
+def _newton(
+    model: classifier.Classifier, weights: Any, scenario: dict[str, jax.Array]
+) -> dict[str, jax.Array]:
+    """P[o] = o - g grad g / |grad g|^2, repeated. Points that are inside stay put."""
+
+    def step(point: jax.Array, _: None) -> tuple[jax.Array, None]:
+        g, slope = jax.value_and_grad(lambda p: jnp.sum(model.apply(weights, p[None])))(point)
+        # A true distance has a slope of 1; the floor keeps a flat spot from throwing the point away.
+        return point - jnp.minimum(g - MARGIN, 0) * slope / jnp.maximum(slope @ slope, 0.25), None
+
+    return {"point": jax.lax.scan(step, scenario["ev"], length=NEWTON_STEPS)[0]}
+
+
+class Npo(Prior):
+    """The latent point is the obstacles' coordinates, in widths of the region."""
+
+    def __init__(self, config: Config, space: Obstacles) -> None:
+        self.space, self.dim, self.projected = space, space.low.size, config.draw == "projected"
+        self._starts = np.empty((1, 0, 2))
+        region = space.region
+        points, inside = classifier.probe(region)
+        arrays = cached(
+            "npo",
+            (VERSION, config.training_steps, region.low, region.high, inside),
+            lambda: pack(*classifier.train(region, points, inside, config.training_steps)),
+        )
+        weights, self.quality = unpack(arrays)
+        self.origin, far = classifier.frame(region)
+        self.width = self.quality["region_width"]
+        model = classifier.Classifier(tuple((far - self.origin) / self.width))
+        self._newton = Compiled(partial(_newton, model), weights, chunk=16, workers=1)
+
+    def decode(self, latent: Array) -> Array:
+        return self.origin + self.width * latent.reshape(len(latent), self.dim // 2, 2)
+
+    def encode(self, ev: Array) -> Array:
+        return ((ev - self.origin) / self.width).reshape(len(ev), self.dim)
+
+    def pull_back(self, latent: Array, gradient: Array) -> Array:
+        return self.width * gradient.reshape(latent.shape)
+
+    def energy(self, latent: Array) -> tuple[Array, Array]:
+        return np.zeros(len(latent)), np.zeros_like(latent)
+
+    def contains(self, latent: Array) -> Array:
+        return self.space.admits(self.decode(latent))
+
+    def sample(self, rng: np.random.Generator, count: int) -> Array:
+        def draw(rows: Array) -> tuple[Array, Array]:
+            latent = self.encode(self.space.complete(rng, rng.choice(self._starts, len(rows))))
+            if self.projected:
+                latent = self._project_from_box(rng, latent)
+            return latent, self.contains(latent)
+
+        return redraw(count, (self.dim,), draw)
+
+    def start_from(self, failures: Array) -> None:
+        """From now on, draw these obstacles (n, j, 2) with random others added: the paper's closing idea."""
+        count = len(self.space.low)
+        if failures.ndim != 3 or failures.shape[1] > count or failures.shape[2] != 2:
+            raise InputError(f"start_from must be a run with obstacles, at most ev.count={count} of them.")
+        self._starts, self.projected = failures[self.space.admits(failures)], False
+        if not len(self._starts):
+            raise InputError("The run in start_from has no failure that lies on this run's track.")
+
+    def project(self, points: Array) -> Array:
+        """Latent coordinates (m, 2), moved to just inside the learned region."""
+        return self._newton({"ev": points}, ["point"])["point"].astype(float)
+
+    def reflect(self, latent: Array, momentum: Array) -> tuple[Array, Array]:
+        """Mirror an obstacle that left the region in its projection: left on the edge, they would pile up."""
+        outside = ~self.space.region.contains(self.decode(latent)).ravel()
+        if not outside.any():
+            return latent, momentum
+        points, speeds = latent.reshape(-1, 2).copy(), momentum.reshape(-1, 2).copy()
+        inward = self.project(points[outside]) - points[outside]
+        depth = np.linalg.norm(inward, axis=1, keepdims=True)
+        normal = inward / np.maximum(depth, 1e-12)
+        points[outside] += 2 * np.maximum(depth - MARGIN, depth / 2) * normal
+        speeds[outside] -= 2 * np.minimum(np.sum(speeds[outside] * normal, axis=1, keepdims=True), 0) * normal
+        return points.reshape(latent.shape), speeds.reshape(latent.shape)
+
+    def _project_from_box(self, rng: np.random.Generator, latent: Array) -> Array:
+        """The paper's brute force II: each obstacle in turn becomes a projected draw from the box that fits."""
+        latent = latent.copy()
+        for column in range(0, self.dim, 2):
+
+            def draw(rows: Array, column: int = column) -> tuple[Array, Array]:
+                box = self.encode(
+                    rng.uniform(self.space.low, self.space.high, (len(rows), *self.space.low.shape))
+                )
+                trial = latent[rows]
+                trial[:, column:] = np.tile(self.project(box[:, :2]), (self.dim - column) // 2)
+                return trial, self.contains(trial)
+
+            latent = redraw(len(latent), (self.dim,), draw)
+        return latent
+
+
+def build(config: Config, space: Obstacles) -> Prior:
+    return Npo(config, space)

@@ -1,0 +1,152 @@
+"""A variational autoencoder over the Fourier coefficients of paths: section IV-B of Parashar et al. (2024)."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Annotated, Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from falsify.core.arrays import Array
+from falsify.core.cache import cached
+from falsify.core.errors import InputError
+from falsify.core.prior import Prior
+from falsify.core.section import AbsolutePath
+from falsify.ev.sequence import Paths
+from falsify.priors import fitting, fourier
+from falsify.priors.paths import PathPrior
+from falsify.priors.training import descend, pack, unpack
+
+VERSION = 1
+"""Of the networks and their training, in the cache's key."""
+EXAMPLES = 10_000
+BLUR = 0.1
+"""The likelihood's variance, as a share of the data's: small enough that every latent coordinate is used."""
+
+
+class Config(fourier.Config):
+    latent: Annotated[int, Field(ge=1, le=64)]
+    training_steps: Annotated[int, Field(ge=20, le=1_000_000)]
+    data: AbsolutePath | None
+    scale: PositiveFloat
+
+
+class Network(nn.Module):
+    outputs: int
+
+    @nn.compact
+    def __call__(self, inputs: jax.Array) -> jax.Array:
+        for _ in range(2):
+            inputs = nn.silu(nn.Dense(96)(inputs))
+        return nn.Dense(self.outputs, kernel_init=nn.initializers.normal(0.02))(inputs)
+
+
+def _decode(terms: int, weights: Any, latent: jax.Array, times: jax.Array) -> jax.Array:
+    """The decoder gives each term as the weights of a sine and a cosine, since a phase has a seam."""
+    raw = jnp.reshape(Network(6 * terms).apply(weights["decoder"], latent), (2, terms, 3))
+    top = jax.lax.stop_gradient(weights["top_frequency"])
+    frequency = top * jax.nn.sigmoid(0.3 * raw[..., 2] + jnp.linspace(-1, 1, terms))
+    angle = frequency * (times - times[-1] / 2)[:, None, None]
+    return jnp.sum(raw[..., 0] * jnp.sin(angle) + raw[..., 1] * jnp.cos(angle), axis=-1)
+
+
+def _train(
+    config: Config, space: Paths, coefficients: Array, held_out: Array, paths: Array | None
+) -> dict[str, Array]:
+    """Many coefficients mean the same signal, so the encoder sees, and the loss compares, what they render."""
+    times, encoder = space.times(), Network(2 * config.latent)
+    decode = jax.vmap(partial(_decode, config.terms), (None, 0, None))
+    render = jax.jit(jax.vmap(lambda signals: space.generator(signals, 0.5)))
+    signals = np.asarray(jax.jit(jax.vmap(fourier.series, (0, None)))(coefficients, times))
+    rendered = np.asarray(render(signals))
+    paths = rendered if paths is None else paths
+    spread = np.sqrt(signals.var(axis=0).mean()) + 1e-6
+    reach = np.sqrt(paths.var(axis=0).mean()) + 1e-6
+    every = max(len(times) // 24, 1)
+    inputs = np.hstack([signals[:, ::every] / spread, (rendered - rendered.mean(axis=0))[:, ::every] / reach])
+    inputs = inputs.reshape(len(signals), -1)
+    # Real paths are smooth, and are matched as paths. Random ones loop, and only their signals can be matched.
+    path_weight = 0.0 if config.data is None else 5.0
+
+    def encode(weights: Any, inputs: jax.Array) -> list[jax.Array]:
+        return jnp.split(jnp.asarray(encoder.apply(weights["encoder"], inputs)), 2, axis=-1)
+
+    def loss(weights: Any, data: tuple[jax.Array, ...], key: jax.Array) -> jax.Array:
+        pick, shake = jax.random.split(key)
+        inputs, signals, paths = (part[jax.random.randint(pick, (128,), 0, len(part))] for part in data)
+        mean, log_variance = encode(weights, inputs)
+        decoded = decode(
+            weights, mean + jnp.exp(log_variance / 2) * jax.random.normal(shake, mean.shape), times
+        )
+        misfit = jnp.mean((decoded - signals) ** 2) / spread**2
+        if path_weight:
+            misfit += path_weight * jnp.mean((render(decoded) - paths) ** 2) / reach**2
+        return config.latent * misfit / (2 * BLUR) + _divergence(mean, log_variance).sum(axis=1).mean()
+
+    @jax.jit
+    def initial() -> dict[str, Any]:
+        first, second = jax.random.split(jax.random.key(0))
+        decoder = Network(6 * config.terms).init(second, jnp.zeros(config.latent))
+        return {
+            "encoder": encoder.init(first, inputs[0]),
+            "decoder": decoder,
+            "top_frequency": config.frequency[1],
+        }
+
+    @jax.jit
+    def assess(weights: Any, inputs: jax.Array, signals: jax.Array, paths: jax.Array) -> dict[str, jax.Array]:
+        mean, log_variance = encode(weights, inputs)
+        decoded = decode(weights, mean, times)
+        return {
+            "active_latents": jnp.sum(mean.var(axis=0) > 0.1),
+            "least_latent_information": _divergence(mean, log_variance).mean(axis=0).min(),
+            "signal_variance_explained": 1 - jnp.mean((decoded - signals) ** 2) / spread**2,
+            "path_error": _distance(render(decoded), paths),
+            "path_spread": _distance(paths.mean(axis=0), paths),
+        }
+
+    data = (inputs, signals, paths)
+    weights = descend(loss, initial(), [part[~held_out] for part in data], config.training_steps, 0.005)
+    quality = assess(weights, *(part[held_out] for part in data))
+    if config.data is not None:
+        quality["coefficient_fit_error"] = _distance(jnp.asarray(rendered), jnp.asarray(paths))
+    return pack({name: weights[name] for name in ("decoder", "top_frequency")}, quality)
+
+
+def _divergence(mean: jax.Array, log_variance: jax.Array) -> jax.Array:
+    """Of each latent coordinate from N(0, 1), in nats."""
+    return (mean**2 + jnp.exp(log_variance) - 1 - log_variance) / 2
+
+
+def _distance(first: jax.Array, second: jax.Array) -> jax.Array:
+    """The mean over paths of the RMS distance between their points [m]."""
+    return jnp.sqrt(jnp.sum((first - second) ** 2, axis=-1).mean(axis=-1)).mean()
+
+
+def build(config: Config, space: Paths, lines: Sequence[Array] = ()) -> Prior:
+    """Trained on the user's `lines`, or else on draws from `prior=fourier`."""
+    if lines and space.anchored:
+        raise InputError(
+            "prior.data trains reference paths for system=lqr, not an opponent's motion. Leave it out."
+        )
+    windows, held_out = (
+        fitting.cut(lines, space, config.scale) if lines else (None, np.arange(EXAMPLES) % 10 == 0)
+    )
+
+    def train() -> dict[str, Array]:
+        if windows is None:
+            coefficients = np.random.default_rng(0).uniform(*config.bounds(), (EXAMPLES, 2, config.terms, 3))
+        else:
+            coefficients = fitting.fit(windows, space, config.terms, config.frequency[1])
+        return _train(config, space, coefficients, held_out, windows)
+
+    content = [VERSION, config.model_dump(exclude={"data"}), space.times(), windows, held_out]
+    weights, quality = unpack(
+        cached("vae", [*content, *map(np.asarray, jax.tree.leaves(space.generator))], train)
+    )
+    prior = PathPrior(space, config.latent, partial(_decode, config.terms), weights)
+    prior.quality = quality
+    return prior

@@ -1,0 +1,98 @@
+"""A summary as rows of text, the same in the terminal, the CSV files and the page."""
+
+from collections.abc import Mapping
+from typing import Any
+
+_METRICS = {
+    "simulations": "Simulations",
+    "gradients": "  with gradients",
+    "failures": "Failures",
+    "distinct_failures": "Distinct failures",
+    "first_failure": "Simulations to the first failure",
+    "failure_rate": "Failure rate",
+    "mean_cost": "Mean cost",
+    "max_cost": "Max cost",
+    "dispersion": "Dispersion",
+}
+_WHEN_ANY = {
+    "unavoidable": "Unavoidable (no finding)",
+    "unconverged": "Unconverged (no finding)",
+    "stalls": "Stalled without a crash",
+    "errors": "Errored",
+}
+
+
+def number(value: Any) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+    return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def metric_rows(summary: Mapping[str, Any]) -> list[tuple[str, str, Any]]:
+    """Key, label and value."""
+    rows = [(key, label, summary[key]) for key, label in _METRICS.items()]
+    if summary.get("distinct_is_lower_bound"):
+        rows[3] = ("distinct_failures", "Distinct failures, at least", summary["distinct_failures"])
+    rows[3:3] = [
+        (f"cause_{name}", f"  {name.replace('_', ' ')}", n) for name, n in summary.get("causes", {}).items()
+    ]
+    return rows + [(key, label, summary[key]) for key, label in _WHEN_ANY.items() if summary.get(key)]
+
+
+def likelihood(figures: Mapping[str, float] | None) -> str:
+    if not figures:
+        return "-"
+    interval = (
+        f" ({100 * figures['low']:.0f}-{100 * figures['high']:.0f})"
+        if figures["low"] < figures["high"]
+        else ""
+    )
+    return f"{figures['share']:.0%}{interval}"
+
+
+_FINDINGS = {
+    "mode": ("Mode", number),
+    "mode_size": ("Size", number),
+    "id": ("Id", str),
+    "cost": ("Cost", number),
+    "cause": ("Cause", lambda cause: cause.replace("_", " ")),
+    "likelihood": ("Recurs", likelihood),
+    "likelihood_with_noise": ("With noise", likelihood),
+    "type": ("Type", str),
+    "obstacles": ("Needs", lambda needed: "+".join(map(str, needed)) or "none"),
+    "avoidable": ("Avoidable", str),
+}
+
+
+def finding_table(summary: Mapping[str, Any]) -> tuple[list[str], list[list[str]]]:
+    """The header and the rows, without the columns that nothing filled."""
+    findings = summary.get("findings", [])
+    columns = {
+        key: column for key, column in _FINDINGS.items() if any(key in finding for finding in findings)
+    }
+    rows = [[show(f[key]) if key in f else "-" for key, (_, show) in columns.items()] for f in findings]
+    return [label for label, _ in columns.values()], rows
+
+
+def title(summary: Mapping[str, Any]) -> str:
+    return " ".join(f"{group}={name}" for group, name in summary["choices"].items())
+
+
+def verdict(summary: Mapping[str, Any]) -> str:
+    simulations, failures, errors = (summary[key] for key in ("simulations", "failures", "errors"))
+    if failures:
+        text = f"Found {failures:,} failure{'s' * (failures > 1)} in {simulations:,} simulations."
+    elif errors == simulations:
+        text = "No simulation gave a result."
+    else:
+        text = f"Found no failure in {simulations:,} simulations. That does not show that the system is safe."
+    if errors:
+        text += f" {errors:,} errored: the run says nothing about those scenarios."
+    endings = {"interrupted": " It was interrupted.", "time_limit": " It reached its time limit."}
+    return text + endings.get(summary["stopped"], "")
+
+
+def facts(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name.replace('_', ' ')} {number(value)}" for name, value in values.items())

@@ -1,0 +1,89 @@
+"""What a run prints."""
+
+import shlex
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.table import Table
+
+from falsify.report import tables
+
+MOST_FINDINGS = 20
+
+
+def console(stderr: bool = False) -> Console:
+    """Markup is off, so that users' names and messages stay text."""
+    plain = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if not plain.is_terminal:
+        plain.width = max(plain.width, 120)
+    return plain
+
+
+@contextmanager
+def activity(text: str) -> Iterator[None]:
+    errors = console(stderr=True)
+    if errors.is_terminal:
+        with errors.status(text):
+            yield
+    else:
+        yield
+
+
+@contextmanager
+def progress_bar(label: str, total: int) -> Iterator[Callable[..., None]]:
+    """Yields a function of the simulations done and, optionally, the failures found."""
+    errors = console(stderr=True)
+    columns = (TextColumn(label), BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}"))
+    with Progress(
+        *columns, TimeRemainingColumn(), console=errors, transient=True, disable=not errors.is_terminal
+    ) as bar:
+        task = bar.add_task("", total=total)
+        yield lambda done, failures=None: bar.update(
+            task, completed=done, description="" if failures is None else f"{failures:,} failures"
+        )
+
+
+def show_run(summary: Mapping[str, Any], folder: Path) -> None:
+    out = console()
+    out.print(tables.title(summary), style="bold", soft_wrap=True)
+    for label, key in (("System", "system"), ("Prior, held out", "prior_quality")):
+        if summary.get(key):
+            out.print(f"{label}: {tables.facts(summary[key])}", style="dim")
+    metrics = Table("Metric", "Value", box=box.SIMPLE_HEAD)
+    metrics.columns[1].justify = "right"
+    for _, label, value in tables.metric_rows(summary):
+        metrics.add_row(label, tables.number(value))
+    out.print(metrics)
+
+    header, rows = tables.finding_table(summary)
+    if rows:
+        out.print(
+            "A typical failure of each mode" + (", then others" if len(rows) > summary["modes"] else "") + ":"
+        )
+        findings = Table(*header, box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
+        for column in findings.columns:
+            column.overflow = "fold"
+        for row in rows[:MOST_FINDINGS]:
+            findings.add_row(*row)
+        out.print(findings)
+    if quantiles := summary.get("cost_quantiles"):
+        listed = ", ".join(f"{100 * q['level']:g}% {tables.number(q['cost'])}" for q in quantiles)
+        out.print(f"Cost under the prior, by quantile: {listed}")
+    out.print(tables.verdict(summary), style="bold", soft_wrap=True)
+    out.print(f"Next: {_advice(summary, folder)}", soft_wrap=True)
+
+
+def _advice(summary: Mapping[str, Any], folder: Path) -> str:
+    with suppress(ValueError):
+        folder = folder.absolute().relative_to(Path.cwd())
+    if summary["failures"]:
+        return f"open {folder / 'report.html'} to see how it fails."
+    if summary["errors"]:
+        return f"fix the simulator; the inputs that broke it are in {folder / 'evaluations.npz'}."
+    config = shlex.quote(f"config={folder / 'config.yaml'}")
+    return f"search for longer with `falsify run {config} budget={10 * summary['simulations']}`."

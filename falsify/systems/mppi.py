@@ -1,0 +1,265 @@
+"""A car races on a track with obstacles or an opponent: case 3 of Parashar et al. (2024)."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Annotated, Literal
+
+import jax.numpy as jnp
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from falsify.controllers import mppi
+from falsify.controllers.setups import Racing
+from falsify.core.arrays import Array
+from falsify.core.compiled import Compiled
+from falsify.core.errors import InputError
+from falsify.core.evaluations import Results
+from falsify.core.problem import Variation
+from falsify.core.section import AbsolutePath, Choice
+from falsify.core.settings import Settings
+from falsify.dynamics.single_track import GRAVITY, VEHICLES
+from falsify.geometry.course import Course
+from falsify.geometry.track import Track, oval
+from falsify.readers.track import read_track
+from falsify.systems.closed_loop import ClosedLoop, drive
+from falsify.systems.racing.lap import Lap, drive_lap
+from falsify.systems.racing.opponent import HEAD_START, opponent_paths
+from falsify.systems.racing.windows import RUN_OUT, RUN_UP, Gaps, Stretch, WindowObstacles, first_and_spread
+from falsify.systems.racing.world import CAUSES, RacingWorld
+
+CONTROLLERS = ("mppi", "follow_the_gap", "custom")
+PRIORS = {"static": ("npo", "uniform"), "sequence": ("vae", "fourier", "parametric")}
+
+POINTS_PER_WIDTH = 12
+MOST_WIDTHS = 10_000
+"""The longest lap, and the farthest from the origin, in track widths: the simulation is in float32."""
+
+
+class Config(Choice):
+    track: AbsolutePath | None
+    track_width: PositiveFloat | None
+    reverse: bool
+    section: tuple[float, float] | None
+    vehicle: Literal["f1tenth", "autorally", "full_size"] | None
+    speed: Annotated[float, Field(ge=0.5, le=100)] | None
+    steps: Annotated[int, Field(ge=2, le=10_000)]
+    dt: Annotated[float, Field(ge=0.005, le=0.1)]
+    threshold: Annotated[float, Field(le=0)]
+    guide: Literal["nearest", "all"]
+
+
+class Race(ClosedLoop):
+    outputs = ("cost", "guide", "cause", "stalled")
+    world: RacingWorld
+
+    def __init__(self, settings: Settings) -> None:
+        config, ev = settings.system, settings.ev
+        self.settings, self.threshold = settings, config.threshold
+        self.stochastic = settings.controller.name == "mppi"
+        track = _track(config)
+        self.vehicle = config.vehicle or _fitting_vehicle(track)
+        self.car = car = VEHICLES[self.vehicle]
+        if (narrowest := (track.left + track.right).min()) < 1.5 * car.width:
+            raise InputError(
+                f"The track narrows to {narrowest:.2f} m, too little for system.vehicle={self.vehicle}, which is "
+                f"{car.width} m wide. Choose a smaller vehicle, or check that the track is in metres."
+            )
+        speed = config.speed or car.cruise * min(1.0, np.sqrt(track.width / (6.5 * car.width)))
+        grip = car.friction * GRAVITY
+        self.course = course = Course.plan(track, speed, 0.55 * grip, 0.4 * min(grip, car.max_accel))
+        stretch, self.duration = _stretch(course, config.section), config.steps * config.dt
+        if min(self.duration - RUN_OUT, course.lap_time - 0.5) < RUN_UP + 0.1:
+            raise InputError(
+                f"A scenario needs {RUN_UP + RUN_OUT + 0.1:.1f} s, and a lap {RUN_UP + 0.6:.1f} s, but they last "
+                f"{self.duration:.1f} and {course.lap_time:.1f} s. Raise system.steps or lower system.speed."
+            )
+
+        self.moving = ev.name == "sequence"
+        if self.moving:
+            self.radius = ev.radius or 0.6 * car.length
+            self.space = opponent_paths(stretch, ev.points, self.duration, ev.speed or speed / 2, self.radius)
+        else:
+            self.radius = ev.radius or 0.16 * track.width
+            reach = min(self.duration - RUN_OUT, course.lap_time - 0.5) - RUN_UP
+            low, high = np.tile(stretch.low, (ev.count, 1)), np.tile(stretch.high, (ev.count, 1))
+            self.space = WindowObstacles(low, high, stretch, self.radius, reach)
+        if self.radius >= track.width:
+            raise InputError(
+                f"ev.radius={self.radius} blocks the track, {track.width:.1f} m wide, wherever it lies."
+            )
+        self.setup = Racing(config.dt, car, course, self.radius)
+        controller = settings.controller.build(self.setup)
+        super().__init__(self._world(config, speed), controller, 1, settings.workers, gpu_chunk=256)
+
+    def _world(self, config: Config, speed: float) -> RacingWorld:
+        track, lidar = self.course.track, self.settings.controller
+        spacing = track.length / len(track.points)
+        has_scan = hasattr(lidar, "angles")
+        scan_range = (has_scan and lidar.range) or 5 * track.width
+        return RacingWorld(
+            car=self.car,
+            dt=config.dt,
+            radius=self.radius,
+            track=jnp.asarray(np.column_stack([track.points, track.left, track.right])),
+            edges=jnp.asarray(track.edges),
+            scan_angles=jnp.asarray(lidar.angles() if has_scan else np.zeros(0)),
+            scan_range=scan_range,
+            crawl=0.1 * self.course.speed.min(),
+            steps=config.steps,
+            substeps=int(np.ceil(config.dt / 0.01 - 1e-9)),
+            near=int(np.ceil((track.width + self.car.length / 2 + 2 * speed * config.dt) / spacing)),
+            scan_near=min(int((scan_range + 2 * track.width) / spacing), len(track.points) // 2),
+            moving=self.moving,
+            pull_all=config.guide == "all",
+        )
+
+    def example(self) -> dict[str, Array]:
+        return self._empty_track(np.zeros(7), 0.0)
+
+    def _empty_track(self, start: Array, index: float) -> dict[str, Array]:
+        present = np.zeros((1, 1 if self.moving else len(self.space.low)), dtype=bool)
+        return {
+            "ev": self.space.high[None],
+            "present": present,
+            "start": start[None],
+            "start_index": np.array([index]),
+        }
+
+    @cached_property
+    def lap(self) -> Lap:
+        def run(start: Array, index: float) -> dict[str, Array]:
+            scenario = self.scenarios(self._empty_track(start, index), np.array([abs(int(index))]))
+            return {name: rows[0] for name, rows in self.run(scenario, ("states", "indices", "edge")).items()}
+
+        return drive_lap(self.course, self.car, run)
+
+    @cached_property
+    def _gaps(self) -> Gaps:
+        return Gaps(self.course, self.radius, self.car.width)
+
+    def prepare(self, gradient: bool) -> None:
+        super().prepare(gradient)
+        _ = self.lap
+
+    def context(self, ev: Array, variation: Variation) -> dict[str, Array]:
+        centres = ev[:, :1] if self.moving else ev
+        times, touching = self._places(centres)
+        # Obstacles that cannot touch the track have no say in where the window opens, unless none can.
+        leading = np.take_along_axis(times, touching.argmax(axis=1)[:, None], axis=1)
+        first = first_and_spread(np.where(touching, times, leading), self.course.lap_time)[0]
+        index = self.course.index_at(first - (HEAD_START if self.moving else RUN_UP)).astype(int) % len(
+            self.course.line
+        )
+        present = np.ones(centres.shape[:2], dtype=bool) if variation.present is None else variation.present
+        return {
+            "ev": ev,
+            "present": present,
+            "start": self.lap.starts[index],
+            "start_index": index.astype(float),
+        }
+
+    def _places(self, centres: Array) -> tuple[Array, Array]:
+        """The obstacles' times along the lap, and which of them reach onto the track."""
+        place = self.course.track.locate(centres)
+        nearest = place.clearance == place.clearance.max(axis=1, keepdims=True)
+        return self.course.time_at(place.position), (place.clearance > -self.radius) | nearest
+
+    def conclude(
+        self, results: Results, context: Mapping[str, Array], outputs: Mapping[str, Array]
+    ) -> Results:
+        cause = np.where(results.cost > self.threshold, outputs["cause"], np.where(outputs["stalled"], 3, 0))
+        details = {**results.details, "cause": np.array(CAUSES)[cause], "start": context["start"]}
+        return replace(
+            results, details=details, unavoidable=False if self.moving else self._hopeless(context)
+        )
+
+    def _hopeless(self, context: Mapping[str, Array]) -> Array:
+        """No gap is left for the car, or an obstacle is so near the start that there is no run-up."""
+        times, touching = self._places(context["ev"])
+        behind = self.car.length / self.course.speed.min()
+        after = (
+            times - self.course.time_at(context["start_index"])[:, None] + behind
+        ) % self.course.lap_time - behind
+        counted = context["present"] & touching & (after < self.duration)
+        return (counted & (after < RUN_UP / 2)).any(axis=1) | self._gaps.blocked(context["ev"], counted)
+
+    def witness(self, ev: Array, noise_seed: Array) -> Results | None:
+        """MPPI with more samples and a longer horizon, from the same start, at 60% of the speed."""
+        scenarios = self.scenarios(context := self.context(ev, Variation()), noise_seed)
+        outputs = self._careful(scenarios, (*self.outputs, "indices"))
+        # Stopping short of the obstacles proves nothing about a way past them. Behind an opponent it is fine.
+        times, touching = self._places(ev[:, :1] if self.moving else ev)
+        began, lap = self.course.time_at(context["start_index"]), self.course.lap_time
+        due = np.where(touching & context["present"], (times - began[:, None]) % lap, 0)
+        due = np.where(due < self.duration, due, 0).max(axis=1)
+        covered = np.unwrap(self.course.time_at(np.nan_to_num(outputs["indices"])), period=lap, axis=1)
+        past = self.moving | (covered[:, -1] - covered[:, 0] > due + 0.3)
+        return Results(outputs["cost"].astype(float), unconverged=~past)
+
+    @cached_property
+    def _careful(self) -> Compiled:
+        config = mppi.careful(self.world.dt)
+        slow = replace(self.course, speed=(0.3 if self.moving else 0.6) * self.course.speed)
+        world = replace(
+            self.world, steps=self.world.steps * (1 if self.moving else 2), scan_angles=jnp.zeros(0)
+        )
+        return Compiled(
+            drive, (world, config.build(self.setup._replace(course=slow))), 1, self.settings.workers
+        )
+
+    def facts(self) -> Mapping[str, float | str]:
+        incidents = ", ".join(f"{station:.0f} m" for station in self.lap.incidents[:10])
+        return {
+            "vehicle": self.vehicle,
+            "top_speed": float(self.course.speed.max()),
+            "obstacle_radius": self.radius,
+            "lap_length": self.course.track.length,
+            "lap_without_obstacles": f"incidents at {incidents}" if incidents else "clean",
+        }
+
+    def scene(self) -> Mapping[str, Array]:
+        body = np.array([self.car.length, self.car.width])
+        sizes = {"radius": np.array(self.radius), "body": body}
+        return {"paths": np.array(self.moving), "edges": self.course.track.edges, **sizes}
+
+
+def _track(config: Config) -> Track:
+    if config.track:
+        track = read_track(config.track, config.track_width)
+    else:
+        track = oval()
+        if config.track_width:
+            half = np.full(len(track.points), config.track_width / 2)
+            track = Track(track.points, half, half)
+    if track.length > MOST_WIDTHS * track.width:
+        raise InputError(f"The track is over {MOST_WIDTHS} times as long as it is wide. Are both in metres?")
+    if np.abs(track.points).max() > MOST_WIDTHS / 2 * track.width:
+        raise InputError(
+            "The track lies too far from the origin to simulate precisely. Subtract its first point."
+        )
+    return (track.reversed() if config.reverse else track).resampled(track.width / POINTS_PER_WIDTH)
+
+
+def _fitting_vehicle(track: Track) -> str:
+    return "f1tenth" if track.width < 2.8 else "autorally" if track.width < 7 else "full_size"
+
+
+def _stretch(course: Course, section: tuple[float, float] | None) -> Stretch:
+    if section is None:
+        return Stretch(course, 0.0, course.lap_time)
+    length = course.track.length
+    if (
+        not all(0 <= end <= length for end in section)
+        or (section[1] - section[0]) % length < course.track.width
+    ):
+        raise InputError(
+            f"system.section={list(section)} must be two stations between 0 and {length:.0f} m, at least a "
+            "track's width apart. Leave it out for the whole lap."
+        )
+    opens, closes = np.interp(section, course.track.stations, course.times)
+    return Stretch(course, opens, (closes - opens) % course.lap_time)
+
+
+def build(config: Config, settings: Settings) -> Race:
+    return Race(settings)

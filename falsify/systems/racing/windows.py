@@ -1,0 +1,163 @@
+"""A scenario is a window of the lap: where it opens, and where obstacles may lie in it.
+
+Places along the lap are measured in seconds of the course's speed profile, so that a window of fixed
+duration holds its obstacles in a hairpin as well as on a straight.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from falsify.core.arrays import Array
+from falsify.ev.static import Obstacles, redraw
+from falsify.geometry.course import Course
+
+RUN_UP = 1.6
+"""From the start to the first obstacle [s]: the controller settles before one enters its horizon."""
+RUN_OUT = 1.2
+"""After the last obstacle [s]: time lost in swerving, and time to leave the track after a swerve."""
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The track's surface from `opens` for `lasts` seconds: a `Region`."""
+
+    course: Course
+    opens: float
+    lasts: float
+
+    def time_of(self, points: Array) -> Array:
+        """Since the stretch opened, or NaN for points that are not on it."""
+        place = self.course.track.locate(points)
+        time = (self.course.time_at(place.position) - self.opens) % self.course.lap_time
+        return np.where((place.clearance >= 0) & (time <= self.lasts), time, np.nan)
+
+    def contains(self, points: Array) -> Array:
+        return np.isfinite(self.time_of(points))
+
+    @cached_property
+    def _rim(self) -> Array:
+        within = (self.course.times[:-1] - self.opens + self._slack) % self.course.lap_time
+        return self.course.track.edges[:, within <= self.lasts + 2 * self._slack].reshape(-1, 2)
+
+    @property
+    def _slack(self) -> float:
+        return float(np.diff(self.course.times).max())
+
+    @cached_property
+    def low(self) -> Array:
+        return self._rim.min(axis=0) - 0.01 * self.course.track.width
+
+    @cached_property
+    def high(self) -> Array:
+        return self._rim.max(axis=0) + 0.01 * self.course.track.width
+
+    @cached_property
+    def _cells(self) -> tuple[float, Array, Array, float]:
+        """Squares that cover the surface, in driving order: their side, corners, times, and how long they last."""
+        track = self.course.track
+        side = track.width / 4
+        widest = int(np.ceil(max(track.left.max(), track.right.max()) / side)) + 2
+        ring = np.mgrid[-widest : widest + 1, -widest : widest + 1].reshape(2, -1).T
+        near = np.floor(track.points[::3] / side).astype(int)[:, None] + ring
+        corners = side * np.unique(near[..., 0] + 1j * near[..., 1]).view(float).reshape(-1, 2)
+        place = track.locate(corners + side / 2)
+        times = (self.course.time_at(place.position) - self.opens) % self.course.lap_time
+        order = np.flatnonzero(place.clearance > -side)
+        order = order[np.argsort(times[order], kind="stable")]
+        # Across the inside of a hairpin, the nearest point of the centre line jumps by about two widths.
+        return side, corners[order], times[order], 2.5 * track.width / self.course.speed.min()
+
+    def draw(self, rng: np.random.Generator, opens: Array, lasts: Array) -> tuple[Array, Array]:
+        """A point uniformly on the surface within each span of time, and its time."""
+        side, corners, times, slack = self._cells
+        lap = self.course.lap_time
+        times = np.concatenate([times + turn * lap for turn in range(-2, 3)])
+        first = np.searchsorted(times, opens - slack)
+        last = np.minimum(np.searchsorted(times, opens + lasts + slack), first + len(corners))
+
+        def draw(rows: Array) -> tuple[Array, Array]:
+            points = corners[rng.integers(first[rows], last[rows]) % len(corners)]
+            points = points + side * rng.random(points.shape)
+            time = self.time_of(points)
+            return np.column_stack([points, time]), (time - opens[rows]) % lap <= lasts[rows]
+
+        drawn = redraw(len(opens), (3,), draw)
+        return drawn[:, :2], drawn[:, 2]
+
+
+def first_and_spread(times: Array, lap: float) -> tuple[Array, Array]:
+    """The start and the length of the shortest part of the lap that holds each row of times (n, k)."""
+    ordered = np.sort(times, axis=1)
+    gaps = np.diff(ordered, axis=1, prepend=ordered[:, -1:] - lap)
+    return ordered[np.arange(len(times)), gaps.argmax(axis=1)], lap - gaps.max(axis=1)
+
+
+@dataclass(frozen=True)
+class WindowObstacles(Obstacles):
+    """The first obstacle lies anywhere on the stretch, and the others within `reach` seconds after it."""
+
+    region: Stretch
+    reach: float
+
+    def admits(self, ev: Array) -> Array:
+        return first_and_spread(self.region.time_of(ev), self.region.course.lap_time)[1] <= self.reach
+
+    def complete(self, rng: np.random.Generator, given: Array) -> Array:
+        stretch, count, lap = self.region, len(given), self.region.course.lap_time
+        if given.shape[1]:
+            # Any window that holds the given obstacles will do: new ones may come before them as well as after.
+            first, spread = first_and_spread(stretch.time_of(given), lap)
+            opens = first - rng.random(count) * (self.reach - spread)
+        else:
+            point, opens = self._draw_first(rng, count)
+            given = point[:, None]
+        more = len(self.low) - given.shape[1]
+        rest = stretch.draw(rng, np.repeat(opens, more), np.full(count * more, self.reach))[0]
+        return np.concatenate([given, rest.reshape(count, more, 2)], axis=1)
+
+    def _draw_first(self, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
+        """Near the end of a stretch few arrangements fit behind a first obstacle, so it is seldom there."""
+        stretch = self.region
+        whole_lap = stretch.lasts >= stretch.course.lap_time
+
+        def draw(rows: Array) -> tuple[Array, Array]:
+            points, times = stretch.draw(rng, np.zeros(len(rows)), np.full(len(rows), stretch.lasts))
+            room = np.minimum((stretch.lasts - times) / min(self.reach, stretch.lasts), 1)
+            return np.column_stack([points, times]), whole_lap | (
+                rng.random(len(rows)) < room ** (len(self.low) - 1)
+            )
+
+        drawn = redraw(count, (3,), draw)
+        return drawn[:, :2], drawn[:, 2]
+
+
+class Gaps:
+    """Whether obstacles leave the car a way through."""
+
+    def __init__(self, course: Course, radius: float, car_width: float) -> None:
+        self.track, self.radius, self.car_width = course.track, radius, car_width
+        dense = (
+            self.track.edges[:, :, None]
+            + np.linspace(0, 1, 4, endpoint=False)[:, None]
+            * (np.roll(self.track.edges, -1, axis=1) - self.track.edges)[:, :, None]
+        )
+        self.edges = [KDTree(edge.reshape(-1, 2)) for edge in dense]
+
+    def blocked(self, centres: Array, counted: Array) -> Array:
+        """Whether a chain of the counted obstacles (n, k), no gap in it as wide as the car, joins the edges."""
+        limit = self.radius + self.car_width
+        left, right = (
+            counted & (edge.query(centres, distance_upper_bound=limit)[0] < limit) for edge in self.edges
+        )
+        rows = np.flatnonzero(left.any(axis=1) & right.any(axis=1))
+        apart = np.linalg.norm(centres[rows, :, None] - centres[rows, None], axis=-1)
+        linked = (apart < limit + self.radius) & counted[rows, None]
+        reached = left[rows]
+        while ((further := (reached[:, :, None] & linked).any(axis=1)) & ~reached).any():
+            reached = reached | further
+        blocked = np.zeros(len(centres), dtype=bool)
+        blocked[rows] = (reached & right[rows]).any(axis=1)
+        return blocked
