@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from falsify.core.arrays import Array
 from falsify.dynamics.bicycle import Bicycle
 from falsify.dynamics.single_track import Vehicle
 from falsify.geometry.course import Course
@@ -21,3 +22,12 @@ class Tracking(NamedTuple):
 
     dt: float
     vehicle: Bicycle
+
+
+class Planning(NamedTuple):
+    """For `system=sqp`. The action is a speed [m/s] and a turn rate [rad/s], each within `limit`."""
+
+    dt: float
+    limit: float
+    reference: Array
+    obstacle_radius: float

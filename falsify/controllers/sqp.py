@@ -8,6 +8,8 @@ import jax.numpy as jnp
 from pydantic import Field
 
 from falsify.controllers.detour import chase, lattice_path
+from falsify.controllers.setups import Planning
+from falsify.core.controller import Observation, pytree, static
 from falsify.core.section import Choice
 from falsify.dynamics.unicycle import position_hessian, position_jacobian, rollout
 from falsify.solvers import sqp
@@ -15,7 +17,7 @@ from falsify.solvers import sqp
 
 class Config(Choice):
     control_weight: float = Field(gt=0)
-    tolerance: float = Field(ge=1e-10, le=1e-2)
+    tolerance: float = Field(ge=1e-9, le=1e-2)
     max_iterations: int = Field(ge=1, le=10_000)
 
 
@@ -118,8 +120,38 @@ def _program(control_weight: float, scene: _Scene) -> sqp.Program:
         )
 
     # Steps are measured in speeds and headings, in which the dynamics' curvature is block diagonal.
-    headings = task.dt * jnp.tri(steps)
+    # A radian counts as much as the reference's speed, but no less than 1 m/s.
+    pace = jnp.linalg.norm(jnp.diff(task.reference, axis=0), axis=1).mean()
+    headings = jnp.maximum(pace, task.dt) * jnp.tri(steps)
     speed, turn = jnp.diag(jnp.array([1.0, 0.0])), jnp.diag(jnp.array([0.0, 1.0]))
     metric = jnp.kron(jnp.eye(steps), speed) + jnp.kron(headings.T @ headings, turn)
     limit = jnp.tile(task.control_limit, steps)
     return sqp.Program(evaluate, differentiate, -limit, limit, metric)
+
+
+@pytree
+class Sqp:
+    """Plans the whole run at the start, and follows the plan."""
+
+    setup: Planning
+    config: Config = static()
+
+    def reset(self, observation: Observation) -> Plan:
+        dt, limit, reference, radius = self.setup
+        start = jnp.stack([observation[name] for name in ("x", "y", "heading")])
+        # The first guess drives the reference's own arc.
+        first, second = reference[1] - reference[0], reference[2] - reference[1]
+        turn = jnp.arctan2(first[0] * second[1] - first[1] * second[0], first @ second)
+        guess = jnp.stack([jnp.linalg.norm(first) / jnp.sinc(turn / (2 * jnp.pi)), turn]) / dt
+        task = Task(start, *map(jnp.asarray, (reference, dt, limit, radius)), jnp.clip(guess, -limit, limit))
+        return plan(self.config, task, observation["obstacles"])
+
+    def step(self, memory: Plan, observation: Observation) -> tuple[jax.Array, Plan]:
+        return memory.controls[observation["step"]], memory
+
+    def unconverged(self, memory: Plan) -> jax.Array:
+        return ~memory.converged
+
+
+def build(config: Config, setup: Planning) -> Sqp:
+    return Sqp(setup, config)

@@ -2,6 +2,7 @@
 
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 
 def wrap(angle: Array) -> Array:
@@ -36,3 +37,10 @@ def tracking_error(position: Array, heading: Array, speed: Array, reference: Arr
     return jnp.stack(
         [cos * x + sin * y, cos * y - sin * x, wrap(heading - reference[2]), speed - reference[3]]
     )
+
+
+def judge_deviation(states: Array, reference: ArrayLike) -> dict[str, Array]:
+    """Eq. 11 of Parashar et al. (2024): the sum, not the mean, of the squared distances from the reference."""
+    squares = jnp.sum((states[:, :2] - reference) ** 2, axis=1)
+    outputs = {"position": states[:, :2], "heading": states[:, 2], "moment": squares.argmax()}
+    return outputs | {"cost": squares.sum(), "guide": squares.sum()}

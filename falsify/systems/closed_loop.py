@@ -17,6 +17,9 @@ from falsify.core.evaluations import Results
 from falsify.core.problem import System, Variation
 from falsify.core.user_code import describe
 
+FAR = 1e4
+"""An obstacle that is taken away is moved this far [m]."""
+
 Scenario = dict[str, jax.Array]
 """`ev`, `noise_seed`, `noise` (the strength of disturbances), and whatever else the system adds."""
 
@@ -61,7 +64,7 @@ def _judge(world: World, records: Any, actions: jax.Array, scenario: Scenario) -
     """An action that is not a number is an error, even if saturation or a minimum would hide it."""
     outputs = world.judge(records, scenario)
     sound = jnp.isfinite(actions).all() & jnp.isfinite(outputs["position"]).all()
-    return outputs | {"cost": jnp.where(sound, outputs["cost"], jnp.nan)}
+    return outputs | {"cost": jnp.where(sound, outputs["cost"], jnp.nan), "unconverged": jnp.array(False)}
 
 
 def drive(parts: tuple[World, Controller | Custom], scenario: Scenario) -> dict[str, jax.Array]:
@@ -82,7 +85,10 @@ def drive(parts: tuple[World, Controller | Custom], scenario: Scenario) -> dict[
     records, actions = jax.lax.scan(
         jax.checkpoint(advance, prevent_cse=False), (state, memory), (steps, keys, gusts)
     )[1]
-    return _judge(world, records, actions, scenario) | getattr(controller, "verdict", lambda _: {})(memory)
+    outputs = _judge(world, records, actions, scenario)
+    if hasattr(controller, "unconverged"):  # An optimiser that plans in `reset`.
+        outputs["unconverged"] = controller.unconverged(memory)
+    return outputs
 
 
 class _Stepped:

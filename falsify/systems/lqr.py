@@ -20,7 +20,7 @@ from falsify.core.settings import Settings
 from falsify.dynamics import bicycle
 from falsify.dynamics.bicycle import Bicycle
 from falsify.ev.sequence import Paths
-from falsify.geometry.path import demands
+from falsify.geometry.path import demands, judge_deviation
 from falsify.systems.closed_loop import ClosedLoop, Scenario
 
 CONTROLLERS = ("lqr", "pure_pursuit", "custom")
@@ -80,13 +80,6 @@ class TrackingWorld:
         return judge_deviation(jnp.concatenate([self.begin(scenario)[None], records]), scenario["ev"])
 
 
-def judge_deviation(states: jax.Array, reference: jax.Array) -> dict[str, jax.Array]:
-    """Eq. 11: the sum, not the mean, of the squared distances from the reference."""
-    squares = jnp.sum((states[:, :2] - reference) ** 2, axis=1)
-    outputs = {"position": states[:, :2], "heading": states[:, 2], "moment": squares.argmax()}
-    return outputs | {"cost": squares.sum(), "guide": squares.sum()}
-
-
 def _best_effort(world: TrackingWorld, scenario: Scenario) -> dict[str, jax.Array]:
     """The least cost that Adam finds over all controls within the limits, knowing the whole path."""
     import optax
@@ -111,6 +104,8 @@ def _best_effort(world: TrackingWorld, scenario: Scenario) -> dict[str, jax.Arra
 
 
 class PathTracking(ClosedLoop):
+    seconds = 1e-5
+
     def __init__(self, settings: Settings) -> None:
         config, ev = settings.system, settings.ev
         if ev.radius is not None:

@@ -9,11 +9,9 @@ from falsify.dynamics.single_track import GRAVITY, State, Vehicle, derivative
 from falsify.geometry.collision import edge_clearance, outline, swept_distance
 from falsify.geometry.lidar import scan
 from falsify.geometry.track import project
-from falsify.systems.closed_loop import Scenario
+from falsify.systems.closed_loop import FAR, Scenario
 
 CAUSES = ("", "collision", "off_track", "stall")
-FAR = 1e4
-"""An obstacle that is taken away is moved this far [m]."""
 GUST = 0.02
 """Disturbances at strength 1: this share of the friction limit as a push, and twice it of the friction."""
 

@@ -1,0 +1,160 @@
+"""A unicycle follows a semicircle among obstacles: case 2 of Parashar et al. (2024)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from falsify.controllers.setups import Planning
+from falsify.core.arrays import Array
+from falsify.core.controller import Observation, pytree
+from falsify.core.errors import InputError
+from falsify.core.evaluations import Results
+from falsify.core.problem import Variation
+from falsify.core.section import Choice
+from falsify.core.settings import Settings
+from falsify.dynamics.unicycle import rollout
+from falsify.ev.static import Obstacles
+from falsify.geometry.path import judge_deviation
+from falsify.systems.closed_loop import FAR, ClosedLoop, Scenario
+
+CONTROLLERS = ("sqp", "custom")
+PRIORS = {"static": ("npo", "uniform")}
+
+GRAZE = 1e-3
+"""An optimal path touches the obstacles, so a collision is an overlap of more than this [m]."""
+
+
+class Config(Choice):
+    threshold: PositiveFloat
+    radius: PositiveFloat
+    width: PositiveFloat
+    steps: Annotated[int, Field(ge=4, le=200)]
+    dt: PositiveFloat
+    control_limit: PositiveFloat
+
+
+@dataclass(frozen=True)
+class HalfRing:
+    """The track, less what lies within `keep_off` of the start at (radius, 0)."""
+
+    radius: float
+    width: float
+    keep_off: float
+
+    @property
+    def high(self) -> Array:
+        return np.full(2, self.radius + self.width / 2)
+
+    @property
+    def low(self) -> Array:
+        return self.high * [-1, 0]
+
+    def contains(self, points: Array) -> Array:
+        x, y = points[..., 0], points[..., 1]
+        on_track = (np.abs(np.hypot(x, y) - self.radius) <= self.width / 2) & (y >= 0)
+        return on_track & (np.hypot(x - self.radius, y) >= self.keep_off)
+
+
+@pytree
+class PlanningWorld:
+    dt: float
+    limit: float
+    reference: Array
+    radius: float
+    threshold: float
+
+    @property
+    def steps(self) -> int:
+        return len(self.reference) - 1
+
+    def begin(self, scenario: Scenario) -> jax.Array:
+        return jnp.append(self.reference[0], jnp.pi / 2)
+
+    def observe(self, state: jax.Array, scenario: Scenario, step: jax.Array) -> Observation:
+        return dict(zip(("x", "y", "heading"), state, strict=True)) | {"obstacles": _centres(scenario)}
+
+    def advance(self, state: jax.Array, action: jax.Array, gust: jax.Array) -> tuple[jax.Array, jax.Array]:
+        # Not `clip`, which halves the gradient of a control that sits on its limit.
+        action = jnp.where(jnp.abs(action) > self.limit, jnp.sign(action) * self.limit, action)
+        state = rollout(state, action[None], jnp.asarray(self.dt))[1]
+        return state, state
+
+    def judge(self, records: jax.Array, scenario: Scenario) -> dict[str, jax.Array]:
+        """Driving through an obstacle keeps to the reference, and must not pass for that: it adds the threshold."""
+        outputs = judge_deviation(jnp.concatenate([self.begin(scenario)[None], records]), self.reference)
+        apart = jnp.sqrt(jnp.sum((outputs["position"][:, None] - _centres(scenario)) ** 2, axis=-1) + 1e-18)
+        overlap = self.radius - apart.min()
+        cost = outputs["cost"] + jnp.where(overlap > GRAZE, self.threshold + overlap, 0)
+        return outputs | {"cost": cost, "guide": cost, "collided": overlap > GRAZE}
+
+
+def _centres(scenario: Scenario) -> jax.Array:
+    return scenario["ev"] + jnp.where(scenario["present"], 0, FAR)[:, None]
+
+
+class Avoidance(ClosedLoop):
+    seconds = 3e-3
+    outputs = ("cost", "guide", "collided", "unconverged")
+    noisy = (
+        False  # A plan is followed blindly and grazes the obstacles, so any disturbance would be a collision.
+    )
+
+    def __init__(self, settings: Settings) -> None:
+        config, self.radius = settings.system, settings.ev.radius or 0.5
+        self.region = HalfRing(config.radius, config.width, 2 * self.radius)
+        if max(config.width / 2, self.radius) >= config.radius:
+            raise InputError("system.radius must exceed ev.radius and half of system.width.")
+        if (speed := np.pi * config.radius / (config.steps * config.dt)) > config.control_limit:
+            raise InputError(
+                f"The reference goes at {speed:.2f} m/s, above system.control_limit, so every scenario would "
+                "fail. Raise the limit, system.steps or system.dt."
+            )
+        self.space, self.threshold = (
+            Obstacles.inside(self.region, settings.ev.count, self.radius),
+            config.threshold,
+        )
+        angles = np.linspace(0, np.pi, config.steps + 1)
+        self.reference = config.radius * np.column_stack([np.cos(angles), np.sin(angles)])
+        setup = Planning(config.dt, config.control_limit, self.reference, self.radius)
+        world = PlanningWorld(*setup, config.threshold)
+        super().__init__(world, settings.controller.build(setup), 1, settings.workers, float64=True)
+
+    def example(self) -> dict[str, Array]:
+        return self.context(self.space.low[None], Variation())
+
+    def context(self, ev: Array, variation: Variation) -> dict[str, Array]:
+        return {
+            "ev": ev,
+            "present": np.ones(ev.shape[:2], bool) if variation.present is None else variation.present,
+        }
+
+    def conclude(
+        self, results: Results, context: Mapping[str, Array], outputs: Mapping[str, Array]
+    ) -> Results:
+        # The first step runs straight ahead, so an obstacle over the start itself leaves no plan at all.
+        on_start = np.linalg.norm(context["ev"] - self.reference[0], axis=-1) < self.radius
+        cause = np.where(
+            outputs["collided"], "collision", np.where(results.cost > self.threshold, "deviation", "")
+        )
+        return replace(
+            results,
+            unavoidable=(on_start & context["present"]).any(axis=1),
+            unconverged=outputs["unconverged"],
+            details={**results.details, "cause": cause},
+        )
+
+    def scene(self) -> Mapping[str, Array]:
+        outer, inner = (
+            self.reference * (1 + side * self.region.width / self.region.radius) for side in (0.5, -0.5)
+        )
+        shapes = {"edges": np.concatenate([outer, inner[::-1]])[None], "reference": self.reference}
+        return {"paths": np.array(False), "radius": np.array(self.radius), **shapes}
+
+
+def build(config: Config, settings: Settings) -> Avoidance:
+    return Avoidance(settings)
