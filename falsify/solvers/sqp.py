@@ -71,8 +71,8 @@ def minimise(
     """Solve `build(parameters)` from each start in turn, until an attempt converges.
 
     A start maps the parameters to a guess and the first penalty on violations. Converged means that the
-    Lagrangian's gradient, every violation and every min(slack, multiplier) are within `tolerance`, and that
-    the Hessian is positive along the active constraints.
+    Lagrangian's gradient (relative to the objective's), every violation and every min(slack, multiplier) are
+    within `tolerance`, and that the Hessian is positive along the active constraints.
     `x` is differentiable once in the parameters; its derivative is zero if no attempt converged.
     """
 
@@ -136,7 +136,8 @@ def _iterate(program: Program, tolerance: float, at: _Iterate) -> _Iterate:
     promised = merit - _merit(objective + gradient @ vertex.step, values + rows @ vertex.step, at.penalty)
     x, moved = _line_search(program, at, vertex, merit, promised)
     complementarity = jnp.minimum(-program.values(x)[1], vertex.multipliers)
-    residuals = jnp.concatenate([program.stationarity(x, vertex.multipliers), complementarity])
+    stationarity = program.stationarity(x, vertex.multipliers) / jnp.maximum(1, jnp.abs(gradient).max())
+    residuals = jnp.concatenate([stationarity, complementarity])
     return _Iterate(
         x=x,
         multipliers=vertex.multipliers,
@@ -232,12 +233,11 @@ def _implicit_jvp(build: Callable[[Any], Program], primals: tuple, tangents: tup
     @jax.custom_batching.sequential_vmap
     def response(parameters: Any, x: jax.Array, multipliers: jax.Array, slots: jax.Array) -> jax.Array:
         """The first n rows of the matrix's inverse, by its Schur complement."""
-        program = build(parameters)
-        _, rows, hessian = program.derivatives(x, multipliers)
+        _, rows, hessian = build(parameters).derivatives(x, multipliers)
         rows = qp.take(rows, slots)
-        _, inverse, _ = _convexify(
-            hessian + _springs(rows, multipliers) @ rows, program.metric, jnp.zeros(())
-        )
+        # Unlike a shift by the metric, springs of any stiffness leave dx exact.
+        stiffening = _springs(rows, multipliers) @ rows
+        _, inverse, _ = _convexify(hessian + stiffening, stiffening, jnp.array(3.0))
         across = inverse @ rows.T
         restoring = across @ invert(rows @ across + jnp.diag(slots == len(multipliers)))[0]
         return jnp.concatenate([inverse - restoring @ across.T, restoring], axis=1)

@@ -41,14 +41,15 @@ def scatter(rng: np.random.Generator, count: int, on_reference: bool = False) ->
     return np.array(centres)
 
 
-def timed(function: Callable, scenes: list[Array]) -> tuple[Any, float, float]:
-    """Stacked results, CPU seconds to compile, and CPU milliseconds a scene."""
+def timed(function: Callable, scenes: list[Array]) -> tuple[Any, float, Array]:
+    """Stacked results, CPU seconds to compile, and CPU milliseconds for each scene."""
     began = time.process_time()
     compiled = jax.jit(function).lower(scenes[0]).compile()
-    ready = time.process_time()
-    results = [jax.block_until_ready(compiled(scene)) for scene in scenes]
-    each = 1e3 * (time.process_time() - ready) / len(scenes)
-    return jax.tree.map(lambda *leaves: np.array(leaves), *results), ready - began, each
+    results, clock = [], [time.process_time()]
+    for scene in scenes:
+        results.append(jax.block_until_ready(compiled(scene)))
+        clock.append(time.process_time())
+    return jax.tree.map(lambda *leaves: np.array(leaves), *results), clock[0] - began, 1e3 * np.diff(clock)
 
 
 def trajax_controls(config: Config, obstacles: jax.Array) -> jax.Array:
@@ -84,25 +85,28 @@ def judge(config: Config, controls: Array, scenes: list[Array]) -> tuple[Array, 
 def speed(default: Config, with_trajax: bool) -> None:
     rng = np.random.default_rng(0)
     scenes = [scatter(rng, 2) for _ in range(100)]
-    print("| Solver | Tolerance | Compile [s] | Solve [ms] | Worst violation | Within 1% of the best |")
-    print("|---|---|---|---|---|---|")
+    print("| Solver | Tolerance | Compile [s] | Median [ms] | Mean [ms] | Feasible | And within 1% |")
+    print("|---|---|---|---|---|---|---|")
     for tolerance in (default.tolerance, 1e-4):
         config = default.model_copy(update={"tolerance": tolerance})
         runs = {"falsify": timed(lambda o, config=config: plan(config, TASK, o).controls, scenes)}
         if with_trajax:
             runs["trajax"] = timed(lambda o, config=config: trajax_controls(config, o), scenes)
-        judged = {name: judge(config, run[0], scenes) for name, run in runs.items()}
-        best = np.min([objectives for objectives, _ in judged.values()], axis=0)
+        costs = {}
+        for name, (controls, _, _) in runs.items():
+            objectives, violations = judge(config, controls, scenes)
+            costs[name] = np.where(violations <= tolerance, objectives, np.inf)
+        best = np.min(list(costs.values()), axis=0)
         for name, (_, compiling, each) in runs.items():
-            objectives, violations = judged[name]
+            feasible = np.isfinite(costs[name])
             print(
-                f"| {name} | {tolerance:.0e} | {compiling:.1f} | {each:.1f} | {violations.max():.0e} "
-                f"| {np.sum(objectives <= 1.01 * best)} of {len(scenes)} |"
+                f"| {name} | {tolerance:.0e} | {compiling:.1f} | {np.median(each):.1f} | {each.mean():.1f} "
+                f"| {feasible.sum()} of {len(scenes)} | {np.sum(feasible & (costs[name] <= 1.01 * best))} |"
             )
 
 
 def convergence(config: Config, count: int) -> None:
-    print("| Obstacles | Not converged | Worst violation if converged | Mean iterations | Solve [ms] |")
+    print("| Obstacles | Not converged | Worst violation if converged | Mean iterations | Mean [ms] |")
     print("|---|---|---|---|---|")
     for obstacles in (1, 2, 5, 10):
         rng = np.random.default_rng(100 + obstacles)
@@ -111,7 +115,7 @@ def convergence(config: Config, count: int) -> None:
         violation = judge(config, plans.controls, scenes)[1][plans.converged].max()
         print(
             f"| {obstacles} | {np.sum(~plans.converged)} of {count} | {violation:.0e} "
-            f"| {plans.iterations.mean():.1f} | {each:.1f} |"
+            f"| {plans.iterations.mean():.1f} | {each.mean():.1f} |"
         )
 
 

@@ -72,7 +72,7 @@ def test_plans_converge_and_are_feasible(obstacles):
     assert_feasible(solve(obstacles)[0], obstacles)
 
 
-@pytest.mark.parametrize("distance", [4.0, 8.0])
+@pytest.mark.parametrize("distance", [4.0, 7.5])
 def test_an_obstacle_centred_on_a_straight_reference_is_passed(distance):
     # By symmetry no gradient points to either side, and waiting in front of it is a saddle.
     result, _, _ = solve([[distance, 0.0]], STRAIGHT)
@@ -89,6 +89,21 @@ def test_gradients_match_finite_differences(count):
         difference = (solve(obstacles + nudge)[1] - solve(obstacles - nudge)[1]) / 2
         assert difference != 0
         assert np.sum(solve(obstacles)[2][:count] * nudge) == pytest.approx(difference, rel=1e-3)
+
+
+def test_the_gradient_is_exact_where_active_constraints_are_nearly_dependent():
+    obstacles = np.array([[-0.32737, 3.04233], [1.70189, 2.98271], [-0.17314, 3.53711], [0.32275, 2.28928]])
+    nudge = 1e-6 * np.random.default_rng(0).normal(size=obstacles.shape)
+    difference = (solve(obstacles + nudge)[1] - solve(obstacles - nudge)[1]) / 2
+    assert np.sum(solve(obstacles)[2][:4] * nudge) == pytest.approx(difference, rel=1e-3)
+
+
+def test_a_track_ten_times_the_size_converges():
+    task = Task(TASK.start * [10, 10, 1], 10 * ARC, 0.2, 20.0, 5.0, TASK.initial_controls * [10, 1])
+    obstacles = 10 * ARC[[10, 21, 33]]
+    result, _, _ = solve(obstacles, task)
+    assert_feasible(result, obstacles, task)
+    assert result.iterations < 100
 
 
 def test_a_start_inside_an_obstacle_does_not_converge():
