@@ -37,6 +37,8 @@ class System(ABC):
     """Whether `vary` can disturb the dynamics."""
     width: int = 1
     """How many scenarios it simulates at once: smaller batches leave it partly idle."""
+    seconds: float = 1.0
+    """Roughly what one simulation takes. Stated and not measured, so that results never depend on a clock."""
 
     @abstractmethod
     def simulate(self, ev: Array, noise_seed: Array, gradient: bool = False) -> Results:

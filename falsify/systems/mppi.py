@@ -50,6 +50,7 @@ class Config(Choice):
 
 
 class Race(ClosedLoop):
+    seconds = 1e-3
     outputs = ("cost", "guide", "cause", "stalled")
     world: RacingWorld
 
