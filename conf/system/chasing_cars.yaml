@@ -4,6 +4,9 @@ defaults:
   - override /prior: declared
   - override /sampler: random
 
+analysis:
+  budget: 200
+
 system:
   name: chasing_cars
   requirements: [CC1, CC2, CC3, CC4, CC5, CCx] # any of these, or formulas over y1..y5 and d21..d54

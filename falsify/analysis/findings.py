@@ -9,12 +9,13 @@ from falsify.analysis.trials import Ledger
 from falsify.core.evaluations import Evaluations
 from falsify.core.problem import System
 from falsify.core.settings import Analysis
+from falsify.core.space import Space
 from falsify.metrics.distinct import distinct
 from falsify.metrics.modes import Modes
 
 
-def describe_modes(evaluations: Evaluations, modes: Modes) -> list[dict[str, Any]]:
-    return [_describe(evaluations, modes, member) for member in modes.typical]
+def describe_modes(evaluations: Evaluations, modes: Modes, space: Space) -> list[dict[str, Any]]:
+    return [_describe(evaluations, modes, member, space) for member in modes.typical]
 
 
 def classify_findings(
@@ -34,14 +35,21 @@ def classify_findings(
         for member in np.setdiff1d(
             distinct(system.space.unit(evaluations.ev[evaluations.failed])), modes.typical
         ):
-            finding = _describe(evaluations, modes, member)
+            finding = _describe(evaluations, modes, member, system.space)
             if not (found := classifier.classify(evaluations, finding["id"])):
                 break
             findings.append(finding | found)
 
 
-def _describe(evaluations: Evaluations, modes: Modes, member: int) -> dict[str, Any]:
+def _describe(evaluations: Evaluations, modes: Modes, member: int, space: Space) -> dict[str, Any]:
     row, mode = int(np.flatnonzero(evaluations.failed)[member]), int(modes.label[member])
     cause = {"cause": str(evaluations.details["cause"][row])} if "cause" in evaluations.details else {}
     size = int(np.sum(modes.label == mode))
-    return {"id": row, "mode": mode, "mode_size": size, "cost": float(evaluations.cost[row]), **cause}
+    finding = {"id": row, "mode": mode, "mode_size": size, "cost": float(evaluations.cost[row]), **cause}
+    if broken := [
+        name for name, result in evaluations.requirement_results().items() if result[row] == "failed"
+    ]:
+        finding["broken"] = broken
+    if inputs := space.table(evaluations.ev[[row]]):
+        finding["inputs"] = {name: column.item() for name, column in inputs.items()}
+    return finding

@@ -47,7 +47,12 @@ class Ledger:
         self._rows: list[dict[str, Array]] = []
 
     def spend(
-        self, failure: int, purpose: str, ev: Array, seeds: Array, simulate: Callable[[], Results | None]
+        self,
+        failure: int | Array,
+        purpose: str,
+        ev: Array,
+        seeds: Array,
+        simulate: Callable[[], Results | None],
     ) -> tuple[Array, Results] | None:
         """The outcomes and results of `simulate`, which is not called unless the budget covers it."""
         if self.spent + len(ev) > self.budget:

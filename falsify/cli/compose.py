@@ -15,18 +15,29 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from falsify.cli.help import choices
+from falsify.cli.project import OPTIONS, refuse_shadowed
 from falsify.cli.settings_file import apply_file, file_choices
 from falsify.core.errors import InputError
 from falsify.core.settings import GROUPS
+
+_OPEN_SECTIONS = (
+    "controller.params.",
+    "system.inputs.",
+    "system.requirements.",
+    "system.kwargs.",
+    "ev.signals.",
+)
 
 
 @contextmanager
 def hydra_app(overrides: Sequence[str]) -> Iterator[Hydra]:
     """Hydra itself, not `hydra.main`, which drops jobs' results and exits with 1 on bad input."""
     GlobalHydra.instance().clear()
-    app = Hydra.create_main_hydra2(
-        "falsify", create_automatic_config_search_path(None, None, "pkg://falsify.conf")
-    )
+    refuse_shadowed(overrides)
+    search_path = create_automatic_config_search_path(None, None, "pkg://falsify.conf")
+    if OPTIONS.is_dir():
+        search_path.append("user", f"file://{OPTIONS.absolute()}")
+    app = Hydra.create_main_hydra2("falsify", search_path)
     try:
         yield app
     except (HydraException, OmegaConfBaseException) as error:
@@ -42,8 +53,8 @@ def expand(words: Sequence[str]) -> list[str]:
         key, _, value = word.partition("=")
         if key == "controller" and ":" in value and not value.startswith("{"):
             overrides += ["controller=custom", f"controller.source={value}"]
-        elif key.startswith("controller.params."):
-            overrides.append(f"++{word}")  # Only the user's controller knows these keys.
+        elif key.startswith(_OPEN_SECTIONS):
+            overrides.append(f"++{word}")  # Only the user knows these keys.
         else:
             overrides.append(word)
     return file_choices(overrides) + overrides

@@ -19,6 +19,10 @@ COMMANDS = {
             "falsify run config=outputs/EARLIER_RUN/config.yaml seed=1",
         ),
     ),
+    "init": Command(
+        "Write a small project for your own system: model.py and falsify.yaml.",
+        (),
+    ),
 }
 """Each is the module of its name in `falsify.commands`, whose `execute` takes the composed config."""
 
@@ -45,6 +49,8 @@ Exit status: 0 done, 1 a gate tripped, 2 bad input, 3 the simulator erred, 130 i
 
 def command_help(name: str) -> str:
     command = COMMANDS[name]
+    if name == "init":
+        return f"{command.summary}\n\nUsage: falsify init [out=DIR]"
     groups = ("system", "controller", "ev", "prior", "sampler")
     options = "\n".join(f"  {group + '=':<13}{', '.join(choices(group))}" for group in groups)
     root = (files("falsify.conf") / "config.yaml").read_text(encoding="utf-8")

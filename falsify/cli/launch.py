@@ -10,6 +10,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from falsify.cli.compose import compose, expand, hydra_app, resolve
+from falsify.cli.project import with_project_file
 from falsify.cli.settings_file import given
 from falsify.commands.status import Status, guarded, worst
 from falsify.core.runtime import configure_jax
@@ -17,6 +18,8 @@ from falsify.store.run_folder import make_folder
 
 
 def launch(command: str, words: Sequence[str], sweep: bool) -> Status:
+    if command in ("run", "estimate"):
+        words = with_project_file(words)
     if not sweep:
         return _execute(command, compose(words))
     overrides = expand(words)

@@ -95,6 +95,7 @@ class Recording:
 
     def _checkpoint(self, evaluations: Evaluations) -> None:
         self.folder.write_evaluations(evaluations)
+        self.folder.write_errors(evaluations, self.problem.system.space)
         if self.stop == Stop.RUNNING:
-            self.folder.write_failures(evaluations, {})
+            self.folder.write_failures(evaluations, self.problem.system.space, {})
         self.folder.write_json("summary.json", self.summary(evaluations))

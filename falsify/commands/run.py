@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from falsify.analysis.findings import classify_findings, describe_modes
+from falsify.analysis.second_look import Signals, confirm, record_signals
 from falsify.analysis.trials import Ledger
 from falsify.commands.assemble import build_sampler, read_settings
 from falsify.commands.recording import Recording
@@ -27,19 +28,19 @@ def execute(config: dict[str, Any]) -> Status:
         with run.timed("analysis"):
             failures = evaluations[evaluations.failed]
             modes = find_modes(failures, problem.system.space)
-            run.folder.write_failures(evaluations, {"mode": modes.label})
-            found = diversity(failures, problem.system.space, modes) | _classify(run, evaluations, modes)
+            run.folder.write_failures(evaluations, problem.system.space, {"mode": modes.label})
+            found, signals = _classify(run, evaluations, modes)
+            found = diversity(failures, problem.system.space, modes) | found
         if settings.sampler.name == "random" and not settings.start_from:
             found["cost_quantiles"] = cost_quantiles(evaluations)
         summary = run.summary(evaluations) | found
         run.folder.write_json("summary.json", summary)
-        run.folder.write_table(
-            "metrics.csv", ("metric", "value"), [(k, v) for k, _, v in tables.metric_rows(summary)]
-        )
+        metrics = [(key, value) for key, _, value in tables.metric_rows(summary)]
+        run.folder.write_table("metrics.csv", ("metric", "value"), metrics + tables.requirement_rows(summary))
         if summary["findings"]:
             run.folder.write_table("modes.csv", *tables.finding_table(summary))
         with activity("Drawing the report"):
-            _write_page(run, summary, evaluations)
+            _write_page(run, summary, evaluations, signals)
         summary = run.summary(evaluations) | found
         run.folder.write_json("summary.json", summary)
     show_run(summary, run.folder.path)
@@ -49,21 +50,31 @@ def execute(config: dict[str, Any]) -> Status:
     )
 
 
-def _classify(run: Recording, evaluations: Evaluations, modes: Modes) -> dict[str, Any]:
-    config, system, findings = run.settings.analysis, run.problem.system, describe_modes(evaluations, modes)
+def _classify(run: Recording, evaluations: Evaluations, modes: Modes) -> tuple[dict[str, Any], Signals]:
+    config, system = run.settings.analysis, run.problem.system
+    findings = describe_modes(evaluations, modes, system.space)
+    signals: Signals = {}
+    confirmed: dict[int, str] = {}
     with progress_bar("Classifying", config.budget) as progress:
         ledger = Ledger(config.budget, system.threshold, progress)
         try:
             if run.stop != Stop.INTERRUPTED:
+                signals = record_signals(system, evaluations, [finding["id"] for finding in findings], ledger)
+                confirm(system, evaluations, ledger, confirmed)
                 classify_findings(findings, evaluations, modes, system, config, ledger, run.settings.seed)
         except KeyboardInterrupt:
             run.stop = Stop.INTERRUPTED
     if ledger.spent:
         run.folder.write_arrays("analysis.npz", ledger.arrays())
-    return {"analysis_simulations": ledger.spent, "analysis_errors": ledger.errors, "findings": findings}
+    found = {"analysis_simulations": ledger.spent, "analysis_errors": ledger.errors, "findings": findings}
+    if answers := list(confirmed.values()):
+        column = np.array([confirmed.get(row, "") for row in np.flatnonzero(evaluations.failed).tolist()])
+        run.folder.write_failures(evaluations, system.space, {"mode": modes.label, "confirmed": column})
+        found |= {"confirmed": answers.count("yes"), "refuted": answers.count("no")}
+    return found, signals
 
 
-def _write_page(run: Recording, summary: dict[str, Any], evaluations: Evaluations) -> None:
+def _write_page(run: Recording, summary: dict[str, Any], evaluations: Evaluations, signals: Signals) -> None:
     from falsify.report import page  # Matplotlib is slow to import, and bad input should not wait for it.
 
     system, ids = run.problem.system, np.array(page.pictured(summary), dtype=int)
@@ -73,4 +84,6 @@ def _write_page(run: Recording, summary: dict[str, Any], evaluations: Evaluation
         run.folder.write_arrays(
             "traces.npz", {"id": ids, **traces, **{f"scene_{k}": v for k, v in scene.items()}}
         )
-    run.folder.write_text("report.html", page.render(summary, evaluations, scene, traces))
+    run.folder.write_text(
+        "report.html", page.render(summary, evaluations, scene, traces, system.space, signals)
+    )

@@ -80,6 +80,11 @@ class Evaluations:
         ids = np.flatnonzero(self.failed)
         return ids[np.argsort(-self.cost[ids], kind="stable")]
 
+    def requirement_results(self) -> dict[str, Array]:
+        """For each requirement by name, if there are any: passed, failed, vacuous or errored in each row."""
+        details = self.details.items()
+        return {key.removeprefix("result."): column for key, column in details if key.startswith("result.")}
+
     def columns(self) -> dict[str, Array]:
         return {name: getattr(self, name) for name in _COLUMNS} | dict(self.details)
 

@@ -58,6 +58,14 @@ class System(ABC):
         """What happened in each scenario, as arrays of n rows for the report. Costs n simulations."""
         return {}
 
+    def record(self, ev: Array, noise_seed: Array) -> Results | None:
+        """Simulate one scenario, and keep `time` and its signals by name in the detail `signals`."""
+        return None
+
+    def refined(self) -> "System | None":
+        """A new system with half the time step, if that is a setting of this one."""
+        return None
+
     def witness(self, ev: Array, noise_seed: Array) -> Results | None:
         """The same scenarios under a more careful driver, if there is one: a pass proves them avoidable."""
         return None

@@ -1,5 +1,6 @@
 """Where environment variables live."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -31,6 +32,10 @@ class Space:
     def canonical(self, ev: Array) -> Array:
         """The same array for EVs that mean the same scenario."""
         return ev
+
+    def table(self, ev: Array) -> Mapping[str, Array]:
+        """EVs (n, ...) as named columns, where their parts have names."""
+        return {}
 
     def unit(self, ev: Array) -> Array:
         """EVs (n, ...) as rows (n, size) of the unit box, where distances between scenarios are measured."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
-from falsify.core.space import Space
+from falsify.core.space import Region, Space
 from falsify.ev.variable import Interpolation, Variable
 from falsify.ev.waveform import Waveform
 
@@ -34,6 +34,8 @@ class Inputs(Space):
     named: bool
     """If not, the user's code takes the vector itself."""
     constraints: tuple[Callable[[Array], Array], ...] = ()
+    region: Region | None = None
+    """Where the inputs lie, taken two by two as points. It is among the constraints too."""
 
     @classmethod
     def of(cls, inputs: Sequence[Input], duration: float = 0.0, named: bool = True) -> Self:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations, Outcome
 from falsify.core.space import Space
 from falsify.metrics.distinct import MOST_DISTINCT, distinct
@@ -13,7 +14,7 @@ from falsify.metrics.modes import Modes
 def counts(evaluations: Evaluations) -> dict[str, Any]:
     """The figures that are cheap enough for every checkpoint. Costs are of the scenarios with a verdict."""
     costs, failed = evaluations.cost[evaluations.judged], np.flatnonzero(evaluations.failed)
-    figures = {
+    figures: dict[str, Any] = {
         "simulations": len(evaluations),
         "gradients": len(evaluations) if evaluations.gradient.size else 0,
         "failures": len(failed),
@@ -34,7 +35,22 @@ def counts(evaluations: Evaluations) -> dict[str, Any]:
         figures["stalls"] = int(
             np.count_nonzero((cause == "stall") & (evaluations.outcome == Outcome.PASSED))
         )
+    if results := evaluations.requirement_results():
+        figures["requirements"] = {
+            name: _requirement(result, evaluations.details[f"robustness.{name}"])
+            for name, result in results.items()
+        }
     return figures
+
+
+def _requirement(result: Array, robustness: Array) -> dict[str, Any]:
+    failed, known = np.flatnonzero(result == "failed"), robustness[np.isfinite(robustness)]
+    return {
+        kind: int(np.count_nonzero(result == kind)) for kind in ("failed", "passed", "vacuous", "errored")
+    } | {
+        "first_failure": int(failed[0]) + 1 if len(failed) else None,
+        "least_robustness": float(known.min()) if len(known) else None,
+    }
 
 
 def diversity(failures: Evaluations, space: Space, modes: Modes) -> dict[str, Any]:

@@ -17,8 +17,10 @@ from falsify.core.compiled import Compiled
 from falsify.core.errors import InputError
 from falsify.core.prior import Prior
 from falsify.core.section import Choice
+from falsify.ev.inputs import Inputs
 from falsify.ev.static import Obstacles, redraw
 from falsify.priors import classifier
+from falsify.priors.own_region import OnRegion
 from falsify.priors.training import pack, unpack
 
 VERSION = 1
@@ -132,5 +134,5 @@ class Npo(Prior):
         return latent
 
 
-def build(config: Config, space: Obstacles) -> Prior:
-    return Npo(config, space)
+def build(config: Config, space: Obstacles | Inputs) -> Prior:
+    return OnRegion(space, partial(Npo, config)) if isinstance(space, Inputs) else Npo(config, space)

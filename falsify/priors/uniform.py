@@ -7,6 +7,8 @@ from falsify.core.arrays import Array
 from falsify.core.prior import Prior
 from falsify.core.section import Choice
 from falsify.core.space import Space
+from falsify.ev.inputs import Inputs
+from falsify.priors.declared import Declared
 
 
 class Config(Choice):
@@ -27,4 +29,4 @@ class Uniform(Prior):
 
 
 def build(config: Config, space: Space) -> Prior:
-    return Uniform(space)
+    return Declared(space.uniform()) if isinstance(space, Inputs) else Uniform(space)

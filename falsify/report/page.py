@@ -7,6 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
+from falsify.core.space import Space
 from falsify.report import pictures, tables
 
 MOST_PICTURES = 12
@@ -23,9 +24,11 @@ def render(
     evaluations: Evaluations,
     scene: Mapping[str, Array],
     traces: Mapping[str, Array],
+    space: Space,
+    signals: Mapping[int, Mapping[str, Array]],
 ) -> str:
-    """`traces` has a row for each scenario that is `pictured`."""
-    drawings = {}
+    """`traces` has a row for each scenario that is `pictured`. `signals` are by scenario."""
+    drawings = {row: pictures.data_url(pictures.signals(recorded)) for row, recorded in signals.items()}
     if "position" in traces:
         for row, scenario in enumerate(pictured(summary)):
             trace = {name: rows[row] for name, rows in traces.items()}
@@ -41,6 +44,9 @@ def render(
         caption = "The first two latent coordinates, each N(0, 1) under the prior."
         if evaluations.latent.shape[1] > 1:
             figures.append((pictures.scatter(evaluations, evaluations.latent[:, :2], ("z0", "z1")), caption))
+    if space.table(evaluations.ev[:0]):
+        caption = "The scenarios simulated, by the inputs that best tell failures from passes."
+        figures.append((pictures.inputs(evaluations, space), caption))
     figures.append((pictures.history(evaluations, summary["threshold"]), "Costs in the order of simulation."))
 
     environment = Environment(

@@ -5,6 +5,7 @@ import io
 from collections.abc import Mapping
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
@@ -12,9 +13,10 @@ from matplotlib.patches import Circle, Polygon
 
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
+from falsify.core.space import Space
 
 FAILED, DRIVEN, PASSED, INK = "#D55E00", "#0072B2", "#B8BEC4", "#30343A"
-MOST_POINTS, MOST_PATHS = 3000, 60
+MOST_POINTS, MOST_PATHS, MOST_SIGNALS = 3000, 60, 6
 
 
 def data_url(figure: Figure) -> str:
@@ -142,4 +144,42 @@ def scatter(evaluations: Evaluations, points: Array, names: tuple[str, str]) -> 
     for rows, colour, label in _groups(evaluations, MOST_POINTS):
         axes.scatter(*points[rows].T, s=6, color=colour, linewidths=0, label=label)
     _legend(axes)
+    return figure
+
+
+def inputs(evaluations: Evaluations, space: Space) -> Figure:
+    """The two named inputs whose spread differs most between the worse scenarios and the others."""
+    shown = evaluations[np.concatenate([rows for rows, _, _ in _groups(evaluations, MOST_POINTS)])]
+    columns = {name: x.astype(str) if x.dtype == object else x for name, x in space.table(shown.ev).items()}
+    names = list(columns)
+    if len(names) > 2 and len(shown) > 1:
+        worse = shown.failed if shown.failed.any() else shown.cost > np.median(shown.cost)
+        if worse.any() and not worse.all():
+            levels = np.linspace(0.1, 0.9, 9)
+            a, b = (np.quantile(space.unit(shown.ev[rows]), levels, axis=0) for rows in (worse, ~worse))
+            names = [names[i] for i in np.sort(np.argsort(-np.abs(a - b).sum(axis=0), kind="stable")[:2])]
+    x, y = (columns[names[0]], columns[names[1]] if len(names) > 1 else shown.cost)
+    figure, axes = _axes(6, 4, names[0], names[1] if len(names) > 1 else "cost")
+    with rc_context({"text.parse_math": False}):
+        for rows, colour, label in _groups(shown, len(shown) + 1):
+            axes.scatter(x[rows], y[rows], s=8, color=colour, linewidths=0, label=label)
+        axes.get_xticklabels(), axes.get_yticklabels()  # Make them now, so that a user's choices stay text.
+    _legend(axes)
+    return figure
+
+
+def signals(recorded: Mapping[str, Array]) -> Figure:
+    names = [name for name in recorded if name != "time"][:MOST_SIGNALS] or ["time"]
+    figure = Figure(figsize=(4.2, 0.5 + 0.9 * len(names)), layout="constrained")
+    panels = figure.subplots(len(names), sharex=True, squeeze=False)[:, 0]
+    for axes, name in zip(panels, names, strict=True):
+        values = recorded[name]
+        if values.dtype.kind == "U":
+            labels, values = np.unique(values, return_inverse=True)
+            axes.set_yticks(range(len(labels)), labels, parse_math=False)
+        axes.plot(recorded["time"], values, color=DRIVEN, linewidth=1, marker="." if len(values) < 50 else "")
+        axes.set_ylabel(name, parse_math=False, fontsize=8)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.tick_params(labelsize=8)
+    panels[-1].set_xlabel("time", fontsize=8)
     return figure

@@ -19,6 +19,8 @@ _WHEN_ANY = {
     "unconverged": "Unconverged (no finding)",
     "stalls": "Stalled without a crash",
     "errors": "Errored",
+    "confirmed": "Failures that hold at half the step",
+    "refuted": "Failures that pass at half the step",
 }
 
 
@@ -52,6 +54,11 @@ def likelihood(figures: Mapping[str, float] | None) -> str:
     return f"{figures['share']:.0%}{interval}"
 
 
+def _inputs(values: Mapping[str, Any]) -> str:
+    shown = [f"{name}={number(value)}" for name, value in list(values.items())[:5]]
+    return " ".join(shown) + " ..." * (len(values) > len(shown))
+
+
 _FINDINGS = {
     "mode": ("Mode", number),
     "mode_size": ("Size", number),
@@ -63,7 +70,29 @@ _FINDINGS = {
     "type": ("Type", str),
     "obstacles": ("Needs", lambda needed: "+".join(map(str, needed)) or "none"),
     "avoidable": ("Avoidable", str),
+    "broken": ("Breaks", ", ".join),
+    "inputs": ("Inputs", _inputs),
 }
+_REQUIREMENTS = {
+    "failed": "Failed",
+    "passed": "Passed",
+    "vacuous": "Vacuous",
+    "errored": "Errored",
+    "first_failure": "First failure",
+    "least_robustness": "Least robustness",
+}
+
+
+def requirement_table(summary: Mapping[str, Any]) -> tuple[list[str], list[list[str]]]:
+    requirements = summary.get("requirements", {}).items()
+    rows = [[name, *(number(figures[key]) for key in _REQUIREMENTS)] for name, figures in requirements]
+    return ["Requirement", *_REQUIREMENTS.values()], rows
+
+
+def requirement_rows(summary: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """Key and value, for metrics.csv."""
+    requirements = summary.get("requirements", {}).items()
+    return [(f"{name}.{key}", value) for name, figures in requirements for key, value in figures.items()]
 
 
 def finding_table(summary: Mapping[str, Any]) -> tuple[list[str], list[list[str]]]:
@@ -90,6 +119,13 @@ def verdict(summary: Mapping[str, Any]) -> str:
         text = f"Found no failure in {simulations:,} simulations. That does not show that the system is safe."
     if errors:
         text += f" {errors:,} errored: the run says nothing about those scenarios."
+    if summary.get("refuted"):
+        text += (
+            f" At half the step, {summary['refuted']:,} no longer fail: the integrator may have made them."
+        )
+    for name, figures in summary.get("requirements", {}).items():
+        if figures["vacuous"] and not figures["passed"] + figures["failed"]:
+            text += f" Requirement '{name}' was not fully tested: a premise in it never held."
     endings = {"interrupted": " It was interrupted.", "time_limit": " It reached its time limit."}
     return text + endings.get(summary["stopped"], "")
 

@@ -60,22 +60,29 @@ def show_run(summary: Mapping[str, Any], folder: Path) -> None:
         metrics.add_row(label, tables.number(value))
     out.print(metrics)
 
+    header, rows = tables.requirement_table(summary)
+    if rows:
+        out.print(_table(header, rows))
     header, rows = tables.finding_table(summary)
     if rows:
         out.print(
             "A typical failure of each mode" + (", then others" if len(rows) > summary["modes"] else "") + ":"
         )
-        findings = Table(*header, box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
-        for column in findings.columns:
-            column.overflow = "fold"
-        for row in rows[:MOST_FINDINGS]:
-            findings.add_row(*row)
-        out.print(findings)
+        out.print(_table(header, rows[:MOST_FINDINGS]))
     if quantiles := summary.get("cost_quantiles"):
         listed = ", ".join(f"{100 * q['level']:g}% {tables.number(q['cost'])}" for q in quantiles)
         out.print(f"Cost under the prior, by quantile: {listed}")
     out.print(tables.verdict(summary), style="bold", soft_wrap=True)
     out.print(f"Next: {_advice(summary, folder)}", soft_wrap=True)
+
+
+def _table(header: list[str], rows: list[list[str]]) -> Table:
+    table = Table(*header, box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
+    for column in table.columns:
+        column.overflow = "fold"
+    for row in rows:
+        table.add_row(*row)
+    return table
 
 
 def _advice(summary: Mapping[str, Any], folder: Path) -> str:
@@ -84,6 +91,6 @@ def _advice(summary: Mapping[str, Any], folder: Path) -> str:
     if summary["failures"]:
         return f"open {folder / 'report.html'} to see how it fails."
     if summary["errors"]:
-        return f"fix the simulator; the inputs that broke it are in {folder / 'evaluations.npz'}."
+        return f"fix the simulator; the inputs that broke it are in {folder / 'errors.csv'}."
     config = shlex.quote(f"config={folder / 'config.yaml'}")
     return f"search for longer with `falsify run {config} budget={10 * summary['simulations']}`."

@@ -44,7 +44,7 @@ def robustness(formula: stl.Formula, clock: Clock, signals: Mapping[str, Array])
     _check_kinds(formula, used)
     count = len(used[formula.signals[0]])
     result = Robustness(np.empty(count), np.empty(count), np.zeros(count, dtype=bool))
-    complete = clock.covers(formula.horizon)
+    complete = clock.finished and clock.covers(formula.horizon)
     size = max(1, _BLOCK // len(clock.time))
     with np.errstate(all="ignore"):
         for start in range(0, count, size):

@@ -67,13 +67,14 @@ class _Reach:
 class Clock:
     """Time stamps, and the windows found on them so far. Traces with the same stamps share one."""
 
-    def __init__(self, time: Array) -> None:
+    def __init__(self, time: Array, finished: bool = True) -> None:
+        """If the trace was broken off, not finished, unbounded windows too reach past its end."""
         time = np.array(time, dtype=float)
         if time.ndim != 1 or not len(time):
             raise TraceError(f"time must be a list of one or more time stamps, but has shape {time.shape}.")
         if not np.isfinite(time).all() or (time[1:] < time[:-1]).any():
             raise TraceError("The time stamps must be finite and must never go back.")
-        self.time = time
+        self.time, self.finished = time, finished
         self.duration = float(time[-1] - time[0])
         # Stamps summed step by step, or stored as float32, miss the bound that they are meant to lie on.
         self._slack = min(3e-7 * max(abs(time[0]), abs(time[-1])), 0.01 * self.duration / len(time))
@@ -82,6 +83,10 @@ class Clock:
     def covers(self, horizon: float, instants: Any = 0) -> Any:
         return self.time[instants] + horizon <= self.time[-1] + self._slack
 
+    def ends(self, node: stl.Temporal) -> bool:
+        """Whether the operator's window ends with the trace."""
+        return self.finished and not node.bounded
+
     def reach(self, node: stl.Temporal, span: range) -> _Reach:
         """A node is always needed over the same span, since it has one place in one formula."""
         if node not in self._reaches:
@@ -89,7 +94,7 @@ class Clock:
             now = self.time[instants]
             first = np.maximum(np.searchsorted(self.time, now + (node.start - self._slack)), instants)
             stop = np.searchsorted(self.time, now + (node.end + self._slack), side="right")
-            cut = ~self.covers(node.end if node.bounded else node.horizon, instants)
+            cut = ~self.covers(node.horizon if self.ends(node) else node.end, instants)
             if len(empty := now[(first >= stop) & ~cut]):
                 raise TraceError(
                     f"No sample lies in the window [{node.start:g}, {node.end:g}] after time {empty[0]:g}. "
@@ -135,14 +140,14 @@ class Evaluation:
         assert isinstance(node, stl.Temporal)
         reach = self.clock.reach(node, span)
         universal = isinstance(node, stl.Always)
-        inner = upper if node.bounded else universal
+        inner = universal if self.clock.ends(node) else upper
         if isinstance(node, stl.Until):
             value, hope = self._until(node, reach, inner)
         else:
             value, hope = self._extreme(node, reach, inner), algebra.top
         if upper == universal or not reach.cut.any():
             return value
-        if not node.bounded:
+        if self.clock.ends(node):
             hope = algebra.top
         cut = reach.cut.reshape(-1, *[1] * len(self.batch))
         return algebra.xp.where(cut, -hope if universal else hope, value)

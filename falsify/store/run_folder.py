@@ -17,12 +17,16 @@ from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.evaluations import OUTCOME_NAMES, Evaluations, Outcome
 from falsify.core.files import replacing
+from falsify.core.space import Space
 
 FORMAT = 1
 OUTPUTS = Path("outputs")
+_MOST_CHARACTERS = 20_000_000
+_MOST_CELLS = 1_000_000
+"""Of inputs in a CSV file. More are too slow to write, and evaluations.npz has them all."""
 _RESULTS = (
     *("config.yaml", "summary.json", "evaluations.npz", "failures.csv", "metrics.csv", "report.html"),
-    *("analysis.npz", "modes.csv", "traces.npz", "multirun.yaml"),
+    *("analysis.npz", "modes.csv", "errors.csv", "traces.npz", "multirun.yaml"),
 )
 
 
@@ -73,6 +77,25 @@ def _cell(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
 
 
+def _fixed(column: Array) -> Array:
+    """Messages at one width, since others need a pickle. Where that is too large, their ends are kept."""
+    if column.dtype != object:
+        return column
+    rows = np.flatnonzero(column)
+    width = min(max(map(len, column[rows]), default=1), max(_MOST_CHARACTERS // max(len(column), 1), 1))
+    fixed = np.zeros(len(column), dtype=f"U{width}")
+    fixed[rows] = [text[-width:] for text in column[rows]]
+    return fixed
+
+
+def _inputs(space: Space, ev: Array) -> dict[str, Array]:
+    return (
+        {f"input.{name}": column for name, column in space.table(ev).items()}
+        if ev.size <= _MOST_CELLS
+        else {}
+    )
+
+
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
@@ -113,20 +136,37 @@ class RunFolder:
             "failed": evaluations.failed,
             "errored": evaluations.outcome == Outcome.ERRORED,
         }
-        self.write_arrays("evaluations.npz", evaluations.columns() | verdicts)
+        columns = {name: _fixed(column) for name, column in evaluations.columns().items()}
+        self.write_arrays("evaluations.npz", columns | verdicts)
 
-    def write_failures(self, evaluations: Evaluations, extra: Mapping[str, Array]) -> None:
+    def write_failures(self, evaluations: Evaluations, space: Space, extra: Mapping[str, Array]) -> None:
         """`extra` has more columns, each with a row for every failure, in the order of simulation."""
         ids = evaluations.worst_failures()
         columns = {"id": ids, "cost": evaluations.cost[ids], "noise_seed": evaluations.noise_seed[ids]}
         columns |= {name: column[ids] for name, column in evaluations.details.items() if column.ndim == 1}
+        columns.pop("message", None)
         rank = np.searchsorted(np.sort(ids), ids)
         columns |= {name: column[rank] for name, column in extra.items()}
+        self._write_columns("failures.csv", columns | _inputs(space, evaluations.ev[ids]))
+
+    def write_errors(self, evaluations: Evaluations, space: Space) -> None:
+        ids = np.flatnonzero(evaluations.outcome == Outcome.ERRORED)
+        if len(ids):
+            columns = {
+                "id": ids,
+                "noise_seed": evaluations.noise_seed[ids],
+                **_inputs(space, evaluations.ev[ids]),
+            }
+            if "message" in evaluations.details:
+                columns["message"] = evaluations.details["message"][ids]
+            self._write_columns("errors.csv", columns)
+
+    def _write_columns(self, name: str, columns: Mapping[str, Array]) -> None:
         blocks = (
             zip(*(column[first : first + 10_000].tolist() for column in columns.values()), strict=True)
-            for first in range(0, len(ids), 10_000)
+            for first in range(0, len(columns["id"]), 10_000)
         )
-        self.write_table("failures.csv", list(columns), (row for block in blocks for row in block))
+        self.write_table(name, list(columns), (row for block in blocks for row in block))
 
     def read_evaluations(self) -> Evaluations:
         path = self.path / "evaluations.npz"

@@ -13,7 +13,7 @@ from falsify.core.settings import Settings
 from falsify.dynamics.chasing_cars import positions
 from falsify.ev.inputs import Inputs
 from falsify.ev.waveform import Waveform
-from falsify.systems.blackbox.config import Requirements, build_judge
+from falsify.systems.blackbox.config import Requirements, build_judge, halving
 from falsify.systems.blackbox.jitted import JittedBlackBox, JittedJob
 from falsify.systems.blackbox.python import Function
 
@@ -63,4 +63,5 @@ def build(config: Config, settings: Settings) -> System:
     space = Inputs.of(settings.ev.build(signals), duration)
     function = Function(f"{__name__}:simulate", space.names, fixed={"step": config.step})
     judge = build_judge(config.requirements, config.threshold)
-    return JittedBlackBox(JittedJob(function, space, judge, 8, settings.workers, config.smoothing), 0, None)
+    job = JittedJob(function, space, judge, 16, settings.workers, config.smoothing)
+    return halving(JittedBlackBox(job, workers=0, timeout=None), config, settings, config.step)

@@ -1,5 +1,6 @@
 """`system=fmu`: a Functional Mock-up Unit, as Simulink and Modelica tools export, run by FMPy."""
 
+import contextlib
 import difflib
 import shutil
 import tempfile
@@ -66,17 +67,18 @@ class Model(Simulator):
             unit = instantiate_fmu(
                 self.folder, self._description, logger=lambda *entry: log.append(entry[-1])
             )
-            result = fmpy.simulate_fmu(
-                self.folder,
-                model_description=self._description,
-                fmu_instance=unit,
-                start_time=self._begin,
-                stop_time=self._begin + self.duration,
-                output_interval=self.step,
-                start_values={name: value for name, value in inputs.items() if name not in signals},
-                input=self._table(signals) if signals else None,
-                output=self.outputs,
-            )
+            with contextlib.redirect_stdout(None):  # FMPy names each input that keeps its start value
+                result = fmpy.simulate_fmu(
+                    self.folder,
+                    model_description=self._description,
+                    fmu_instance=unit,
+                    start_time=self._begin,
+                    stop_time=self._begin + self.duration,
+                    output_interval=self.step,
+                    start_values={name: value for name, value in inputs.items() if name not in signals},
+                    input=self._table(signals) if signals else None,
+                    output=self.outputs,
+                )
         except Exception as error:  # FMPy raises plain exceptions
             raise SimulationError(f"{_last(log)}The FMU failed: {error}") from error
         finally:
@@ -190,4 +192,4 @@ def build(config: Config, settings: Settings) -> System:
         fmpy.extract(config.path, model.folder)
     except Exception as error:
         raise InputError(f"Cannot unpack system.path={config.path}: {error}") from error
-    return system
+    return own.halving(system, config, settings, step)

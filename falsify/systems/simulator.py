@@ -22,4 +22,5 @@ class Config(PythonConfig):
 def build(config: Config, settings: Settings) -> System:
     judge = own.build_judge(config.requirements, config.threshold)
     step = {"step": config.step} if config.step else {}
-    return build_python(config, settings, config.simulate, judge, config.smoothing, **step)
+    system = build_python(config, settings, config.simulate, judge, config.smoothing, **step)
+    return own.halving(system, config, settings, config.step)

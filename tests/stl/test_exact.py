@@ -191,6 +191,16 @@ def test_a_short_trace_settles_only_what_it_shows():
     assert bounds("x > 0 until[0,10] x > 9", [0, 1], x=[3, -2]) == (-6, -2)
 
 
+def test_a_trace_that_was_broken_off_leaves_unbounded_windows_open():
+    for text, expected in [
+        ("always x > 0", (-np.inf, 2)),
+        ("eventually x > 5", (-2, np.inf)),
+        ("G[0,1] x > 0", (2, 2)),
+    ]:
+        result = robustness(parse(text), Clock([0, 1], finished=False), {"x": np.array([[3, 2]])})
+        assert (result.lower[0], result.upper[0]) == expected
+
+
 def test_unbounded_always_blames_only_what_the_trace_shows():
     text, time = "always (x > 0 -> eventually[0,2] y > 0)", range(6)
     assert value(text, time, x=[-1, -1, -1, -1, 1, -1], y=[-1] * 6) == 1

@@ -3,19 +3,23 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, PositiveFloat
+import numpy as np
+from pydantic import BeforeValidator, Discriminator, Field, PositiveFloat, Tag
 
 from falsify.core.errors import InputError
 from falsify.core.section import Choice
 from falsify.core.settings import Settings
+from falsify.core.user_code import Reference
 from falsify.ev.inputs import Input, Inputs
 from falsify.ev.variable import Variable
 from falsify.stl.parser import parse
 from falsify.systems.blackbox.constraints import anchor, build_constraint
 from falsify.systems.blackbox.job import Job
 from falsify.systems.blackbox.judge import Judge
+from falsify.systems.blackbox.region import Polygon, confine
 from falsify.systems.blackbox.system import BlackBox
 
 PRIORS = {"constant": ["declared", "uniform", "normal", "npo"], "signal": ["declared", "uniform"]}
@@ -44,12 +48,19 @@ Requirements = Annotated[
     dict[str, str], Field(min_length=1, max_length=MAX_REQUIREMENTS), BeforeValidator(_named)
 ]
 
+_Region = Annotated[
+    Annotated[Reference, Tag("function")]
+    | Annotated[Polygon, Field(min_length=3, max_length=10_000), Tag("polygon")],
+    Discriminator(lambda value: "function" if isinstance(value, str) else "polygon"),
+]
+
 
 class OwnConfig(Choice):
     inputs: dict[str, Variable] | None
     low: list[float] | None
     high: list[float] | None
     constraints: Annotated[list[str] | None, BeforeValidator(_constraints)]
+    region: _Region | None
     threshold: float
     timeout: PositiveFloat | None
     isolate: bool
@@ -63,6 +74,13 @@ def build_judge(requirements: Mapping[str, str] | None, threshold: float) -> Jud
 
 def build_black_box(config: OwnConfig, settings: Settings, job: Job, batch: int | None = None) -> BlackBox:
     return BlackBox(job, count_workers(config, settings.workers), config.timeout, batch)
+
+
+def halving(system: BlackBox, config: Choice, settings: Settings, step: float | None) -> BlackBox:
+    """Lets failures be confirmed at half of `system.step`."""
+    if step:
+        system.refine = partial(config.model_copy(update={"step": step / 2}).build, settings)
+    return system
 
 
 def count_workers(config: OwnConfig, workers: int | None) -> int:
@@ -99,9 +117,9 @@ def build_space(
             "'system.inputs={speed:[5,30]}', or prior=normal 'prior.mean=[0,0]'."
         )
     space = Inputs.of(inputs, duration or 0.0, named=not vector)
-    return replace(
-        space, constraints=tuple(build_constraint(text, space) for text in config.constraints or ())
-    )
+    constraints = tuple(build_constraint(text, space) for text in config.constraints or ())
+    space = replace(space, constraints=constraints)
+    return confine(space, config.region) if config.region else space
 
 
 def _constants(config: OwnConfig, prior: Any) -> list[Input]:
@@ -109,6 +127,8 @@ def _constants(config: OwnConfig, prior: Any) -> list[Input]:
     high: Any = config.high
     if config.inputs is not None and (low is not None or high is not None):
         raise InputError("Give either system.inputs, or system.low and system.high, but not both.")
+    if isinstance(config.region, list) and config.inputs is low is high is None and prior.name != "normal":
+        low, high = np.min(config.region, axis=0), np.max(config.region, axis=0)
     if prior.name == "normal":
         if config.inputs is not None or low is not None or high is not None:
             raise InputError(

@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Any
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -30,7 +31,7 @@ def anchor(text: str) -> str:
 def build_constraint(text: str, space: Inputs) -> Callable[[Array], Array]:
     """A test of EVs (n, size). A formula without a temporal operator must hold at all times."""
     if _REFERENCE.fullmatch(text):
-        return partial(_ask, text, load(text), space)
+        return partial(ask, text, partial(_call, load(text), space))
     formula = parse(text, "system.constraints")
     choices = {item.name: item.variable.choices or () for item in space.inputs}
     for leaf in formula.leaves:
@@ -66,14 +67,17 @@ def _holds(formula: Formula, clock: Clock, space: Inputs, ev: Array) -> Array:
         raise InputError(f"In system.constraints: {error}") from error
 
 
-def _ask(reference: str, function: Callable[..., object], space: Inputs, ev: Array) -> Array:
+def _call(function: Callable[..., object], space: Inputs, ev: Array) -> object:
+    return function(**space.scenario(ev)) if space.named else function(ev.copy())
+
+
+def ask(reference: str, question: Callable[[Any], object], rows: Iterable[Any]) -> Array:
+    """The answer of the user's function for each row."""
     try:
-        answers = [function(**space.scenario(row)) if space.named else function(row.copy()) for row in ev]
-    except Exception as error:
-        raise InputError(f"The constraint {reference} raised {describe(error)}") from error
+        answers = [question(row) for row in rows]
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{reference} raised {describe(error)}") from error
     for answer in answers:
         if not isinstance(answer, bool | np.bool_):
-            raise InputError(
-                f"The constraint {reference} must return True or False, but returned {answer!r}."
-            )
+            raise InputError(f"{reference} must return True or False, but returned {answer!r}.")
     return np.array(answers, dtype=bool)

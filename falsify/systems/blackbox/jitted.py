@@ -35,7 +35,7 @@ class JittedJob(Job):
     def start(self) -> bool:
         import jax
 
-        from falsify.systems.compiled import Compiled
+        from falsify.core.compiled import Compiled
 
         self._example = {"ev": (self.space.low + self.space.high)[None] / 2, "seed": np.zeros(1, np.uint32)}
         with jax.enable_x64():
@@ -46,20 +46,17 @@ class JittedJob(Job):
         self._compiled.prepare(self._example, self.gradient)
         return seeded
 
-    def run(self, task: Task) -> Verdicts | dict[str, Array]:
+    def run(self, task: Task) -> Verdicts:
         keys = ["cost"] if self._time is None else [f"signal {name}" for name in self._names]
         width = self._compiled.width
         size = len(task.ev) if self._time is None else width * max(1, _SAMPLES // (width * self._size))
-        parts: list[Any] = []
+        parts = []
         for first in range(0, len(task.ev), size):
             part = Task(task.kind, task.ev[first : first + size], task.seed[first : first + size])
             arrays = self._compiled({"ev": part.ev, "seed": part.seed}, keys, task.kind == "gradient")
             slope = arrays.pop("gradient", None)
             output = {key.removeprefix("signal "): values for key, values in arrays.items()}
-            answer = self.answer(part, output, len(part.ev))
-            parts.append(answer._replace(gradient=slope) if isinstance(answer, Verdicts) else answer)
-        if task.kind == "trace":
-            return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+            parts.append(self.answer(part, output, len(part.ev))._replace(gradient=slope))
         return Verdicts.concatenate(parts)
 
     def _call(self, scenario: dict[str, Any]) -> Any:

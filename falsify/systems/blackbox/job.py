@@ -8,11 +8,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from falsify.core.arrays import Array
 from falsify.ev.inputs import Inputs
 from falsify.stl.exact import SignalError
 from falsify.systems.blackbox.judge import Judge, Verdicts
 from falsify.systems.blackbox.traces import Traces
+
+Kind = Literal["judge", "gradient", "record"]
 
 
 class Simulator(ABC):
@@ -30,7 +31,7 @@ class Simulator(ABC):
 
 
 class Task(NamedTuple):
-    kind: Literal["judge", "gradient", "trace"]
+    kind: Kind
     ev: Any
     seed: Any
 
@@ -60,7 +61,7 @@ class Job:
         except SignalError as error:
             return Misfit(str(error))
 
-    def run(self, task: Task) -> float | Verdicts | dict[str, Array]:
+    def run(self, task: Task) -> float | Verdicts:
         vectorized, count = self.vectorized, len(task.ev) if self.vectorized else None
         # Code that draws from the global generators then repeats itself in any worker and any order.
         seed = int(task.seed[0]) if vectorized else task.seed
@@ -76,12 +77,15 @@ class Job:
             return float(output)  # the common case, at a tenth of the cost
         return self.answer(task, output, count)
 
-    def answer(self, task: Task, output: Any, count: int | None) -> Verdicts | dict[str, Array]:
+    def answer(self, task: Task, output: Any, count: int | None) -> Verdicts:
         inputs = self.space.arguments(np.asarray(task.ev)) if self.judge.requirements else {}
-        if task.kind != "trace":
-            return self.judge(output, count, inputs)
-        traces = Traces(output, count, inputs)
-        return {name: traces[name] for name in ["time", *self.judge.signals]}
+        verdicts = self.judge(output, count, inputs)
+        if task.kind != "record" or np.isnan(verdicts.cost[0]):
+            return verdicts
+        traces, driven = Traces(output, count, inputs), [x.name for x in self.space.inputs if x.interpolation]
+        return verdicts._replace(
+            signals={n: traces[n][0] for n in ["time", *self.judge.signals, *driven] if n in traces}
+        )
 
     def _inputs(self, ev: Any) -> Any:
         ev = np.array(ev)  # a copy, which the user's code may write to

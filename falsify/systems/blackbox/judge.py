@@ -10,7 +10,7 @@ from falsify.core.arrays import Array
 from falsify.stl.exact import TIE, SignalError, check_names, robustness
 from falsify.stl.formula import Formula
 from falsify.stl.semantics import Clock, TraceError
-from falsify.systems.blackbox.traces import Traces, Unfinished, read_costs
+from falsify.systems.blackbox.traces import Traces, read_costs
 
 
 class Verdicts(NamedTuple):
@@ -24,10 +24,12 @@ class Verdicts(NamedTuple):
     messages: dict[int, str]
     """By row, for those whose cost is NaN."""
     gradient: Array | None = None
+    signals: dict[str, Array] | None = None
+    """Of the first scenario, when asked for."""
 
     @staticmethod
     def concatenate(parts: Sequence["Verdicts"]) -> "Verdicts":
-        cost, robustness, vacuous, messages, slopes = zip(*parts, strict=True)
+        cost, robustness, vacuous, messages, slopes, signals = zip(*parts, strict=True)
         starts = np.cumsum([0, *map(len, cost)]).tolist()
         rows = {
             start + row: text
@@ -36,7 +38,12 @@ class Verdicts(NamedTuple):
         }
         gradient = None if slopes[0] is None else np.concatenate(slopes)
         return Verdicts(
-            np.concatenate(cost), np.concatenate(robustness), np.concatenate(vacuous), rows, gradient
+            np.concatenate(cost),
+            np.concatenate(robustness),
+            np.concatenate(vacuous),
+            rows,
+            gradient,
+            signals[0],
         )
 
 
@@ -83,9 +90,8 @@ class Judge:
                 except TraceError as error:
                     reasons = dict.fromkeys(range(rows.stop - rows.start), str(error))
                 problems |= {rows.start + i: f"Requirement '{name}': {why}" for i, why in reasons.items()}
-        if isinstance(output, Unfinished):
-            values[-values <= self.threshold] = np.nan
-            problems[0] = output.reason
+        if traces.broken_off:
+            problems[0] = traces.broken_off
         values[list(holes)] = np.nan
         problems |= {row: f"Signal '{name}' holds a NaN." for row, name in holes.items()}
         # One requirement seen to fail settles the scenario, even if the trace ends too soon for another.
@@ -99,8 +105,9 @@ class Judge:
     def _measure(self, formula: Formula, traces: Traces, rows: slice) -> tuple[Array, Array, dict[int, str]]:
         check_names(formula, traces)
         time = traces["time"][rows.start]
-        if not np.array_equal(time, self._clock.time):
-            self._clock = Clock(time)
+        finished = not traces.broken_off
+        if finished != self._clock.finished or not np.array_equal(time, self._clock.time):
+            self._clock = Clock(time, finished)
         lower, upper, vacuous = robustness(
             formula, self._clock, {n: traces[n][rows] for n in formula.signals}
         )

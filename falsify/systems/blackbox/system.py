@@ -1,6 +1,7 @@
 """A system that runs a user's code, and carries on whatever that code does."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from falsify.core.errors import InputError
 from falsify.core.evaluations import Results
 from falsify.core.problem import System
 from falsify.ev.inputs import Inputs
-from falsify.systems.blackbox.job import Job, Misfit, Task
+from falsify.systems.blackbox.job import Job, Kind, Misfit, Task
 from falsify.systems.blackbox.judge import Verdicts
 from falsify.systems.blackbox.workers import Fault, InProcess, Workers
 
@@ -20,12 +21,14 @@ RESULTS = np.array(["passed", "failed", "vacuous", "errored"])
 
 class BlackBox(System):
     space: Inputs
+    refine: Callable[[], System] | None = None
+    """Builds the same system with half the time step."""
 
     def __init__(self, job: Job, workers: int, timeout: float | None, batch: int | None = None) -> None:
         """No workers means this process. `batch` is the most rows of one call to a vectorised simulator."""
         self.space, self.threshold = job.space, job.judge.threshold
         self.width = max(workers, 1)
-        self._job = replace(job, space=replace(job.space, constraints=()))
+        self._job = replace(job, space=replace(job.space, constraints=(), region=None))
         self._workers, self._timeout, self._batch = workers, timeout, batch
         self._pool: Workers | InProcess | None = None
         self._seeded = self._fitted = False
@@ -47,16 +50,30 @@ class BlackBox(System):
             pool.close()
 
     def simulate(self, ev: Array, noise_seed: Array, gradient: bool = False) -> Results:
+        return self._results("gradient" if gradient else "judge", ev, noise_seed)
+
+    def record(self, ev: Array, noise_seed: Array) -> Results | None:
+        return self._results("record", ev, noise_seed) if self._job.judge.requirements else None
+
+    def refined(self) -> System | None:
+        if self.refine is None:
+            return None
+        self.close()  # a simulator may allow only so many copies at once
+        return self.refine()
+
+    def _results(self, kind: Kind, ev: Array, noise_seed: Array) -> Results:
+        gradient = kind == "gradient"
         self.prepare(gradient)
         cost, robustness, vacuous = self._job.judge.blank(len(ev))
         message = np.full(len(ev), "", dtype=object)
         slope = np.zeros(ev.shape) if gradient else None
-        misfits = []
-        for rows, answer in self._answers("gradient" if gradient else "judge", ev, noise_seed):
+        misfits, signals = [], None
+        for rows, answer in self._answers(kind, ev, noise_seed):
             if isinstance(answer, float):
                 cost[rows] = answer
             elif isinstance(answer, Verdicts):
                 cost[rows], robustness[rows], vacuous[rows] = answer[:3]
+                signals = answer.signals
                 for row, text in answer.messages.items():
                     message[rows.start + row] = text
                 if slope is not None and answer.gradient is not None:
@@ -67,13 +84,13 @@ class BlackBox(System):
         self._fitted |= bool(np.isfinite(cost).any())
         if misfits and not self._fitted:
             raise InputError(misfits[0])
-        details = {"message": message}
+        details = {"message": message} | ({"signals": np.array([signals])} if kind == "record" else {})
         for name, value, idle in zip(self._job.judge.requirements, robustness.T, vacuous.T, strict=True):
             result = np.select([np.isnan(value), -value > self.threshold, idle], [3, 1, 2])
             details |= {f"robustness.{name}": value, f"result.{name}": RESULTS[result]}
         return Results(cost, gradient=slope, details=details)
 
-    def _answers(self, kind: Any, ev: Array, seed: Array) -> list[tuple[slice, Any]]:
+    def _answers(self, kind: Kind, ev: Array, seed: Array) -> list[tuple[slice, Any]]:
         if not self._job.vectorized:
             tasks = [Task(kind, *scenario) for scenario in zip(ev.tolist(), seed.tolist(), strict=True)]
             return [(slice(row, row + 1), answer) for row, answer in enumerate(self._map(tasks))]

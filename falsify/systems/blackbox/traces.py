@@ -14,7 +14,7 @@ from falsify.stl.semantics import TraceError
 
 
 class Unfinished(NamedTuple):
-    """Signals of a simulation that stopped before its time. They can show a failure, but not a pass."""
+    """Signals of a simulation that stopped before its time. They settle only what no sequel could change."""
 
     signals: Mapping[str, Any]
     reason: str
@@ -60,6 +60,7 @@ class Traces(Mapping[str, Array]):
 
         The inputs are signals too, unless the output has one of the same name.
         """
+        self.broken_off = output.reason if isinstance(output, Unfinished) else ""
         output = as_signals(output)
         arrays = {str(name): _array(values, f"Signal '{name}'") for name, values in output.items()}
         self.count = count or 1
