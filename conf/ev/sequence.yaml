@@ -6,5 +6,5 @@ defaults:
 ev:
   name: sequence
   points: 100
-  speed: null # m/s at the start of a path (by default 2), or an opponent's usual top speed (half the car's)
+  speed: null # m/s at the start of a path (by default 5), or an opponent's usual top speed (half the car's)
   radius: null # of an opponent, in m; by default 0.6 vehicle lengths

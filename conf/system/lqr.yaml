@@ -11,6 +11,6 @@ system:
   name: lqr
   threshold: 200.0 # on the sum over the path's points of the squared distance from each, in m^2
   dt: 0.1 # s between the path's points
-  wheelbase: 0.33 # m
-  max_steer: 0.42 # rad
-  max_accel: 1.0 # m/s^2
+  wheelbase: 2.7 # m
+  max_steer: 0.45 # rad
+  max_accel: 2.0 # m/s^2

@@ -10,7 +10,7 @@ analysis:
 
 system:
   name: sqp
-  threshold: 2.0 # on the sum over the steps of the squared distance from the reference, in m^2
+  threshold: 1.5 # on the sum over the steps of the squared distance from the reference, in m^2
   radius: 3.0 # of the semicircle, in m
   width: 1.4 # of the track on which obstacles lie, in m
   steps: 40

@@ -23,7 +23,7 @@ from falsify.priors.training import descend, pack, unpack
 VERSION = 1
 """Of the networks and their training, in the cache's key."""
 EXAMPLES = 10_000
-BLUR = 0.1
+BLUR = 0.05
 """The likelihood's variance, as a share of the data's: small enough that every latent coordinate is used."""
 
 
@@ -68,22 +68,19 @@ def _train(
     every = max(len(times) // 24, 1)
     inputs = np.hstack([signals[:, ::every] / spread, (rendered - rendered.mean(axis=0))[:, ::every] / reach])
     inputs = inputs.reshape(len(signals), -1)
-    # Real paths are smooth, and are matched as paths. Random ones loop, and only their signals can be matched.
-    path_weight = 0.0 if config.data is None else 5.0
 
     def encode(weights: Any, inputs: jax.Array) -> list[jax.Array]:
         return jnp.split(jnp.asarray(encoder.apply(weights["encoder"], inputs)), 2, axis=-1)
 
     def loss(weights: Any, data: tuple[jax.Array, ...], key: jax.Array) -> jax.Array:
         pick, shake = jax.random.split(key)
-        inputs, signals, paths = (part[jax.random.randint(pick, (128,), 0, len(part))] for part in data)
+        inputs, signals, paths = (part[jax.random.randint(pick, (64,), 0, len(part))] for part in data)
         mean, log_variance = encode(weights, inputs)
         decoded = decode(
             weights, mean + jnp.exp(log_variance / 2) * jax.random.normal(shake, mean.shape), times
         )
-        misfit = jnp.mean((decoded - signals) ** 2) / spread**2
-        if path_weight:
-            misfit += path_weight * jnp.mean((render(decoded) - paths) ** 2) / reach**2
+        # The path weighs slow swings, which add up; the signals weigh sharp ones, which defeat a controller.
+        misfit = (jnp.mean((decoded - signals) ** 2) / spread**2 + jnp.mean((render(decoded) - paths) ** 2) / reach**2) / 2
         return config.latent * misfit / (2 * BLUR) + _divergence(mean, log_variance).sum(axis=1).mean()
 
     @jax.jit

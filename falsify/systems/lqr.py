@@ -110,7 +110,7 @@ class PathTracking(ClosedLoop):
         config, ev = settings.system, settings.ev
         if ev.radius is not None:
             raise InputError("ev.radius is an opponent's size, and system=lqr has none. Leave it out.")
-        car, speed = Bicycle(config.wheelbase, config.max_steer, config.max_accel), ev.speed or 2.0
+        car, speed = Bicycle(config.wheelbase, config.max_steer, config.max_accel), ev.speed or 5.0
         # Distances between paths are measured against the square that a path could reach at its first speed.
         reach = np.full((ev.points, 2), speed * config.dt * (ev.points - 1))
         self.space = Paths(
