@@ -8,6 +8,7 @@ from typing import Any, cast
 
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_automatic_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException, OverrideParseException
 from hydra.types import RunMode
@@ -36,7 +37,7 @@ def hydra_app(overrides: Sequence[str]) -> Iterator[Hydra]:
     refuse_shadowed(overrides)
     search_path = create_automatic_config_search_path(None, None, "pkg://falsify.conf")
     if OPTIONS.is_dir():
-        search_path.append("user", f"file://{OPTIONS.absolute()}")
+        search_path.prepend("user", f"file://{OPTIONS.absolute()}", SearchPathQuery(provider="schema"))
     app = Hydra.create_main_hydra2("falsify", search_path)
     try:
         yield app

@@ -70,7 +70,11 @@ def _classify(run: Recording, evaluations: Evaluations, modes: Modes) -> tuple[d
     if answers := list(confirmed.values()):
         column = np.array([confirmed.get(row, "") for row in np.flatnonzero(evaluations.failed).tolist()])
         run.folder.write_failures(evaluations, system.space, {"mode": modes.label, "confirmed": column})
-        found |= {"confirmed": answers.count("yes"), "refuted": answers.count("no")}
+        found |= {
+            "rechecked": len(answers),
+            "confirmed": answers.count("yes"),
+            "refuted": answers.count("no"),
+        }
     return found, signals
 
 

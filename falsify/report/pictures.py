@@ -5,8 +5,8 @@ import io
 from collections.abc import Mapping
 
 import numpy as np
-from matplotlib import rc_context
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Polygon
@@ -147,10 +147,19 @@ def scatter(evaluations: Evaluations, points: Array, names: tuple[str, str]) -> 
     return figure
 
 
+def _along(axis: Axis, values: Array) -> Array:
+    """Numbers as they are. Text gets a labelled place each, and is never read as mathematics."""
+    if values.dtype.kind not in "UO":
+        return values
+    labels, places = np.unique(values.astype(str), return_inverse=True)
+    axis.set_ticks(range(len(labels)), labels, parse_math=False)
+    return places
+
+
 def inputs(evaluations: Evaluations, space: Space) -> Figure:
     """The two named inputs whose spread differs most between the worse scenarios and the others."""
     shown = evaluations[np.concatenate([rows for rows, _, _ in _groups(evaluations, MOST_POINTS)])]
-    columns = {name: x.astype(str) if x.dtype == object else x for name, x in space.table(shown.ev).items()}
+    columns = space.table(shown.ev)
     names = list(columns)
     if len(names) > 2 and len(shown) > 1:
         worse = shown.failed if shown.failed.any() else shown.cost > np.median(shown.cost)
@@ -160,10 +169,9 @@ def inputs(evaluations: Evaluations, space: Space) -> Figure:
             names = [names[i] for i in np.sort(np.argsort(-np.abs(a - b).sum(axis=0), kind="stable")[:2])]
     x, y = (columns[names[0]], columns[names[1]] if len(names) > 1 else shown.cost)
     figure, axes = _axes(6, 4, names[0], names[1] if len(names) > 1 else "cost")
-    with rc_context({"text.parse_math": False}):
-        for rows, colour, label in _groups(shown, len(shown) + 1):
-            axes.scatter(x[rows], y[rows], s=8, color=colour, linewidths=0, label=label)
-        axes.get_xticklabels(), axes.get_yticklabels()  # Make them now, so that a user's choices stay text.
+    x, y = _along(axes.xaxis, x), _along(axes.yaxis, y)
+    for rows, colour, label in _groups(shown, len(shown) + 1):
+        axes.scatter(x[rows], y[rows], s=8, color=colour, linewidths=0, label=label)
     _legend(axes)
     return figure
 
@@ -173,10 +181,7 @@ def signals(recorded: Mapping[str, Array]) -> Figure:
     figure = Figure(figsize=(4.2, 0.5 + 0.9 * len(names)), layout="constrained")
     panels = figure.subplots(len(names), sharex=True, squeeze=False)[:, 0]
     for axes, name in zip(panels, names, strict=True):
-        values = recorded[name]
-        if values.dtype.kind == "U":
-            labels, values = np.unique(values, return_inverse=True)
-            axes.set_yticks(range(len(labels)), labels, parse_math=False)
+        values = _along(axes.yaxis, recorded[name])
         axes.plot(recorded["time"], values, color=DRIVEN, linewidth=1, marker="." if len(values) < 50 else "")
         axes.set_ylabel(name, parse_math=False, fontsize=8)
         axes.spines[["top", "right"]].set_visible(False)

@@ -19,8 +19,9 @@ _WHEN_ANY = {
     "unconverged": "Unconverged (no finding)",
     "stalls": "Stalled without a crash",
     "errors": "Errored",
-    "confirmed": "Failures that hold at half the step",
-    "refuted": "Failures that pass at half the step",
+    "rechecked": "Failures run again at half the step",
+    "confirmed": "  that still fail",
+    "refuted": "  that then pass",
 }
 
 

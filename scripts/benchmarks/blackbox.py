@@ -66,7 +66,7 @@ def run(cost: str, budget: int, *words: str) -> dict[str, Any]:
 
 def overhead() -> None:
     print(
-        f"| `sampler=random`, {DIMENSIONS} inputs | Simulations | Search, us each | In all, us each | Memory |"
+        f"| `sampler=random`, {DIMENSIONS} inputs | Simulations | Search, us each | All, us each | Memory |"
     )
     print("|---|---|---|---|---|")
     for label, budget, words in [

@@ -24,6 +24,7 @@ from falsify.systems.blackbox.system import BlackBox
 
 PRIORS = {"constant": ["declared", "uniform", "normal", "npo"], "signal": ["declared", "uniform"]}
 MAX_REQUIREMENTS = 200
+OVERTIME = 10.0
 
 
 def _named(value: Any) -> Any:
@@ -73,7 +74,7 @@ def build_judge(requirements: Mapping[str, str] | None, threshold: float) -> Jud
 
 
 def build_black_box(config: OwnConfig, settings: Settings, job: Job, batch: int | None = None) -> BlackBox:
-    return BlackBox(job, count_workers(config, settings.workers), config.timeout, batch)
+    return BlackBox(job, count_workers(config, settings.workers), patience(config, settings), batch)
 
 
 def halving(system: BlackBox, config: Choice, settings: Settings, step: float | None) -> BlackBox:
@@ -81,6 +82,11 @@ def halving(system: BlackBox, config: Choice, settings: Settings, step: float | 
     if step:
         system.refine = partial(config.model_copy(update={"step": step / 2}).build, settings)
     return system
+
+
+def patience(config: OwnConfig, settings: Settings) -> float | None:
+    """The timeout. Without one, a simulation that hangs would outlast `time_limit`."""
+    return config.timeout or (settings.time_limit and settings.time_limit + OVERTIME)
 
 
 def count_workers(config: OwnConfig, workers: int | None) -> int:

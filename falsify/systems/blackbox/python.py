@@ -10,7 +10,7 @@ from pydantic import PositiveInt
 from falsify.core.errors import InputError
 from falsify.core.settings import Settings
 from falsify.core.user_code import load
-from falsify.systems.blackbox.config import OwnConfig, build_black_box, build_space, count_workers
+from falsify.systems.blackbox.config import OwnConfig, build_black_box, build_space, count_workers, patience
 from falsify.systems.blackbox.jitted import JittedBlackBox, JittedJob
 from falsify.systems.blackbox.job import Job, Simulator
 from falsify.systems.blackbox.judge import Judge
@@ -84,4 +84,4 @@ def build_python(
         return build_black_box(config, settings, Job(function, space, judge), config.batch)
     chunk = config.batch or (16 if judge.requirements else 64)
     job = JittedJob(function, space, judge, chunk, settings.workers, smoothing)
-    return JittedBlackBox(job, count_workers(config, None), config.timeout)
+    return JittedBlackBox(job, count_workers(config, None), patience(config, settings))

@@ -1,0 +1,89 @@
+"""Every example of docs/own-system.md, run as it is printed."""
+
+import csv
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from falsify.cli.main import main
+from falsify.core.user_code import load
+from falsify.systems.chasing_cars import REQUIREMENTS
+
+MANUAL = (Path(__file__).parents[2] / "docs/own-system.md").read_text(encoding="utf-8")
+SECTIONS = {part.partition("\n")[0]: part for part in MANUAL.split("\n## ") if "```sh" in part}
+
+
+@pytest.mark.parametrize("title", SECTIONS)
+def test_the_example_finds_a_failure(title, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    for name, text in re.findall(r'```\w+ title="(.*?)"\n(.*?)```', SECTIONS[title], re.DOTALL):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text, encoding="utf-8")
+    lines = "".join(re.findall(r"```sh\n(.*?)```", SECTIONS[title], re.DOTALL)).splitlines()
+    for number, words in enumerate(map(shlex.split, lines)):
+        if words[0] != "falsify":
+            subprocess.run(words, check=True)
+        elif words[1] != "run":
+            assert main(words[1:]) == 0
+        else:
+            assert main([*words[1:], f"out=run{number}"]) == 0
+            summary = json.loads(Path(f"run{number}/summary.json").read_text())
+            assert summary["failures"] > 0
+            assert summary["failures"] < summary["simulations"] or summary["stopped"] == "stop_after"
+    CHECKS.get(title, lambda: None)()
+
+
+def failures(folder):
+    with Path(folder, "failures.csv").open() as file:
+        return list(csv.DictReader(file))
+
+
+def crash_repeats_without_falsify():
+    import gymnasium
+    import yaml
+
+    (failure,), system = failures("run0"), yaml.safe_load(Path("falsify.yaml").read_text())["system"]
+    options = {
+        "vehicles_density": float(failure["input.config.vehicles_density"]),
+        "initial_lane_id": int(failure["input.config.initial_lane_id"]),
+    }
+    env, policy, ended = gymnasium.make(system["env"], **system["kwargs"]), load(system["policy"]), False
+    observation, _ = env.reset(seed=int(failure["noise_seed"]), options={"config": options})
+    assert not env.unwrapped.vehicle.crashed
+    while not ended:
+        observation, _, crashed, late, _ = env.step(policy(observation))
+        ended = crashed or late
+    assert env.unwrapped.vehicle.crashed
+
+
+def points_lie_in_the_regions():
+    x, y = np.load("run0/evaluations.npz")["ev"].T
+    assert (y <= np.interp(x, [0, 2, 3], [-1, 0.2, 1])).all()
+    radius = np.hypot(*np.load("run1/evaluations.npz")["ev"].T)
+    assert ((radius > 2) & (radius < 3)).all()
+
+
+def inputs_keep_the_constraint():
+    speed, wet, _ = np.load("run0/evaluations.npz")["ev"].T
+    assert speed[wet == 1].max() < 22 < speed.max()
+    assert {row["input.road"] for row in failures("run0")} == {"dry", "wet"}
+
+
+CHECKS = {
+    "A Gymnasium environment": crash_repeats_without_falsify,
+    "Points in your own region": points_lie_in_the_regions,
+    "Inputs": inputs_keep_the_constraint,
+}
+
+
+def test_the_manual_has_these_sections_and_the_true_requirements():
+    assert CHECKS.keys() <= SECTIONS.keys()
+    assert dict(re.findall(r"\| (CC\w) \| `(.*)` \|", MANUAL)) == REQUIREMENTS
