@@ -1,0 +1,89 @@
+"""Particles that follow the prior where a cheap score, such as a surrogate of the cost, is above a level."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from falsify.core.arrays import Array
+from falsify.core.prior import Prior
+
+Score = Callable[[Array], Array]
+
+MOST_LEVELS = 8
+"""Each level keeps a sixth of the last, so one descent reaches about one prior sample in ten million."""
+
+
+class Walk:
+    """Metropolis steps that leave any prior unchanged."""
+
+    def __init__(self, prior: Prior, draws: Array, rng: np.random.Generator) -> None:
+        self.prior, self.rng = prior, rng
+        self.centre, self.spread = draws.mean(axis=0), draws.std(axis=0) + 1e-12
+
+    def step(self, latent: Array, size: Array) -> tuple[Array, Array]:
+        """Proposals, and which the prior accepts. `size` is from 0 to 1, and broadcasts against `latent`.
+
+        w' = sqrt(1 - h^2) w + h xi in whitened coordinates (pCN; Cotter et al., 2013), corrected for the
+        prior's departure from a Gaussian. A Gaussian prior accepts nearly all, in any dimension.
+        """
+        size = np.minimum(size, 1)
+        before = (latent - self.centre) / self.spread
+        after = np.sqrt(1 - size**2) * before + size * self.rng.standard_normal(latent.shape, np.float32)
+        moved = self.centre + self.spread * after
+        odds = self.prior.energy(latent)[0] - self.prior.energy(moved)[0]
+        odds += 0.5 * np.einsum("ij,ij->i", after - before, after + before)
+        return moved, (-self.rng.standard_exponential(len(latent)) < odds) & self.prior.contains(moved)
+
+
+class Cloud:
+    """Lasts from batch to batch, so that it mixes; a fresh quarter each time finds and weighs new regions."""
+
+    def __init__(self, walk: Walk, moves: int) -> None:
+        self.walk, self.rng, self.moves = walk, walk.rng, moves
+        self._particles = np.empty((0, walk.prior.dim))
+        self._size = 0.5
+
+    def draw(self, count: int, score: Score, level: float, seeds: Array, stride: Array) -> Array:
+        """`count` particles above `level`, or above the highest level in reach.
+
+        Some start from `seeds`, so that no known region is lost. `stride` scales each coordinate's steps.
+        """
+        latent, values, level = self._descend(max(count // 4, 96), score, level, stride)
+        if len(seeds):
+            old = self.rng.permutation(self._particles)[: count * 11 // 16]
+            old = np.vstack([self.rng.choice(seeds, count // 16), old])
+            old_values = score(old)
+            keep = (old_values >= level) | (np.arange(len(old)) < count // 16)
+            latent, values = np.vstack([latent, old[keep]]), np.r_[values, old_values[keep]]
+            rows = np.resize(self.rng.permutation(len(latent)), count)
+            latent, _, self._size = self._move(
+                latent[rows], values[rows], score, level, self._size, stride, self.moves
+            )
+            self._particles = latent
+        return latent
+
+    def _descend(self, count: int, score: Score, level: float, stride: Array) -> tuple[Array, Array, float]:
+        """Subset simulation (Au and Beck, 2001): from the prior, through rising levels."""
+        latent = self.walk.prior.sample(self.rng, 8 * count)
+        values, size = score(latent), 0.6
+        for _ in range(MOST_LEVELS):
+            reached = min(level, np.sort(values)[-(count // 6)])
+            rows = np.resize(self.rng.permutation(np.flatnonzero(values >= reached)), count)
+            latent, values, size = self._move(latent[rows], values[rows], score, reached, size, stride, 4)
+            if reached == level:
+                break
+        return latent, values, reached
+
+    def _move(
+        self, latent: Array, values: Array, score: Score, level: float, size: float, stride: Array, moves: int
+    ) -> tuple[Array, Array, float]:
+        for _ in range(moves):
+            sizes = size * stride * self.rng.lognormal(0, 0.5, (len(latent), 1))
+            moved, accepted = self.walk.step(latent, sizes)
+            scores = np.full(len(latent), -np.inf)
+            if accepted.any():
+                scores[accepted] = score(moved[accepted])
+            accepted &= scores >= np.minimum(level, values)  # A seed below the level may only climb.
+            latent, values = np.where(accepted[:, None], moved, latent), np.where(accepted, scores, values)
+            size = float(np.clip(size * np.exp(1.5 * (accepted.mean() - 0.35)), 1e-6, 2))
+        return latent, values, size
