@@ -56,6 +56,8 @@ class Episode(Simulator):
     config: Config
     names: tuple[str, ...]
     signal_names: tuple[str, ...]
+    read: set[str]
+    """The signals that the requirements read."""
 
     def start(self) -> bool:
         config, offered = self.config, {*self.names, "env", "seed", "time", "observation", "info"}
@@ -124,7 +126,9 @@ class Episode(Simulator):
         reward, terminated, truncated = 0.0, False, False
         for step in range(self.config.steps + 1):
             known = context(step)
-            sample = dict(_flatten("", info)) | dict(_flatten("obs", observation))
+            # `info` holds all sorts of things; a NaN there matters only if a requirement reads it.
+            sample = {name: x for name, x in _flatten("", info) if name in self.read or (x == x).all()}
+            sample |= _flatten("obs", observation)
             sample |= {
                 "reward": reward,
                 "terminated": terminated,
@@ -171,6 +175,7 @@ def _nest(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def build(config: Config, settings: Settings) -> System:
     space = own.build_space(config, settings, named=True)
-    episode = Episode(config, space.names, tuple(item.name for item in space.inputs if item.interpolation))
     judge = own.build_judge(config.requirements, config.threshold)
+    signals = tuple(item.name for item in space.inputs if item.interpolation)
+    episode = Episode(config, space.names, signals, {name.partition("[")[0] for name in judge.signals})
     return own.build_black_box(config, settings, Job(episode, space, judge))

@@ -77,7 +77,18 @@ def inputs_keep_the_constraint():
     assert {row["input.road"] for row in failures("run0")} == {"dry", "wet"}
 
 
+def a_search_claims_no_probability():
+    """The chains seek failures, so an interval around their failure rate would mislead."""
+    assert not json.loads(Path("run2/summary.json").read_text()).keys() & {
+        "probability",
+        "low",
+        "cost_quantiles",
+    }
+    assert "failure rate is not their probability" in Path("run2/report.html").read_text()
+
+
 CHECKS = {
+    "A cost function": a_search_claims_no_probability,
     "A Gymnasium environment": crash_repeats_without_falsify,
     "Points in your own region": points_lie_in_the_regions,
     "Inputs": inputs_keep_the_constraint,

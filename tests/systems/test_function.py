@@ -54,6 +54,7 @@ def test_named_inputs_arrive_as_they_were_written():
     [
         ("return float('nan')", "The cost is nan"),
         ("return -float('inf')", "The cost is -inf"),
+        ("import numpy; return numpy.ma.log(-x[:1]).sum()", "The cost is nan"),
         ("return None", "None"),
         ("return x", "one number"),
         ("return '1'", "one number"),

@@ -132,7 +132,8 @@ class Traces(Mapping[str, Array]):
 
 def _array(values: Any, what: str) -> Array:
     try:
-        array = np.asarray(values)
+        # A masked value is a missing one, and `asarray` would show whatever lies under the mask.
+        array = np.asarray(values.astype(float).filled(np.nan) if hasattr(values, "filled") else values)
         if array.dtype.kind == "O" and values is not None:
             array = array.astype(str if all(isinstance(value, str) for value in array.flat) else float)
         if array.dtype.kind in "biufU":

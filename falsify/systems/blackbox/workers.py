@@ -15,7 +15,7 @@ import threading
 import time
 import traceback
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -29,6 +29,7 @@ MAX_MESSAGE = 2000
 _START_SECONDS = 300.0  # loading a simulator may take far longer than one simulation
 _PULSE_SECONDS = 0.5
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_SAFE_PATH, _OURS = "PYTHONSAFEPATH", "falsify"
 _PACKAGE = Path(__file__).parents[2]
 
 
@@ -162,7 +163,8 @@ class _Worker:
         self.connection, theirs = multiprocessing.Pipe()
         # Unlike multiprocessing's, loky's processes neither fork our threads nor run the main script again.
         self.process = LokyProcess(target=_serve, args=(job, theirs, os.getpid()), env=environment)
-        self.process.start()
+        with _safe_path():
+            self.process.start()
         theirs.close()
         self.pending: deque[int] = deque()
         self.ready = self.ended = False
@@ -214,6 +216,21 @@ class _Worker:
         self.ended = True
 
 
+@contextlib.contextmanager
+def _safe_path() -> Iterator[None]:
+    """Python started by loky would import a `random.py` in the working folder in place of its own."""
+    os.environ.setdefault(_SAFE_PATH, _OURS)
+    try:
+        yield
+    finally:
+        _restore_path()
+
+
+def _restore_path() -> None:
+    if os.environ.get(_SAFE_PATH) == _OURS:
+        del os.environ[_SAFE_PATH]
+
+
 def exit_cause(code: int) -> str:
     return f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exit status {code}"
 
@@ -225,6 +242,7 @@ def _started(answer: Any) -> Any:
 
 
 def _serve(job: Job, connection: Connection, parent: int) -> None:
+    _restore_path()
     if hasattr(os, "setsid"):
         os.setsid()  # one signal then ends the worker and the programs that it started
         threading.Thread(target=_follow_parent, args=(parent,), daemon=True).start()

@@ -94,5 +94,6 @@ def test_a_simulator_that_cannot_start_again_errs_the_rest():
 
 def test_code_that_cannot_load_is_bad_input():
     write("my.py", "import no_such_module")
+    write("random.py", "raise SystemExit('not the standard library')")
     with pytest.raises(InputError, match=r"no_such_module.*my.py, line 1"):
         simulate([[0]], *WORDS)
