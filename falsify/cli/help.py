@@ -19,6 +19,13 @@ COMMANDS = {
             "falsify run config=outputs/EARLIER_RUN/config.yaml seed=1",
         ),
     ),
+    "estimate": Command(
+        "Estimate the probability of failure under the prior, with a 95% interval.",
+        (
+            "falsify estimate system=lqr budget=20000",
+            "falsify estimate config=falsify.yaml budget=20000",
+        ),
+    ),
     "init": Command(
         "Write a small project for your own system: model.py and falsify.yaml.",
         (),

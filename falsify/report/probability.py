@@ -44,7 +44,7 @@ def conclusion(result: Mapping[str, Any]) -> str:
         text = f"No reliable estimate: {doubts}. Rely only on the interval, {interval}, or raise the budget."
     else:
         reason = doubts or "no failure was seen"
-        text = f"Only an upper bound: {reason}. With 95% confidence the probability is below {result['high']:.3g}."
+        text = f"Only an upper bound, as {reason}: the probability is below {result['high']:.3g} (95%)."
     if unknown := result["errors"] + result["unconverged"]:
         text += f" The upper end allows for the {unknown:,} without a verdict being failures."
     return text + tables.ending(result)

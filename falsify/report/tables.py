@@ -127,8 +127,12 @@ def verdict(summary: Mapping[str, Any]) -> str:
     for name, figures in summary.get("requirements", {}).items():
         if figures["vacuous"] and not figures["passed"] + figures["failed"]:
             text += f" Requirement '{name}' was not fully tested: a premise in it never held."
+    return text + ending(summary)
+
+
+def ending(summary: Mapping[str, Any]) -> str:
     endings = {"interrupted": " It was interrupted.", "time_limit": " It reached its time limit."}
-    return text + endings.get(summary["stopped"], "")
+    return endings.get(summary["stopped"], "")
 
 
 def facts(values: Mapping[str, Any]) -> str:

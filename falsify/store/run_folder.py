@@ -26,7 +26,7 @@ _MOST_CELLS = 1_000_000
 """Of inputs in a CSV file. More are too slow to write, and evaluations.npz has them all."""
 _RESULTS = (
     *("config.yaml", "summary.json", "evaluations.npz", "failures.csv", "metrics.csv", "report.html"),
-    *("analysis.npz", "modes.csv", "errors.csv", "traces.npz", "multirun.yaml"),
+    *("analysis.npz", "modes.csv", "errors.csv", "traces.npz", "estimate.json", "multirun.yaml"),
 )
 
 

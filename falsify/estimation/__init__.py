@@ -1,0 +1,1 @@
+"""The probability of failure under the prior, with an interval that holds."""

@@ -1,0 +1,180 @@
+"""Three searches for the regions that fail. Each finds regions that the other two miss."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+from scipy.spatial.distance import cdist
+
+from falsify.core.arrays import Array
+from falsify.core.prior import Prior
+from falsify.estimation.chains import Points, Simulating, Walk
+from falsify.estimation.mixture import Gaussian, Mixture
+from falsify.estimation.proposal import Defensive
+from falsify.estimation.verdict import CrossCheck
+
+_LEVEL_STEPS = 10
+_LEVELS = 8
+_REPEATS = 10
+_OUT_OF_REACH = 2000
+"""A proposal misses a failure whose weight is this many times the probability."""
+
+
+def widened(dim: int) -> Mixture:
+    """The prior with its tails drawn in reach. It finds failures that the cost does not lead to."""
+    return Mixture.of([Gaussian.round(np.zeros(dim), scale) for scale in (1.4, 1.8, 2.3, 3.0)])
+
+
+class Subset(NamedTuple):
+    probability: float
+    population: Points
+    """A sample of the prior above the last level."""
+
+
+def subset_simulation(walk: Walk, pilot: Points, budget: int) -> Simulating[Subset]:
+    """P(F) = P(F | L_k) ... P(L_2 | L_1) P(L_1) over rising levels of cost (Au and Beck, 2001).
+
+    The best points replace the rest, so it follows a trend through noise and ripples, but may lose regions.
+    """
+    chains = max(budget // (_LEVELS * _LEVEL_STEPS), 5)
+    population, probability, step = pilot, 1.0, np.full(chains, 0.6)
+    for _ in range(budget // (chains * _LEVEL_STEPS)):
+        score = population.score
+        level = np.sort(score)[-chains]
+        if np.mean(score >= level) > 0.5:  # a plateau: only what rises above it is progress
+            level = np.nextafter(level, np.inf)
+        above = np.flatnonzero(score >= level)
+        if level == np.inf or not len(above):
+            break
+        probability *= len(above) / len(population)
+        states, visited = population[np.resize(walk.rng.permutation(above), chains)], []
+        for _ in range(_LEVEL_STEPS):
+            states, step, *_ = yield from walk.move(states, level, step)
+            step = np.full(chains, step.mean())
+            visited.append(states)
+        population = Points.join(*visited)
+    return Subset(probability * float(population.failed.mean()), population)
+
+
+def peaks(points: Points, count: int) -> Points:
+    """Points that head a hill of their own: those farthest from any better one (Preuss, 2010).
+
+    Of two failures the better is the one nearer the origin, which is the likelier.
+    """
+    points = points[np.lexsort((np.sum(points.latent**2, axis=1), -points.score))[: 6 * count]]
+    even = special.ndtr(points.latent)  # or the sparse tails would all look like peaks
+    distance = cdist(even, even)
+    distance[np.triu_indices(len(points))] = np.inf
+    return points[np.argsort(-distance.min(axis=1, initial=np.inf), kind="stable")[:count]]
+
+
+class Chain(NamedTuple):
+    settled: Array
+    """Its failing states, less the first third; none if it never failed."""
+    step: float
+    """Its last step size, which measures the width of its region."""
+    simulated: Points
+
+    @property
+    def failed(self) -> bool:
+        return len(self.settled) > 0
+
+
+def climb(walk: Walk, starts: Points, steps: int) -> Simulating[list[Chain]]:
+    """Chains that never go down. They do not compete, so a steep decoy cannot starve a gentle slope.
+
+    Once a chain fails it samples the prior within the failure set, which carries it to the likely part.
+    """
+    if not len(starts):
+        return []
+    states, step = starts, np.full(len(starts), 0.4)
+    visited, simulated, owners = [], [], []
+    for _ in range(steps):
+        states, step, points, tried = yield from walk.move(states, states.score, step)
+        visited.append(states)
+        simulated.append(points)
+        owners.append(tried)
+    path, points, owner = Points.join(*visited), Points.join(*simulated), np.concatenate(owners)
+    chains = []
+    for index in range(len(starts)):
+        own = path[index :: len(starts)]
+        failing = own.latent[own.failed]
+        chains.append(Chain(failing[len(failing) // 3 :], step[index], points[owner == index]))
+    return chains
+
+
+class Exploration:
+    """Two waves of climbing chains. What the second adds to the first tells how much both may have missed."""
+
+    def __init__(
+        self, prior: Prior, rng: np.random.Generator, pilot: Points, wide: Points, scale: int
+    ) -> None:
+        """`pilot` is from the prior and `wide` from the widened prior. It spends at most 45% of `scale`."""
+        self._walk, self._pilot, self._wide, self._scale = Walk(prior.contains, rng), pilot, wide, scale
+        self._steps = min(40 + 2 * prior.dim, 80)
+        self._count = max(scale * 14 // 100 // self._steps, 1)
+        self._subset: Subset | None = None
+        self._spare = pilot[:0]
+        self._confirmed = self._unseen = 0.0
+
+    def from_pilot(self) -> Simulating[list[Chain]]:
+        """In place of both waves, where the pilot has failures enough: they are settled already."""
+        return (yield from climb(self._walk, self._pilot[self._pilot.failed][: self._scale // 50], 8))
+
+    def _measure_noise(self) -> Simulating[None]:
+        """Noise rejects short steps as often as long ones, so without a floor the chains would freeze."""
+        scored = self._pilot[np.isfinite(self._pilot.score)]
+        if len(scored) < _REPEATS:
+            return
+        best = scored[np.argsort(-scored.score)[:_REPEATS]]
+        change = np.abs((yield best.latent).guide - best.guide)
+        low, high = np.quantile(scored.guide, [0.16, 0.84])
+        if (noise := np.quantile(np.nan_to_num(change, posinf=0), 0.6)) > 0:
+            least = max(0.3 * noise / max(noise, 0.15 * (high - low)), self._walk.least_step)
+            self._walk = replace(self._walk, least_step=least)
+
+    def first_wave(self) -> Simulating[list[Chain]]:
+        rng, count = self._walk.rng, self._count
+        yield from self._measure_noise()
+        self._subset = yield from subset_simulation(self._walk, self._pilot, self._scale * 16 // 100)
+        risen = self._subset.population
+        risen = risen[np.lexsort((rng.random(len(risen)), -risen.score))[: -(-count // 4)]]
+        starts = Points.join(risen, peaks(self._wide, count * 5 // 12))
+        hills = peaks(self._pilot, 2 * count - len(starts))
+        hills = hills[rng.permutation(len(hills))]
+        starts, self._spare = Points.join(starts, hills[:-count]), hills[-count:]
+        chains = yield from climb(self._walk, starts, self._steps)
+        if not any(chain.failed for chain in chains):
+            starts, self._spare = self._spare, self._spare[:0]
+            chains += yield from climb(self._walk, starts, self._steps)
+        return chains
+
+    def second_wave(
+        self, novel: Callable[[Array], Array], proposal: Defensive, probability: float
+    ) -> Simulating[list[Chain]]:
+        """From the widened prior's failures that look new, and from the hills that the first wave left."""
+        if not len(self._spare):
+            return []
+        suspects = peaks(self._wide[self._wide.failed & novel(self._wide.latent)], self._count * 2 // 3)
+        starts = Points.join(suspects, self._spare[len(suspects) :])
+        chains = yield from climb(self._walk, starts, self._steps)
+        failed = np.array([chain.failed for chain in chains])
+        if failed.any():
+            new, ends = failed.copy(), np.array([chain.settled[-1] for chain in chains if chain.failed])
+            new[failed] = np.exp(proposal.log_weights(ends)) > _OUT_OF_REACH * probability
+            self._confirmed = new[: len(suspects)].sum() / max(len(suspects), 1)
+            # If one wave misses a share of many like regions, two miss its square.
+            self._unseen = (new[len(suspects) :].sum() / (failed[len(suspects) :].sum() + 1)) ** 2
+        return chains
+
+    def cross_check(self, novel: Callable[[Array], Array], proposal: Defensive) -> CrossCheck:
+        strays = self._wide.latent[self._wide.failed]
+        unseen = float(max(self._unseen, self._confirmed * novel(strays).sum() / (len(strays) + 1)))
+        if not self._subset or not self._subset.probability:
+            return CrossCheck(proposal.error, unseen, None, np.empty(0))
+        witnesses = self._subset.population.latent[self._subset.population.failed]
+        return CrossCheck(
+            proposal.error, unseen, self._subset.probability, np.exp(proposal.log_weights(witnesses))
+        )

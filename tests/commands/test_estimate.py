@@ -1,0 +1,70 @@
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from falsify.cli.main import main
+
+MODEL = """
+import numpy as np
+
+def total(x):
+    return x.sum(axis=1)
+
+def fragile(x):
+    return np.where(x[:, 0] < 0.1, np.nan, x.sum(axis=1))
+"""
+BOX = ("system.low=[0,0]", "system.high=[1,1]")
+
+
+@pytest.fixture
+def estimate(tmp_path):
+    (tmp_path / "model.py").write_text(MODEL)
+
+    def run(cost, *words):
+        out = tmp_path / "out"
+        system = ("system=function", f"system.cost={tmp_path / 'model.py'}:{cost}", "system.vectorized=true")
+        status = main(["estimate", *system, *words, f"out={out}"])
+        return status, json.loads((out / "estimate.json").read_text()) if out.exists() else None
+
+    return run
+
+
+def test_gaussian_inputs(estimate, tmp_path, capsys):
+    prior = ("prior=normal", "prior.mean=[1,2]", "prior.std=[3,4]")
+    status, result = estimate("total", *prior, "system.threshold=28", "budget=3000")
+    assert (status, result["simulations"]) == (0, 3000)
+    assert 0.7 * stats.norm.sf(5) < result["low"] < stats.norm.sf(5) < result["high"] < 1.4 * stats.norm.sf(5)
+    assert f"The probability of failure is {result['probability']:.3g}" in capsys.readouterr().out
+    with np.load(tmp_path / "out" / "evaluations.npz") as stored:
+        assert len(stored["cost"]) == 3000 and stored["failed"].sum() == result["failures"]
+    assert len((tmp_path / "out" / "failures.csv").read_text().splitlines()) == result["failures"] + 1
+
+
+def test_the_corner_of_a_box_and_the_gate(estimate):
+    status, result = estimate("total", *BOX, "system.threshold=1.998", "budget=3000", "gate=true")
+    assert status == 1
+    assert 1e-6 < result["low"] < 0.002**2 / 2 < result["high"] < 3e-6
+
+
+def test_errors_widen_the_interval_and_set_the_status(estimate, capsys):
+    status, result = estimate("fragile", *BOX, "system.threshold=3", "budget=500")
+    assert (status, result["probability"], result["low"]) == (3, None, 0)
+    assert result["high"] > 0.1 and result["errors"] > 0
+    assert "Only an upper bound" in capsys.readouterr().out
+
+
+def test_an_interrupt_leaves_an_interval_that_holds(estimate, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("falsify.estimation.estimator.Adaptation", interrupt)
+    status, result = estimate("total", *BOX, "system.threshold=1.998", "budget=3000")
+    assert (status, result["stopped"], result["status"]) == (130, "interrupted", "upper bound")
+    assert result["low"] <= 0.002**2 / 2 <= result["high"] and result["failures"] > 0
+
+
+def test_stopping_at_a_failure_is_refused(estimate, capsys):
+    assert estimate("total", *BOX, "system.threshold=1", "stop_after=1") == (2, None)
+    assert "stop_after=null" in capsys.readouterr().err
