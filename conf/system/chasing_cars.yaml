@@ -2,7 +2,7 @@
 defaults:
   - override /ev: signal
   - override /prior: declared
-  - override /sampler: random
+  - override /sampler: auto
 
 analysis:
   budget: 200

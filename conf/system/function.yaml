@@ -4,7 +4,7 @@ defaults:
   - parts/python
   - override /ev: constant
   - override /prior: declared
-  - override /sampler: random
+  - override /sampler: auto
 
 system:
   name: function

@@ -3,7 +3,7 @@ defaults:
   - parts/own
   - override /ev: constant
   - override /prior: declared
-  - override /sampler: random
+  - override /sampler: auto
 
 system:
   name: gymnasium

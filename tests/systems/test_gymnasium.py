@@ -39,7 +39,8 @@ def test_hooks_signal_inputs_and_a_policy_with_memory():
                 return {"x": self.x}, {}
             def step(self, action):
                 self.x += self.gain * action
-                return {"x": self.x}, 1.0, False, False, {"far": bool(self.x[0] > 99), "a": object(), "b": np.nan}
+                info = {"far": bool(self.x[0] > 99), "a": object(), "b": np.nan}
+                return {"x": self.x}, 1.0, False, False, info
 
         def setup(env, start):
             env.x += start
