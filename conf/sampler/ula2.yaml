@@ -3,4 +3,4 @@ defaults:
   - _self_
 
 name: ula2
-friction: null # by default 0.5 / step_size
+friction: null # by default 0.25 / step_size

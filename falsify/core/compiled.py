@@ -39,7 +39,6 @@ class Compiled:
         self.chunk = chunk if on_cpu else gpu_chunk or chunk
         self.threads = (workers or core_count()) if on_cpu else 1
         self._simulation, self._float64 = simulation, float64
-        self._options = {"xla_cpu_prefer_vector_width": 512} if on_cpu else None
         self._executables: dict[bool, Any] = {}
         with jax.enable_x64(float64):
             self._parameters = jax.device_put(parameters)
@@ -58,7 +57,7 @@ class Compiled:
                 jax.jit(self._batched(kind)).lower(self._parameters, self._pad(example, 0)) for kind in kinds
             ]
         with ThreadPoolExecutor() as pool:
-            executables = pool.map(lambda program: program.compile(self._options), lowered)
+            executables = pool.map(lambda program: program.compile(), lowered)
             self._executables.update(zip(kinds, executables, strict=True))
 
     def __call__(

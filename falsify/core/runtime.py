@@ -6,6 +6,8 @@ from falsify.core.cache import cache_folder
 
 # XLA on a CPU compiles a loop that touches fewer bytes than this into one kernel, and otherwise launches
 # its body's kernels one by one. A closed loop is thousands of tiny kernels: fused, MPPI is 3 times as fast.
+# Do not add xla_cpu_prefer_vector_width=512, though it is faster: with it jaxlib 0.10.2 gave wrong results,
+# and different ones from call to call, in the gradient of a scan.
 _FUSE_LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=16000000"
 
 

@@ -15,6 +15,9 @@ from falsify.samplers.hinge import Hinge
 FIRST_DRAWS = 20
 """Draws from the prior that set the cost's scale."""
 
+LONGEST_STEP = 0.5
+"""The most that a default step may be, in whitened coordinates."""
+
 MAX_DRIFT = 2.0
 """The hinge's gradient is clipped at this, over the step size: a cliff must not throw a chain far away."""
 
@@ -35,13 +38,13 @@ class Chains(ABC):
 
     uses_gradient = True
     stride: float
-    """The step size that suits a gradient of norm one, or none."""
+    """How much of the cost's spread one step should cross, at the typical gradient."""
 
     def __init__(self, config: ChainConfig, problem: Problem, rng: np.random.Generator) -> None:
         self.config, self.prior, self.rng = config, problem.prior, rng
         self.threshold = problem.system.threshold
         self.hinge: Hinge | None = None
-        self.step_size = config.step_size or self.stride
+        self.step_size = config.step_size or min(self.stride, LONGEST_STEP)
         shape = (config.chains, self.prior.dim)
         self.position, self.gradient = np.zeros(shape), np.zeros(shape)
         self.momentum = rng.standard_normal(shape)
@@ -112,7 +115,7 @@ class Chains(ABC):
         steepness = np.linalg.norm(self.hinge(first.guide[usable], first.gradient[usable])[1], axis=1)
         if config.step_size is None and steepness.any():
             fitting = self.stride * config.beta / np.median(steepness[steepness > 0])
-            self.step_size = float(np.clip(fitting, self.stride / 20, self.stride))
+            self.step_size = float(np.clip(fitting, self.stride / 20, self.step_size))
         best = np.argsort(np.where(usable, -first.guide, np.inf), kind="stable")[: config.chains]
         self.noise_seed = first.noise_seed[best]
         return first[best]

@@ -1,6 +1,7 @@
 """Independent draws from the prior: the paper's brute force."""
 
 import numpy as np
+from pydantic import PositiveInt
 
 from falsify.core.evaluations import Evaluations
 from falsify.core.prior import Prior
@@ -11,7 +12,7 @@ BATCH = 2048
 
 
 class Config(Choice):
-    pass
+    chains: PositiveInt | None
 
 
 class Random:

@@ -12,7 +12,7 @@ class Config(ChainConfig):
 
 
 class Ula1(Chains):
-    stride = 0.4
+    stride = 0.8
 
     def drift(self, position: Array, gradient: Array) -> Array:
         """The mean of z' = z - (h^2 / 2) grad U(z) + h xi, with xi ~ N(0, I)."""

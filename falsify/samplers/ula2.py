@@ -28,11 +28,11 @@ def transition(step: float, friction: float) -> tuple[Array, Array]:
 
 class Ula2(Chains):
     config: Config
-    stride = 0.4
+    stride = 0.35
 
     def propose(self) -> Array:
-        # By default a chain keeps its direction for a few steps, whatever their size.
-        mean, covariance = transition(self.step_size, self.config.friction or 0.5 / self.step_size)
+        # By default a chain keeps its direction for about four steps, whatever their size.
+        mean, covariance = transition(self.step_size, self.config.friction or 0.25 / self.step_size)
         noise = self.rng.multivariate_normal([0, 0], covariance, self.position.shape, method="eigh")
         step = np.stack([self.momentum, self.gradient], axis=-1) @ mean.T + noise
         position, self.momentum = self.prior.reflect(self.position + step[..., 0], step[..., 1])
