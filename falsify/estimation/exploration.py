@@ -118,6 +118,7 @@ class Exploration:
         self._subset: Subset | None = None
         self._spare = pilot[:0]
         self._confirmed = self._unseen = 0.0
+        self._arrived = 0
 
     def from_pilot(self) -> Simulating[list[Chain]]:
         """In place of both waves, where the pilot has failures enough: they are settled already."""
@@ -135,6 +136,11 @@ class Exploration:
             least = max(0.3 * noise / max(noise, 0.15 * (high - low)), self._walk.least_step)
             self._walk = replace(self._walk, least_step=least)
 
+    def _wave(self, starts: Points) -> Simulating[list[Chain]]:
+        chains = yield from climb(self._walk, starts, self._steps)
+        self._arrived += sum(chain.failed for chain in chains)
+        return chains
+
     def first_wave(self) -> Simulating[list[Chain]]:
         rng, count = self._walk.rng, self._count
         yield from self._measure_noise()
@@ -145,10 +151,10 @@ class Exploration:
         hills = peaks(self._pilot, 2 * count - len(starts))
         hills = hills[rng.permutation(len(hills))]
         starts, self._spare = Points.join(starts, hills[:-count]), hills[-count:]
-        chains = yield from climb(self._walk, starts, self._steps)
+        chains = yield from self._wave(starts)
         if not any(chain.failed for chain in chains):
             starts, self._spare = self._spare, self._spare[:0]
-            chains += yield from climb(self._walk, starts, self._steps)
+            chains += yield from self._wave(starts)
         return chains
 
     def second_wave(
@@ -159,7 +165,7 @@ class Exploration:
             return []
         suspects = peaks(self._wide[self._wide.failed & novel(self._wide.latent)], self._count * 2 // 3)
         starts = Points.join(suspects, self._spare[len(suspects) :])
-        chains = yield from climb(self._walk, starts, self._steps)
+        chains = yield from self._wave(starts)
         failed = np.array([chain.failed for chain in chains])
         if failed.any():
             new, ends = failed.copy(), np.array([chain.settled[-1] for chain in chains if chain.failed])
@@ -172,6 +178,9 @@ class Exploration:
     def cross_check(self, novel: Callable[[Array], Array], proposal: Defensive) -> CrossCheck:
         strays = self._wide.latent[self._wide.failed]
         unseen = float(max(self._unseen, self._confirmed * novel(strays).sum() / (len(strays) + 1)))
+        if self._arrived:
+            # A region that draws this share of the chains still escapes them all one time in 20.
+            unseen = 1 - (1 - unseen) * 0.05 ** (1 / self._arrived)
         if not self._subset or not self._subset.probability:
             return CrossCheck(proposal.error, unseen, None, np.empty(0))
         witnesses = self._subset.population.latent[self._subset.population.failed]

@@ -101,7 +101,7 @@ def _importance_sampling(
     # A failure heavier than any that was drawn lies where the proposal does not reach.
     missed = max(check.unseen, np.sum(check.subset_weights > failing.max()) / (len(check.subset_weights) + 1))
     if missed > _MOST_MISSED:
-        doubts.append("the searches were still finding new regions that fail")
+        doubts.append("the searches may well have missed regions that fail")
 
     unknown_low, unknown_high = binomial(round(plain.unknown_probability * plain.draws), plain.draws)
     if doubts:

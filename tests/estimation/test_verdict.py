@@ -29,8 +29,8 @@ def test_even_weights_support_a_number():
     ("result", "doubt"),
     [
         (concluded(np.append(EVEN, 1e-3)), "worth only 3 equal ones"),
-        (concluded(EVEN, CLEAN._replace(unseen=0.5)), "still finding"),
-        (concluded(EVEN, CLEAN._replace(subset_weights=np.full(99, 1.0))), "still finding"),
+        (concluded(EVEN, CLEAN._replace(unseen=0.5)), "missed regions"),
+        (concluded(EVEN, CLEAN._replace(subset_weights=np.full(99, 1.0))), "missed regions"),
         (concluded(EVEN, plain=Outcome.FAILED), "contradict"),
     ],
 )
