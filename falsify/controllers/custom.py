@@ -1,5 +1,7 @@
 """The user's own controller: a class built as `Class(setup, **params)`, with `reset` and `step`."""
 
+import inspect
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -8,6 +10,8 @@ from falsify.controllers.lidar import LidarConfig
 from falsify.core.controller import Observation, pytree, static
 from falsify.core.errors import InputError
 from falsify.core.user_code import Reference, describe, load
+
+_STEP = "step must return (action, memory)"
 
 
 class Config(LidarConfig):
@@ -21,35 +25,55 @@ class Custom:
     make: Any = static()
     """Builds the user's object. Each scenario gets a new one, so nothing that it keeps on `self` leaks."""
     compiled: bool = static()
+    action_shape: tuple[int, ...] = static()
 
 
-def _is_pair(action: Any) -> bool:
+def _fits(action: Any, shape: tuple[int, ...]) -> bool:
     if isinstance(action, tuple | list):
-        return len(action) == 2 and all(np.ndim(part) == 0 for part in action)
-    return getattr(action, "shape", None) == (2,)
+        return (len(action),) == shape and all(np.ndim(part) == 0 for part in action)
+    return getattr(action, "shape", () if isinstance(action, int | float) else None) == shape
+
+
+class Plain:
+    """A function without memory, of the observations that the setup names as its `inputs`."""
+
+    def __init__(self, function: Any, setup: Any, /, **params: Any) -> None:
+        inspect.signature(function).bind(*setup.inputs, **params)
+        self.function, self.inputs = partial(function, **params), setup.inputs
+
+    def reset(self, observation: Observation) -> None:
+        return None
+
+    def step(self, memory: None, observation: Observation) -> tuple[Any, None]:
+        return self.function(*(observation[name] for name in self.inputs)), None
 
 
 class Checked:
-    def __init__(self, inner: Any) -> None:
-        self.inner = inner
+    def __init__(self, inner: Any, shape: tuple[int, ...]) -> None:
+        self.inner, self.shape = inner, shape
 
     def reset(self, observation: Observation) -> Any:
         return self.inner.reset(observation)
 
     def step(self, memory: Any, observation: Observation) -> tuple[Any, Any]:
         result = self.inner.step(memory, observation)
-        if not (isinstance(result, tuple | list) and len(result) == 2 and _is_pair(result[0])):
-            raise ValueError("step must return (action, memory), where the action is two numbers")
+        if not (isinstance(result, tuple | list) and len(result) == 2 and _fits(result[0], self.shape)):
+            size = "two numbers" if self.shape else "one number"
+            form = "the function must return an action" if isinstance(self.inner, Plain) else _STEP
+            raise ValueError(f"{form}, where the action is {size}")
         return result[0], result[1]
 
 
 def build(config: Config, setup: Any) -> Custom:
-    factory = load(config.source)
+    factory, arguments = load(config.source), "setup"
+    if hasattr(setup, "inputs") and callable(factory) and not inspect.isclass(factory):
+        factory, arguments = partial(Plain, factory), ", ".join(setup.inputs)
     try:
         first = factory(setup, **config.params)
     except Exception as error:
-        raise InputError(f"Cannot build {config.source}(setup, **params): {describe(error)}") from error
+        raise InputError(f"Cannot build {config.source}({arguments}, **params): {describe(error)}") from error
     for method in ("reset", "step"):
         if not callable(getattr(first, method, None)):
             raise InputError(f"{config.source} needs a `{method}` method: see docs/controllers.md.")
-    return Custom(lambda: Checked(factory(setup, **config.params)), config.backend == "jax")
+    shape = getattr(setup, "action_shape", (2,))
+    return Custom(lambda: Checked(factory(setup, **config.params), shape), config.backend == "jax", shape)

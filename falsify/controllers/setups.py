@@ -1,8 +1,9 @@
 """What each kind of system tells a controller when it is built."""
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from falsify.core.arrays import Array
+from falsify.core.controller import pytree
 from falsify.dynamics.bicycle import Bicycle
 from falsify.dynamics.single_track import Vehicle
 from falsify.geometry.course import Course
@@ -31,3 +32,16 @@ class Planning(NamedTuple):
     limit: float
     reference: Array
     obstacle_radius: float
+
+
+@pytree
+class Following:
+    """For `system=acc`. The action is one number: an acceleration [m/s^2], which acts after `delay`."""
+
+    dt: float
+    accel: tuple[float, float]
+    delay: float
+
+    action_shape: ClassVar[tuple[int, ...]] = ()
+    inputs: ClassVar[tuple[str, ...]] = ("gap", "ego_speed", "lead_speed")
+    """A plain function of these may stand in for a class."""

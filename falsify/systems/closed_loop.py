@@ -126,7 +126,7 @@ class _Stepped:
                 name: np.array(value)[()]
                 for name, value in self._observe(world, state, scenario, step, key).items()
             }
-            action = np.full(2, np.nan)
+            action = np.full(self._controller.action_shape, np.nan)
             try:
                 if step == 0:
                     controller = self._controller.make()

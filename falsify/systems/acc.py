@@ -1,0 +1,196 @@
+"""A car follows another in one lane: the example of Oh, Sohani and Peng. The cost is minus the least gap.
+
+An EV is `[gap, ego_speed, lead_speed, a_0, ..., a_(T-1)]`: the start in m and m/s, with the gap from bumper
+to bumper, then the lead's acceleration, each held for `system.dt` (in config.yaml). So of stored scenarios
+`ev[:, :3]` are the starts, and `falsify.ev.lead.lead_speeds(ev, dt)` is the lead's speed at each step.
+"""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Annotated, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from pydantic import Field, model_validator
+
+from falsify.controllers.setups import Following
+from falsify.core.arrays import Array
+from falsify.core.compiled import Compiled
+from falsify.core.controller import Observation, pytree, static
+from falsify.core.errors import InputError
+from falsify.core.evaluations import Results
+from falsify.core.section import Choice
+from falsify.core.settings import Settings
+from falsify.dynamics import following
+from falsify.dynamics.following import Pair, Step
+from falsify.ev import signal
+from falsify.ev.lead import LeadProfiles
+from falsify.ev.waveform import Waveform
+from falsify.game.lead_set import MOST_ACCEL, SPEEDS
+from falsify.systems.closed_loop import ClosedLoop, Scenario
+
+CONTROLLERS = ("acc", "idm", "custom")
+PRIORS = {"signal": ("svdd", "bounds")}
+
+LEAST_START_GAP = 1.0
+LEAST_SEEN_GAP = 0.01
+"""A run goes on through a crash, to measure its depth, but no controller sees a gap below this [m]."""
+USUAL_DURATION, MOST_STEPS = 12.0, 10_000
+
+
+class Config(Choice):
+    threshold: Annotated[float, Field(le=0)]
+    accel: tuple[Annotated[float, Field(ge=-50, le=-0.1)], Annotated[float, Field(ge=0, le=50)]]
+    delay: Annotated[float, Field(ge=0, le=5)]
+    dt: Annotated[float, Field(ge=0.005, le=0.1)]
+    top_speed: Annotated[float, Field(ge=1, le=SPEEDS[-1])]
+    max_gap: Annotated[float, Field(gt=LEAST_START_GAP, le=10_000)]
+    nodes: Annotated[int, Field(ge=9)]
+
+    @property
+    def delay_steps(self) -> int:
+        return round(self.delay / self.dt)
+
+    @model_validator(mode="after")
+    def _whole_steps(self) -> Self:
+        if abs(self.delay_steps * self.dt - self.delay) > 1e-9:
+            raise ValueError(
+                f"delay={self.delay} is not a whole number of steps of dt={self.dt}. "
+                "Round it, or set a system.dt that divides it"
+            )
+        return self
+
+
+class State(NamedTuple):
+    pair: Pair
+    pending: jax.Array
+    """The ego's commands that have yet to take effect."""
+    profile: jax.Array
+    step: jax.Array
+
+
+@pytree
+class Lane:
+    accel: tuple[float, float]
+    dt: float
+    steps: int = static()
+    delay_steps: int = static()
+
+    def begin(self, scenario: Scenario) -> State:
+        ev = scenario["ev"]
+        return State(Pair(*ev[:3]), jnp.zeros(self.delay_steps), ev[3:], jnp.zeros((), dtype=int))
+
+    def observe(self, state: State, scenario: Scenario, step: jax.Array) -> Observation:
+        return state.pair._asdict() | {"gap": jnp.maximum(state.pair.gap, LEAST_SEEN_GAP)}
+
+    def advance(
+        self, state: State, action: jax.Array | float, gust: jax.Array | None
+    ) -> tuple[State, tuple[Pair, Step]]:
+        pair, pending, profile, step = state
+        commands = jnp.append(pending, jnp.clip(action, *self.accel))
+        taken = following.step(pair, commands[0], profile[step], self.dt)
+        return State(taken.end, commands[1:], profile, step + 1), (pair, taken)
+
+    def judge(self, records: tuple[Pair, Step], scenario: Scenario) -> dict[str, jax.Array]:
+        pairs, taken = records
+        least, hit = taken.least_gap.min(), taken.least_gap < 0
+        return _history(scenario, taken) | {
+            "cost": -least,
+            "guide": -least,
+            "position": taken.end.gap,
+            "impact_speed": jnp.where(hit.any(), following.contact_speed(pairs, taken)[hit.argmax()], 0),
+        }
+
+
+def _history(scenario: Scenario, taken: Step) -> dict[str, jax.Array]:
+    states = jax.tree.map(jnp.append, Pair(*scenario["ev"][:3]), taken.end)
+    return states._asdict() | {"accel": taken.ego_accel}
+
+
+def _brake_fully(lane: Lane, scenario: Scenario) -> dict[str, jax.Array]:
+    """The witness. No other input leaves the ego further back at any time, so if it crashes, all do."""
+    taken = jax.lax.scan(
+        lambda state, _: lane.advance(state, lane.accel[0], None), lane.begin(scenario), length=lane.steps
+    )[1][1]
+    return _history(scenario, taken) | {"least_gap": taken.least_gap.min()}
+
+
+def _profiles(config: Config, ev: signal.Config) -> LeadProfiles:
+    if ev.signals is not None:
+        raise InputError("system=acc has one signal, the lead's acceleration. Leave out ev.signals.")
+    if ev.interpolation == "pchip":
+        raise InputError("system=acc takes ev.interpolation=hold or ev.interpolation=linear.")
+    stop = config.delay + config.top_speed / -config.accel[0]
+    duration = ev.duration or max(USUAL_DURATION, math.ceil(1.5 * stop))
+    if duration < stop:
+        raise InputError(
+            f"ev.duration={duration} ends before the ego can stop from its top speed. "
+            f"Make it {math.ceil(stop)} or more."
+        )
+    steps = math.ceil(duration / config.dt - 1e-9)
+    if not 12 <= steps <= MOST_STEPS:
+        raise InputError(
+            f"{duration:g} s at system.dt={config.dt} is {steps:,} steps, but a scenario may have 12 to "
+            f"{MOST_STEPS:,}. Change system.dt, ev.duration, or the time that a stop takes."
+        )
+    if ev.points > min(steps, 1000):
+        raise InputError(
+            f"ev.points={ev.points} is too many for {steps} steps. Use {min(steps, 1000)} or fewer."
+        )
+    points = Waveform(np.eye(ev.points), steps * config.dt, ev.interpolation if ev.points > 1 else "hold")
+    return LeadProfiles(
+        low=np.r_[LEAST_START_GAP, 0, 0, np.full(steps, -MOST_ACCEL)],
+        high=np.r_[config.max_gap, config.top_speed, config.top_speed, np.full(steps, MOST_ACCEL)],
+        dt=config.dt,
+        basis=points(np.arange(steps) * config.dt),
+    )
+
+
+class CarFollowing(ClosedLoop):
+    space: LeadProfiles
+    noisy = False
+    seconds = 2e-5
+    outputs = ("cost", "guide", "impact_speed")
+
+    def __init__(self, settings: Settings) -> None:
+        self.config = config = settings.system
+        self.space, self.threshold = _profiles(config, settings.ev), config.threshold
+        lane = Lane(config.accel, config.dt, self.space.basis.shape[1], config.delay_steps)
+        controller = settings.controller.build(Following(config.dt, config.accel, config.delay))
+        super().__init__(lane, controller, 32, settings.workers, gpu_chunk=4096, float64=True)
+        self._witness = Compiled(_brake_fully, lane, 64, workers=1, float64=True)
+
+    def example(self) -> dict[str, Array]:
+        return {"ev": self.space.low[None]}
+
+    def prepare(self, gradient: bool) -> None:
+        super().prepare(gradient)
+        self._witness.prepare(self.example(), gradient=False)
+
+    def braking(self, ev: Array, keys: Collection[str]) -> dict[str, Array]:
+        """The witness's `least_gap`, or its `gap`, `ego_speed` and `accel` over time."""
+        return self._witness({"ev": ev}, keys)
+
+    def witness(self, ev: Array, noise_seed: Array) -> Results:
+        return Results(-self.braking(ev, ["least_gap"])["least_gap"])
+
+    def conclude(
+        self, results: Results, context: Mapping[str, Array], outputs: Mapping[str, Array]
+    ) -> Results:
+        best = self.braking(context["ev"], ["least_gap"])["least_gap"]
+        details = {"least_gap": -results.cost, "impact_speed": outputs["impact_speed"], "witness_gap": best}
+        unavoidable = (results.cost > self.threshold) & (-best > self.threshold)
+        return replace(results, unavoidable=unavoidable, details={**results.details, **details})
+
+    def trace(self, ev: Array, noise_seed: Array) -> Mapping[str, Array]:
+        """States (n, T + 1) and the ego's acceleration (n, T), with the witness's beside them."""
+        keys = (*Pair._fields, "accel")
+        driven = self.run(self.scenarios({"ev": ev}, noise_seed), keys)
+        careful = self.braking(ev, ("gap", "ego_speed", "accel"))
+        return {key: driven[key] for key in keys} | {f"witness_{key}": rows for key, rows in careful.items()}
+
+
+def build(config: Config, settings: Settings) -> CarFollowing:
+    return CarFollowing(settings)
