@@ -77,6 +77,10 @@ def _cell(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
 
 
+def _cells(column: Array) -> Iterable[Any]:
+    return map(_cell, column.tolist()) if column.dtype.kind in "UO" else column.tolist()
+
+
 def _fixed(column: Array) -> Array:
     """Messages at one width, since others need a pickle. Where that is too large, their ends are kept."""
     if column.dtype != object:
@@ -121,10 +125,13 @@ class RunFolder:
         self.write_text(name, json.dumps(content, indent=2, allow_nan=False) + "\n")
 
     def write_table(self, name: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+        self._write_rows(name, header, (map(_cell, row) for row in rows))
+
+    def _write_rows(self, name: str, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
         with replacing(self.path / name) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
             writer = csv.writer(file, lineterminator="\n")
             writer.writerow(map(_cell, header))
-            writer.writerows(map(_cell, row) for row in rows)
+            writer.writerows(rows)
 
     def write_arrays(self, name: str, arrays: Mapping[str, Array]) -> None:
         with replacing(self.path / name) as scratch:
@@ -163,10 +170,10 @@ class RunFolder:
 
     def _write_columns(self, name: str, columns: Mapping[str, Array]) -> None:
         blocks = (
-            zip(*(column[first : first + 10_000].tolist() for column in columns.values()), strict=True)
+            zip(*(_cells(column[first : first + 10_000]) for column in columns.values()), strict=True)
             for first in range(0, len(columns["id"]), 10_000)
         )
-        self.write_table(name, list(columns), (row for block in blocks for row in block))
+        self._write_rows(name, list(columns), (row for block in blocks for row in block))
 
     def read_evaluations(self) -> Evaluations:
         path = self.path / "evaluations.npz"

@@ -5,6 +5,7 @@ With --cars: how often random inputs fail each Chasing Cars requirement, at the 
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -39,7 +40,7 @@ DIMENSIONS = 10
 
 
 def run(cost: str, budget: int, *words: str) -> dict[str, Any]:
-    """The run's summary, with its wall time and the peak memory of all its processes together."""
+    """The run's summary, with the wall time, CPU time and peak memory of all its processes together."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "my.py").write_text(COSTS)
         box = [f"system.low={[0] * DIMENSIONS}", f"system.high={[1] * DIMENSIONS}"]
@@ -51,7 +52,7 @@ def run(cost: str, budget: int, *words: str) -> dict[str, Any]:
             "out=run",
         ]
         command += [f"system.cost=my.py:{cost}", f"budget={budget}", *box, *words]
-        began, peaks = time.perf_counter(), {}
+        began, used, peaks = time.perf_counter(), sum(os.times()[2:4]), {}
         process = psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
         while process.poll() is None:
             try:
@@ -60,14 +61,16 @@ def run(cost: str, budget: int, *words: str) -> dict[str, Any]:
             except psutil.NoSuchProcess:
                 continue
             time.sleep(0.05 if cost == "cheap" else 0.5)
-        measured = {"wall": time.perf_counter() - began, "bytes": sum(peaks.values())}
+        measured = {
+            "wall": time.perf_counter() - began,
+            "cpu": sum(os.times()[2:4]) - used,
+            "bytes": sum(peaks.values()),
+        }
         return json.loads(Path(folder, "run/summary.json").read_text()) | measured
 
 
 def overhead() -> None:
-    print(
-        f"| `sampler=random`, {DIMENSIONS} inputs | Simulations | Search, us each | All, us each | Memory |"
-    )
+    print(f"| `sampler=random`, {DIMENSIONS} inputs | Simulations | Search, us | Command, CPU us | Memory |")
     print("|---|---|---|---|---|")
     for label, budget, words in [
         ("Vectorised", 1_000_000, ["system.vectorized=true"]),
@@ -75,8 +78,8 @@ def overhead() -> None:
         ("Plain Python", 100_000, []),
     ]:
         result = run("cheap", budget, *words)
-        search, wall = (1e6 * seconds / budget for seconds in (result["seconds"]["search"], result["wall"]))
-        print(f"| {label} | {budget:,} | {search:.1f} | {wall:.1f} | {result['bytes'] / 1e6:.0f} MB |")
+        search, cpu = (1e6 * seconds / budget for seconds in (result["seconds"]["search"], result["cpu"]))
+        print(f"| {label} | {budget:,} | {search:.1f} | {cpu:.1f} | {result['bytes'] / 1e6:.0f} MB |")
 
 
 def scaling() -> None:
