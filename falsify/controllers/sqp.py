@@ -137,13 +137,13 @@ class Sqp:
     config: Config = static()
 
     def reset(self, observation: Observation) -> Plan:
-        dt, limit, reference, radius = self.setup
+        dt, limit, reference, radius = (jnp.asarray(part) for part in self.setup)
         start = jnp.stack([observation[name] for name in ("x", "y", "heading")])
         # The first guess drives the reference's own arc.
         first, second = reference[1] - reference[0], reference[2] - reference[1]
         turn = jnp.arctan2(first[0] * second[1] - first[1] * second[0], first @ second)
         guess = jnp.stack([jnp.linalg.norm(first) / jnp.sinc(turn / (2 * jnp.pi)), turn]) / dt
-        task = Task(start, *map(jnp.asarray, (reference, dt, limit, radius)), jnp.clip(guess, -limit, limit))
+        task = Task(start, reference, dt, limit, radius, jnp.clip(guess, -limit, limit))
         return plan(self.config, task, observation["obstacles"])
 
     def step(self, memory: Plan, observation: Observation) -> tuple[jax.Array, Plan]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from typing import Any
 
 import jax
@@ -54,7 +55,10 @@ class Compiled:
             return
         with jax.enable_x64(self._float64):
             lowered = [
-                jax.jit(self._batched(kind)).lower(self._parameters, self._pad(example, 0)) for kind in kinds
+                _program(self._simulation, self.chunk > 1, kind).lower(
+                    self._parameters, self._pad(example, 0)
+                )
+                for kind in kinds
             ]
         with ThreadPoolExecutor() as pool:
             executables = pool.map(lambda program: program.compile(), lowered)
@@ -94,15 +98,20 @@ class Compiled:
         rows = np.minimum(np.arange(first, first + self.chunk), len(scenarios["ev"]) - 1)
         return {name: column[rows] for name, column in scenarios.items()}
 
-    def _batched(self, gradient: bool) -> Simulation:
-        def slope(parameters: Any, scenario: dict[str, jax.Array]) -> dict[str, jax.Array]:
-            guide = jax.grad(lambda ev: self._simulation(parameters, scenario | {"ev": ev})["guide"])
-            return {"gradient": guide(scenario["ev"])}
 
-        single = slope if gradient else self._simulation
-        if self.chunk > 1:
-            return jax.vmap(single, in_axes=(None, 0))
-        # Under vmap a slice becomes a gather, and a branch runs both ways, even for a batch of one.
-        return lambda parameters, scenarios: jax.tree.map(
-            lambda output: output[None], single(parameters, jax.tree.map(lambda rows: rows[0], scenarios))
-        )
+@lru_cache(maxsize=32)
+def _program(simulation: Simulation, batched: bool, gradient: bool) -> Any:
+    """Remembered, so that the jobs of a sweep trace a simulation once."""
+
+    def slope(parameters: Any, scenario: dict[str, jax.Array]) -> dict[str, jax.Array]:
+        guide = jax.grad(lambda ev: simulation(parameters, scenario | {"ev": ev})["guide"])
+        return {"gradient": guide(scenario["ev"])}
+
+    single = slope if gradient else simulation
+
+    def alone(parameters: Any, scenarios: dict[str, jax.Array]) -> dict[str, jax.Array]:
+        """Under vmap a slice becomes a gather, and a branch runs both ways, even for a batch of one."""
+        outputs = single(parameters, jax.tree.map(lambda rows: rows[0], scenarios))
+        return jax.tree.map(lambda output: output[None], outputs)
+
+    return jax.jit(jax.vmap(single, in_axes=(None, 0)) if batched else alone)

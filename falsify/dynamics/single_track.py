@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from falsify.dynamics.trig import arctan, sincos, small_sincos
 
@@ -37,12 +38,14 @@ class Vehicle(NamedTuple):
 
 VEHICLES = {
     # The F1Tenth gym's parameters.
-    "f1tenth": Vehicle(3.74, 0.04712, 0.15875, 0.17145, 0.074, 0.58, 0.31, 1.0489, 4.718, 5.4562, 0.4189, 3.2, 9.51, 7.0),
+    "f1tenth": Vehicle(
+        3.74, 0.04712, 0.15875, 0.17145, 0.074, 0.58, 0.31, 1.0489, 4.718, 5.4562, 0.4189, 3.2, 9.51, 7.0
+    ),
     # AutoRally's geometry and friction. It publishes no tyre curve or servo rate: those are our choice.
     "autorally": Vehicle(21.76, 1.124, 0.34, 0.23, 0.12, 0.9, 0.48, 0.75, 6.0, 7.5, 0.3665, 3.2, 5.0, 6.0),
     # A typical saloon, for full-size circuits.
     "full_size": Vehicle(1400.0, 2400.0, 1.2, 1.5, 0.5, 4.5, 1.8, 1.0, 12.0, 15.0, 0.6, 1.0, 7.0, 20.0),
-}  # fmt: skip
+}
 
 
 class State(NamedTuple):
@@ -96,5 +99,5 @@ def predict(car: Vehicle, state: State, steer: Array, accel: Array, dt: float) -
     speed = jnp.maximum(state.vx, CRAWL)
     slide = dt * speed / (speed + 0.5 * dt * grip)
     turn = dt * speed / (speed + 0.5 * dt * grip * car.mass * car.front * car.rear / car.inertia)
-    steps = (dt, dt, dt, dt, slide, turn, jnp.minimum(dt, STEER_LAG))
-    return State(*(now + step * slope for now, step, slope in zip(state, steps, rate, strict=True)))
+    steps: tuple[ArrayLike, ...] = (dt, dt, dt, dt, slide, turn, jnp.minimum(dt, STEER_LAG))
+    return State(*(now + slope * step for now, step, slope in zip(state, steps, rate, strict=True)))

@@ -48,7 +48,7 @@ class Obstacles(Space):
         return np.take_along_axis(ev, np.lexsort((ev[..., 1], ev[..., 0]))[..., None], axis=1)
 
     def admits(self, ev: Array) -> Array:
-        return self.region.contains(ev).all(axis=1)
+        return np.asarray(self.region.contains(ev).all(axis=1))
 
     def complete(self, rng: np.random.Generator, given: Array) -> Array:
         """Add uniformly drawn obstacles to those given (n, j, 2), if any, up to the full number."""

@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.space import Region
-from falsify.priors.training import descend
+from falsify.priors.training import descend, evaluate
 
 SHARPNESS = 30.0
 """The classifier's logit is g times this."""
@@ -79,7 +79,7 @@ def train(region: Region, points: Array, inside: Array, steps: int) -> tuple[Any
 
     def loss(weights: Any, data: jax.Array, key: jax.Array) -> jax.Array:
         batch = data[jax.random.randint(key, (2048,), 0, len(data))]
-        g, distance = model.apply(weights, batch[:, :2]), batch[:, 2]
+        g, distance = evaluate(model, weights, batch[:, :2]), batch[:, 2]
         misfit = jnp.sqrt((g - distance) ** 2 + 0.01) / (1 + jnp.abs(distance))
         return jnp.mean(misfit + jax.nn.softplus(-SHARPNESS * g * jnp.sign(distance)) / SHARPNESS)
 

@@ -70,7 +70,7 @@ def fit(windows: Array, space: Paths, terms: int, top_frequency: float) -> Array
         left = left - np.einsum("ntw,nw->nt", bases[best], weights[rows, best])
 
     def loss(coefficients: jax.Array, targets: jax.Array, key: jax.Array) -> jax.Array:
-        paths = jax.vmap(lambda c: space.generator(series(c, times), 0.0))(coefficients)
+        paths = jax.vmap(lambda c: space.generator(series(c, jnp.asarray(times)), 0.0))(coefficients)
         return jnp.log(jnp.mean((paths - targets) ** 2, axis=(1, 2)) + 1e-4).sum()
 
     return np.asarray(descend(loss, jnp.asarray(guess), windows, 200, 0.005))

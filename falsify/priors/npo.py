@@ -21,7 +21,7 @@ from falsify.ev.inputs import Inputs
 from falsify.ev.static import Obstacles, redraw
 from falsify.priors import classifier
 from falsify.priors.own_region import OnRegion
-from falsify.priors.training import pack, unpack
+from falsify.priors.training import evaluate, pack, unpack
 
 VERSION = 1
 """Of the network and its training, in the cache's key."""
@@ -40,12 +40,16 @@ def _newton(
 ) -> dict[str, jax.Array]:
     """P[o] = o - g grad g / |grad g|^2, repeated. Points that are inside stay put."""
 
-    def step(point: jax.Array, _: None) -> tuple[jax.Array, None]:
-        g, slope = jax.value_and_grad(lambda p: jnp.sum(model.apply(weights, p[None])))(point)
-        # A true distance has a slope of 1; the floor keeps a flat spot from throwing the point away.
-        return point - jnp.minimum(g - MARGIN, 0) * slope / jnp.maximum(slope @ slope, 0.25), None
+    def g(point: jax.Array) -> jax.Array:
+        return evaluate(model, weights, point[None])[0] - MARGIN
 
-    return {"point": jax.lax.scan(step, scenario["ev"], length=NEWTON_STEPS)[0]}
+    def step(point: jax.Array, _: None) -> tuple[jax.Array, None]:
+        value, slope = jax.value_and_grad(g)(point)
+        # A true distance has a slope of 1; the floor keeps a flat spot from throwing the point away.
+        return point - value * slope / jnp.maximum(slope @ slope, 0.25), None
+
+    start = scenario["ev"]
+    return {"point": jnp.where(g(start) < 0, jax.lax.scan(step, start, length=NEWTON_STEPS)[0], start)}
 
 
 class Npo(Prior):
@@ -85,11 +89,9 @@ class Npo(Prior):
     def sample(self, rng: np.random.Generator, count: int) -> Array:
         def draw(rows: Array) -> tuple[Array, Array]:
             latent = self.encode(self.space.complete(rng, rng.choice(self._starts, len(rows))))
-            if self.projected:
-                latent = self._project_from_box(rng, latent)
             return latent, self.contains(latent)
 
-        return redraw(count, (self.dim,), draw)
+        return self._project_from_box(rng, count) if self.projected else redraw(count, (self.dim,), draw)
 
     def start_from(self, failures: Array) -> None:
         """From now on, draw these obstacles (n, j, 2) with random others added: the paper's closing idea."""
@@ -117,20 +119,20 @@ class Npo(Prior):
         speeds[outside] -= 2 * np.minimum(np.sum(speeds[outside] * normal, axis=1, keepdims=True), 0) * normal
         return points.reshape(latent.shape), speeds.reshape(latent.shape)
 
-    def _project_from_box(self, rng: np.random.Generator, latent: Array) -> Array:
+    def _project_from_box(self, rng: np.random.Generator, count: int) -> Array:
         """The paper's brute force II: each obstacle in turn becomes a projected draw from the box that fits."""
-        latent = latent.copy()
+        latent = np.empty((count, self.dim))
+
+        def draw(column: int, rows: Array) -> tuple[Array, Array]:
+            box = self.encode(
+                rng.uniform(self.space.low, self.space.high, (len(rows), *self.space.low.shape))
+            )
+            trial = latent[rows]
+            trial[:, column:] = np.tile(self.project(box[:, :2]), (self.dim - column) // 2)
+            return trial, self.contains(trial)
+
         for column in range(0, self.dim, 2):
-
-            def draw(rows: Array, column: int = column) -> tuple[Array, Array]:
-                box = self.encode(
-                    rng.uniform(self.space.low, self.space.high, (len(rows), *self.space.low.shape))
-                )
-                trial = latent[rows]
-                trial[:, column:] = np.tile(self.project(box[:, :2]), (self.dim - column) // 2)
-                return trial, self.contains(trial)
-
-            latent = redraw(len(latent), (self.dim,), draw)
+            latent[:] = redraw(count, (self.dim,), partial(draw, column))
         return latent
 
 

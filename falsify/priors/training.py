@@ -3,11 +3,17 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
 
 from falsify.core.arrays import Array
+
+
+def evaluate(model: nn.Module, weights: Any, inputs: Any) -> jax.Array:
+    return jnp.asarray(model.apply(weights, inputs))
 
 
 def descend(

@@ -18,7 +18,7 @@ from falsify.core.section import AbsolutePath
 from falsify.ev.sequence import Paths
 from falsify.priors import fitting, fourier
 from falsify.priors.paths import PathPrior
-from falsify.priors.training import descend, pack, unpack
+from falsify.priors.training import descend, evaluate, pack, unpack
 
 VERSION = 1
 """Of the networks and their training, in the cache's key."""
@@ -46,7 +46,7 @@ class Network(nn.Module):
 
 def _decode(terms: int, weights: Any, latent: jax.Array, times: jax.Array) -> jax.Array:
     """The decoder gives each term as the weights of a sine and a cosine, since a phase has a seam."""
-    raw = jnp.reshape(Network(6 * terms).apply(weights["decoder"], latent), (2, terms, 3))
+    raw = evaluate(Network(6 * terms), weights["decoder"], latent).reshape(2, terms, 3)
     top = jax.lax.stop_gradient(weights["top_frequency"])
     frequency = top * jax.nn.sigmoid(0.3 * raw[..., 2] + jnp.linspace(-1, 1, terms))
     angle = frequency * (times - times[-1] / 2)[:, None, None]
@@ -57,7 +57,7 @@ def _train(
     config: Config, space: Paths, coefficients: Array, held_out: Array, paths: Array | None
 ) -> dict[str, Array]:
     """Many coefficients mean the same signal, so the encoder sees, and the loss compares, what they render."""
-    times, encoder = space.times(), Network(2 * config.latent)
+    times, encoder = jnp.asarray(space.times()), Network(2 * config.latent)
     decode = jax.vmap(partial(_decode, config.terms), (None, 0, None))
     render = jax.jit(jax.vmap(lambda signals: space.generator(signals, 0.5)))
     signals = np.asarray(jax.jit(jax.vmap(fourier.series, (0, None)))(coefficients, times))
@@ -70,7 +70,7 @@ def _train(
     inputs = inputs.reshape(len(signals), -1)
 
     def encode(weights: Any, inputs: jax.Array) -> list[jax.Array]:
-        return jnp.split(jnp.asarray(encoder.apply(weights["encoder"], inputs)), 2, axis=-1)
+        return jnp.split(evaluate(encoder, weights["encoder"], inputs), 2, axis=-1)
 
     def loss(weights: Any, data: tuple[jax.Array, ...], key: jax.Array) -> jax.Array:
         pick, shake = jax.random.split(key)
@@ -80,7 +80,10 @@ def _train(
             weights, mean + jnp.exp(log_variance / 2) * jax.random.normal(shake, mean.shape), times
         )
         # The path weighs slow swings, which add up; the signals weigh sharp ones, which defeat a controller.
-        misfit = (jnp.mean((decoded - signals) ** 2) / spread**2 + jnp.mean((render(decoded) - paths) ** 2) / reach**2) / 2
+        misfit = (
+            jnp.mean((decoded - signals) ** 2) / spread**2
+            + jnp.mean((render(decoded) - paths) ** 2) / reach**2
+        ) / 2
         return config.latent * misfit / (2 * BLUR) + _divergence(mean, log_variance).sum(axis=1).mean()
 
     @jax.jit
@@ -135,7 +138,8 @@ def build(config: Config, space: Paths, lines: Sequence[Array] = ()) -> Prior:
 
     def train() -> dict[str, Array]:
         if windows is None:
-            coefficients = np.random.default_rng(0).uniform(*config.bounds(), (EXAMPLES, 2, config.terms, 3))
+            low, high = config.bounds()
+            coefficients = np.random.default_rng(0).uniform(low, high, (EXAMPLES, 2, config.terms, 3))
         else:
             coefficients = fitting.fit(windows, space, config.terms, config.frequency[1])
         return _train(config, space, coefficients, held_out, windows)

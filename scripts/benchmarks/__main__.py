@@ -19,7 +19,9 @@ def available() -> dict[str, str]:
 
 
 benchmarks, words = available(), sys.argv[1:]
-listing = "scripts/benchmark NAME [--help]\n" + "\n".join(f"  {n:<20}{text}" for n, text in benchmarks.items())
+listing = "scripts/benchmark NAME [--help]\n" + "\n".join(
+    f"  {n:<20}{text}" for n, text in benchmarks.items()
+)
 if words and words[0] not in benchmarks:
     sys.exit(listing)
 configure_jax()

@@ -1,0 +1,6 @@
+# @package _global_
+defaults:
+  - case
+  - _self_
+  - override /system: sqp
+  - override /sampler: ula1

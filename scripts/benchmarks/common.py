@@ -1,0 +1,43 @@
+"""What several benchmarks need."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from falsify.cli.compose import compose
+from falsify.commands.assemble import build_problem, read_settings
+from falsify.core.problem import Problem
+
+OUTSIDE = Path(__file__).parents[3] / "shared"
+"""Where yardsticks and real tracks are looked for by default. Rows that need them are left out without."""
+
+
+def problem_of(*words: str) -> Problem:
+    settings = read_settings(compose(words))
+    return build_problem(settings, settings.system.build(settings))
+
+
+def environment(**more: str) -> dict[str, str]:
+    """As a user's shell has it: without the JAX settings that this process made for itself."""
+    return {name: value for name, value in os.environ.items() if not name.startswith(("JAX_", "XLA_"))} | more
+
+
+def command(*words: str, **variables: str) -> tuple[float, float]:
+    """Run the installed `falsify`. Returns its seconds and its peak memory in GB."""
+    began = time.perf_counter()
+    arguments = [str(Path(sys.executable).with_name("falsify")), *words]
+    with subprocess.Popen(arguments, env=environment(**variables), stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise SystemExit(f"falsify {' '.join(words)} ended with status {process.returncode}")
+    return time.perf_counter() - began, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    for row in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(map(str, row))} |")
+    print()

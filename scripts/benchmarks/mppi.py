@@ -1,0 +1,68 @@
+"""Closed-loop MPPI simulations a second, beside a plain JAX implementation at the same sizes."""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.common import OUTSIDE, environment, problem_of, table
+
+SIZES = {"usual": (256, 20, 80), "AutoRally's": (1920, 100, 80)}
+
+
+def ours(words: list[str], count: int, gradient: bool) -> float:
+    """The whole of `System.simulate`: starts, exact collision checks and verdicts included."""
+    problem = problem_of(*words)
+    ev = problem.prior.decode(problem.prior.sample(np.random.default_rng(0), count))
+    problem.system.prepare(gradient)
+    seconds = []
+    for _ in range(3):
+        began = time.perf_counter()
+        problem.system.simulate(ev, np.arange(count), gradient)
+        seconds.append(time.perf_counter() - began)
+    return count / statistics.median(seconds)
+
+
+def plain(script: Path, samples: int, horizon: int, steps: int, batches: list[int]) -> float:
+    """At its best batch size, and without our XLA settings or with them, whichever is faster."""
+    sizes = [f"--samples={samples}", f"--horizon={horizon}", f"--steps={steps}"]
+    commands = [[sys.executable, str(script), f"--batch={batch}", *sizes] for batch in batches]
+    return max(float(subprocess.check_output(c, env=env)) for c in commands for env in (environment(), None))
+
+
+def main(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--yardstick", type=Path, default=OUTSIDE / "bench/plain_mppi.py")
+    parser.add_argument(
+        "--track", type=Path, default=OUTSIDE / "data/tracks/f1tenth/Spielberg/Spielberg_centerline.csv"
+    )
+    parser.add_argument("--count", type=int, default=64, help="simulations in a batch")
+    parser.add_argument("--large", action="store_true", help="also at 1,920 samples and 100 steps ahead")
+    options = parser.parse_args(argv)
+    rows = []
+    for name, (samples, horizon, steps) in list(SIZES.items())[: 1 + options.large]:
+        count = options.count if name == "usual" else max(options.count // 16, 2)
+        yardstick = None
+        if options.yardstick.is_file():
+            yardstick = plain(options.yardstick, samples, horizon, steps, [max(count // 4, 1), count])
+        for track in [None, options.track][: 1 + options.track.is_file()]:
+            words = [
+                f"controller.samples={samples}",
+                f"controller.horizon={horizon}",
+                f"system.steps={steps}",
+            ]
+            words += ["system=mppi", f"system.track={track or 'null'}"]
+            rate, with_gradient = ours(words, count, False), ours(words, count, True)
+            beside = [f"{yardstick:.1f}", f"{rate / yardstick:.1f}"] if yardstick else ["-", "-"]
+            sizes = f"{samples} x {horizon} x {steps}"
+            rows.append(
+                [sizes, track.stem if track else "oval", f"{rate:.1f}", *beside, f"{with_gradient:.1f}"]
+            )
+    table(
+        ["Samples x horizon x steps", "Track", "Ours, /s", "Plain JAX, /s", "Ratio", "With gradient, /s"],
+        rows,
+    )
