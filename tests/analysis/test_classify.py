@@ -1,0 +1,80 @@
+"""Failure types on a system whose probabilities are known."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from support import settings
+
+from falsify.analysis.classify import Classifier
+from falsify.analysis.trials import Ledger, Likelihood
+from falsify.core.evaluations import Evaluations, Results
+from falsify.core.problem import System, Variation
+from falsify.ev.static import Obstacles
+
+
+class Dice(System):
+    """Fails with the probability that `chance` gives for the obstacles present, and always with seed 0."""
+
+    threshold = 0.0
+
+    def __init__(self, chance, count, stochastic=True):
+        self.chance, self.stochastic, self.calls = chance, stochastic, 0
+        self.space = Obstacles(np.zeros((count, 2)), np.ones((count, 2)), None, 0.5)
+
+    def simulate(self, ev, noise_seed, gradient=False):
+        return self.vary(ev, noise_seed, Variation())
+
+    def vary(self, ev, noise_seed, variation):
+        self.calls += len(ev)
+        present = np.ones(ev.shape[:2], bool) if variation.present is None else variation.present
+        rolls = [np.random.default_rng(seed).random() if seed else 0.001 for seed in noise_seed]
+        return Results(np.array([self.chance(set(np.flatnonzero(row).tolist())) for row in present]) - rolls)
+
+
+def classify(system, budget=10_000):
+    ev, zero = system.space.low[None], np.zeros(1, dtype=np.uint32)
+    ledger = Ledger(budget, 0.0, lambda spent: None)
+    classifier = Classifier(system, settings("system=lqr").analysis, ledger, np.random.default_rng(0))
+    found = classifier.classify(Evaluations(ev, ev, zero, zero, zero, zero, zero), 0)
+    assert system.calls == ledger.spent == len(ledger.arrays().get("cost", [])) <= budget
+    return found
+
+
+@pytest.mark.parametrize(
+    ("chance", "count", "kind", "needed"),
+    [
+        (lambda there: 0.8 * (1 in there), 2, "Type-1", [1]),
+        (lambda there: 0.9 * (there >= {0, 1}), 2, "Type-2", [0, 1]),
+        (lambda there: 0.9 * (there >= {2, 7, 11}), 12, "Type-2", [2, 7, 11]),
+        (lambda there: 0.7 * (5 in there), 12, "Type-1", [5]),
+        (lambda there: 0.9 if there >= {0, 1} else 0.3 * (0 in there), 2, "Type-2", [0]),
+        (lambda there: 0.5, 3, "no obstacle", []),
+        (lambda there: 0.002 * (0 in there), 2, "unresolved", [0]),
+    ],
+)
+def test_types_and_the_obstacles_that_matter(chance, count, kind, needed):
+    found = classify(Dice(chance, count))
+    assert (found["type"], found["obstacles"], found["avoidable"]) == (kind, needed, "yes")
+    assert found["likelihood"]["low"] <= chance(set(range(count))) <= found["likelihood"]["high"]
+
+
+@pytest.mark.parametrize(("needs", "kind"), [({4}, "Type-1"), ({0, 4}, "Type-2")])
+def test_a_deterministic_failure_needs_no_statistics_and_is_not_called_avoidable(needs, kind):
+    found = classify(Dice(lambda there: float(there >= needs), 5, stochastic=False))
+    assert (found["type"], found["avoidable"], found["likelihood"]["low"]) == (kind, "not shown", 1)
+
+
+@pytest.mark.parametrize(
+    ("budget", "known"), [(0, set()), (99, set()), (150, {"likelihood", "avoidable", "obstacles"})]
+)
+def test_what_the_budget_does_not_cover_is_left_out(budget, known):
+    assert set(classify(Dice(lambda there: 0.5 * (0 in there), 2), budget)) == known
+
+
+def test_intervals_are_clopper_pearsons_and_errors_are_not_passes():
+    likelihood = Likelihood.of(np.array([1] * 7 + [0] * 13 + [4] * 5 + [2] * 5))
+    figures = likelihood.figures()
+    assert figures["share"] == 7 / 20
+    np.testing.assert_allclose(
+        [figures["low"], figures["high"]], [stats.beta.ppf(0.025, 7, 14), stats.beta.ppf(0.975, 8, 13)]
+    )

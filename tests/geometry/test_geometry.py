@@ -1,0 +1,74 @@
+"""Tracks, clearances and scans, against Shapely and closed forms."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import shapely
+from hypothesis import given
+from hypothesis import strategies as st
+from support import ring
+
+from falsify.geometry.collision import edge_clearance, swept_distance
+from falsify.geometry.course import Course
+from falsify.geometry.lidar import scan
+from falsify.geometry.track import Track, oval
+
+SWEPT = jax.jit(swept_distance)
+
+
+def kidney():
+    angles = np.linspace(0, 2 * np.pi, 300, endpoint=False)
+    points = (8 + 3 * np.cos(3 * angles))[:, None] * ring(1, 300)
+    return Track(points, np.full(300, 0.8), np.full(300, 1.3)).resampled(0.17)
+
+
+def test_clearance_is_shapelys_on_each_side():
+    track = kidney()
+    points = np.random.default_rng(0).uniform(-13, 13, (3000, 2))
+    line, probes = shapely.LinearRing(track.points), shapely.points(points)
+    inside = shapely.contains(
+        shapely.Polygon(line), probes
+    )  # To the left, since the lap is counter-clockwise.
+    expected = np.where(inside, 1.3, 0.8) - shapely.distance(line, probes)
+    np.testing.assert_allclose(track.locate(points).clearance, expected, atol=2e-3)
+    np.testing.assert_allclose(track.reversed().locate(points).clearance, expected, atol=2e-3)
+    rows = np.column_stack([track.points, track.left, track.right])[np.arange(-1, len(track.points))]
+    np.testing.assert_allclose(edge_clearance(jnp.asarray(points), jnp.asarray(rows)), expected, atol=2e-3)
+    assert np.abs(track.locate(track.edges).clearance).max() < 0.03
+
+
+def test_resampling_keeps_a_short_narrowing():
+    left = np.where(np.arange(3000) == 1234, 0.4, 1.0)
+    assert Track(ring(10, 3000), np.ones(3000), left).resampled(0.5).left.min() == 0.4
+
+
+@given(st.integers(0, 10_000))
+def test_the_swept_distance_is_that_from_the_area_swept(seed):
+    rng = np.random.default_rng(seed)
+    heading, start, end, centre = rng.uniform(-4, 4), *rng.uniform(-2, 2, (3, 2))
+    end = start + 0.25 * end
+    body = shapely.affinity.rotate(shapely.box(-0.45, -0.24, 0.45, 0.24), heading, use_radians=True)
+    swept = shapely.union(*(shapely.affinity.translate(body, *at) for at in (start, end))).convex_hull
+    poses = jnp.array([[*start, heading], [*end, heading]])
+    distance = SWEPT(poses, jnp.tile(centre, (2, 1, 1)), 0.9, 0.48)[0, 0]
+    assert max(distance, 0) == pytest.approx(swept.distance(shapely.Point(centre)), abs=1e-4)
+
+
+def test_a_corner_that_clips_between_two_steps_is_seen():
+    poses, centre = jnp.array([[0.0, 0, 0], [0.4, -0.4, 0]]), jnp.tile(jnp.array([0.62, 0.02]), (2, 1, 1))
+    assert SWEPT(poses, centre, 0.9, 0.48)[0, 0] < 0
+
+
+def test_a_scan_meets_walls_and_circles_where_they_are():
+    walls = jnp.asarray(np.stack([ring(radius, 2000)[np.arange(-1, 2000)] for radius in (4, 6)]))
+    angles = jnp.array([-np.pi / 2, 0, np.pi / 2, np.pi])
+    ranges = scan(jnp.array([5.0, 0, np.pi / 2]), angles, walls, jnp.array([[5.0, 2.0]]), 0.5, 3.0)
+    np.testing.assert_allclose(ranges, [1, 1.5, 1, 3.0], atol=1e-3)  # Behind, the wall is sqrt(11) away.
+
+
+def test_the_speed_profile_keeps_within_its_accelerations():
+    course = Course.plan(oval().resampled(0.25), top_speed=20, lateral=4, longitudinal=2)
+    assert course.speed.min() == pytest.approx(np.sqrt(4 * 6.35), rel=0.02)
+    assert np.abs(np.diff(course.speed**2) / (2 * course.spacing[1:])).max() == pytest.approx(2, rel=0.01)
+    np.testing.assert_allclose(course.room.sum(axis=1), 3.3, atol=0.01)

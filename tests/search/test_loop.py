@@ -1,0 +1,86 @@
+import time
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from toys import first_coordinate, toy
+
+from falsify.core.evaluations import Outcome, Results
+from falsify.samplers.random import Random
+from falsify.search import loop
+from falsify.search.loop import Limits, Stop, search
+
+
+def run(problem, limits, **callbacks):
+    return search(problem, Random(problem.prior, np.random.default_rng(0)), limits, **callbacks)
+
+
+@given(st.integers(1, 5000))
+def test_the_budget_is_met_exactly(budget):
+    problem = toy(first_coordinate)
+    found, stop = run(problem, Limits(budget))
+    assert (len(found), problem.system.calls, stop) == (budget, budget, Stop.BUDGET)
+
+
+@given(st.integers(1, 50))
+def test_stop_after_ends_on_that_very_failure(count):
+    found, stop = run(toy(first_coordinate, threshold=1.0), Limits(5000, stop_after=count))
+    assert (found.failed.sum(), found.failed[-1], stop) == (count, True, Stop.STOP_AFTER)
+
+
+def test_verdicts():
+    cost = np.array([-1, 0, 1, np.nan, -np.inf, 1, 1, np.nan])
+    results = Results(cost, unavoidable=np.arange(8) >= 6, unconverged=np.arange(8) == 5)
+    names = [Outcome(code).name.lower() for code in results.outcome(0.0)]
+    assert names == [
+        "passed",
+        "passed",
+        "failed",
+        "errored",
+        "errored",
+        "unconverged",
+        "unavoidable",
+        "errored",
+    ]
+
+
+def test_a_simulator_that_only_errs_stops_early_and_one_that_sometimes_does_goes_on():
+    found, stop = run(toy(lambda z: (np.full(len(z), np.nan), z)), Limits(1000))
+    assert (len(found), stop) == (loop.FIRST_ERRORS, Stop.ERRORS)
+    found, stop = run(toy(lambda z: (np.where(z[:, 0] > 0, np.nan, 0), z)), Limits(1000))
+    assert (len(found), stop) == (1000, Stop.BUDGET)
+
+
+def slow(z):
+    time.sleep(0.002 * len(z))
+    return first_coordinate(z)
+
+
+def test_a_slow_simulator_is_saved_within_a_batch_and_stops_on_the_clock(monkeypatch):
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0.02)
+    monkeypatch.setattr(loop, "SLICE_SECONDS", 0.01)
+    saved = []
+    found, stop = run(
+        toy(slow), Limits(2000, time_limit=0.5), checkpoint=lambda part: saved.append(len(part))
+    )
+    assert stop == Stop.TIME_LIMIT
+    assert 0 < saved[0] < len(found) < 2000
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, RuntimeError])
+def test_results_survive_an_interrupt_or_a_fault(error):
+    def cost(z):
+        if problem.system.calls > 100:
+            raise error
+        return first_coordinate(z)
+
+    problem, saved = toy(cost), []
+    if error is KeyboardInterrupt:
+        found, stop = run(problem, Limits(1000))
+        assert stop == Stop.INTERRUPTED
+    else:
+        with pytest.raises(error):
+            run(problem, Limits(1000), checkpoint=saved.append)
+        found = saved[-1]
+    assert 50 < len(found) <= 100
