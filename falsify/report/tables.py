@@ -1,6 +1,6 @@
 """A summary as rows of text, the same in the terminal, the CSV files and the page."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 _METRICS = {
@@ -60,7 +60,7 @@ def _inputs(values: Mapping[str, Any]) -> str:
     return " ".join(shown) + " ..." * (len(values) > len(shown))
 
 
-_FINDINGS = {
+_FINDINGS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "mode": ("Mode", number),
     "mode_size": ("Size", number),
     "id": ("Id", str),

@@ -50,6 +50,15 @@ def test_discrete_inputs(spec, shares):
     assert np.bincount(ev.astype(int)) / 3000 == pytest.approx(np.divide(shares, sum(shares)), abs=1e-3)
 
 
+def test_uniform_drops_distributions_but_keeps_whole_numbers_and_constraints():
+    inputs = "system.inputs={a:{distribution:norm,scale:0.1,low:0,high:4},n:{low:0,high:3,integer:true}}"
+    a, n = draw(inputs, "system.constraints='n != 2'", "prior=uniform").T
+    assert stats.kstest(a, stats.uniform(0, 4).cdf).pvalue > 1e-3
+    assert set(n) == {0, 1, 3}
+    with pytest.raises(InputError, match="needs low and high"):
+        draw("system.inputs={a:{distribution:norm}}", "prior=uniform")
+
+
 def test_normal_inputs_have_no_bounds():
     prior, z = prior_of("prior=normal", "prior.mean=[1,2]", "prior.std=[3,4]"), np.array([[9.0, -1]])
     assert prior.decode(z).tolist() == [[28, -2]]

@@ -21,6 +21,7 @@ def judge(body, requirements, values, *words):
     ("body", "words"),
     [
         ("{'time': t, 'x': a * t}", ()),
+        ("__import__('pandas').DataFrame({'time': t, 'x': a * t, 'mode': 'on'})", ()),
         ("list(t), {'x': list(a * t)}", ()),
         ("{'time': t, 'x': a[:, None] * t}", ("system.vectorized=true",)),
         ("{'time': t + a[:, None], 'x': a[:, None] * t}", ("system.vectorized=true",)),
