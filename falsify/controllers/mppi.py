@@ -38,7 +38,7 @@ class Config(Choice):
 def careful(dt: float) -> Config:
     """The driver that shows a scenario to be avoidable: it looks 1.5 s ahead, and minds little but crashing."""
     noise = {"temperature": 1.0, "steer_noise": 0.8, "accel_noise": 0.2}
-    weights = {"track_weight": 0.2, "speed_weight": 50.0, "slip_weight": 5.0, "crash_weight": 100.0}
+    weights = {"track_weight": 0.2, "speed_weight": 50.0, "slip_weight": 30.0, "crash_weight": 100.0}
     return Config(name="mppi", samples=1024, horizon=round(1.5 / dt), margin=0.25, **noise, **weights)
 
 

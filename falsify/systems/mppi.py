@@ -81,7 +81,7 @@ class Race(ClosedLoop):
             self.radius = ev.radius or 0.6 * car.length
             self.space = opponent_paths(stretch, ev.points, self.duration, ev.speed or speed / 2, self.radius)
         else:
-            self.radius = ev.radius or 0.16 * track.width
+            self.radius = ev.radius or 0.2 * track.width
             reach = min(self.duration - RUN_OUT, course.lap_time - 0.5) - RUN_UP
             low, high = np.tile(stretch.low, (ev.count, 1)), np.tile(stretch.high, (ev.count, 1))
             self.space = WindowObstacles(low, high, stretch, self.radius, reach)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import shapely
-from support import SHARED, needs_shared, ring, system, write_track
+from support import SHARED, needs_shared, problem, ring, system, write_track
 
 from falsify.core.evaluations import Outcome
 from falsify.core.problem import Variation
@@ -89,7 +89,7 @@ def test_gradients_pass_through_the_controller_and_agree_with_finite_differences
 
 
 def test_only_a_wall_of_obstacles_or_one_on_the_start_is_unavoidable():
-    race = system(*OVAL)
+    race = system(*OVAL, "ev.radius=0.528")
     # On the straight at y = -6.35 the track is 3.3 m wide, the obstacles 1.056 m, and the car 0.48 m.
     offsets = np.array([[-0.7, 0.7], [-0.8, 0.8], [-0.3, 0.3], [-1.2, 0.0]])
     ev = np.stack([np.zeros_like(offsets), offsets - 6.35], axis=-1)
@@ -126,8 +126,6 @@ def test_follow_the_gap_laps_the_oval_and_mostly_dodges_by_its_scan_alone():
 
 
 def test_an_opponent_stays_on_the_track_and_is_usually_overtaken_or_followed_safely():
-    from support import problem
-
     race = problem(*OVAL, "ev=sequence", "prior=fourier")
     found = race.evaluate(race.prior.sample(np.random.default_rng(0), 60), np.arange(60))
     assert found.ev.shape == (60, 100, 2)
