@@ -71,7 +71,8 @@ def overview(evaluations: Evaluations, scene: Mapping[str, Array], marks: Mappin
                 LineCollection(list(evaluations.ev[rows]), colors=colour, linewidths=0.8, label=label)
             )
         else:
-            axes.scatter(*evaluations.ev[rows].reshape(-1, 2).T, s=8, color=colour, linewidths=0, label=label)
+            x, y = evaluations.ev[rows].reshape(-1, 2).T
+            axes.scatter(x, y, s=8, color=colour, linewidths=0, label=label)
     for row, mode in marks.items():
         box = {"boxstyle": "circle,pad=0.15", "facecolor": "white", "edgecolor": INK, "linewidth": 0.6}
         arrow = {"arrowstyle": "-", "linewidth": 0.6}
@@ -142,7 +143,7 @@ def scatter(evaluations: Evaluations, points: Array, names: tuple[str, str]) -> 
     """Two coordinates (n, 2) of each scenario."""
     figure, axes = _axes(5, 4, *names)
     for rows, colour, label in _groups(evaluations, MOST_POINTS):
-        axes.scatter(*points[rows].T, s=6, color=colour, linewidths=0, label=label)
+        axes.scatter(points[rows, 0], points[rows, 1], s=6, color=colour, linewidths=0, label=label)
     _legend(axes)
     return figure
 

@@ -1,5 +1,7 @@
 """A single-track car on a track with circular obstacles, and the geometry that judges it."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -57,8 +59,9 @@ class RacingWorld:
 
     def advance(self, state: tuple[Array, Array], action: Array, gust: Array) -> tuple[tuple, tuple]:
         """Classical Runge-Kutta in steps of 0.01 s at most: the controller's own model is much coarser."""
+        friction: Any = self.car.friction * (1 + 2 * GUST * gust[0])
         car, h = (
-            self.car._replace(friction=self.car.friction * (1 + 2 * GUST * gust[0])),
+            self.car._replace(friction=friction),
             self.dt / self.substeps,
         )
         push = GUST * self.car.friction * GRAVITY * gust[1:] / jnp.stack([1, 1, self.car.length / 2])
