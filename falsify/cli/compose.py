@@ -10,6 +10,7 @@ from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_automatic_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, OverrideParseException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
@@ -28,10 +29,16 @@ _OPEN_SECTIONS = (
     "system.kwargs.",
     "ev.signals.",
 )
+_PATHS = ("out", "source", "baseline", "suite", "config", "start_from")
+_NOT_PLAIN = re.compile(r"null$|$|['\"]|.*\$\{|(range|choice)\(")
+
+
+def quoted(text: object) -> str:
+    return QuotedString(str(text), Quote.single).with_quotes()
 
 
 @contextmanager
-def hydra_app(overrides: Sequence[str]) -> Iterator[Hydra]:
+def hydra_app(overrides: Sequence[str], root: str = "config") -> Iterator[Hydra]:
     """Hydra itself, not `hydra.main`, which drops jobs' results and exits with 1 on bad input."""
     GlobalHydra.instance().clear()
     refuse_shadowed(overrides)
@@ -42,7 +49,7 @@ def hydra_app(overrides: Sequence[str]) -> Iterator[Hydra]:
     try:
         yield app
     except (HydraException, OmegaConfBaseException) as error:
-        raise InputError(_explain(error, app, overrides)) from error
+        raise InputError(_explain(error, app, overrides, root)) from error
     finally:
         GlobalHydra.instance().clear()
 
@@ -56,22 +63,24 @@ def expand(words: Sequence[str]) -> list[str]:
             overrides += ["controller=custom", f"controller.source={value}"]
         elif key.startswith(_OPEN_SECTIONS):
             overrides.append(f"++{word}")  # Only the user knows these keys.
+        elif key in _PATHS and not _NOT_PLAIN.match(value):  # 2027_01 is a name, not the number 202701.
+            overrides.append(f"{key}={','.join(map(quoted, value.split(',')))}")
         else:
             overrides.append(word)
     return file_choices(overrides) + overrides
 
 
-def compose(words: Sequence[str]) -> dict[str, Any]:
+def compose(words: Sequence[str], root: str = "config") -> dict[str, Any]:
     overrides = expand(words)
-    with hydra_app(overrides) as app:
-        return resolve(_compose(app, overrides), overrides)
+    with hydra_app(overrides, root) as app:
+        return resolve(_compose(app, overrides, root), overrides)
 
 
 def resolve(config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
     """A composed config as plain values."""
     with open_dict(config):
         config.pop("hydra", None)
-        if path := config.pop("config"):
+        if path := config.pop("config", None):
             apply_file(config, str(path), overrides)
     try:
         return cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
@@ -83,11 +92,11 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
         ) from error
 
 
-def _compose(app: Hydra, overrides: Sequence[str]) -> DictConfig:
-    return app.compose_config("config", list(overrides), RunMode.RUN, from_shell=True)
+def _compose(app: Hydra, overrides: Sequence[str], root: str) -> DictConfig:
+    return app.compose_config(root, list(overrides), RunMode.RUN, from_shell=True)
 
 
-def _explain(error: Exception, app: Hydra, overrides: Sequence[str]) -> str:
+def _explain(error: Exception, app: Hydra, overrides: Sequence[str], root: str) -> str:
     message = str(error).strip()
     if isinstance(error, OverrideParseException):
         return f"Cannot read '{error.override}'. Write key=value, and quote odd characters: \"key='a (b)'\"."
@@ -96,13 +105,13 @@ def _explain(error: Exception, app: Hydra, overrides: Sequence[str]) -> str:
     if found := re.search(r"Ambiguous value for argument '(.*)'", message):
         return f"'{found[1]}' has several values. Add -m to sweep over them, or write a list in [brackets]."
     if found := re.search(r"Could not override '([^']*)'", message):
-        return _unknown_key(found[1], app, overrides)
+        return _unknown_key(found[1], app, overrides, root)
     return " ".join(f"{message} {error.__cause__ or ''}".split("Config search path")[0].split())
 
 
-def _unknown_key(key: str, app: Hydra, overrides: Sequence[str]) -> str:
-    chosen = [word.split(",")[0] for word in overrides if word.partition("=")[0] in GROUPS]
-    section, where = _compose(app, chosen), "The top level"
+def _unknown_key(key: str, app: Hydra, overrides: Sequence[str], root: str) -> str:
+    chosen = [word.split(",")[0] for word in overrides if word.partition("=")[0] in GROUPS.keys() - {key}]
+    section, where = _compose(app, chosen, root), "The top level"
     *parents, name = key.split(".")
     for part in parents:
         if not isinstance(section.get(part), DictConfig):

@@ -7,6 +7,8 @@ from typing import NamedTuple
 class Command(NamedTuple):
     summary: str
     examples: tuple[str, ...]
+    stored: bool = False
+    """Whether it starts from the settings of the run that `source` names: see `falsify.commands.source`."""
 
 
 COMMANDS = {
@@ -34,6 +36,11 @@ COMMANDS = {
 """Each is the module of its name in `falsify.commands`, whose `execute` takes the composed config."""
 
 
+def root_config(command: str) -> str:
+    """A command with keys of its own has a root config of its name."""
+    return command if (files("falsify.conf") / f"{command}.yaml").is_file() else "config"
+
+
 def choices(group: str) -> list[str]:
     names = (entry.name for entry in (files("falsify.conf") / group).iterdir())
     return sorted(name.removesuffix(".yaml") for name in names if name.endswith(".yaml"))
@@ -58,23 +65,18 @@ def command_help(name: str) -> str:
     command = COMMANDS[name]
     if name == "init":
         return f"{command.summary}\n\nUsage: falsify init [out=DIR]"
-    groups = ("system", "controller", "ev", "prior", "sampler")
-    options = "\n".join(f"  {group + '=':<13}{', '.join(choices(group))}" for group in groups)
-    root = (files("falsify.conf") / "config.yaml").read_text(encoding="utf-8")
-    settings = root[root.index("\nconfig:") : root.index("\nhydra:")].strip("\n").replace("\n", "\n  ")
-    examples = "\n  ".join(command.examples)
-    return f"""\
-{command.summary}
-
-Usage: falsify {name} [-m] [key=value ...]
-
-Choices (each brings settings of its own, such as sampler.chains):
-{options}
-
-Settings:
-  {settings}
-
--m sweeps over values separated by commas, with a folder for each job.
-
-Examples:
-  {examples}"""
+    root = root_config(name)
+    text = (files("falsify.conf") / f"{root}.yaml").read_text(encoding="utf-8")
+    settings = text.partition("\n\n")[2].partition("\nhydra:")[0].strip("\n").replace("\n", "\n  ")
+    parts = [command.summary, f"Usage: falsify {name} [-m] [key=value ...]"]
+    if root == "config":
+        groups = ("system", "controller", "ev", "prior", "sampler")
+        options = "\n".join(f"  {group + '=':<13}{', '.join(choices(group))}" for group in groups)
+        parts.append(f"Choices (each brings settings of its own, such as sampler.chains):\n{options}")
+    parts.append(f"Settings:\n  {settings}")
+    if command.stored:
+        parts.append(
+            "All else is as in the source's config.yaml, unless you override it: controller.KEY=VALUE."
+        )
+    parts.append("-m sweeps over values separated by commas, with a folder for each job.")
+    return "\n\n".join([*parts, "\n  ".join(["Examples:", *command.examples])])

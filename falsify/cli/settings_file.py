@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
@@ -17,10 +19,22 @@ def given(overrides: Sequence[str]) -> dict[str, str]:
     return {key: value.strip("'\"") for key, _, value in pairs}
 
 
+def given_path(overrides: Sequence[str], key: str) -> str | None:
+    """The one path that Hydra's overrides give for a key, free of quotes and escapes."""
+    words = [word for word in overrides if word.partition("=")[0] == key]
+    try:
+        override = OverridesParser.create().parse_override(words[-1]) if words else None
+    except HydraException as error:
+        raise InputError(f"Cannot read {words[-1]}. Quote the path: \"{key}='a (b)'\".") from error
+    if override and override.is_sweep_override():
+        raise InputError(f"{key} takes one path here. If it has a comma, quote it: \"{key}='a,b'\".")
+    return str(override.value()) if override and override.value() not in (None, "") else None
+
+
 def file_choices(overrides: Sequence[str]) -> list[str]:
     """Overrides for the options that the file chooses, where the command line chooses none."""
     words = given(overrides)
-    content = _read(words["config"]) if words.get("config", "null") != "null" else {}
+    content = _read(path) if (path := given_path(overrides, "config")) else {}
     names = {group: _name(content.get(group)) for group in GROUPS if group not in words}
     return [f"{group}={name}" for group, name in names.items() if name]
 

@@ -4,9 +4,13 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
-AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+AbsolutePath = Annotated[
+    Path,
+    BeforeValidator(lambda value: str(value) if type(value) is int else value),
+    AfterValidator(lambda path: path.expanduser().absolute()),
+]
 """A path that means the same when a stored config is read from another folder."""
 
 

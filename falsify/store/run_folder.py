@@ -2,9 +2,10 @@
 
 import csv
 import json
+import os
 import time
 import zipfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -61,6 +62,14 @@ def make_folder(path: Path | None, label: str) -> Path:
             f"Cannot make {error.filename}: {error.strerror}. Choose another out=DIR."
         ) from error
     raise AssertionError("unreachable")
+
+
+def find_runs(root: Path) -> Iterator[Path]:
+    """The folders with a config.yaml, from `root` down. Hidden folders and links to folders are passed over."""
+    for folder, below, names in os.walk(root):
+        below[:] = sorted((name for name in below if name[0] != "."), key=lambda name: (len(name), name))
+        if "config.yaml" in names:
+            yield Path(folder)
 
 
 def _literal(value: Any) -> Any:

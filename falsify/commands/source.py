@@ -1,0 +1,65 @@
+"""Commands that take `source=DIR`: finding that run, and its settings as they stand today.
+
+Such a command has a root config `conf/NAME.yaml` that lists `config` among its defaults and adds `source` and
+keys of its own, and is marked `stored` in `falsify.cli.help.COMMANDS`. Its `execute` then gets today's
+defaults, under the source's config.yaml, under the command line. So a folder that is older than a key opens.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from falsify.commands.assemble import Checked, check, read_settings
+from falsify.core.errors import InputError
+from falsify.core.problem import System
+from falsify.core.settings import Settings
+from falsify.store.run_folder import OUTPUTS, RunFolder, find_runs
+
+
+@dataclass(frozen=True)
+class Source:
+    folder: RunFolder
+    settings: Settings
+    """With the command line's overrides. `out` is the command's own."""
+
+    @contextmanager
+    def system(self) -> Iterator[System]:
+        """A scenario is an EV and a noise seed, so simulating stored ones needs no prior and no training."""
+        system = self.settings.system.build(self.settings)
+        try:
+            yield system
+        finally:
+            system.close()
+
+
+def open_source(config: Mapping[str, Any], model: type[Checked]) -> tuple[Source, Checked]:
+    """The stored run, and the command's own keys: the fields of `model`."""
+    own = check(model, {key: config[key] for key in model.model_fields})
+    others = model.model_fields.keys() - Settings.model_fields.keys() | {"source"}
+    settings = read_settings({key: value for key, value in config.items() if key not in others})
+    return Source(RunFolder(Path(config["source"])), settings), own
+
+
+def newest_run() -> Path:
+    runs = [path for path in find_runs(OUTPUTS) if (path / "evaluations.npz").is_file()]
+    if not runs:
+        raise InputError(
+            f"There is no run in {OUTPUTS}/. Name one with source=DIR, or start with `falsify run`."
+        )
+    return max(runs, key=lambda path: ((path / "evaluations.npz").stat().st_mtime_ns, path))
+
+
+def locate(text: str | None) -> Path:
+    """The folder that `source` names, which must have a config.yaml."""
+    path = Path(text).expanduser() if text else newest_run()
+    if (path / "config.yaml").is_file():
+        return path
+    if not path.is_dir():
+        raise InputError(f"source={path} is not a folder. Name the folder of a run.")
+    below = next(find_runs(path), None)
+    advice = (
+        f"Name one of the runs below it, such as source={below}." if below else "Name the folder of a run."
+    )
+    raise InputError(f"source={path} has no config.yaml. {advice}")
