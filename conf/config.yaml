@@ -1,7 +1,7 @@
 # Later groups choose the defaults of earlier ones: a system brings its controller and EV, an EV its prior.
 defaults:
   - _self_
-  - sampler: ula2
+  - sampler: auto
   - prior: uniform
   - ev: static
   - controller: null

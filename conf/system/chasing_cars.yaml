@@ -2,7 +2,6 @@
 defaults:
   - override /ev: signal
   - override /prior: declared
-  - override /sampler: auto
 
 analysis:
   budget: 200

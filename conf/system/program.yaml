@@ -3,7 +3,6 @@ defaults:
   - parts/own
   - override /ev: constant
   - override /prior: declared
-  - override /sampler: auto
 
 system:
   name: program

@@ -4,7 +4,6 @@ defaults:
   - parts/python
   - override /ev: constant
   - override /prior: declared
-  - override /sampler: auto
 
 system:
   name: simulator

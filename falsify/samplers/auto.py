@@ -19,9 +19,15 @@ from falsify.core.problem import Problem, Proposal, noise_seeds
 from falsify.core.section import Choice
 from falsify.samplers.cloud import Cloud, Walk
 from falsify.samplers.covering import centroids, cover, squared_distances
+from falsify.samplers.features import Features
 from falsify.samplers.leads import find_leads, follow_leads
 from falsify.samplers.surrogate import Surrogate
 
+POWER = 1.5
+WARY = 1.0
+CAP = 16
+ADAPT = 1
+TOP = 0.7
 START = 32
 MOST_PLACED = 256
 """Scenarios of a batch that are placed one by one. The rest of a larger batch are plain particles."""
@@ -30,7 +36,7 @@ MOST_FAILURES = 8192
 
 
 class Config(Choice):
-    batch: int = Field(ge=1, le=8192)
+    chains: int = Field(ge=1, le=100_000)
     seconds: PositiveFloat | None
 
 
@@ -68,15 +74,12 @@ class Auto:
         self.prior, self.system, self.rng = problem.prior, problem.system, rng
         self.effort, self.batch = effort, batch
         draws = self.prior.sample(rng, 1024)
-        # The cost is simplest in physical terms, unless those are many more, as the points of a path are.
-        self._physical = self.system.space.low.size <= self.prior.dim
-        inputs = self._unit(draws) if self._physical else draws
-        self._centre, self._spread = inputs.mean(axis=0), inputs.std(axis=0) + 1e-9
+        self._features = Features(problem, draws)
         self._walk = Walk(self.prior, draws, rng)
         self._cloud = Cloud(self._walk, effort.moves)
-        self._surrogate = Surrogate(inputs.shape[1], rng)
+        self._surrogate = Surrogate(self._features.dim, rng)
         self._threads = ThreadpoolController()
-        self._told = 0
+        self._told, self._hit_rate = 0, 0.0
         self._latent, self._cost = draws[:0], np.empty(0)  # what the surrogate rests on; NaN if not judged
         self._failures, self._failure_units = draws[:0], self._unit(draws[:1])[:0]
         self._typical_costs = np.empty(0)
@@ -101,6 +104,7 @@ class Auto:
     def tell(self, evaluations: Evaluations) -> None:
         self._told += len(evaluations)
         cost, failed = np.where(evaluations.judged, evaluations.cost, np.nan), evaluations.failed
+        self._hit_rate = failed.mean()
         if len(self._typical_costs) < 2 * START:
             self._typical_costs = np.r_[self._typical_costs, cost[evaluations.judged]]
         self._highest_pass = cost[evaluations.judged & ~failed].max(initial=self._highest_pass)
@@ -146,9 +150,9 @@ class Auto:
         x, y = self._features(self._latent), self._heights()
         self._surrogate.learn(x, y, self.effort.learning_steps)
         self._surrogate.fit(x, y)
-        early = 1 / (1 + (self._told / 500) ** 2)
+        early = max(1 / (1 + (self._told / 500) ** 2), ADAPT * (1 - 10 * self._hit_rate))
         unguided, curious = (int(count * (0.05 + more * early) + self.rng.random()) for more in (0.2, 0.3))
-        leads = self._explore(x)[:curious]
+        leads = self._explore(x, y)[:curious]
         failures = self._exploit(max(count - unguided - len(leads), 1), y)
         # Most useful first, for `tell` forgets from the end. Chance parts two that stand in for each other.
         order = np.argsort(-self._surrogate.worth * self.rng.lognormal(0, 1, len(y)))
@@ -163,13 +167,15 @@ class Auto:
         offsets = np.abs(self._typical_costs - edge)
         scale = np.median(offsets[offsets > 0]) if offsets.any() else 1.0
         with np.errstate(over="ignore"):
-            heights = np.arcsinh(np.clip((self._cost - edge) / scale, -1e3, 1e3))
+            heights = np.arcsinh(np.clip((self._cost - edge) / scale, -1e3, TOP))
         # An errored, unavoidable or unconverged scenario is no finding: it counts as an ordinary pass.
         return np.nan_to_num(heights, nan=np.arcsinh(-1))
 
-    def _explore(self, x: Array) -> Array:
-        rows, room = find_leads(self._surrogate, x, self._cost > self.system.threshold)
-        return follow_leads(self._surrogate, self._features, self._walk, self._latent[rows], room)
+    def _explore(self, x: Array, y: Array) -> Array:
+        wary = self._surrogate.wary(WARY) if WARY else self._surrogate
+        wary.fit(x, y)
+        rows, room = find_leads(wary, x, self._cost > self.system.threshold, np.arcsinh(-1))
+        return follow_leads(wary, self._features, self._walk, self._latent[rows], room)
 
     def _exploit(self, count: int, y: Array) -> Array:
         # Reach a little below the predicted edge, by the surrogate's error there, or it would never move out.
@@ -179,7 +185,7 @@ class Auto:
             lambda latent: self._surrogate.mean(self._features(latent)),
             -0.75 * error if len(self._failures) else 0.0,
             self._failures,
-            1 / self._surrogate.relevance if len(self._centre) == self.prior.dim else np.ones(1),
+            1 / self._surrogate.relevance if self._features.dim == self.prior.dim else np.ones(1),
         )
         particles = self.rng.permutation(particles)
         placed = self._place(particles[: self.effort.particles], min(count, MOST_PLACED))
@@ -202,18 +208,15 @@ class Auto:
         if len(self._failures):
             gaps = squares_from(self._failure_units).min(axis=0)
             # A far particle is more often the surrogate's mistake than a new region: limit its pull.
-            gaps = np.minimum(gaps, 4 * np.median(gaps[gaps > 1e-4 * gaps.max()]) if gaps.any() else 0)
+            gaps = np.minimum(gaps, CAP * np.median(gaps[gaps > 1e-4 * gaps.max()]) if gaps.any() else 0)
         else:
             gaps = np.full(len(units), squares.max())
         mean, deviation, _ = self._surrogate.predict(self._features(candidates))
-        return candidates[cover(squares, gaps, stdtr(4, mean / deviation) ** 2, count)]
+        return candidates[cover(squares, gaps, stdtr(4, mean / deviation) ** POWER, count)]
 
     def _unit(self, latent: Array) -> Array:
         return self.system.space.unit(self.prior.decode(latent))
 
-    def _features(self, latent: Array) -> Array:
-        return ((self._unit(latent) if self._physical else latent) - self._centre) / self._spread
-
 
 def build(config: Config, problem: Problem, rng: np.random.Generator) -> Auto:
-    return Auto(problem, rng, Effort.worth(config.seconds or problem.system.seconds), config.batch)
+    return Auto(problem, rng, Effort.worth(config.seconds or problem.system.seconds), config.chains)

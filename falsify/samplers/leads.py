@@ -17,15 +17,16 @@ TRIALS = 48
 KEPT = 4
 
 
-def find_leads(surrogate: Surrogate, x: Array, failed: Array) -> tuple[Array, Array]:
+def find_leads(surrogate: Surrogate, x: Array, failed: Array, usual: float) -> tuple[Array, Array]:
     """Rows of the surrogate's points `x`, and for each the squared distance to the nearest better one.
 
-    A lead is a peak, which a valley parts from its nearest better points (hill-valley clustering; Ursem,
-    1999), or a surprise, which is higher than the other points predict and is not next to a failure.
+    A lead is a peak above the `usual` height, which a valley parts from its nearest better points
+    (hill-valley clustering; Ursem, 1999), or a surprise, which is higher than the other points predict and
+    is not next to a failure.
     """
     height, embedded = surrogate.mean(x), surrogate.embed(x)
     squares = np.where(height > height[:, None], squared_distances(embedded, embedded), np.inf)
-    rows = np.flatnonzero(~failed & (height >= np.quantile(height[~failed], 0.2))) if not failed.all() else []
+    rows = np.flatnonzero(~failed & (height >= usual))
     better = np.argsort(squares[rows], axis=1)[:, :3]
     parted = np.isinf(np.take_along_axis(squares[rows], better, axis=1))
     for share in (0.2, 0.5):
@@ -33,7 +34,7 @@ def find_leads(surrogate: Surrogate, x: Array, failed: Array) -> tuple[Array, Ar
         parted |= (
             surrogate.mean(between.reshape(-1, x.shape[1])).reshape(better.shape) < height[rows][:, None]
         )
-    peaks = np.array(rows, dtype=int)[parted.all(axis=1)]
+    peaks = rows[parted.all(axis=1)]
     peaks = peaks[np.argsort(-height[peaks])[:PEAKS]]
     surprise = np.where(failed | failed[squares.argmin(axis=1)], 0, surrogate.residual)
     surprise[peaks] = 0

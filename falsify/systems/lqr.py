@@ -104,7 +104,7 @@ def _best_effort(world: TrackingWorld, scenario: Scenario) -> dict[str, jax.Arra
 
 
 class PathTracking(ClosedLoop):
-    seconds = 1e-5
+    seconds = 5e-5
 
     def __init__(self, settings: Settings) -> None:
         config, ev = settings.system, settings.ev
