@@ -7,6 +7,7 @@ import numpy as np
 from falsify.analysis.findings import classify_findings, describe_modes
 from falsify.analysis.second_look import Signals, confirm, record_signals
 from falsify.analysis.trials import Ledger
+from falsify.commands import following
 from falsify.commands.assemble import build_sampler, read_settings
 from falsify.commands.recording import Recording
 from falsify.commands.status import Status, worst
@@ -28,9 +29,10 @@ def execute(config: dict[str, Any]) -> Status:
         with run.timed("analysis"):
             failures = evaluations[evaluations.failed]
             modes = find_modes(failures, problem.system.space)
-            run.folder.write_failures(evaluations, problem.system.space, {"mode": modes.label})
+            game, columns = following.review(run, evaluations)
+            run.folder.write_failures(evaluations, problem.system.space, {"mode": modes.label} | columns)
             found, signals = _classify(run, evaluations, modes)
-            found = diversity(failures, problem.system.space, modes) | found
+            found = diversity(failures, problem.system.space, modes) | found | game
         if settings.sampler.name == "random" and not settings.start_from:
             found["cost_quantiles"] = cost_quantiles(evaluations)
         summary = run.summary(evaluations) | found

@@ -21,6 +21,7 @@ from falsify.core.compiled import Compiled
 from falsify.core.controller import Observation, pytree, static
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Results
+from falsify.core.prior import Prior
 from falsify.core.section import Choice
 from falsify.core.settings import Settings
 from falsify.dynamics import following
@@ -28,7 +29,9 @@ from falsify.dynamics.following import Pair, Step
 from falsify.ev import signal
 from falsify.ev.lead import LeadProfiles
 from falsify.ev.waveform import Waveform
+from falsify.game.following import Value, require_room
 from falsify.game.lead_set import MOST_ACCEL, SPEEDS
+from falsify.priors.lead import LeadPrior
 from falsify.systems.closed_loop import ClosedLoop, Scenario
 
 CONTROLLERS = ("acc", "idm", "custom")
@@ -153,9 +156,12 @@ class CarFollowing(ClosedLoop):
     noisy = False
     seconds = 2e-5
     outputs = ("cost", "guide", "impact_speed")
+    free_coordinates = 2
 
     def __init__(self, settings: Settings) -> None:
         self.config = config = settings.system
+        require_room(config.nodes)
+        self._values: dict[Prior, Value] = {}
         self.space, self.threshold = _profiles(config, settings.ev), config.threshold
         lane = Lane(config.accel, config.dt, self.space.basis.shape[1], config.delay_steps)
         controller = settings.controller.build(Following(config.dt, config.accel, config.delay))
@@ -175,6 +181,37 @@ class CarFollowing(ClosedLoop):
 
     def witness(self, ev: Array, noise_seed: Array) -> Results:
         return Results(-self.braking(ev, ["least_gap"])["least_gap"])
+
+    def value(self, prior: Prior) -> Value:
+        """The game against the prior's set, solved when it is first needed."""
+        assert isinstance(prior, LeadPrior)
+        if prior not in self._values:
+            c = self.config
+            self._values[prior] = Value.solve(prior.lead_set, c.accel, c.dt, c.delay, c.top_speed, c.nodes)
+        return self._values[prior]
+
+    def critical(self, prior: Prior, shares: Array, value: Array, closing: float) -> Array:
+        """For `sampler=game`. The shares place the speeds, and the gap follows from the value."""
+        assert isinstance(prior, LeadPrior)
+        game, start = (
+            self.value(prior),
+            np.column_stack([np.zeros(len(value)), shares * self.config.top_speed]),
+        )
+        closes = -game.at(start)
+        start[:, 0] = gap = value - self.threshold + closes
+        keep = (
+            (value > game.error)
+            & (closes >= closing)
+            & (gap >= LEAST_START_GAP)
+            & (gap <= self.config.max_gap)
+        )
+        return prior.hardest_braking(start[keep])
+
+    def tests(self, ev: Array) -> dict[str, Array]:
+        """Scenarios with their witnesses, as tests.npz holds them. The witness's delay is in its input."""
+        witness = self.braking(ev, ["accel", "least_gap"])
+        scenario = {"x0": ev[:, :3], "dt": np.array(self.config.dt), "lead_accel": ev[:, 3:]}
+        return scenario | {"witness_accel": witness["accel"], "witness_gap": witness["least_gap"]}
 
     def conclude(
         self, results: Results, context: Mapping[str, Array], outputs: Mapping[str, Array]

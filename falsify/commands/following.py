@@ -1,0 +1,39 @@
+"""What a run of `system=acc` adds to its folder: the game's value, the tests, and why each crash was avoidable."""
+
+from typing import Any
+
+import numpy as np
+
+from falsify.commands.recording import Recording
+from falsify.core.arrays import Array
+from falsify.core.evaluations import Evaluations
+from falsify.game.grades import by_grade, grade
+
+
+def review(run: Recording, evaluations: Evaluations) -> tuple[dict[str, Any], dict[str, Array]]:
+    """More entries for the summary, and more columns for failures.csv. Other systems have none."""
+    if run.settings.system.name != "acc":
+        return {}, {}
+    system: Any = run.problem.system
+    game, sampler = system.value(run.problem.prior), run.settings.sampler
+    run.seconds["solve"] = game.seconds
+    run.seconds["compile"] += game.compile_seconds
+    run.folder.write_arrays("value.npz", game.arrays(system.config.max_gap))
+
+    value = game.at(evaluations.ev[:, :3])
+    room, failed = value + system.threshold, evaluations.failed
+    # Every failure is avoidable, or else its outcome would be `unavoidable`. The value proves more than the
+    # witness does: that no lead in the set could have forced a crash from this start.
+    proved = room > game.error
+    columns = {"value": value, "avoidable": np.where(proved, "by the value", "by full braking")}
+    figures = {
+        "value_error": game.error,
+        "avoidable_by_value": int((failed & proved).sum()),
+        "avoidable_by_braking": int((failed & ~proved).sum()),
+    }
+    if band := getattr(sampler, "band", None):
+        columns["difficulty"] = grades = grade(room, band)
+        figures["difficulty"] = by_grade(evaluations, grades, band)
+        tests = system.tests(evaluations.ev) | {"value": value, "difficulty": grades}
+        run.folder.write_arrays("tests.npz", tests)
+    return {"game": figures}, {name: column[failed] for name, column in columns.items()}
