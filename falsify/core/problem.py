@@ -1,8 +1,9 @@
 """A system, a prior over its scenarios, and the interface of whatever searches them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -39,6 +40,8 @@ class System(ABC):
     """How many scenarios it simulates at once: smaller batches leave it partly idle."""
     seconds: float = 1.0
     """Roughly what one simulation takes. Stated and not measured, so that results never depend on a clock."""
+    kept: Mapping[str, str] = MappingProxyType({})
+    """Its measures of nominal performance, and by how much a repair may change each: "-5%", "+20%" or "+0.1"."""
 
     @abstractmethod
     def simulate(self, ev: Array, noise_seed: Array, gradient: bool = False) -> Results:
@@ -46,6 +49,10 @@ class System(ABC):
 
     def vary(self, ev: Array, noise_seed: Array, variation: Variation) -> Results:
         """Simulate under changed conditions. A system ignores those that it does not know."""
+        return self.simulate(ev, noise_seed)
+
+    def measure(self, ev: Array, noise_seed: Array, names: Sequence[str]) -> Results:
+        """Simulate, with these measures of performance among the details."""
         return self.simulate(ev, noise_seed)
 
     def prepare(self, gradient: bool) -> None:  # noqa: B027
