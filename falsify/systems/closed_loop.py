@@ -15,6 +15,7 @@ from falsify.core.controller import Controller, Observation
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Results
 from falsify.core.problem import System, Variation
+from falsify.core.redo import redone_for_gradients
 from falsify.core.user_code import describe
 
 FAR = 1e4
@@ -81,10 +82,7 @@ def drive(parts: tuple[World, Controller | Custom], scenario: Scenario) -> dict[
     steps, keys, gusts = _randomness(world, scenario)
     state = world.begin(scenario)
     memory = controller.reset(_observe(world, state, scenario, steps[0], ~keys[0]))
-    # For gradients only each step's inputs are kept, and the step is run again: MPPI's rollouts would not fit.
-    records, actions = jax.lax.scan(
-        jax.checkpoint(advance, prevent_cse=False), (state, memory), (steps, keys, gusts)
-    )[1]
+    records, actions = jax.lax.scan(redone_for_gradients(advance), (state, memory), (steps, keys, gusts))[1]
     outputs = _judge(world, records, actions, scenario)
     if hasattr(controller, "unconverged"):  # An optimiser that plans in `reset`.
         outputs["unconverged"] = controller.unconverged(memory)

@@ -60,10 +60,7 @@ class RacingWorld:
     def advance(self, state: tuple[Array, Array], action: Array, gust: Array) -> tuple[tuple, tuple]:
         """Classical Runge-Kutta in steps of 0.01 s at most: the controller's own model is much coarser."""
         friction: Any = self.car.friction * (1 + 2 * GUST * gust[0])
-        car, h = (
-            self.car._replace(friction=friction),
-            self.dt / self.substeps,
-        )
+        car, h = self.car._replace(friction=friction), self.dt / self.substeps
         push = GUST * self.car.friction * GRAVITY * gust[1:] / jnp.stack([1, 1, self.car.length / 2])
         push = jnp.pad(push, (3, 1))
 
@@ -100,7 +97,9 @@ class RacingWorld:
                 soft * jax.nn.logsumexp(nearest / soft), jnp.where(edge.min() < 0, 0, jnp.inf)
             )
         else:
-            guide = soft * jax.nn.logsumexp(-jnp.append(nearest, edge.min()) / soft)
+            terms = -jnp.append(nearest, edge.min()) / soft
+            # Terms below float32's rounding get no gradient at all, so that the steps up to them can be skipped.
+            guide = soft * jax.nn.logsumexp(jnp.where(terms < terms.max() - 16, -jnp.inf, terms))
 
         crashed = clearance.min() < 0
         moment = jnp.where(crashed, jnp.argmax(clearance < 0), jnp.argmin(clearance))

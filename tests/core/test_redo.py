@@ -1,0 +1,22 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from falsify.core.redo import redone_for_gradients
+
+
+@pytest.mark.parametrize("read", [0, 4, 9])
+def test_gradients_equal_those_of_the_plain_loop_whichever_steps_are_skipped(read):
+    def outcome(wrap, rate):
+        def step(carry, push):
+            value, count = carry
+            return (jnp.sin(rate * value) + push, count + 1), value * count
+
+        return jax.lax.scan(wrap(step), (rate / 2, 1), jnp.linspace(0, 1, 10))[1][read]
+
+    expected = jax.grad(lambda rate: outcome(lambda step: step, rate))(0.7)
+    found = jax.jit(jax.vmap(jax.grad(lambda rate: outcome(redone_for_gradients, rate))))(jnp.array([0.7]))
+    assert expected != 0
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
+    np.testing.assert_allclose(jax.grad(lambda r: outcome(redone_for_gradients, r))(0.7), expected, rtol=1e-5)
