@@ -1,6 +1,7 @@
 """What several benchmarks need."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -11,6 +12,8 @@ from falsify.cli.compose import compose
 from falsify.commands.assemble import build_problem, read_settings
 from falsify.core.problem import Problem
 
+FALSIFY = shutil.which("falsify") or "falsify"
+"""The installed command: `scripts/env` puts it first on the PATH."""
 OUTSIDE = Path(__file__).parents[3] / "shared"
 """Where yardsticks and real tracks are looked for by default. Rows that need them are left out without."""
 
@@ -28,7 +31,7 @@ def environment(**more: str) -> dict[str, str]:
 def command(*words: str, **variables: str) -> tuple[float, float]:
     """Run the installed `falsify`. Returns its seconds and its peak memory in GB."""
     began = time.perf_counter()
-    arguments = [str(Path(sys.executable).with_name("falsify")), *words]
+    arguments = [FALSIFY, *words]
     with subprocess.Popen(arguments, env=environment(**variables), stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)

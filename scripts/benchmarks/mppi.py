@@ -8,7 +8,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-
 from benchmarks.common import OUTSIDE, environment, problem_of, table
 
 SIZES = {"usual": (256, 20, 80), "AutoRally's": (1920, 100, 80)}

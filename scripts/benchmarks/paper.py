@@ -7,10 +7,10 @@ import time
 from pathlib import Path
 
 import numpy as np
-from scipy import stats
-
 from benchmarks import paper_figures
 from benchmarks.common import command, problem_of, table
+from scipy import stats
+
 from falsify.cli.compose import compose
 from falsify.commands.assemble import build_sampler, read_settings
 from falsify.core.evaluations import Evaluations

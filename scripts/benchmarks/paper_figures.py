@@ -3,11 +3,11 @@
 from pathlib import Path
 
 import numpy as np
+from benchmarks.common import problem_of
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
-from benchmarks.common import problem_of
 from falsify.analysis.classify import Classifier
 from falsify.analysis.trials import Ledger, Likelihood
 from falsify.cli.compose import compose
