@@ -61,7 +61,7 @@ def build(config: Config, settings: Settings) -> System:
     if not config.step <= duration <= MAX_STEPS * config.step:
         raise InputError(f"ev.duration must be from 1 to {MAX_STEPS:,} times system.step={config.step:g}.")
     space = Inputs.of(settings.ev.build(signals), duration)
-    function = Function(f"{__name__}:simulate", space.names, fixed={"step": config.step})
+    function = Function(f"{__name__}:simulate", space.names, kwargs={"step": config.step})
     judge = build_judge(config.requirements, config.threshold)
     job = JittedJob(function, space, judge, 16, settings.workers, config.smoothing)
     return halving(JittedBlackBox(job, workers=0, timeout=None), config, settings, config.step)

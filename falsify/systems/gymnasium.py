@@ -58,6 +58,7 @@ class Episode(Simulator):
     signal_names: tuple[str, ...]
     read: set[str]
     """The signals that the requirements read."""
+    kwargs: dict[str, Any] | None = None
 
     def start(self) -> bool:
         config, offered = self.config, {*self.names, "env", "seed", "time", "observation", "info"}
@@ -97,7 +98,7 @@ class Episode(Simulator):
             import gymnasium
         except ImportError as error:
             raise InputError("system=gymnasium needs the package: pip install gymnasium") from error
-        kwargs = self.config.kwargs or {}
+        kwargs = self.kwargs or {}
         if self._make:
             return self._make(**kwargs)
         try:
@@ -177,5 +178,7 @@ def build(config: Config, settings: Settings) -> System:
     space = own.build_space(config, settings, named=True)
     judge = own.build_judge(config.requirements, config.threshold)
     signals = tuple(item.name for item in space.inputs if item.interpolation)
-    episode = Episode(config, space.names, signals, {name.partition("[")[0] for name in judge.signals})
+    episode = Episode(
+        config, space.names, signals, {name.partition("[")[0] for name in judge.signals}, config.kwargs
+    )
     return own.build_black_box(config, settings, Job(episode, space, judge))

@@ -40,20 +40,23 @@ class Config(own.OwnConfig):
     command: Annotated[list[str], Field(min_length=1), BeforeValidator(_words)]
     folder: AbsolutePath
     requirements: own.Requirements | None
+    kwargs: dict[str, Any] | None
 
 
 @dataclass
 class Program(Simulator):
     command: list[str]
     folder: Path
+    kwargs: dict[str, Any] | None = None
 
     def start(self) -> bool:
         return True
 
     def __call__(self, inputs: Any, seed: int) -> Any:
+        content = {"inputs": inputs, "seed": seed} | ({"kwargs": self.kwargs} if self.kwargs else {})
         # Files, not pipes, for what we do not read at once: a full pipe would block the program.
         with tempfile.TemporaryFile() as request, tempfile.TemporaryFile() as log:
-            request.write(json.dumps({"inputs": inputs, "seed": seed}, default=_encode).encode() + b"\n")
+            request.write(json.dumps(content, default=_encode).encode() + b"\n")
             request.seek(0)
             with subprocess.Popen(
                 self.command, stdin=request, stdout=subprocess.PIPE, stderr=log, cwd=self.folder
@@ -103,5 +106,5 @@ def build(config: Config, settings: Settings) -> System:
             f"{config.folder}, and put a script's interpreter first. No shell is used."
         )
     judge = own.build_judge(config.requirements, config.threshold)
-    program = Program([str(path), *arguments], config.folder)
+    program = Program([str(path), *arguments], config.folder, config.kwargs)
     return own.build_black_box(config, settings, Job(program, own.build_space(config, settings), judge))

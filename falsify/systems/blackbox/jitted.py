@@ -1,6 +1,7 @@
 """A user's JAX function: compiled, batched and differentiated. JAX is imported only where it runs."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from falsify.core.errors import InputError
 from falsify.ev.inputs import Inputs
 from falsify.stl.exact import check_names
 from falsify.stl.semantics import Clock, TraceError
-from falsify.systems.blackbox.job import Job, Task
+from falsify.systems.blackbox.job import Job, Task, Tuning
 from falsify.systems.blackbox.judge import Verdicts
 from falsify.systems.blackbox.system import BlackBox
 from falsify.systems.blackbox.traces import Traces, as_signals, split_index
@@ -35,19 +36,25 @@ class JittedJob(Job):
     def start(self) -> bool:
         import jax
 
-        from falsify.core.compiled import Compiled
-
         self._example = {"ev": (self.space.low + self.space.high)[None] / 2, "seed": np.zeros(1, np.uint32)}
         with jax.enable_x64():
             seeded = self.simulator.start()
             # Under jit the time stamps are not known, and the windows of a requirement need them.
             self._time = self._probe() if self.judge.requirements else None
-        self._compiled = Compiled(self._simulation, (), self.chunk, self.threads, float64=True)
-        self._compiled.prepare(self._example, self.gradient)
+        self._traced = partial(self._simulation)  # A new one, since what it returns depends on the fields.
+        self.tune(self.tuning)
         return seeded
 
+    def tune(self, tuning: Tuning) -> None:
+        """The values are arguments of the compiled code, so that new ones need no compilation."""
+        from falsify.core.compiled import Compiled
+
+        self._compiled = Compiled(self._traced, dict(tuning), self.chunk, self.threads, float64=True)
+        self._compiled.prepare(self._example, self.gradient)
+        super().tune(tuning)
+
     def run(self, task: Task) -> Verdicts:
-        keys = ["cost"] if self._time is None else [f"signal {name}" for name in self._names]
+        keys = [f"signal {name}" for name in self._names]
         width = self._compiled.width
         size = len(task.ev) if self._time is None else width * max(1, _SAMPLES // (width * self._size))
         parts = []
@@ -59,15 +66,17 @@ class JittedJob(Job):
             parts.append(self.answer(part, output, len(part.ev))._replace(gradient=slope))
         return Verdicts.concatenate(parts)
 
-    def _call(self, scenario: dict[str, Any]) -> Any:
+    def _call(self, tuning: Tuning, scenario: dict[str, Any]) -> Any:
         import jax
 
         ev, seed = scenario["ev"], scenario["seed"]
         if self.simulator.vectorized:
             ev, seed = ev[None], seed[None]
-        output = self.simulator(self.space.arguments(ev) if self.space.named else ev, seed)
+        shape = ev.shape[:-1]
+        fixed = {name: jax.numpy.full(shape, value) for name, value in self.tune_kwargs(tuning).items()}
+        output = self.simulator(self.space.arguments(ev) | fixed if self.space.named else ev, seed)
         if not self.judge.requirements:
-            return output["cost"] if isinstance(output, dict) and "cost" in output else output
+            return output if isinstance(output, dict) and "cost" in output else {"cost": output}
         signals = {name: jax.numpy.asarray(values) for name, values in as_signals(output).items()}
         if self.simulator.vectorized:
             signals = {n: x if n == "time" and x.ndim == 1 else x[0] for n, x in signals.items()}
@@ -77,7 +86,9 @@ class JittedJob(Job):
         import jax
 
         try:
-            signals = jax.jit(self._call)({key: rows[0] for key, rows in self._example.items()})
+            signals = jax.jit(self._call)(
+                dict(self.tuning), {key: rows[0] for key, rows in self._example.items()}
+            )
             traces = Traces(signals, None, self.space.arguments(self._example["ev"][0]))
             for formula in self.judge.requirements.values():
                 check_names(formula, traces)
@@ -86,31 +97,37 @@ class JittedJob(Job):
         self._names, self._size = list(signals), sum(values.size for values in signals.values())
         return traces["time"][0]
 
-    def _simulation(self, parameters: Any, scenario: dict[str, Any]) -> dict[str, Any]:
+    def _simulation(self, tuning: Tuning, scenario: dict[str, Any]) -> dict[str, Any]:
         import jax
         import jax.numpy as jnp
 
         from falsify.stl.smooth import smooth_robustness
 
-        output = self._call(scenario)
+        output = self._call(tuning, scenario)
         if self._time is None:
-            if not isinstance(output, jax.Array | float | int) or jnp.size(output) != 1:
-                raise SimulationError(
-                    f"The cost must be one number, but is {jax.eval_shape(lambda: output)}."
-                )
-            return dict.fromkeys(["cost", "guide"], jnp.asarray(output, dtype=float).reshape(()))
+            self._names = [name for name in output if name in ("cost", *self.measures)]
+            numbers = {f"signal {name}": _number(name, output[name]) for name in self._names}
+            return numbers | {"guide": numbers["signal cost"]}
         arrays = {f"signal {name}": values for name, values in output.items()}
         if not self.gradient:
             return arrays
         inputs = {
             n: x(self._time) if callable(x) else x for n, x in self.space.arguments(scenario["ev"]).items()
-        }
+        } | self.tune_kwargs(tuning)
         signals = {
             n: jnp.broadcast_to(_part(inputs | output, n), self._time.shape) for n in self.judge.signals
         }
         clock, formulas = Clock(self._time), self.judge.requirements.values()
         margins = jnp.stack([smooth_robustness(f, clock, signals, self.smoothing) for f in formulas])
         return arrays | {"guide": self.smoothing * jax.nn.logsumexp(-margins / self.smoothing)}
+
+
+def _number(name: str, value: Any) -> Any:
+    import jax
+
+    if not isinstance(value, jax.Array | float | int) or jax.numpy.size(value) != 1:
+        raise SimulationError(f"The {name} must be one number, but is {jax.eval_shape(lambda: value)}.")
+    return jax.numpy.asarray(value, dtype=float).reshape(())
 
 
 def _part(signals: dict[str, Any], name: str) -> Any:
@@ -136,6 +153,13 @@ class JittedBlackBox(BlackBox):
             self.close()
             self._job.gradient = True
         super().prepare(gradient)
+
+    def tune(self, tuning: Tuning) -> None:
+        """It starts with the values as arguments, so that code that needs them as constants is found out."""
+        if tuning.keys() != self._job.tuning.keys():
+            self.close()
+            self._job.tuning = tuning
+        super().tune(tuning)
 
 
 def _check_traceable(space: Inputs) -> None:

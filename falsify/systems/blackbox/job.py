@@ -3,23 +3,30 @@
 import math
 import random
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from falsify.core.nested import KeyPath, replaced
 from falsify.ev.inputs import Inputs
+from falsify.ev.variable import Variable
 from falsify.stl.exact import SignalError
 from falsify.systems.blackbox.judge import Judge, Verdicts
-from falsify.systems.blackbox.traces import Traces
+from falsify.systems.blackbox.traces import Traces, read_measures
 
-Kind = Literal["judge", "gradient", "record"]
+Kind = Literal["judge", "gradient", "record", "measure"]
+Tuning = Mapping[KeyPath, float]
+"""Values in place of the config's, by their paths below `system`: ("kwargs", ...) or ("inputs", NAME)."""
 
 
 class Simulator(ABC):
     """One way into a user's system. It is pickled before `start`, so it loads nothing until then."""
 
     vectorized: bool = False
+    kwargs: dict[str, Any] | None = None
+    """`system.kwargs`. Tuning replaces them between calls."""
 
     @abstractmethod
     def start(self) -> bool:
@@ -34,6 +41,7 @@ class Task(NamedTuple):
     kind: Kind
     ev: Any
     seed: Any
+    tuning: Tuning | None = None
 
 
 class Misfit(NamedTuple):
@@ -47,6 +55,9 @@ class Job:
     simulator: Simulator
     space: Inputs
     judge: Judge
+    measures: tuple[str, ...] = field(default=(), kw_only=True)
+    """The outputs that a task of the kind "measure" asks for."""
+    tuning: Tuning = field(default_factory=dict, kw_only=True)
 
     @property
     def vectorized(self) -> bool:
@@ -56,10 +67,26 @@ class Job:
         return self.simulator.start()
 
     def __call__(self, task: Task) -> Any:
+        if task.tuning and task.tuning != self.tuning:
+            self.tune(task.tuning)
         try:
             return self.run(task)
         except SignalError as error:
             return Misfit(str(error))
+
+    def tune(self, tuning: Tuning) -> None:
+        self.tuning, fixed = tuning, self.tune_kwargs(tuning)
+        inputs = (
+            replace(item, variable=Variable(choices=[fixed[item.name]])) if item.name in fixed else item
+            for item in self.space.inputs
+        )
+        self.space = replace(self.space, inputs=tuple(inputs))
+
+    def tune_kwargs(self, tuning: Tuning) -> dict[str, float]:
+        """Returns the rest, which are fixed inputs."""
+        tuned = replaced({"kwargs": self.simulator.kwargs, "inputs": {}}, tuning)
+        self.simulator.kwargs = tuned["kwargs"]
+        return tuned["inputs"]
 
     def run(self, task: Task) -> float | Verdicts:
         vectorized, count = self.vectorized, len(task.ev) if self.vectorized else None
@@ -70,6 +97,7 @@ class Job:
         output = self.simulator(self._inputs(task.ev), task.seed)
         if (
             isinstance(output, float)
+            and task.kind == "judge"
             and not vectorized
             and not self.judge.requirements
             and math.isfinite(output)
@@ -80,6 +108,9 @@ class Job:
     def answer(self, task: Task, output: Any, count: int | None) -> Verdicts:
         inputs = self.space.arguments(np.asarray(task.ev)) if self.judge.requirements else {}
         verdicts = self.judge(output, count, inputs)
+        if task.kind == "measure" and self.measures and np.isfinite(verdicts.cost).any():
+            source = Traces(output, count, inputs) if self.judge.requirements else output
+            return verdicts._replace(measures=read_measures(source, count, self.measures))
         if task.kind != "record" or np.isnan(verdicts.cost[0]):
             return verdicts
         traces, driven = Traces(output, count, inputs), [x.name for x in self.space.inputs if x.interpolation]

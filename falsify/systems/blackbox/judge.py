@@ -26,10 +26,12 @@ class Verdicts(NamedTuple):
     gradient: Array | None = None
     signals: dict[str, Array] | None = None
     """Of the first scenario, when asked for."""
+    measures: Array | None = None
+    """(n, measures), when asked for."""
 
     @staticmethod
     def concatenate(parts: Sequence["Verdicts"]) -> "Verdicts":
-        cost, robustness, vacuous, messages, slopes, signals = zip(*parts, strict=True)
+        cost, robustness, vacuous, messages, slopes, signals, measures = zip(*parts, strict=True)
         starts = np.cumsum([0, *map(len, cost)]).tolist()
         rows = {
             start + row: text
@@ -44,7 +46,16 @@ class Verdicts(NamedTuple):
             rows,
             gradient,
             signals[0],
+            _join(measures, cost),
         )
+
+
+def _join(measures: Sequence[Array | None], costs: Sequence[Array]) -> Array | None:
+    """A part whose scenarios all erred has no measures."""
+    if not (width := max((part.shape[1] for part in measures if part is not None), default=0)):
+        return None
+    parts = zip(measures, costs, strict=True)
+    return np.concatenate([np.full((len(cost), width), np.nan) if m is None else m for m, cost in parts])
 
 
 @dataclass

@@ -21,6 +21,7 @@ class PythonConfig(OwnConfig):
     vectorized: bool
     backend: Literal["python", "numpy", "jax"]
     batch: PositiveInt | None
+    kwargs: dict[str, Any] | None
 
 
 def load_function(reference: str) -> Callable[..., Any]:
@@ -55,18 +56,21 @@ class Function(Simulator):
     names: tuple[str, ...] | None
     """Of its inputs; None if it takes a vector."""
     vectorized: bool = False
-    fixed: dict[str, Any] = field(default_factory=dict)
+    kwargs: dict[str, Any] = field(default_factory=dict)
     """More arguments, the same in every call."""
 
     def start(self) -> bool:
         self._function = load_function(self.reference)
-        self._seeded = "seed" in parameters(self._function) and "seed" not in (self.names or ())
-        names = [*(self.names or ()), *self.fixed, *["seed"] * self._seeded]
+        self._seeded = "seed" in parameters(self._function) and "seed" not in [
+            *(self.names or ()),
+            *self.kwargs,
+        ]
+        names = [*(self.names or ()), *self.kwargs, *["seed"] * self._seeded]
         check_call(self.reference, self._function, *["x"] * (self.names is None), names=names)
         return self._seeded
 
     def __call__(self, inputs: Any, seed: Any) -> Any:
-        extra = self.fixed | {"seed": seed} if self._seeded else self.fixed
+        extra = self.kwargs | {"seed": seed} if self._seeded else self.kwargs
         return self._function(inputs, **extra) if self.names is None else self._function(**inputs, **extra)
 
 
@@ -79,7 +83,12 @@ def build_python(
     **fixed: Any,
 ) -> BlackBox:
     space = build_space(config, settings)
-    function = Function(reference, space.names if space.named else None, config.vectorized, fixed)
+    kwargs = config.kwargs or {}
+    for name in kwargs.keys() & {*space.names, *fixed}:
+        raise InputError(
+            f"system.kwargs.{name} has the name of an input, or of system.step. Keep one of them."
+        )
+    function = Function(reference, space.names if space.named else None, config.vectorized, kwargs | fixed)
     if config.backend != "jax":
         return build_black_box(config, settings, Job(function, space, judge), config.batch)
     chunk = config.batch or (16 if judge.requirements else 64)

@@ -1,7 +1,7 @@
 """A system that runs a user's code, and carries on whatever that code does."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +12,7 @@ from falsify.core.errors import InputError
 from falsify.core.evaluations import Results
 from falsify.core.problem import System
 from falsify.ev.inputs import Inputs
-from falsify.systems.blackbox.job import Job, Kind, Misfit, Task
+from falsify.systems.blackbox.job import Job, Kind, Misfit, Task, Tuning
 from falsify.systems.blackbox.judge import Verdicts
 from falsify.systems.blackbox.workers import Fault, InProcess, Workers
 
@@ -32,6 +32,7 @@ class BlackBox(System):
         self._workers, self._timeout, self._batch = workers, timeout, batch
         self._pool: Workers | InProcess | None = None
         self._seeded = self._fitted = False
+        self._tuning: Tuning | None = None
 
     @property
     def stochastic(self) -> bool:  # type: ignore[override]
@@ -52,6 +53,16 @@ class BlackBox(System):
     def simulate(self, ev: Array, noise_seed: Array, gradient: bool = False) -> Results:
         return self._results("gradient" if gradient else "judge", ev, noise_seed)
 
+    def measure(self, ev: Array, noise_seed: Array, names: Sequence[str]) -> Results:
+        if tuple(names) != self._job.measures:
+            self.close()
+            self._job.measures = tuple(names)
+        return self._results("measure", ev, noise_seed)
+
+    def tune(self, tuning: Tuning) -> None:
+        """Simulate with these values from now on, in the same processes. Give the same keys every time."""
+        self._tuning = tuning
+
     def record(self, ev: Array, noise_seed: Array) -> Results | None:
         return self._results("record", ev, noise_seed) if self._job.judge.requirements else None
 
@@ -68,6 +79,8 @@ class BlackBox(System):
         message = np.full(len(ev), "", dtype=object)
         slope = np.zeros(ev.shape) if gradient else None
         misfits, signals = [], None
+        names = self._job.measures if kind == "measure" else ()
+        measures = np.full((len(ev), len(names)), np.nan)
         for rows, answer in self._answers(kind, ev, noise_seed):
             if isinstance(answer, float):
                 cost[rows] = answer
@@ -76,6 +89,8 @@ class BlackBox(System):
                 signals = answer.signals
                 for row, text in answer.messages.items():
                     message[rows.start + row] = text
+                if answer.measures is not None:
+                    measures[rows] = answer.measures
                 if slope is not None and answer.gradient is not None:
                     slope[rows] = answer.gradient
             else:
@@ -85,6 +100,7 @@ class BlackBox(System):
         if misfits and not self._fitted:
             raise InputError(misfits[0])
         details = {"message": message} | ({"signals": np.array([signals])} if kind == "record" else {})
+        details |= dict(zip(names, measures.T, strict=True))
         for name, value, idle in zip(self._job.judge.requirements, robustness.T, vacuous.T, strict=True):
             result = np.select([np.isnan(value), -value > self.threshold, idle], [3, 1, 2])
             details |= {f"robustness.{name}": value, f"result.{name}": RESULTS[result]}
@@ -92,7 +108,10 @@ class BlackBox(System):
 
     def _answers(self, kind: Kind, ev: Array, seed: Array) -> list[tuple[slice, Any]]:
         if not self._job.vectorized:
-            tasks = [Task(kind, *scenario) for scenario in zip(ev.tolist(), seed.tolist(), strict=True)]
+            tasks = [
+                Task(kind, *scenario, self._tuning)
+                for scenario in zip(ev.tolist(), seed.tolist(), strict=True)
+            ]
             return [(slice(row, row + 1), answer) for row, answer in enumerate(self._map(tasks))]
         size = max(1, min(math.ceil(len(ev) / max(self._workers, 1)), self._batch or len(ev)))
         batches = [slice(first, min(first + size, len(ev))) for first in range(0, len(ev), size)]
@@ -100,7 +119,7 @@ class BlackBox(System):
         while batches:
             # With as many rows as columns, code that mixes up the two axes would return the right shape.
             batches = [b for r in batches for b in (_halves(r) if 1 < _size(r) == ev.shape[1] else [r])]
-            answers = self._map([Task(kind, ev[rows], seed[rows]) for rows in batches])
+            answers = self._map([Task(kind, ev[rows], seed[rows], self._tuning) for rows in batches])
             again = []
             for rows, answer in zip(batches, answers, strict=True):
                 # One scenario that raises, hangs or crashes must not take the rest of its batch with it.

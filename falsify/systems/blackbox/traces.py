@@ -2,7 +2,7 @@
 
 import re
 import reprlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.ev.waveform import Waveform
+from falsify.stl.exact import SignalError
 from falsify.stl.semantics import TraceError
 
 
@@ -20,19 +21,34 @@ class Unfinished(NamedTuple):
     reason: str
 
 
-def read_costs(output: Any, count: int | None) -> Array:
+def read_costs(output: Any, count: int | None, what: str = "The cost") -> Array:
     """`count` costs from a vectorised call, or with None, one from a plain call."""
     if isinstance(output, Mapping) and "cost" in output:
         output = output["cost"]
     if isinstance(output, Mapping):
         raise TraceError("Expected a cost, but got signals. Judge signals with system.requirements.")
-    costs = _array(output, "The cost")
+    costs = _array(output, what)
     if costs.dtype.kind == "U" or costs.size != (count or 1) or (count and costs.shape[:1] != (count,)):
         wanted = "one number" if count is None else f"{count} numbers, one for each row"
-        raise TraceError(
-            f"The cost must be {wanted}, but is {reprlib.repr(output)} with shape {costs.shape}."
-        )
+        raise TraceError(f"{what} must be {wanted}, but is {reprlib.repr(output)} with shape {costs.shape}.")
     return costs.astype(float).reshape(-1)
+
+
+def read_measures(output: Any, count: int | None, names: Sequence[str]) -> Array:
+    """(n, names), from a dict of numbers or, as means over time, from `Traces`."""
+    columns = []
+    for name in names:
+        if not isinstance(output, Mapping):
+            raise SignalError(f'keep.{name}: the simulator must return {{"cost": ..., "{name}": ...}}.')
+        if name not in output:
+            raise SignalError(f"keep.{name}: the simulator returns only {', '.join(output)}.")
+        values = output[name]
+        if isinstance(output, Traces) and values.dtype.kind != "U":
+            time = output["time"]
+            span = np.ptp(time, axis=1)
+            values = np.trapezoid(values.astype(float), time) / span if span.all() else values.mean(axis=1)
+        columns.append(read_costs(values, count, f"'{name}'"))
+    return np.column_stack(columns)
 
 
 def as_signals(output: Any) -> Any:
