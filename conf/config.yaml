@@ -18,6 +18,8 @@ gate: false # exit with status 1 if a failure is found
 start_from: null # a run with fewer obstacles, whose failures start this search
 workers: null # simulations at once; by default all cores for compiled systems, and one for your own code
 out: null # the run folder; by default a new one in outputs/
+resume: false # carry on in `out`, by default the newest run; a larger budget extends a finished run
+report: full # or brief, as in a sweep's jobs: a page without pictures, and one line in the terminal
 
 analysis:
   budget: 0 # simulations spent afterwards on classifying failures

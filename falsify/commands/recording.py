@@ -1,14 +1,16 @@
 """A search that is recorded in a run folder as it goes: what commands that simulate have in common."""
 
 import platform
+import shlex
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from typing import Any
 
 from falsify import __version__
 from falsify.commands.assemble import build_problem
+from falsify.commands.resume import earlier_results, require_same
 from falsify.commands.status import Status
 from falsify.core.evaluations import Evaluations, Outcome
 from falsify.core.problem import Problem, Sampler
@@ -16,17 +18,24 @@ from falsify.core.settings import GROUPS, Settings
 from falsify.metrics.summary import counts
 from falsify.report.terminal import activity, console, progress_bar
 from falsify.search.loop import Limits, Stop, search
-from falsify.store.run_folder import FORMAT, RunFolder, require_unused
+from falsify.store.discovery import Discovery
+from falsify.store.origin import FILES, file_digests
+from falsify.store.run_folder import FORMAT, RunFolder, holds_run, make_folder, require_unused
 
 
 class Recording:
     problem: Problem
     folder: RunFolder
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, command: str = "run") -> None:
         self.settings, self._began = settings, time.perf_counter()
         self.seconds = dict.fromkeys(("prior", "compile", "search", "analysis", "total"), 0.0)
-        self.stop = Stop.RUNNING
+        self.stop, self.discovery = Stop.RUNNING, Discovery()
+        self._command, self._digests = command, file_digests(settings)
+        self._held, self._described = ExitStack(), False
+        self._earlier: Evaluations | None = None
+        out = settings.out
+        self._resumed = RunFolder(out) if settings.resume and out and holds_run(out) else None
 
     @contextmanager
     def timed(self, stage: str) -> Iterator[None]:
@@ -36,28 +45,63 @@ class Recording:
         finally:
             self.seconds[stage] += time.perf_counter() - began
 
+    def finished(self) -> dict[str, Any] | None:
+        """The summary of the run to resume, if nothing is left to do in it."""
+        if not (folder := self._resumed):
+            return None
+        with folder.locked():
+            require_same(folder, self.settings, self._command, self._digests)
+            summary, budget = folder.read_json("summary.json", quiet=True) or {}, self.settings.budget
+            spent = summary.get("simulations") == folder.read_config().get("budget") == budget
+        ended = summary.get("stopped") == Stop.STOP_AFTER or (summary.get("stopped") == Stop.BUDGET and spent)
+        return summary if ended and summary.get("report") in ("full", self.settings.report) else None
+
     @contextmanager
     def building(self) -> Iterator[Problem]:
-        """The problem, for as long as it is needed."""
-        if self.settings.out:
-            require_unused(self.settings.out)
-        system = self.settings.system.build(self.settings)
-        try:
+        """The problem, and the folder's lock, for as long as they are needed."""
+        with self._held:
+            if self._resumed:
+                self._held.enter_context(self._resumed.locked())
+                require_same(self._resumed, self.settings, self._command, self._digests)
+                self._earlier = earlier_results(self._resumed, self.settings.budget)
+            elif self.settings.out:
+                require_unused(self.settings.out)
+            system = self.settings.system.build(self.settings)
+            self._held.callback(system.close)
             with self.timed("prior"), activity("Preparing the prior (trained once, then cached)"):
                 self.problem = build_problem(self.settings, system)
-            yield self.problem
-        finally:
-            system.close()
+            try:
+                yield self.problem
+            except (OSError, KeyboardInterrupt):
+                self._advise()
+                raise
+            if self.stop in (Stop.INTERRUPTED, Stop.TIME_LIMIT):
+                self._advise()
 
     def search(self, sampler: Sampler, label: str) -> Evaluations:
         """The folder is made only now, so that bad input leaves none behind."""
         settings = self.settings
         with self.timed("compile"), activity("Compiling the simulator"):
             self.problem.system.prepare(sampler.uses_gradient)
-        self.folder = RunFolder.create(settings.out, label, settings.model_dump(mode="json", exclude={"out"}))
+        self._open_folder(label)
         limits = Limits(settings.budget, settings.stop_after, settings.time_limit)
-        with self.timed("search"), progress_bar("Searching", settings.budget) as progress:
-            evaluations, self.stop = search(self.problem, sampler, limits, progress, self._checkpoint)
+        clock = self.discovery.clock
+        (known, before), began = clock[-1], time.perf_counter()
+        with progress_bar("Searching", settings.budget) as show:
+
+            def progress(done: int, failures: int) -> None:
+                nonlocal began
+                show(done, failures)
+                if done <= known:  # The time that these took is on the clock already.
+                    began = time.perf_counter()
+                else:
+                    clock.append((done, round(before + time.perf_counter() - began, 6)))
+                    self.seconds["search"] = clock[-1][1]
+
+            evaluations, self.stop = search(
+                self.problem, sampler, limits, progress, self._checkpoint, self._earlier
+            )
+        self._earlier = None
         if evaluations is None:
             raise KeyboardInterrupt
         self._checkpoint(evaluations)
@@ -68,6 +112,7 @@ class Recording:
         self.seconds["total"] = time.perf_counter() - self._began
         return {
             "format": FORMAT,
+            "command": self._command,
             "versions": {"falsify": __version__, "python": platform.python_version()}
             | {name: version(name) for name in ("jax", "numpy")},
             "choices": {group: option.name for group, option in options.items() if option},
@@ -93,7 +138,36 @@ class Recording:
             return Status.INTERRUPTED
         return Status.SIMULATOR_ERRED if errored.any() else Status.DONE
 
+    def _open_folder(self, label: str) -> None:
+        if self._resumed:
+            self.folder = self._resumed
+        else:
+            self.folder = RunFolder(make_folder(self.settings.out, label))
+            self._held.enter_context(self.folder.locked())
+            require_unused(self.folder.path)  # Another process may have been here since we first looked.
+        if not self._earlier:
+            self._describe()
+            return
+        known, stored = len(self._earlier), Discovery.read(self.folder) or Discovery()
+        self.seconds["search"] = before = float(stored.seconds(known))
+        self._began -= before
+        self.discovery.clock = [mark for mark in stored.clock if mark[0] < known] + [(known, before)]
+
+    def _describe(self) -> None:
+        self.folder.write_json(FILES, self._digests)
+        self.folder.write_config(self.settings.model_dump(mode="json", exclude={"out"}))
+        self._described = True
+
+    def _advise(self) -> None:
+        if self._described and self.settings.report == "full":
+            path = self.folder.path
+            words = ["falsify", self._command, f"config={path / 'config.yaml'}", f"out={path}", "resume=true"]
+            console(stderr=True).print(f"To carry on: {shlex.join(words)}", soft_wrap=True)
+
     def _checkpoint(self, evaluations: Evaluations) -> None:
+        if not self._described:  # Only now, so that a refusal to resume leaves the folder as it was.
+            self._describe()
+        self.discovery.write(self.folder)
         self.folder.write_evaluations(evaluations)
         self.folder.write_errors(evaluations, self.problem.system.space)
         if self.stop == Stop.RUNNING:

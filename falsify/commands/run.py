@@ -1,5 +1,6 @@
 """`falsify run`: search, classify what was found, and report it."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,11 @@ from falsify.commands.assemble import build_sampler, read_settings
 from falsify.commands.recording import Recording
 from falsify.commands.status import Status, worst
 from falsify.core.evaluations import Evaluations
+from falsify.core.settings import Settings
+from falsify.metrics.distinct import distinct
 from falsify.metrics.modes import Modes, find_modes
 from falsify.metrics.summary import cost_quantiles, diversity
-from falsify.report import tables
+from falsify.report import brief, tables
 from falsify.report.terminal import activity, progress_bar, show_run
 from falsify.search.loop import Stop
 
@@ -22,6 +25,8 @@ from falsify.search.loop import Stop
 def execute(config: dict[str, Any]) -> Status:
     settings = read_settings(config)
     run = Recording(settings)
+    if settings.out and (summary := run.finished()):
+        return _conclude(summary, settings, settings.out)
     with run.building() as problem:
         evaluations = run.search(
             build_sampler(settings, problem), f"{settings.system.name}_{settings.sampler.name}"
@@ -32,24 +37,37 @@ def execute(config: dict[str, Any]) -> Status:
             game, columns = following.review(run, evaluations)
             run.folder.write_failures(evaluations, problem.system.space, {"mode": modes.label} | columns)
             found, signals = _classify(run, evaluations, modes)
-            found = diversity(failures, problem.system.space, modes) | found | game
+            rows = distinct(problem.system.space.unit(failures.ev))
+            run.discovery.found(np.flatnonzero(evaluations.failed)[rows])
+            found = diversity(len(rows), modes) | found | game
         if settings.sampler.name == "random" and not settings.start_from:
             found["cost_quantiles"] = cost_quantiles(evaluations)
+        run.discovery.write(run.folder)
         summary = run.summary(evaluations) | found
         run.folder.write_json("summary.json", summary)
         metrics = [(key, value) for key, _, value in tables.metric_rows(summary)]
         run.folder.write_table("metrics.csv", ("metric", "value"), metrics + tables.requirement_rows(summary))
         if summary["findings"]:
             run.folder.write_table("modes.csv", *tables.finding_table(summary))
-        with activity("Drawing the report"):
-            _write_page(run, summary, evaluations, signals)
-        summary = run.summary(evaluations) | found
+        if settings.report == "brief":
+            run.folder.write_text("report.html", brief.render(summary))
+        else:
+            with activity("Drawing the report"):
+                _write_page(run, summary, evaluations, signals)
+        # `report` comes last, so it also tells that the folder is whole.
+        summary = run.summary(evaluations) | found | {"report": settings.report}
         run.folder.write_json("summary.json", summary)
-    show_run(summary, run.folder.path)
-    gate = Status.GATE if settings.gate and len(failures) else Status.DONE
-    return worst(
-        [run.status(evaluations), gate, Status.SIMULATOR_ERRED if found["analysis_errors"] else Status.DONE]
-    )
+    return worst([_conclude(summary, settings, run.folder.path), run.status(evaluations)])
+
+
+def _conclude(summary: dict[str, Any], settings: Settings, folder: Path) -> Status:
+    if settings.report == "brief":
+        print(tables.verdict(summary))
+    else:
+        show_run(summary, folder)
+    if summary["errors"] or summary["analysis_errors"]:
+        return Status.SIMULATOR_ERRED
+    return Status.GATE if settings.gate and summary["failures"] else Status.DONE
 
 
 def _classify(run: Recording, evaluations: Evaluations, modes: Modes) -> tuple[dict[str, Any], Signals]:

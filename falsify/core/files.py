@@ -18,3 +18,9 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def remove_scratch(folder: Path) -> None:
+    """What `replacing` left when it was killed. Only for the holder of the folder's lock."""
+    for path in folder.glob(f".{'[0-9a-f]' * 32}.*"):
+        path.unlink(missing_ok=True)

@@ -15,6 +15,9 @@ GROUPS = {
 }
 """The package that holds the modules of each config group's options."""
 
+FREE_KEYS = ("budget", "workers", "time_limit")
+"""The settings that change no simulation, so that a resumed run may have others."""
+
 Option = SerializeAsAny[Any]
 """The `Config` of whichever option was chosen."""
 
@@ -42,3 +45,5 @@ class Settings(Section):
     start_from: AbsolutePath | None
     workers: Annotated[int, Field(ge=1, le=1024)] | None
     out: AbsolutePath | None
+    resume: bool = Field(default=False, exclude=True)
+    report: Literal["full", "brief"] = Field(default="full", exclude=True)

@@ -6,8 +6,7 @@ import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations, Outcome
-from falsify.core.space import Space
-from falsify.metrics.distinct import MOST_DISTINCT, distinct
+from falsify.metrics.distinct import MOST_DISTINCT
 from falsify.metrics.modes import Modes
 
 
@@ -53,8 +52,8 @@ def _requirement(result: Array, robustness: Array) -> dict[str, Any]:
     }
 
 
-def diversity(failures: Evaluations, space: Space, modes: Modes) -> dict[str, Any]:
-    count = len(distinct(space.unit(failures.ev)))
+def diversity(count: int, modes: Modes) -> dict[str, Any]:
+    """`count` is of the distinct failures."""
     return {
         "distinct_failures": count,
         "distinct_is_lower_bound": count == MOST_DISTINCT,

@@ -7,6 +7,8 @@ from enum import StrEnum
 
 import numpy as np
 
+from falsify.core.arrays import Array
+from falsify.core.errors import InputError
 from falsify.core.evaluations import Evaluations, Outcome
 from falsify.core.problem import Problem, Sampler
 
@@ -39,15 +41,21 @@ def search(
     limits: Limits,
     progress: Callable[[int, int], None] = lambda simulations, failures: None,
     checkpoint: Callable[[Evaluations], None] = lambda evaluations: None,
+    earlier: Evaluations | None = None,
 ) -> tuple[Evaluations | None, Stop]:
-    """Simulate what the sampler proposes until a limit is met. None if interrupted before any result."""
+    """Simulate what the sampler proposes until a limit is met. None if interrupted before any new result.
+
+    `earlier` resumes a search. The fresh sampler is told those results in place of new ones, which brings it to
+    the very state that it had, so no sampler needs to save anything.
+    """
+    known = len(earlier) if earlier else 0
     parts: list[Evaluations] = []
     done = failures = errors = 0
     stop = Stop.BUDGET
     began = time.monotonic()
     next_checkpoint = began + CHECKPOINT_SECONDS
     try:
-        for part in _simulate(problem, sampler, limits.budget):
+        for part in _simulate(problem, sampler, limits.budget, earlier):
             # Cut at the very row that meets a limit, so that results do not depend on the size of slices.
             if errors == done and (part.outcome[: FIRST_ERRORS - done] == Outcome.ERRORED).sum() == (
                 FIRST_ERRORS - done
@@ -64,42 +72,74 @@ def search(
             now = time.monotonic()
             if stop != Stop.BUDGET or done == limits.budget:
                 break
-            if limits.time_limit and now - began >= limits.time_limit:
+            if done <= known:
+                began, next_checkpoint = now, now + CHECKPOINT_SECONDS
+            elif limits.time_limit and now - began >= limits.time_limit:
                 stop = Stop.TIME_LIMIT
                 break
-            if now >= next_checkpoint:
+            elif now >= next_checkpoint:
                 parts = [Evaluations.concatenate(parts)]
                 checkpoint(parts[0])
                 # A huge table is saved less often, so that saving stays a tenth of the time.
                 next_checkpoint = time.monotonic() + max(CHECKPOINT_SECONDS, 10 * (time.monotonic() - now))
     except KeyboardInterrupt:
         stop = Stop.INTERRUPTED
+        if done <= known:
+            return None, stop
     except BaseException:
-        if parts:
+        if done > known:
             checkpoint(Evaluations.concatenate(parts))
         raise
     return (Evaluations.concatenate(parts) if parts else None), stop
 
 
-def _simulate(problem: Problem, sampler: Sampler, budget: int) -> Iterator[Evaluations]:
-    """Each proposal in slices of about a second, so that a slow simulator's results are saved as they come."""
-    size = problem.system.width
-    while budget:
-        latent, noise_seed = sampler.ask()
-        count = min(len(latent), budget)
-        slices: list[Evaluations] = []
-        first = 0
-        while first < count:
-            rows = slice(first, min(first + size, count))
+class Slicer:
+    """Cuts work into slices of about a second, so that a slow simulator's results are saved as they come."""
+
+    def __init__(self, width: int) -> None:
+        self._width = self._size = width
+
+    def __call__(self, first: int, end: int) -> Iterator[slice]:
+        while first < end:
+            rows = slice(first, min(first + self._size, end))
             began = time.monotonic()
-            slices.append(problem.evaluate(latent[rows], noise_seed[rows], sampler.uses_gradient))
+            yield rows
             seconds = time.monotonic() - began
-            if seconds < SLICE_SECONDS and len(slices[-1]) == size:
-                size *= 2
+            if seconds < SLICE_SECONDS and rows.stop - first == self._size:
+                self._size *= 2
             elif seconds > 4 * SLICE_SECONDS:
-                size = max(size // 2, problem.system.width)
+                self._size = max(self._size // 2, self._width)
             first = rows.stop
+
+
+def _simulate(
+    problem: Problem, sampler: Sampler, budget: int, earlier: Evaluations | None
+) -> Iterator[Evaluations]:
+    slicer, done = Slicer(problem.system.width), 0
+    while done < budget:
+        latent, noise_seed = sampler.ask()
+        count = min(len(latent), budget - done)
+        slices: list[Evaluations] = []
+        if earlier and done < len(earlier):
+            slices.append(_same(earlier[done : done + count], latent, noise_seed, done))
             yield slices[-1]
-        budget -= count
+        for rows in slicer(sum(map(len, slices)), count):
+            slices.append(problem.evaluate(latent[rows], noise_seed[rows], sampler.uses_gradient))
+            yield slices[-1]
+        done += count
         if count == len(latent):
             sampler.tell(slices[0] if len(slices) == 1 else Evaluations.concatenate(slices))
+
+
+def _same(stored: Evaluations, latent: Array, noise_seed: Array, first: int) -> Evaluations:
+    latent, noise_seed = latent[: len(stored)], noise_seed[: len(stored)]
+    if not (
+        stored.latent.shape == latent.shape
+        and np.array_equal(stored.noise_seed, noise_seed)
+        and np.allclose(stored.latent, latent, rtol=1e-6, atol=1e-6)
+    ):
+        raise InputError(
+            f"Cannot resume: from simulation {first} on, the sampler proposes other scenarios than the stored ones. "
+            "Resume with the versions in summary.json, on the same kind of machine, or choose a new out=DIR."
+        )
+    return stored

@@ -6,18 +6,21 @@ import os
 import time
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import yaml
+from filelock import FileLock, Timeout
 from omegaconf import OmegaConf
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.evaluations import OUTCOME_NAMES, Evaluations, Outcome
-from falsify.core.files import replacing
+from falsify.core.files import remove_scratch, replacing
 from falsify.core.space import Space
 
 FORMAT = 1
@@ -27,7 +30,8 @@ _MOST_CELLS = 1_000_000
 """Of inputs in a CSV file. More are too slow to write, and evaluations.npz has them all."""
 _RESULTS = (
     *("config.yaml", "summary.json", "evaluations.npz", "failures.csv", "metrics.csv", "report.html"),
-    *("analysis.npz", "modes.csv", "errors.csv", "traces.npz", "estimate.json", "multirun.yaml"),
+    *("analysis.npz", "modes.csv", "errors.csv", "traces.npz", "estimate.json", "sweep.json"),
+    *("junit.xml", "replay.csv", "suite.json", "comparison.csv", "comparison.md", "curves.csv", "runs.csv"),
 )
 
 
@@ -36,9 +40,16 @@ def require_unused(path: Path) -> None:
         raise InputError(f"out={path} is a file. Name a folder.")
     for name in _RESULTS:
         if (path / name).exists():
-            raise InputError(
-                f"out={path} already holds results ({name}). Name a new folder, or leave out `out`."
-            )
+            resumable = holds_run(path) or name == "sweep.json"
+            advice = "carry on in it with resume=true" if resumable else "leave out `out`"
+            raise InputError(f"out={path} already holds results ({name}). Name a new folder, or {advice}.")
+
+
+def holds_run(path: Path) -> bool:
+    """Whether a search began here. A config.yaml alone may be the user's own."""
+    return (path / "config.yaml").is_file() and any(
+        (path / n).is_file() for n in ("files.json", "evaluations.npz")
+    )
 
 
 def make_folder(path: Path | None, label: str) -> Path:
@@ -72,12 +83,12 @@ def find_runs(root: Path) -> Iterator[Path]:
             yield Path(folder)
 
 
-def _literal(value: Any) -> Any:
+def stored_form(value: Any) -> Any:
     """Escape what OmegaConf would take for an interpolation on reading the config back."""
     if isinstance(value, dict):
-        return {key: _literal(item) for key, item in value.items()}
+        return {key: stored_form(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_literal(item) for item in value]
+        return [stored_form(item) for item in value]
     return value.replace("${", r"\${") if isinstance(value, str) else value
 
 
@@ -115,23 +126,39 @@ class RunFolder:
 
     @classmethod
     def create(cls, path: Path | None, label: str, config: dict[str, Any]) -> Self:
-        path = make_folder(path, label)
-        try:
-            # Exclusive, so that of two processes given the same folder only one goes on.
-            with (path / "config.yaml").open("x", encoding="utf-8") as file:
-                file.write(OmegaConf.to_yaml(_literal(config)))
-        except OSError as error:
-            raise InputError(
-                f"Cannot start a run in {path}: {error.strerror}. Choose another out=DIR."
-            ) from error
-        return cls(path)
+        """Of two processes given the same folder, only one goes on."""
+        folder = cls(make_folder(path, label))
+        with folder.locked():
+            require_unused(folder.path)
+            folder.write_config(config)
+        return folder
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system lets go of the lock when its process ends, however that happens."""
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(FileLock(self.path / ".falsify.lock", timeout=0))
+            except Timeout as error:
+                raise InputError(
+                    f"Another process is running in {self.path}. Wait for it, or choose another out=DIR."
+                ) from error
+            except OSError as error:
+                raise InputError(
+                    f"Cannot write in {self.path}: {error.strerror}. Choose another out=DIR."
+                ) from error
+            remove_scratch(self.path)
+            yield
+
+    def write_config(self, config: dict[str, Any]) -> None:
+        self.write_text("config.yaml", OmegaConf.to_yaml(stored_form(config)))
 
     def write_text(self, name: str, text: str) -> None:
         with replacing(self.path / name) as scratch:
             scratch.write_text(text, encoding="utf-8")
 
-    def write_json(self, name: str, content: Mapping[str, Any]) -> None:
-        self.write_text(name, json.dumps(content, indent=2, allow_nan=False) + "\n")
+    def write_json(self, name: str, content: Mapping[str, Any], indent: int | None = 2) -> None:
+        self.write_text(name, json.dumps(content, indent=indent, allow_nan=False) + "\n")
 
     def write_table(self, name: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         self._write_rows(name, header, (map(_cell, row) for row in rows))
@@ -183,6 +210,35 @@ class RunFolder:
             for first in range(0, len(columns["id"]), 10_000)
         )
         self._write_rows(name, list(columns), (row for block in blocks for row in block))
+
+    def read_config(self) -> dict[str, Any]:
+        """As it is written: no interpolation is resolved and no code is loaded, so any folder is safe to read."""
+        path, loader = self.path / "config.yaml", getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+        try:
+            text = path.read_text(encoding="utf-8")
+            depth = 0
+            for event in yaml.parse(text, loader):
+                depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(
+                    event, yaml.CollectionEndEvent
+                )
+                if isinstance(event, yaml.AliasEvent) or depth > 50:  # A few lines could fill the memory.
+                    raise ValueError("it has aliases or deep nesting, which falsify does not write")
+            if not isinstance(config := yaml.load(text, loader), dict):
+                raise ValueError("it holds no settings")
+        except (OSError, ValueError, yaml.YAMLError) as error:
+            raise InputError(f"Cannot read {path}: {' '.join(str(error).split())}") from error
+        return config
+
+    def read_json(self, name: str, quiet: bool = False) -> dict[str, Any] | None:
+        """None if there is no such file or, with `quiet`, if it is damaged."""
+        try:
+            if isinstance(content := json.loads((self.path / name).read_bytes()), dict):
+                return content
+            raise ValueError("it is not a JSON object")
+        except (OSError, ValueError, RecursionError) as error:
+            if quiet or isinstance(error, FileNotFoundError):
+                return None
+            raise InputError(f"{self.path / name} is damaged: {error}") from error
 
     def read_evaluations(self) -> Evaluations:
         path = self.path / "evaluations.npz"
