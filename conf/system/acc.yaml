@@ -3,7 +3,7 @@
 defaults:
   - override /controller: acc
   - override /ev: signal
-  - override /prior: bounds
+  - override /prior: svdd
 
 system:
   name: acc

@@ -51,6 +51,11 @@ def build_problem(settings: Settings, system: System) -> Problem:
         raise InputError(
             f"budget={settings.budget} needs {size / 1e9:.0f} GB; this system's limit is {most}."
         )
+    if settings.prior.name == "svdd" and settings.prior.data:
+        from falsify.readers.driving import read_driving
+
+        logs = read_driving(settings.prior.data, settings.prior.units, dict(settings.prior.columns))
+        return Problem(system, settings.prior.build(system.space, logs))
     if data := getattr(settings.prior, "data", None):
         from falsify.readers.paths import read_paths
 

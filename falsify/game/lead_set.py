@@ -29,6 +29,9 @@ class LeadSet:
     def constant(cls, low: float, high: float) -> Self:
         return cls(np.full(len(SPEEDS), float(low)), np.full(len(SPEEDS), float(high)))
 
+    def __or__(self, other: "LeadSet") -> "LeadSet":
+        return LeadSet(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
+
     def accel(self, speed: Any, share: Any) -> Any:
         """From the hardest braking at a share of 0 to the most acceleration at 1."""
         node, beyond = _place(speed)

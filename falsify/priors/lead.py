@@ -1,7 +1,6 @@
 """Car-following scenarios whose lead keeps within a set: what `prior=svdd` and `prior=bounds` share."""
 
-from collections.abc import Iterator, Mapping
-from types import MappingProxyType
+from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
@@ -11,6 +10,7 @@ from scipy.special import ndtr, ndtri
 from falsify.core.arrays import Array
 from falsify.core.prior import Prior
 from falsify.ev.lead import LeadProfiles
+from falsify.game.driving import Driving, Events
 from falsify.game.lead_set import MOST_ACCEL, LeadSet
 
 Bounds = tuple[Annotated[float, Field(ge=-MOST_ACCEL, le=0)], Annotated[float, Field(ge=0, le=MOST_ACCEL)]]
@@ -26,8 +26,8 @@ class LeadPrior(Prior):
     So every latent point is an admissible scenario, and chains meet no walls.
     """
 
-    data: Mapping[str, Array] = MappingProxyType({})
-    """A sample of what the set was fitted to, for the report."""
+    data: tuple[Driving, Events] | None = None
+    """What the set was fitted to, for the report."""
 
     def __init__(self, space: LeadProfiles, lead_set: LeadSet) -> None:
         self.space, self.lead_set, self.dim = space, lead_set, 3 + len(space.basis)

@@ -5,6 +5,8 @@ from pathlib import Path
 from falsify.core.errors import InputError
 
 MAX_FILE_BYTES = 200_000_000
+NOTES = ("readme", "licen", "copying", "notice", "notes", "makefile", "cmakelists", "requirements")
+MAX_FILES = 100_000
 
 
 def read_bytes(path: Path) -> bytes:
@@ -29,3 +31,30 @@ def read_text(path: Path) -> str:
             f"{path} is not UTF-8 text. Save it as text (CSV for a table) in the UTF-8 encoding."
         )
     return text
+
+
+def data_files(path: Path, suffixes: tuple[str, ...], what: str) -> list[Path]:
+    """The file itself, or those below a folder that hold `what`."""
+    if not path.is_dir():
+        return [path]
+    files = []
+    for count, file in enumerate(path.rglob("*"), 1):
+        if count > MAX_FILES:
+            raise InputError(
+                f"{path} is over the limit of {MAX_FILES:,} files. Give a folder of {what} only."
+            )
+        hidden = any(part.startswith((".", "~$")) for part in file.relative_to(path).parts)
+        if not hidden and not file.is_dir() and _holds_data(file, suffixes):
+            files.append(file)
+    if not files:
+        raise InputError(
+            f"{path} has no {', '.join(suffixes)} or .txt file of {what}. Give a folder that has."
+        )
+    return sorted(files, key=lambda file: file.parts)
+
+
+def _holds_data(file: Path, suffixes: tuple[str, ...]) -> bool:
+    """Files named .txt or with no extension may be data or notes, so their names decide."""
+    if file.suffix.lower() in ("", ".txt"):
+        return not file.name.lower().startswith(NOTES)
+    return file.suffix.lower() in suffixes

@@ -7,11 +7,10 @@ import numpy as np
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.readers.arrays import read_npy
+from falsify.readers.files import data_files
 from falsify.readers.lines import FARTHEST, coordinates, moved, read_lines
 
 SUFFIXES = (".csv", ".tsv", ".npy")
-NOTES = ("readme", "licen", "copying", "notice", "notes", "makefile", "cmakelists", "requirements")
-MAX_FILES = 100_000
 MAX_POINTS = 20_000_000
 EXTENTS = (0.05, 100_000.0)  # m; outside them the unit is not the metre
 JUMP_IN_STEPS = 20
@@ -23,7 +22,7 @@ def read_paths(path: Path) -> list[Array]:
     paths: list[Array] = []
     points = 0
     try:
-        for file in _files(path) if path.is_dir() else [path]:
+        for file in data_files(path, SUFFIXES, "paths"):
             for name, line in (_from_array if file.suffix.lower() == ".npy" else _from_table)(file).items():
                 paths.append(_checked(name, line))
                 if (points := points + len(line)) > MAX_POINTS:
@@ -33,30 +32,6 @@ def read_paths(path: Path) -> list[Array]:
     except InputError as error:
         raise InputError(f"prior.data: {error}") from error
     return paths
-
-
-def _files(folder: Path) -> list[Path]:
-    files = []
-    for count, file in enumerate(folder.rglob("*"), 1):
-        if count > MAX_FILES:
-            raise InputError(
-                f"{folder} is over the limit of {MAX_FILES:,} files. Give a folder of paths only."
-            )
-        hidden = any(part.startswith((".", "~$")) for part in file.relative_to(folder).parts)
-        if not hidden and not file.is_dir() and _holds_paths(file):
-            files.append(file)
-    if not files:
-        raise InputError(
-            f"{folder} has no {', '.join(SUFFIXES)} or .txt file of paths. Give a folder that has."
-        )
-    return sorted(files, key=lambda file: file.parts)
-
-
-def _holds_paths(file: Path) -> bool:
-    """Files named .txt or with no extension may be waypoints or notes, so their names decide."""
-    if file.suffix.lower() in ("", ".txt"):
-        return not file.name.lower().startswith(NOTES)
-    return file.suffix.lower() in SUFFIXES
 
 
 def _from_array(file: Path) -> dict[str, Array]:

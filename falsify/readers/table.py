@@ -80,8 +80,11 @@ class Table:
         return [cells[index] if index < len(cells) else "" for _, cells in self.rows]
 
 
-def read_table(path: Path, columns: Mapping[str, Column]) -> Table:
-    """The table in a file, and which of `columns` its header names. The header may be a `#` comment."""
+def read_table(path: Path, columns: Mapping[str, Column], lean: bool = False) -> Table:
+    """The table in a file, and which of `columns` its header names. The header may be a `#` comment.
+
+    A `lean` table forgets the numbers in all other columns, which in a long log take most of the memory.
+    """
     text = read_text(path).replace("\N{MINUS SIGN}", "-").replace("\N{NO-BREAK SPACE}", " ")
     lines = [(n, line) for n, line in enumerate(io.StringIO(text, newline=None), 1) if line.strip()]
     if any(len(line) > MAX_LINE_LENGTH for _, line in lines):
@@ -89,7 +92,8 @@ def read_table(path: Path, columns: Mapping[str, Column]) -> Table:
     head = lines[:HEAD_LINES]
     separator = max(SEPARATORS, key=lambda s: sum(_digits(_split(line, s)) for _, line in _uncommented(head)))
     start, header = _find_header(head, separator, columns)
-    rows = [row for row in _rows(path, _uncommented(lines[start:]), separator) if _trim(row.cells) != header]
+    body = (row for row in _rows(path, _uncommented(lines[start:]), separator) if _trim(row.cells) != header)
+    rows = list(_only_named(body, header, columns) if lean else body)
     units = [""] * len(header)
     if header and rows and _is_units(rows[0].cells, columns):
         units = [cell.strip("[]()") for cell in rows.pop(0).cells] + units
@@ -148,6 +152,12 @@ def _rows(path: Path, lines: list[tuple[int, str]], separator: str) -> Iterator[
             taken.clear()
     except csv.Error as error:
         raise InputError(f"{path}, line {taken[0]}: a quotation mark is not closed. Remove it.") from error
+
+
+def _only_named(rows: Iterable[Row], header: list[str], columns: Mapping[str, Column]) -> Iterator[Row]:
+    named = {n for n, text in enumerate(header) if any(_unit(text, c) is not None for c in columns.values())}
+    for line, cells in rows:
+        yield Row(line, ["0" if n not in named and c[-1:].isdigit() else c for n, c in enumerate(cells)])
 
 
 def _trim(cells: list[str]) -> list[str]:
@@ -210,6 +220,11 @@ def _find_header(
 
 def _plain(heading: str) -> str:
     return re.sub(r"[\W_]+", "_", heading.lower()).strip("_")
+
+
+def heading_pattern(heading: str) -> str:
+    """The `Column.pattern` for a heading that the user names, with or without its unit in brackets."""
+    return re.escape(_plain(re.sub(r"[\[(].*", "", heading)))
 
 
 def _unit(heading: str, column: Column) -> str | None:
