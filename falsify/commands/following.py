@@ -8,6 +8,9 @@ from falsify.commands.recording import Recording
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
 from falsify.game.grades import by_grade, grade
+from falsify.metrics.distinct import distinct
+
+MOST_CRASHES = 12
 
 
 def review(run: Recording, evaluations: Evaluations) -> tuple[dict[str, Any], dict[str, Array]]:
@@ -26,10 +29,13 @@ def review(run: Recording, evaluations: Evaluations) -> tuple[dict[str, Any], di
     # witness does: that no lead in the set could have forced a crash from this start.
     proved = room > game.error
     columns = {"value": value, "avoidable": np.where(proved, "by the value", "by full braking")}
+    worst = evaluations.worst_failures()[:1000]
+    unlike = worst[distinct(system.space.unit(evaluations.ev[worst]))]
     figures = {
         "value_error": game.error,
         "avoidable_by_value": int((failed & proved).sum()),
         "avoidable_by_braking": int((failed & ~proved).sum()),
+        "worst": [{"id": row} for row in unlike[:MOST_CRASHES].tolist()],
     }
     if band := getattr(sampler, "band", None):
         columns["difficulty"] = grades = grade(room, band)

@@ -8,8 +8,8 @@ import numpy as np
 from falsify.analysis.findings import classify_findings, describe_modes
 from falsify.analysis.second_look import Signals, confirm, record_signals
 from falsify.analysis.trials import Ledger
-from falsify.commands import following
 from falsify.commands.assemble import build_sampler, read_settings
+from falsify.commands.following import review
 from falsify.commands.recording import Recording
 from falsify.commands.status import Status, worst
 from falsify.core.evaluations import Evaluations
@@ -34,7 +34,7 @@ def execute(config: dict[str, Any]) -> Status:
         with run.timed("analysis"):
             failures = evaluations[evaluations.failed]
             modes = find_modes(failures, problem.system.space)
-            game, columns = following.review(run, evaluations)
+            game, columns = review(run, evaluations)
             run.folder.write_failures(evaluations, problem.system.space, {"mode": modes.label} | columns)
             found, signals = _classify(run, evaluations, modes)
             rows = distinct(problem.system.space.unit(failures.ev))
@@ -46,7 +46,7 @@ def execute(config: dict[str, Any]) -> Status:
         summary = run.summary(evaluations) | found
         run.folder.write_json("summary.json", summary)
         metrics = [(key, value) for key, _, value in tables.metric_rows(summary)]
-        run.folder.write_table("metrics.csv", ("metric", "value"), metrics + tables.requirement_rows(summary))
+        run.folder.write_table("metrics.csv", ("metric", "value"), metrics + tables.group_rows(summary))
         if summary["findings"]:
             run.folder.write_table("modes.csv", *tables.finding_table(summary))
         if settings.report == "brief":
@@ -99,7 +99,10 @@ def _classify(run: Recording, evaluations: Evaluations, modes: Modes) -> tuple[d
 
 
 def _write_page(run: Recording, summary: dict[str, Any], evaluations: Evaluations, signals: Signals) -> None:
-    from falsify.report import page  # Matplotlib is slow to import, and bad input should not wait for it.
+    from falsify.report import (
+        following,
+        page,
+    )  # Matplotlib is slow to import, and bad input should not wait for it.
 
     system, ids = run.problem.system, np.array(page.pictured(summary), dtype=int)
     scene = system.scene()
@@ -108,6 +111,7 @@ def _write_page(run: Recording, summary: dict[str, Any], evaluations: Evaluation
         run.folder.write_arrays(
             "traces.npz", {"id": ids, **traces, **{f"scene_{k}": v for k, v in scene.items()}}
         )
+    cars = following.section(run.problem, evaluations, ids.tolist(), traces) if "game" in summary else None
     run.folder.write_text(
-        "report.html", page.render(summary, evaluations, scene, traces, system.space, signals)
+        "report.html", page.render(summary, evaluations, scene, traces, system.space, signals, cars)
     )

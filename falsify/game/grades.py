@@ -27,7 +27,8 @@ def by_grade(evaluations: Evaluations, grades: Array, band: tuple[float, float])
         gaps, impacts = (tests.details[key][tests.judged] for key in ("least_gap", "impact_speed"))
         impacts = impacts[gaps < 0]
         figures[name] = {
-            "band": edges[number : number + 2],
+            "room_from": edges[number],
+            "room_to": edges[number + 1],
             "tests": len(tests),
             "failures": int(tests.failed.sum()),
             "pass_rate": float(np.mean(tests.judged & ~tests.failed)) if len(tests) else None,

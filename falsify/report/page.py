@@ -15,7 +15,8 @@ MOST_PICTURES = 12
 
 def pictured(summary: Mapping[str, Any]) -> list[int]:
     """The scenarios that the page draws one by one."""
-    shown = [*summary["findings"][:MOST_PICTURES], *summary.get("cost_quantiles", [])]
+    failures = [*summary["findings"], *summary.get("game", {}).get("worst", [])]
+    shown = [*failures[:MOST_PICTURES], *summary.get("cost_quantiles", [])]
     return sorted({item["id"] for item in shown})
 
 
@@ -26,6 +27,7 @@ def render(
     traces: Mapping[str, Array],
     space: Space,
     signals: Mapping[int, Mapping[str, Array]],
+    following: Mapping[str, Any] | None = None,
 ) -> str:
     """`traces` has a row for each scenario that is `pictured`. `signals` are by scenario."""
     drawings = {row: pictures.data_url(pictures.signals(recorded)) for row, recorded in signals.items()}
@@ -56,5 +58,6 @@ def render(
         summary=summary,
         tables=tables,
         drawings=drawings,
+        following=following,
         figures=[(pictures.data_url(figure), caption) for figure, caption in figures],
     )

@@ -82,6 +82,16 @@ _REQUIREMENTS = {
     "first_failure": "First failure",
     "least_robustness": "Least robustness",
 }
+_GRADES = {
+    "room_from": "Room from, m",
+    "room_to": "to",
+    "tests": "Tests",
+    "pass_rate": "Pass rate",
+    "least_gap": "Least gap, m",
+    "median_least_gap": "median",
+    "max_impact_speed": "Impact, m/s",
+    "mean_impact_speed": "mean",
+}
 
 
 def requirement_table(summary: Mapping[str, Any]) -> tuple[list[str], list[list[str]]]:
@@ -90,10 +100,25 @@ def requirement_table(summary: Mapping[str, Any]) -> tuple[list[str], list[list[
     return ["Requirement", *_REQUIREMENTS.values()], rows
 
 
-def requirement_rows(summary: Mapping[str, Any]) -> list[tuple[str, Any]]:
-    """Key and value, for metrics.csv."""
-    requirements = summary.get("requirements", {}).items()
-    return [(f"{name}.{key}", value) for name, figures in requirements for key, value in figures.items()]
+def difficulty_table(summary: Mapping[str, Any]) -> tuple[list[str], list[list[str]]]:
+    grades = summary.get("game", {}).get("difficulty", {}).items()
+    rows = [[name, *(number(figures[key]) for key in _GRADES)] for name, figures in grades]
+    return ["Difficulty", *_GRADES.values()], rows
+
+
+def group_rows(summary: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """Key and value of each requirement's and each difficulty's figures, for metrics.csv."""
+    groups = summary.get("requirements", {}) | summary.get("game", {}).get("difficulty", {})
+    return [(f"{name}.{key}", value) for name, figures in groups.items() for key, value in figures.items()]
+
+
+def avoidability(summary: Mapping[str, Any]) -> str:
+    if "game" not in summary or not summary["failures"]:
+        return ""
+    proved, others = summary["game"]["avoidable_by_value"], summary["game"]["avoidable_by_braking"]
+    if not others:
+        return "Every failure was avoidable, whatever the lead might have done."
+    return f"Every failure was avoidable: {proved:,} against any lead, {others:,} against the one simulated."
 
 
 def finding_table(summary: Mapping[str, Any]) -> tuple[list[str], list[list[str]]]:

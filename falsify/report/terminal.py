@@ -60,9 +60,9 @@ def show_run(summary: Mapping[str, Any], folder: Path) -> None:
         metrics.add_row(label, tables.number(value))
     out.print(metrics)
 
-    header, rows = tables.requirement_table(summary)
-    if rows:
-        out.print(_table(header, rows))
+    for header, rows in (tables.requirement_table(summary), tables.difficulty_table(summary)):
+        if rows:
+            out.print(_table(header, rows))
     header, rows = tables.finding_table(summary)
     if rows:
         out.print(
@@ -73,6 +73,8 @@ def show_run(summary: Mapping[str, Any], folder: Path) -> None:
         listed = ", ".join(f"{100 * q['level']:g}% {tables.number(q['cost'])}" for q in quantiles)
         out.print(f"Cost under the prior, by quantile: {listed}")
     out.print(tables.verdict(summary), style="bold", soft_wrap=True)
+    if avoidable := tables.avoidability(summary):
+        out.print(avoidable, soft_wrap=True)
     out.print(f"Next: {_advice(summary, folder)}", soft_wrap=True)
 
 

@@ -1,0 +1,160 @@
+"""The page's pictures of car following: the game, crashes beside their witnesses, and the lead's set."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+
+from falsify.core.arrays import Array
+from falsify.core.evaluations import Evaluations, Outcome
+from falsify.core.problem import Problem
+from falsify.game.following import Value
+from falsify.game.lead_set import SPEEDS
+from falsify.priors.lead import LeadPrior
+from falsify.report.pictures import DRIVEN, FAILED, INK, PASSED, data_url
+
+LOST, WITNESS = "#CC79A7", "#009E73"
+MOST_POINTS = 1000
+_MARKS: dict[Outcome, dict[str, Any]] = {
+    Outcome.PASSED: {
+        "label": "passed",
+        "facecolors": "none",
+        "edgecolors": DRIVEN,
+        "linewidths": 0.4,
+        "alpha": 0.6,
+    },
+    Outcome.UNAVOIDABLE: {"label": "unavoidable", "color": INK, "marker": "x", "linewidths": 0.5},
+    Outcome.FAILED: {"label": "failed", "color": FAILED, "linewidths": 0},
+}
+
+
+def section(
+    problem: Problem, evaluations: Evaluations, ids: Sequence[int], traces: Mapping[str, Array]
+) -> dict[str, Any]:
+    """What following.html shows. `traces` has a row for each of `ids`."""
+    system: Any = problem.system
+    assert isinstance(problem.prior, LeadPrior)
+    game, limit = system.value(problem.prior), -system.threshold
+    shown = [np.flatnonzero(evaluations.outcome == outcome) for outcome in _MARKS]
+    sample = evaluations[np.concatenate([rows[:: len(rows) // MOST_POINTS + 1] for rows in shown])]
+    crashes = [
+        {
+            "id": scenario,
+            "url": data_url(crash({name: rows[row] for name, rows in traces.items()}, game.rules.dt, limit)),
+            "start": evaluations.ev[scenario, :3],
+            **{
+                key: evaluations.details[key][scenario]
+                for key in ("least_gap", "impact_speed", "witness_gap")
+            },
+        }
+        for row, scenario in enumerate(ids)
+        if evaluations.failed[scenario]
+    ]
+    return {
+        "value": data_url(winning_set(game, sample, limit, system.config.max_gap)),
+        "gaps": data_url(least_gaps(sample, limit)),
+        "crashes": sorted(crashes, key=lambda each: each["least_gap"]),
+        "lead_set": data_url(lead_set(problem.prior, system.config.top_speed)),
+    }
+
+
+def _finish(axes: Axes, x: str, y: str) -> None:
+    axes.set(xlabel=x, ylabel=y)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.tick_params(labelsize=8)
+
+
+def _legend(figure: Figure, axes: Axes, columns: int = 5) -> None:
+    figure.legend(
+        *axes.get_legend_handles_labels(),
+        loc="outside upper center",
+        ncols=columns,
+        frameon=False,
+        fontsize=8,
+    )
+
+
+def _scatter(axes: Axes, evaluations: Evaluations, *coordinates: Array, **more: Any) -> None:
+    for outcome, style in _MARKS.items():
+        if (rows := evaluations.outcome == outcome).any():
+            axes.scatter(*(values[rows] for values in coordinates), **{"s": 12} | style | more)
+
+
+def winning_set(game: Value, evaluations: Evaluations, limit: float, max_gap: float) -> Figure:
+    """Figure 2 of Oh, Sohani and Peng, and the same starts by their height above its surface."""
+    figure = Figure(figsize=(9, 4.2), layout="constrained")
+    space: Any = figure.add_subplot(1, 2, 1, projection="3d", computed_zorder=False)
+    gap, ego, lead = evaluations.ev[:, :3].T
+    speeds = np.meshgrid(*[game.grid[1].points] * 2, indexing="ij")
+    edge = np.minimum(game.closing + limit, max_gap)
+    space.plot_surface(*speeds, edge, color=LOST, alpha=0.45, linewidth=0, rcount=40, ccount=40)
+    _scatter(space, evaluations, ego, lead, gap, depthshade=False, s=8)
+    space.set(xlabel="ego speed [m/s]", ylabel="lead speed [m/s]", zlabel="gap [m]", zlim=(0, max_gap))
+    space.view_init(elev=20, azim=125)
+    space.tick_params(labelsize=8)
+
+    axes, value = figure.add_subplot(1, 2, 2), game.at(evaluations.ev[:, :3])
+    _scatter(axes, evaluations, ego, value)
+    floor = min(value.min(initial=limit), limit) - 0.12 * np.ptp(np.append(value, [limit, limit + 1]))
+    axes.axhspan(floor, limit, color=LOST, alpha=0.35, linewidth=0, zorder=0, label="B: the lead wins")
+    axes.set_ylim(bottom=floor)
+    _finish(axes, "ego speed [m/s]", "V: the least gap that can be guaranteed [m]")
+    _legend(figure, axes)
+    return figure
+
+
+def least_gaps(evaluations: Evaluations, limit: float) -> Figure:
+    figure = Figure(figsize=(7.5, 3.4), layout="constrained")
+    axes = figure.add_subplot()
+    _scatter(axes, evaluations, evaluations.details["witness_gap"], evaluations.details["least_gap"])
+    axes.axhline(limit, color=INK, linewidth=0.8)
+    _finish(axes, "the witness's least gap [m]", "the controller's least gap [m]")
+    _legend(figure, axes)
+    return figure
+
+
+def crash(trace: Mapping[str, Array], dt: float, limit: float) -> Figure:
+    """The controller's lines end at contact, and the time a little after the witness has stopped."""
+    figure = Figure(figsize=(3.6, 3.6), layout="constrained")
+    gaps, speeds = figure.subplots(2, sharex=True)
+    touched = np.flatnonzero(trace["gap"] < 0)
+    moment = touched[0] if len(touched) else trace["gap"].argmin()
+    end = max(moment, trace["witness_ego_speed"].argmin()) + round(1 / dt)
+    time, driven = dt * np.arange(len(trace["gap"])), slice(moment + 1 if len(touched) else end)
+    speeds.plot(time[:end], trace["lead_speed"][:end], color=INK, linewidth=1, label="lead")
+    for axes, key in ((gaps, "gap"), (speeds, "ego_speed")):
+        axes.plot(time[:end], trace[f"witness_{key}"][:end], color=WITNESS, linestyle="--", label="witness")
+        axes.plot(time[driven], trace[key][driven], color=FAILED, label="controller")
+        axes.plot(time[moment], trace[key][moment], "x", color=FAILED)
+    gaps.axhline(limit, color=PASSED, linewidth=0.8, zorder=0)
+    _finish(gaps, "", "gap [m]")
+    _finish(speeds, "time [s]", "speed [m/s]")
+    _legend(figure, speeds)
+    return figure
+
+
+def lead_set(prior: LeadPrior, top_speed: float) -> Figure:
+    figure = Figure(figsize=(7.5, 3.8), layout="constrained")
+    axes = figure.add_subplot()
+    bounds = prior.lead_set.low, prior.lead_set.high
+    axes.fill_between(SPEEDS, *bounds, facecolor=(DRIVEN, 0.1), edgecolor=DRIVEN, label="the lead's set")
+    if prior.data:
+        driving, events = prior.data
+        top_speed = max(top_speed, driving.speed.max(initial=0), events.fastest.max(initial=0))
+        if len(driving):
+            cells = np.arange(0, top_speed + 1, 0.25), np.arange(-12, 7.1, 0.1)
+            counts = np.histogram2d(driving.speed, driving.accel, cells)[0].T
+            mesh = axes.pcolormesh(*cells, counts, norm=LogNorm(1, max(counts.max(), 10)), cmap="cividis_r")
+            figure.colorbar(mesh, label="samples of ordinary driving", aspect=30)
+        if len(events):
+            ramps = (column[events.accel < 0] for column in (events.accel, events.slowest, events.fastest))
+            axes.hlines(
+                *ramps, color=FAILED, linewidth=0.6, alpha=0.6, zorder=0.5, label="braking before a crash"
+            )
+    axes.set(xlim=(0, top_speed), ylim=(-10.3, max(bounds[1].max(), 4) + 0.5))
+    _finish(axes, "the lead's speed [m/s]", "its acceleration [m/s²]")
+    _legend(figure, axes)
+    return figure
