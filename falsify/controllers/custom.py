@@ -9,6 +9,7 @@ import numpy as np
 from falsify.controllers.lidar import LidarConfig
 from falsify.core.controller import Observation, pytree, static
 from falsify.core.errors import InputError
+from falsify.core.nested import KeyPath, replaced
 from falsify.core.user_code import Reference, describe, load
 
 _STEP = "step must return (action, memory)"
@@ -22,10 +23,15 @@ class Config(LidarConfig):
 
 @pytree
 class Custom:
-    make: Any = static()
-    """Builds the user's object. Each scenario gets a new one, so nothing that it keeps on `self` leaks."""
+    factory: Any = static()
     compiled: bool = static()
     action_shape: tuple[int, ...] = static()
+    tuned: dict[KeyPath, float]
+    """In place of these `params`. Compiled code takes them as arguments, and the others as constants."""
+
+    def make(self) -> Any:
+        """The user's object. Each scenario gets a new one, so nothing that it keeps on `self` leaks."""
+        return self.factory(self.tuned)
 
 
 def _fits(action: Any, shape: tuple[int, ...]) -> bool:
@@ -76,4 +82,8 @@ def build(config: Config, setup: Any) -> Custom:
         if not callable(getattr(first, method, None)):
             raise InputError(f"{config.source} needs a `{method}` method: see docs/controllers.md.")
     shape = getattr(setup, "action_shape", (2,))
-    return Custom(lambda: Checked(factory(setup, **config.params), shape), config.backend == "jax", shape)
+
+    def make(tuned: dict[KeyPath, float]) -> Checked:
+        return Checked(factory(setup, **replaced(config.params, tuned)), shape)
+
+    return Custom(make, config.backend == "jax", shape, {})

@@ -1,6 +1,5 @@
 """A trajectory optimiser: a unicycle follows a reference and stays out of circular obstacles."""
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -40,7 +39,8 @@ class Plan(NamedTuple):
     iterations: jax.Array
 
 
-_Scene = tuple[Task, jax.Array]
+_Scene = tuple[Task, jax.Array, jax.Array]
+"""The task, the obstacles and the weight of the controls."""
 
 
 def plan(config: Config, task: Task, obstacles: jax.Array) -> Plan:
@@ -57,23 +57,23 @@ def plan(config: Config, task: Task, obstacles: jax.Array) -> Plan:
         obstacle_radius=jnp.broadcast_to(task.obstacle_radius, len(obstacles)),
         initial_controls=jnp.broadcast_to(task.initial_controls, (len(task.reference) - 1, 2)),
     )
-    scene, build = (task, obstacles), partial(_program, config.control_weight)
+    scene = task, obstacles, jnp.asarray(config.control_weight, float)
     starts = _from_guess, _from_detour, _from_standstill
-    x, converged, iterations = sqp.minimise(build, scene, starts, config.tolerance, config.max_iterations)
+    x, converged, iterations = sqp.minimise(_program, scene, starts, config.tolerance, config.max_iterations)
     controls = x.reshape(-1, 2)
-    objective, _ = build(scene).evaluate(x)
+    objective, _ = _program(scene).evaluate(x)
     return Plan(controls, rollout(task.start, controls, task.dt), objective, converged, iterations)
 
 
 def _from_guess(scene: _Scene) -> tuple[jax.Array, jax.Array]:
     """A low penalty lets the path slide sideways off the obstacles that it crosses."""
-    task, _ = scene
+    task = scene[0]
     return task.initial_controls.ravel(), _force(task)
 
 
 def _from_detour(scene: _Scene) -> tuple[jax.Array, jax.Array]:
     """For a path that got wedged between obstacles. A high penalty keeps it from falling back in."""
-    task, obstacles = scene
+    task, obstacles, _ = scene
     reach = task.dt * task.control_limit[0]
     path = lattice_path(task.start, task.reference, obstacles, task.obstacle_radius, reach)
     return chase(task.start, path, task.dt, task.control_limit).ravel(), 100 * _force(task)
@@ -81,7 +81,7 @@ def _from_detour(scene: _Scene) -> tuple[jax.Array, jax.Array]:
 
 def _from_standstill(scene: _Scene) -> tuple[jax.Array, jax.Array]:
     """Standing still is feasible even where there is no way round."""
-    task, _ = scene
+    task = scene[0]
     return jnp.zeros(task.initial_controls.size), 400 * _force(task)
 
 
@@ -90,8 +90,8 @@ def _force(task: Task) -> jax.Array:
     return jnp.max(task.obstacle_radius, initial=1e-3)
 
 
-def _program(control_weight: float, scene: _Scene) -> sqp.Program:
-    task, obstacles = scene
+def _program(scene: _Scene) -> sqp.Program:
+    task, obstacles, control_weight = scene
     steps, radius = len(task.initial_controls), task.obstacle_radius
 
     def evaluate(x: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -134,7 +134,9 @@ class Sqp:
     """Plans the whole run at the start, and follows the plan."""
 
     setup: Planning
+    control_weight: float
     config: Config = static()
+    """For its limits. Its weight is a stand-in, so that a new one needs no compilation."""
 
     def reset(self, observation: Observation) -> Plan:
         dt, limit, reference, radius = (jnp.asarray(part) for part in self.setup)
@@ -144,7 +146,11 @@ class Sqp:
         turn = jnp.arctan2(first[0] * second[1] - first[1] * second[0], first @ second)
         guess = jnp.stack([jnp.linalg.norm(first) / jnp.sinc(turn / (2 * jnp.pi)), turn]) / dt
         task = Task(start, reference, dt, limit, radius, jnp.clip(guess, -limit, limit))
-        return plan(self.config, task, observation["obstacles"])
+        return plan(
+            self.config.model_copy(update={"control_weight": self.control_weight}),
+            task,
+            observation["obstacles"],
+        )
 
     def step(self, memory: Plan, observation: Observation) -> tuple[jax.Array, Plan]:
         return memory.controls[observation["step"]], memory
@@ -154,4 +160,4 @@ class Sqp:
 
 
 def build(config: Config, setup: Planning) -> Sqp:
-    return Sqp(setup, config)
+    return Sqp(setup, config.control_weight, config.model_copy(update={"control_weight": 1.0}))

@@ -8,6 +8,7 @@ to bumper, then the lead's acceleration, each held for `system.dt` (in config.ya
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from types import MappingProxyType
 from typing import Annotated, NamedTuple, Self
 
 import jax
@@ -156,6 +157,8 @@ class CarFollowing(ClosedLoop):
     noisy = False
     seconds = 2e-5
     outputs = ("cost", "guide", "impact_speed")
+    kept = MappingProxyType({"speed": "-3%", "gap": "+10%", "acceleration": "+10%"})
+    measured = ("gap", "ego_speed", "accel")
     free_coordinates = 2
 
     def __init__(self, settings: Settings) -> None:
@@ -220,6 +223,13 @@ class CarFollowing(ClosedLoop):
         details = {"least_gap": -results.cost, "impact_speed": outputs["impact_speed"], "witness_gap": best}
         unavoidable = (results.cost > self.threshold) & (-best > self.threshold)
         return replace(results, unavoidable=unavoidable, details={**results.details, **details})
+
+    def performance(self, outputs: Mapping[str, Array]) -> dict[str, Array]:
+        return {
+            "speed": outputs["ego_speed"].mean(axis=1),
+            "gap": outputs["gap"].mean(axis=1),
+            "acceleration": np.sqrt(np.mean(outputs["accel"] ** 2, axis=1)),
+        }
 
     def trace(self, ev: Array, noise_seed: Array) -> Mapping[str, Array]:
         """States (n, T + 1) and the ego's acceleration (n, T), with the witness's beside them."""

@@ -1,7 +1,7 @@
 """A controller in a world, step by step: compiled as one loop, or driven from Python for a Python controller."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Protocol
 
 import jax
@@ -65,7 +65,21 @@ def _judge(world: World, records: Any, actions: jax.Array, scenario: Scenario) -
     """An action that is not a number is an error, even if saturation or a minimum would hide it."""
     outputs = world.judge(records, scenario)
     sound = jnp.isfinite(actions).all() & jnp.isfinite(outputs["position"]).all()
-    return outputs | {"cost": jnp.where(sound, outputs["cost"], jnp.nan), "unconverged": jnp.array(False)}
+    verdict = {"cost": jnp.where(sound, outputs["cost"], jnp.nan), "unconverged": jnp.array(False)}
+    return outputs | verdict | {"action": actions}
+
+
+def _begin(world: World, scenario: Scenario) -> tuple[Any, tuple[jax.Array, ...]]:
+    return world.begin(scenario), _randomness(world, scenario)
+
+
+def _advance(world: World, state: Any, action: jax.Array, gust: jax.Array) -> tuple[Any, Any]:
+    return world.advance(state, action, gust)
+
+
+def rms_rate(values: Array, dt: float) -> Array:
+    """Of signals (n, T), the root mean square of their change per second."""
+    return np.sqrt(np.mean(np.diff(values, axis=1) ** 2, axis=1)) / dt
 
 
 def drive(parts: tuple[World, Controller | Custom], scenario: Scenario) -> dict[str, jax.Array]:
@@ -98,8 +112,7 @@ class _Stepped:
         self._controller, self._float64 = controller, float64
         with jax.enable_x64(float64):
             self._world = jax.device_put(world)
-        self._begin = jax.jit(lambda world, scenario: (world.begin(scenario), _randomness(world, scenario)))
-        self._advance = jax.jit(lambda world, *inputs: world.advance(*inputs))
+        self._begin, self._advance = jax.jit(_begin), jax.jit(_advance)
         self._observe, self._judge = jax.jit(_observe), jax.jit(_judge)
 
     def prepare(self, example: Mapping[str, Array], gradient: bool) -> None:
@@ -150,6 +163,8 @@ class ClosedLoop(System):
 
     noisy = True
     outputs: tuple[str, ...] = ("cost", "guide")
+    measured: tuple[str, ...] = ()
+    """The further outputs that `performance` reads."""
 
     def __init__(
         self, world: World, controller: Any, chunk: int, workers: int | None, **options: Any
@@ -178,6 +193,10 @@ class ClosedLoop(System):
         """Add what only this system knows."""
         return results
 
+    def performance(self, outputs: Mapping[str, Array]) -> dict[str, Array]:
+        """Each measure of `kept`, for each scenario."""
+        return {}
+
     def prepare(self, gradient: bool) -> None:
         try:
             self.run.prepare(self.scenarios(self.example(), np.zeros(1)), gradient)
@@ -201,15 +220,23 @@ class ClosedLoop(System):
     def vary(self, ev: Array, noise_seed: Array, variation: Variation) -> Results:
         return self._results(ev, noise_seed, variation, gradient=False)
 
+    def measure(self, ev: Array, noise_seed: Array, names: Sequence[str]) -> Results:
+        for name in set(names) - self.kept.keys():
+            raise InputError(f"keep.{name}: this system measures only {', '.join(self.kept) or 'its cost'}.")
+        return self._results(ev, noise_seed, Variation(), gradient=False, measuring=True)
+
     def trace(self, ev: Array, noise_seed: Array) -> Mapping[str, Array]:
         outputs = self.run(
             self.scenarios(self.context(ev, Variation()), noise_seed), ("position", "heading", "moment")
         )
         return {name: array for name, array in outputs.items() if name != "message"}
 
-    def _results(self, ev: Array, noise_seed: Array, variation: Variation, gradient: bool) -> Results:
-        context = self.context(ev, variation)
-        outputs = self.run(self.scenarios(context, noise_seed, variation.noise), self.outputs, gradient)
+    def _results(
+        self, ev: Array, noise_seed: Array, variation: Variation, gradient: bool, measuring: bool = False
+    ) -> Results:
+        context, keys = self.context(ev, variation), self.outputs + self.measured * measuring
+        outputs = self.run(self.scenarios(context, noise_seed, variation.noise), keys, gradient)
         details = {"message": outputs["message"]} if "message" in outputs else {}
+        details |= self.performance(outputs) if measuring else {}
         cost, guide = outputs["cost"].astype(float), outputs["guide"].astype(float)
         return self.conclude(Results(cost, guide, outputs.get("gradient"), details=details), context, outputs)

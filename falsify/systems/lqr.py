@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from types import MappingProxyType
 from typing import Annotated
 
 import jax
@@ -21,7 +22,7 @@ from falsify.dynamics import bicycle
 from falsify.dynamics.bicycle import Bicycle
 from falsify.ev.sequence import Paths
 from falsify.geometry.path import demands, judge_deviation
-from falsify.systems.closed_loop import ClosedLoop, Scenario
+from falsify.systems.closed_loop import ClosedLoop, Scenario, rms_rate
 
 CONTROLLERS = ("lqr", "pure_pursuit", "custom")
 PRIORS = {"sequence": ("vae", "fourier", "parametric")}
@@ -105,6 +106,8 @@ def _best_effort(world: TrackingWorld, scenario: Scenario) -> dict[str, jax.Arra
 
 class PathTracking(ClosedLoop):
     seconds = 5e-5
+    kept = MappingProxyType({"tracking_error": "+5%", "steering_rate": "+25%", "jerk": "+25%"})
+    measured = ("action",)
 
     def __init__(self, settings: Settings) -> None:
         config, ev = settings.system, settings.ev
@@ -124,6 +127,15 @@ class PathTracking(ClosedLoop):
 
     def example(self) -> dict[str, Array]:
         return {"ev": self.space.low[None]}
+
+    def performance(self, outputs: Mapping[str, Array]) -> dict[str, Array]:
+        limit = np.array([self.car.max_steer, self.car.max_accel])
+        steer, accel = np.moveaxis(np.clip(outputs["action"], -limit, limit), -1, 0)
+        return {
+            "tracking_error": np.sqrt(outputs["cost"] / (self.world.steps + 1)),
+            "steering_rate": rms_rate(steer, self.world.dt),
+            "jerk": rms_rate(accel, self.world.dt),
+        }
 
     @cached_property
     def _optimiser(self) -> Compiled:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
+from types import MappingProxyType
 from typing import Annotated, Literal
 
 import jax.numpy as jnp
@@ -22,7 +23,7 @@ from falsify.dynamics.single_track import GRAVITY, VEHICLES
 from falsify.geometry.course import Course
 from falsify.geometry.track import Track, oval
 from falsify.readers.track import read_track
-from falsify.systems.closed_loop import ClosedLoop, drive
+from falsify.systems.closed_loop import ClosedLoop, drive, rms_rate
 from falsify.systems.racing.lap import Lap, drive_lap
 from falsify.systems.racing.opponent import HEAD_START, opponent_paths
 from falsify.systems.racing.windows import RUN_OUT, RUN_UP, Gaps, Stretch, WindowObstacles, first_and_spread
@@ -52,6 +53,8 @@ class Config(Choice):
 class Race(ClosedLoop):
     seconds = 1e-3
     outputs = ("cost", "guide", "cause", "stalled")
+    kept = MappingProxyType({"speed": "-3%", "steering_rate": "+25%", "stalls": "+0.02"})
+    measured = ("indices", "states")
     world: RacingWorld
 
     def __init__(self, settings: Settings) -> None:
@@ -174,6 +177,15 @@ class Race(ClosedLoop):
         return replace(
             results, details=details, unavoidable=False if self.moving else self._hopeless(context)
         )
+
+    def performance(self, outputs: Mapping[str, Array]) -> dict[str, Array]:
+        """The speed is that of the progress along the track, which weaving does not raise."""
+        track, indices, dt = self.course.track, outputs["indices"], self.world.dt
+        return {
+            "speed": np.diff(indices).mean(axis=1) * track.length / len(track.points) / dt,
+            "steering_rate": rms_rate(outputs["states"][..., 6], dt),
+            "stalls": outputs["stalled"].astype(float),
+        }
 
     def _hopeless(self, context: Mapping[str, Array]) -> Array:
         """No gap is left for the car, or an obstacle is so near the start that there is no run-up."""
