@@ -28,6 +28,8 @@ _OPEN_SECTIONS = (
     "system.requirements.",
     "system.kwargs.",
     "ev.signals.",
+    "tune.",
+    "keep.",
 )
 _PATHS = ("out", "source", "baseline", "suite", "config", "start_from")
 _NOT_PLAIN = re.compile(r"null$|$|['\"]|.*\$\{|(range|choice)\(")

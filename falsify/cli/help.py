@@ -28,6 +28,15 @@ COMMANDS = {
             "falsify estimate config=falsify.yaml budget=20000",
         ),
     ),
+    "repair": Command(
+        "Tune the controller against a run's failures, and compare before and after on fresh scenarios.",
+        (
+            "falsify repair",
+            "falsify repair source=outputs/RUN 'tune.margin=[0.3,1.5]' 'tune.crash_weight=[10,300]' keep.speed=-2%",
+            "falsify repair system.kwargs.gain=2.0 'tune.gain=[0.5,8]' keep.trip_time=+5%",
+        ),
+        stored=True,
+    ),
     "init": Command(
         "Write a small project for your own system: model.py and falsify.yaml.",
         (),

@@ -62,13 +62,13 @@ def show_run(summary: Mapping[str, Any], folder: Path) -> None:
 
     for header, rows in (tables.requirement_table(summary), tables.difficulty_table(summary)):
         if rows:
-            out.print(_table(header, rows))
+            out.print(plain_table(header, rows))
     header, rows = tables.finding_table(summary)
     if rows:
         out.print(
             "A typical failure of each mode" + (", then others" if len(rows) > summary["modes"] else "") + ":"
         )
-        out.print(_table(header, rows[:MOST_FINDINGS]))
+        out.print(plain_table(header, rows[:MOST_FINDINGS]))
     if quantiles := summary.get("cost_quantiles"):
         listed = ", ".join(f"{100 * q['level']:g}% {tables.number(q['cost'])}" for q in quantiles)
         out.print(f"Cost under the prior, by quantile: {listed}")
@@ -78,7 +78,7 @@ def show_run(summary: Mapping[str, Any], folder: Path) -> None:
     out.print(f"Next: {_advice(summary, folder)}", soft_wrap=True)
 
 
-def _table(header: list[str], rows: list[list[str]]) -> Table:
+def plain_table(header: list[str], rows: list[list[str]]) -> Table:
     table = Table(*header, box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
     for column in table.columns:
         column.overflow = "fold"

@@ -32,6 +32,7 @@ _RESULTS = (
     *("config.yaml", "summary.json", "evaluations.npz", "failures.csv", "metrics.csv", "report.html"),
     *("analysis.npz", "modes.csv", "errors.csv", "traces.npz", "estimate.json", "sweep.json"),
     *("junit.xml", "replay.csv", "suite.json", "comparison.csv", "comparison.md", "curves.csv", "runs.csv"),
+    *("repair.json", "repaired.yaml", "trials.csv", "fresh.npz"),
 )
 
 
@@ -150,8 +151,8 @@ class RunFolder:
             remove_scratch(self.path)
             yield
 
-    def write_config(self, config: dict[str, Any]) -> None:
-        self.write_text("config.yaml", OmegaConf.to_yaml(stored_form(config)))
+    def write_config(self, config: dict[str, Any], name: str = "config.yaml") -> None:
+        self.write_text(name, OmegaConf.to_yaml(stored_form(config)))
 
     def write_text(self, name: str, text: str) -> None:
         with replacing(self.path / name) as scratch:

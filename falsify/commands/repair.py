@@ -1,0 +1,161 @@
+"""`falsify repair`: tune the controller against a run's failures, search again, and compare on fresh scenarios."""
+
+import time
+from contextlib import ExitStack, closing
+from functools import partial
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from falsify.commands.assemble import build_problem, build_sampler
+from falsify.commands.source import Source, open_source
+from falsify.commands.status import Status
+from falsify.core.errors import InputError
+from falsify.core.evaluations import Evaluations
+from falsify.core.problem import Problem
+from falsify.core.section import Section
+from falsify.core.settings import Settings
+from falsify.report import repair as shown
+from falsify.report.terminal import activity, progress_bar
+from falsify.search.loop import Limits, Stop, search
+from falsify.store.run_folder import RunFolder, make_folder, require_unused
+from falsify.tuning.bench import Bench
+from falsify.tuning.check import Check
+from falsify.tuning.nominal import read_allowances
+from falsify.tuning.parameters import Values, choose_parameters, with_values
+from falsify.tuning.tuner import Tuner
+
+SECONDS, MOST_EFFORT, LEAST_EFFORT = 10, 100_000, 500
+"""By default a quick system is tuned for about this long in each round, going by its stated speed."""
+
+
+class Keys(Section):
+    tune: Any
+    keep: dict[str, Any] | None
+    rounds: Annotated[int, Field(ge=1, le=100)]
+    effort: Annotated[int, Field(ge=200, le=10_000_000)] | None
+    fresh: Annotated[int, Field(ge=10, le=1_000_000)] | None
+
+
+def execute(config: dict[str, Any]) -> Status:
+    source, keys = open_source(config, Keys)
+    settings = source.settings
+    if settings.resume:
+        raise InputError(
+            "A repair cannot be resumed. Start a new one, with the overrides that the last reached."
+        )
+    if settings.out:
+        require_unused(settings.out)
+    parameters = choose_parameters(settings, keys.tune)
+    stored = source.folder.read_evaluations()
+    if not stored.failed.any():
+        raise InputError(f"{source.folder.path} holds no failure, so there is nothing to repair.")
+    with source.system() as system, ExitStack() as held:
+        if stored.ev.shape[1:] != system.space.low.shape:
+            raise InputError(
+                "The overrides change the scenarios' shape, so the stored failures no longer fit."
+            )
+        allowances = read_allowances(system.kept, keys.keep or {})
+        with activity("Preparing the prior (trained once, then cached)"):
+            problem = build_problem(settings, system)
+        usual = max(10 * settings.budget, SECONDS / system.seconds, LEAST_EFFORT)
+        effort = keys.effort or int(min(usual, MOST_EFFORT))
+        fresh = keys.fresh or min(effort // 5, 1_000_000)
+        total = keys.rounds * (effort + settings.budget) + 2 * (fresh + settings.budget) + effort // 2
+        shown.show_plan(parameters, allowances, total)
+        progress = held.enter_context(progress_bar("Repairing", total))
+        bench = held.enter_context(
+            closing(Bench(settings, problem, parameters, allowances, partial(_search, settings), progress))
+        )
+        repair = _Repair(source, bench, stored, effort)
+        held.enter_context(repair.folder.locked())
+        status = repair.carry_out(keys.rounds, fresh)
+    shown.show_repair(repair.result, repair.folder.path)
+    return status
+
+
+def _search(settings: Settings, problem: Problem, seed: int) -> Evaluations:
+    """It goes on past `stop_after`: one failure is too few to tune against."""
+    sampler = build_sampler(settings.model_copy(update={"seed": seed}), problem)
+    problem.system.prepare(sampler.uses_gradient)
+    found, stop = search(problem, sampler, Limits(settings.budget, None, settings.time_limit))
+    if found is None or stop == Stop.INTERRUPTED:
+        raise KeyboardInterrupt
+    return found
+
+
+class _Repair:
+    def __init__(self, source: Source, bench: Bench, stored: Evaluations, effort: int) -> None:
+        self.bench, self.settings, self._began = bench, source.settings, time.perf_counter()
+        # Streams of their own: the source's search drew from the seed itself.
+        self._tuning, self._searching, self._checking = np.random.default_rng(self.settings.seed).spawn(3)
+        self.tuner = Tuner(bench, stored, effort, self._tuning)
+        if not bench.in_place:
+            shown.show_recompiling()
+        self.folder = RunFolder(make_folder(self.settings.out, f"{self.settings.system.name}_repair"))
+        self.result: dict[str, Any] = {
+            "source": str(source.folder.path.absolute()),
+            "seed": self.settings.seed,
+            "verdict": "unchecked",
+            "rounds": [],
+        }
+
+    def carry_out(self, rounds: int, fresh: int) -> Status:
+        """Whatever ends it, the folder has the best setting so far."""
+        try:
+            for _ in range(rounds):
+                if not self._round():
+                    break
+            self.tuner.settle()
+            return self._check(fresh)
+        except KeyboardInterrupt:
+            return Status.INTERRUPTED
+        finally:
+            self._save()
+
+    def _round(self) -> bool:
+        """Whether the search still finds failures."""
+        score = self.tuner.tune()
+        found = self.bench.search(self.tuner.best, self._searching)
+        self.tuner.learn(found)
+        row = {"known_failing": score.failing, "simulations": len(found), "failures": int(found.failed.sum())}
+        self.result["rounds"].append(row | {"overrides": self._changes(self.tuner.best)})
+        shown.show_round(len(self.result["rounds"]), row)
+        self._save()
+        return bool(row["failures"])
+
+    def _check(self, fresh: int) -> Status:
+        if self.tuner.best == self.bench.original:
+            self.result["verdict"] = "unchanged"
+            return Status.GATE if self.settings.gate else Status.DONE
+        check = Check(self.bench, self.tuner.best, fresh, self._checking)
+        self.result |= check.result | {"verdict": check.verdict()}
+        self.folder.write_arrays("fresh.npz", check.arrays())
+        if check.total("errors", "before") or check.total("errors", "after"):
+            self.result["error"] = self.bench.last_error
+            return Status.SIMULATOR_ERRED
+        return Status.GATE if self.settings.gate and check.total("failures", "after") else Status.DONE
+
+    def _changes(self, values: Values) -> dict[str, float]:
+        return {p.key: values[p.path] for p in self.bench.parameters if values[p.path] != p.original}
+
+    def _save(self) -> None:
+        best, parameters = self.tuner.best, self.bench.parameters
+        self.result |= {
+            "overrides": self._changes(best),
+            "parameters": {
+                p.key: {"low": p.low, "high": p.high, "before": p.original, "after": best[p.path]}
+                for p in parameters
+            },
+            "simulations": self.bench.simulations,
+            "seconds": time.perf_counter() - self._began,
+        }
+        self.folder.write_json("repair.json", self.result)
+        repaired = with_values(self.settings, best).model_dump(mode="json", exclude={"out"})
+        self.folder.write_config(repaired, "repaired.yaml")
+        self.folder.write_table(
+            "trials.csv",
+            ["round", *(p.key for p in parameters), "loss", "failing", "allowance_used"],
+            ([number, *(v[p.path] for p in parameters), *score] for number, v, score in self.tuner.trials),
+        )

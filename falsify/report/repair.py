@@ -1,0 +1,109 @@
+"""What `falsify repair` prints."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from falsify.report.tables import number
+from falsify.report.terminal import console, plain_table
+from falsify.tuning.check import SIDES
+from falsify.tuning.nominal import Allowance
+from falsify.tuning.parameters import Parameter
+
+_VERDICTS = {
+    "better": "It fails less on fresh scenarios{kept}.",
+    "not shown": "The fresh scenarios do not show that it fails less. Raise effort or fresh, or widen the bounds.",
+    "not kept": "Do not use this as it is: on fresh scenarios it gives up more nominal performance than allowed.",
+    "worse": "Do not use this: it breaks more fresh scenarios than it fixes.",
+    "unchanged": "No setting within the bounds did better{kept}. Widen them, tune more, or loosen keep.",
+    "unchecked": "Interrupted. This is the best setting so far, and it was not checked on fresh scenarios.",
+}
+
+
+def show_plan(parameters: Sequence[Parameter], allowances: Mapping[str, Allowance], simulations: int) -> None:
+    names = ", ".join(parameter.key for parameter in parameters)
+    kept = ", ".join(f"{name} {allowance}" for name, allowance in allowances.items())
+    _note(f"Tuning {names}, in up to about {simulations:,} simulations.")
+    if kept:
+        _note(f"Where it passes today, the means may move by at most: {kept}.")
+    else:
+        _note("Only passing is kept. To keep speed or comfort too, name an output: keep.NAME=+10%.")
+
+
+def show_recompiling() -> None:
+    _note("Your JAX code needs these parameters as constants, so it is compiled for each setting.")
+
+
+def show_round(count: int, row: Mapping[str, Any]) -> None:
+    _note(
+        f"Round {count}: {row['known_failing']:.0%} of the known failures remain, and a new search finds "
+        f"{row['failures']:,} in {row['simulations']:,} simulations."
+    )
+
+
+def show_repair(result: Mapping[str, Any], folder: Path) -> None:
+    out = console()
+    rows = [[key, *_cells(p), _range(p)] for key, p in result["parameters"].items()]
+    out.print(plain_table(["Parameter", "Before", "After", "Bounds"], rows))
+    if "prior" in result:
+        out.print(plain_table(["On fresh scenarios", "Before", "After"], _comparison(result)))
+    if nominal := result.get("nominal"):
+        rows = [[name, *_cells(m), m["allowed"], "yes" if m["kept"] else "NO"] for name, m in nominal.items()]
+        out.print(plain_table(["Mean where both pass", "Before", "After", "Allowed", "Kept"], rows))
+    if "error" in result:
+        _note(f"Some fresh simulations erred, and prove nothing. One error:\n{result['error']}")
+    kept = ", and keeps nominal performance" if nominal else ""
+    out.print(_VERDICTS[result["verdict"]].format(kept=kept), style="bold", soft_wrap=True)
+    if overrides := [f"{key}={value}" for key, value in result["overrides"].items()]:
+        out.print(f"Overrides: {shlex.join(overrides)}", soft_wrap=True)
+        config = shlex.quote(f"config={folder / 'repaired.yaml'}")
+        out.print(f"Next: see what still fails with `falsify run {config}`.", soft_wrap=True)
+
+
+def _comparison(result: Mapping[str, Any]) -> list[list[str]]:
+    rows = []
+    for key, label in (("prior", "draws from the prior"), ("failures", "new failures of the old setting")):
+        if part := result[key]:
+            rows.append(
+                [f"Failures in {part['scenarios']:,} {label}", *(_rate(part[side]) for side in SIDES)]
+            )
+            if avoidable := part["avoidable"]:
+                among = f", in the first {avoidable['scenarios']:,}" * (
+                    avoidable["scenarios"] < part["scenarios"]
+                )
+                rows.append([f"  shown to be avoidable{among}", *_cells(avoidable)])
+            rows.append(["  passed before, but not after", "", number(part["broken"])])
+            rows += _unjudged(part)
+    search = result["search"]
+    found = (f"{search[side]['failures']:,} in {search[side]['simulations']:,}" for side in SIDES)
+    distinct = (number(search[side]["distinct_failures"]) for side in SIDES)
+    return [
+        *rows,
+        ["Failures that a new search finds", *found],
+        ["  distinct", *distinct],
+        *_unjudged(search),
+    ]
+
+
+def _unjudged(part: Mapping[str, Any]) -> list[list[str]]:
+    counts = {name: [part[side][name] for side in SIDES] for name in ("errors", "unconverged")}
+    return [[f"  {name}, not judged", *map(number, pair)] for name, pair in counts.items() if any(pair)]
+
+
+def _rate(side: Mapping[str, Any]) -> str:
+    rate = side["rate"]
+    return f"{side['failures']:,} ({100 * rate['low']:.3g} to {100 * rate['high']:.3g}%)" if rate else "-"
+
+
+def _cells(pair: Mapping[str, Any]) -> list[str]:
+    return [number(pair[side]) for side in SIDES]
+
+
+def _range(parameter: Mapping[str, Any]) -> str:
+    at_bound = parameter["before"] != parameter["after"] in (parameter["low"], parameter["high"])
+    return f"{number(parameter['low'])} to {number(parameter['high'])}{', reached' * at_bound}"
+
+
+def _note(text: str) -> None:
+    console(stderr=True).print(text, soft_wrap=True)
