@@ -85,7 +85,8 @@ def _scatter(axes: Axes, evaluations: Evaluations, *coordinates: Array, **more: 
 
 def winning_set(game: Value, evaluations: Evaluations, limit: float, max_gap: float) -> Figure:
     """Figure 2 of Oh, Sohani and Peng, and the same starts by their height above its surface."""
-    figure = Figure(figsize=(9, 4.2), layout="constrained")
+    figure = Figure(figsize=(9, 4.2))
+    figure.set_layout_engine("constrained", wspace=0.08)
     space: Any = figure.add_subplot(1, 2, 1, projection="3d", computed_zorder=False)
     gap, ego, lead = evaluations.ev[:, :3].T
     speeds = np.meshgrid(*[game.grid[1].points] * 2, indexing="ij")
@@ -94,6 +95,7 @@ def winning_set(game: Value, evaluations: Evaluations, limit: float, max_gap: fl
     _scatter(space, evaluations, ego, lead, gap, depthshade=False, s=8)
     space.set(xlabel="ego speed [m/s]", ylabel="lead speed [m/s]", zlabel="gap [m]", zlim=(0, max_gap))
     space.view_init(elev=20, azim=125)
+    space.set_box_aspect(None, zoom=0.9)
     space.tick_params(labelsize=8)
 
     axes, value = figure.add_subplot(1, 2, 2), game.at(evaluations.ev[:, :3])
@@ -118,8 +120,8 @@ def least_gaps(evaluations: Evaluations, limit: float) -> Figure:
 
 def crash(trace: Mapping[str, Array], dt: float, limit: float) -> Figure:
     """The controller's lines end at contact, and the time a little after the witness has stopped."""
-    figure = Figure(figsize=(3.6, 3.6), layout="constrained")
-    gaps, speeds = figure.subplots(2, sharex=True)
+    figure = Figure(figsize=(3.6, 4.4), layout="constrained")
+    gaps, speeds, accels = figure.subplots(3, sharex=True)
     touched = np.flatnonzero(trace["gap"] < 0)
     moment = touched[0] if len(touched) else trace["gap"].argmin()
     end = max(moment, trace["witness_ego_speed"].argmin()) + round(1 / dt)
@@ -129,9 +131,15 @@ def crash(trace: Mapping[str, Array], dt: float, limit: float) -> Figure:
         axes.plot(time[:end], trace[f"witness_{key}"][:end], color=WITNESS, linestyle="--", label="witness")
         axes.plot(time[driven], trace[key][driven], color=FAILED, label="controller")
         axes.plot(time[moment], trace[key][moment], "x", color=FAILED)
+    for key, last, style in (("witness_accel", end, WITNESS), ("accel", moment, FAILED)):
+        held = trace[key][:last]
+        accels.stairs(held, time[: len(held) + 1], baseline=None, color=style, linewidth=1.2)
+    gaps.set_yscale("symlog", linthresh=2)
+    gaps.yaxis.set_major_formatter("{x:g}")
     gaps.axhline(limit, color=PASSED, linewidth=0.8, zorder=0)
     _finish(gaps, "", "gap [m]")
-    _finish(speeds, "time [s]", "speed [m/s]")
+    _finish(speeds, "", "speed [m/s]")
+    _finish(accels, "time [s]", "accel. [m/s²]")
     _legend(figure, speeds)
     return figure
 

@@ -117,7 +117,7 @@ def avoidability(summary: Mapping[str, Any]) -> str:
         return ""
     proved, others = summary["game"]["avoidable_by_value"], summary["game"]["avoidable_by_braking"]
     if not others:
-        return "Every failure was avoidable, whatever the lead might have done."
+        return "Every failure was avoidable, against any lead in the set."
     return f"Every failure was avoidable: {proved:,} against any lead, {others:,} against the one simulated."
 
 

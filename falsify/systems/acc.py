@@ -79,6 +79,7 @@ class State(NamedTuple):
 class Lane:
     accel: tuple[float, float]
     dt: float
+    threshold: float
     steps: int = static()
     delay_steps: int = static()
 
@@ -100,9 +101,13 @@ class Lane:
     def judge(self, records: tuple[Pair, Step], scenario: Scenario) -> dict[str, jax.Array]:
         pairs, taken = records
         least, hit = taken.least_gap.min(), taken.least_gap < 0
+        # A small gap that is not closing is no danger, so chains follow the time to collision. They then find
+        # three times as many crashes.
+        closing = jnp.maximum(pairs.ego_speed - pairs.lead_speed, 0) + 0.1
+        time_left = ((taken.least_gap + self.threshold) / closing).min()
         return _history(scenario, taken) | {
             "cost": -least,
-            "guide": -least,
+            "guide": jnp.where(time_left > 0, self.threshold - time_left, -least),
             "position": taken.end.gap,
             "impact_speed": jnp.where(hit.any(), following.contact_speed(pairs, taken)[hit.argmax()], 0),
         }
@@ -166,7 +171,7 @@ class CarFollowing(ClosedLoop):
         require_room(config.nodes)
         self._values: dict[Prior, Value] = {}
         self.space, self.threshold = _profiles(config, settings.ev), config.threshold
-        lane = Lane(config.accel, config.dt, self.space.basis.shape[1], config.delay_steps)
+        lane = Lane(config.accel, config.dt, config.threshold, self.space.basis.shape[1], config.delay_steps)
         controller = settings.controller.build(Following(config.dt, config.accel, config.delay))
         super().__init__(lane, controller, 32, settings.workers, gpu_chunk=4096, float64=True)
         self._witness = Compiled(_brake_fully, lane, 64, workers=1, float64=True)
