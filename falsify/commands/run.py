@@ -13,6 +13,7 @@ from falsify.commands.following import review
 from falsify.commands.recording import Recording
 from falsify.commands.status import Status, worst
 from falsify.core.evaluations import Evaluations
+from falsify.core.problem import Sampler
 from falsify.core.settings import Settings
 from falsify.metrics.distinct import distinct
 from falsify.metrics.modes import Modes, find_modes
@@ -28,9 +29,8 @@ def execute(config: dict[str, Any]) -> Status:
     if settings.out and (summary := run.finished()):
         return _conclude(summary, settings, settings.out)
     with run.building() as problem:
-        evaluations = run.search(
-            build_sampler(settings, problem), f"{settings.system.name}_{settings.sampler.name}"
-        )
+        sampler = build_sampler(settings, problem)
+        evaluations = run.search(sampler, f"{settings.system.name}_{settings.sampler.name}")
         with run.timed("analysis"):
             failures = evaluations[evaluations.failed]
             modes = find_modes(failures, problem.system.space)
@@ -53,7 +53,7 @@ def execute(config: dict[str, Any]) -> Status:
             run.folder.write_text("report.html", brief.render(summary))
         else:
             with activity("Drawing the report"):
-                _write_page(run, summary, evaluations, signals)
+                _write_page(run, summary, sampler, evaluations, signals)
         # `report` comes last, so it also tells that the folder is whole.
         summary = run.summary(evaluations) | found | {"report": settings.report}
         run.folder.write_json("summary.json", summary)
@@ -98,11 +98,10 @@ def _classify(run: Recording, evaluations: Evaluations, modes: Modes) -> tuple[d
     return found, signals
 
 
-def _write_page(run: Recording, summary: dict[str, Any], evaluations: Evaluations, signals: Signals) -> None:
-    from falsify.report import (
-        following,
-        page,
-    )  # Matplotlib is slow to import, and bad input should not wait for it.
+def _write_page(
+    run: Recording, summary: dict[str, Any], sampler: Sampler, evaluations: Evaluations, signals: Signals
+) -> None:
+    from falsify.report import page  # Matplotlib is slow to import, and bad input should not wait for it.
 
     system, ids = run.problem.system, np.array(page.pictured(summary), dtype=int)
     scene = system.scene()
@@ -111,7 +110,6 @@ def _write_page(run: Recording, summary: dict[str, Any], evaluations: Evaluation
         run.folder.write_arrays(
             "traces.npz", {"id": ids, **traces, **{f"scene_{k}": v for k, v in scene.items()}}
         )
-    cars = following.section(run.problem, evaluations, ids.tolist(), traces) if "game" in summary else None
     run.folder.write_text(
-        "report.html", page.render(summary, evaluations, scene, traces, system.space, signals, cars)
+        "report.html", page.render(summary, run.problem, sampler, evaluations, traces, signals)
     )

@@ -37,6 +37,10 @@ class Space:
         """EVs (n, ...) as named columns, where their parts have names."""
         return {}
 
+    def features(self, ev: Array) -> Mapping[str, Array]:
+        """Named columns that may explain why a scenario fails."""
+        return self.table(ev)
+
     def unit(self, ev: Array) -> Array:
         """EVs (n, ...) as rows (n, size) of the unit box, where distances between scenarios are measured."""
         span = np.where(self.high > self.low, self.high - self.low, 1.0)

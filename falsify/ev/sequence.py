@@ -1,5 +1,6 @@
 """Sequence EVs: paths that a dynamic system traces under two control signals."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Protocol
 
@@ -41,6 +42,21 @@ class Paths(Space):
     @property
     def points(self) -> int:
         return len(self.low)
+
+    def features(self, ev: Array) -> Mapping[str, Array]:
+        velocity = np.diff(ev @ [1, 1j], axis=1) / self.dt
+        speed, turning = (
+            np.abs(velocity),
+            np.abs(np.angle(velocity[:, 1:] * velocity[:, :-1].conj())) / self.dt,
+        )
+        return {
+            "top speed [m/s]": speed.max(axis=1),
+            "least speed [m/s]": speed.min(axis=1),
+            "hardest acceleration [m/s²]": np.diff(speed, axis=1).max(axis=1) / self.dt,
+            "hardest braking [m/s²]": -np.diff(speed, axis=1).min(axis=1) / self.dt,
+            "sharpest curvature [1/m]": (turning / np.maximum(speed[:, 1:], 1e-6)).max(axis=1),
+            "hardest cornering [m/s²]": (turning * speed[:, 1:]).max(axis=1),
+        }
 
     def times(self) -> Array:
         """At which the signals are taken."""

@@ -1,11 +1,12 @@
 """Static EVs: points in a region of the plane, such as the centres of identical obstacles."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat
+from scipy.spatial.distance import pdist
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
@@ -46,6 +47,20 @@ class Obstacles(Space):
 
     def canonical(self, ev: Array) -> Array:
         return np.take_along_axis(ev, np.lexsort((ev[..., 1], ev[..., 0]))[..., None], axis=1)
+
+    def features(self, ev: Array) -> Mapping[str, Array]:
+        centres = self.canonical(ev)[:, :4]
+        places = {
+            f"obstacle {k}: {axis}": centres[:, k, "xy".index(axis)]
+            for k in range(len(centres[0]))
+            for axis in "xy"
+        }
+        return places | self.spacing(ev)
+
+    @staticmethod
+    def spacing(ev: Array) -> dict[str, Array]:
+        least = [pdist(centres).min() for centres in ev] if ev.shape[1] > 1 else None
+        return {"obstacles' least spacing [m]": np.array(least)} if least else {}
 
     def admits(self, ev: Array) -> Array:
         return np.asarray(self.region.contains(ev).all(axis=1))

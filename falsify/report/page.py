@@ -3,14 +3,22 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from falsify.analysis.trials import Likelihood
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
-from falsify.core.space import Space
-from falsify.report import pictures, tables
+from falsify.core.problem import Problem, Sampler
+from falsify.metrics.influence import Influence, rank_inputs
+from falsify.metrics.mixing import split_r_hat
+from falsify.report import following, pictures, scenario, tables
+from falsify.samplers.chains import Chains
+from falsify.systems.blackbox.system import BlackBox
 
-MOST_PICTURES = 12
+MOST_PICTURES, MOST_INPUTS = 12, 10
+COMPARED = 2000
+"""The most failures, and the draws from the prior, by which inputs are ranked."""
 
 
 def pictured(summary: Mapping[str, Any]) -> list[int]:
@@ -22,35 +30,26 @@ def pictured(summary: Mapping[str, Any]) -> list[int]:
 
 def render(
     summary: Mapping[str, Any],
+    problem: Problem,
+    sampler: Sampler,
     evaluations: Evaluations,
-    scene: Mapping[str, Array],
     traces: Mapping[str, Array],
-    space: Space,
     signals: Mapping[int, Mapping[str, Array]],
-    following: Mapping[str, Any] | None = None,
 ) -> str:
     """`traces` has a row for each scenario that is `pictured`. `signals` are by scenario."""
-    drawings = {row: pictures.data_url(pictures.signals(recorded)) for row, recorded in signals.items()}
+    system, scene, ids = problem.system, problem.system.scene(), pictured(summary)
+    drawings = {}
+    if isinstance(system, BlackBox):
+        for row in signals.keys() & set(ids):
+            results = evaluations[row : row + 1].requirement_results()
+            broken = [formula for name, formula in system.requirements.items() if results[name] == "failed"]
+            drawings[row] = scenario.signals(signals[row], broken, system.threshold)
     if "position" in traces:
-        for row, scenario in enumerate(pictured(summary)):
-            trace = {name: rows[row] for name, rows in traces.items()}
-            drawings[scenario] = pictures.data_url(pictures.scenario(evaluations.ev[scenario], trace, scene))
-
-    figures = []
-    if "paths" in scene:
-        marks = {finding["id"]: finding["mode"] for finding in summary["findings"][: summary["modes"]]}
-        what = "Paths" if scene["paths"] else "Obstacle centres"
-        caption = f"{what} of the scenarios simulated (a sample, if there are many). Numbers mark the modes."
-        figures.append((pictures.overview(evaluations, scene, marks), caption))
-    if scene.get("paths"):
-        caption = "The first two latent coordinates, each N(0, 1) under the prior."
-        if evaluations.latent.shape[1] > 1:
-            figures.append((pictures.scatter(evaluations, evaluations.latent[:, :2], ("z0", "z1")), caption))
-    if space.table(evaluations.ev[:0]):
-        caption = "The scenarios simulated, by the inputs that best tell failures from passes."
-        figures.append((pictures.inputs(evaluations, space), caption))
-    figures.append((pictures.history(evaluations, summary["threshold"]), "Costs in the order of simulation."))
-
+        for place, row in enumerate(ids):
+            trace = {name: rows[place] for name, rows in traces.items()}
+            drawings[row] = scenario.motion(evaluations.ev[row], trace, scene)
+    influences = _influences(problem, evaluations)
+    drawn_from_prior = "cost_quantiles" in summary and summary["stopped"] != "stop_after"
     environment = Environment(
         loader=PackageLoader("falsify.report", "."), autoescape=True, undefined=StrictUndefined
     )
@@ -58,6 +57,71 @@ def render(
         summary=summary,
         tables=tables,
         drawings=drawings,
-        following=following,
-        figures=[(pictures.data_url(figure), caption) for figure, caption in figures],
+        following=following.section(problem, evaluations, ids, traces) if "game" in summary else None,
+        maps=_maps(summary, problem, evaluations, influences),
+        probability=Likelihood.of(evaluations.outcome).figures() if drawn_from_prior else None,
+        history=pictures.data_url(pictures.history(evaluations, system.threshold)),
+        chains=_chains(sampler, evaluations, system.threshold) if isinstance(sampler, Chains) else None,
+        influences=influences[:MOST_INPUTS],
     )
+
+
+def _influences(problem: Problem, evaluations: Evaluations) -> list[Influence]:
+    """For the failures, or without any for the tenth of the scenarios that came nearest."""
+    space, rows = problem.system.space, np.flatnonzero(evaluations.failed)
+    if not len(rows):
+        judged = np.flatnonzero(evaluations.judged)
+        rows = judged[np.argsort(-evaluations.cost[judged], kind="stable")[: len(judged) // 10]]
+    if not len(rows):
+        return []
+    ev = evaluations.ev[rows[:: -(-len(rows) // COMPARED)]]
+    usual = problem.prior.decode(problem.prior.sample(np.random.default_rng(0), COMPARED))
+    return rank_inputs(space.features(ev), space.features(usual))
+
+
+def _maps(
+    summary: Mapping[str, Any], problem: Problem, evaluations: Evaluations, influences: list[Influence]
+) -> list[tuple[str, str]]:
+    """Pictures of where the failures lie, with their captions."""
+    scene, sample, figures = problem.system.scene(), pictures.shown(evaluations), []
+    if "paths" in scene:
+        marks = {finding["id"]: finding["mode"] for finding in summary["findings"][: summary["modes"]]}
+        what = "The paths" if scene["paths"] else "The obstacles' centres"
+        heat = "" if scene["paths"] else " The glow is darkest where failures are densest."
+        caption = f"{what} (a sample, if there are many). Numbers mark the modes.{heat}"
+        figures.append((pictures.overview(evaluations, scene, marks), caption))
+    if scene.get("paths") and sample.latent.shape[1] > 1:
+        columns = {f"z{i}": column for i, column in enumerate(sample.latent.T)}
+        groups = [{name: c[rows] for name, c in columns.items()} for rows in (sample.failed, ~sample.failed)]
+        names = (
+            [i.name for i in rank_inputs(*groups)] if 0 < sample.failed.sum() < len(sample) else [*columns]
+        )
+        caption = (
+            "The two latent coordinates that best tell failures from passes, each N(0, 1) under the prior."
+        )
+        figures.append((pictures.scatter(sample, {name: columns[name] for name in names[:2]}), caption))
+    elif influences:
+        features = problem.system.space.features(sample.ev)
+        names = [name for name in features if name in [influence.name for influence in influences[:2]]]
+        columns = {name: features[name] for name in names} | (
+            {"cost ": sample.cost} if len(names) < 2 else {}
+        )
+        figures.append((pictures.scatter(sample, columns), "The scenarios, by the inputs that matter most."))
+    return [(pictures.data_url(figure), caption) for figure, caption in figures]
+
+
+def _chains(sampler: Chains, evaluations: Evaluations, threshold: float) -> dict[str, Any] | None:
+    owners = np.concatenate(sampler.owners or [np.zeros(0, dtype=int)])[: len(evaluations)]
+    order = np.argsort(owners, kind="stable")
+    members = [rows for rows in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1) if len(rows)]
+    if not (members := [rows for rows in members if owners[rows[0]] >= 0]):
+        return None
+    figures = {
+        "Chains": len(members),
+        "Chains that found a failure": sum(bool(evaluations.failed[rows].any()) for rows in members),
+        "Step size": sampler.step_size,
+        "Share of steps taken": sampler.moves / max(sampler.steps, 1),
+        "Fresh starts": sampler.restarts,
+        "Split R-hat": split_r_hat([evaluations.latent[rows] for rows in members]),
+    }
+    return {"url": pictures.data_url(pictures.chains(evaluations, members, threshold)), "figures": figures}

@@ -55,6 +55,16 @@ def likelihood(figures: Mapping[str, float] | None) -> str:
     return f"{figures['share']:.0%}{interval}"
 
 
+def percent(share: float) -> str:
+    return f"{100 * share:.3g}%"
+
+
+def extent(where: tuple[Any, float]) -> str:
+    """Of an input: a range, or a category and its share."""
+    first, second = where
+    return f"{first}: {second:.0%}" if isinstance(first, str) else f"{first:.3g} to {second:.3g}"
+
+
 def _inputs(values: Mapping[str, Any]) -> str:
     shown = [f"{name}={number(value)}" for name, value in list(values.items())[:5]]
     return " ".join(shown) + " ..." * (len(values) > len(shown))

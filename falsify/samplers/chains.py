@@ -54,6 +54,9 @@ class Chains(ABC):
         """Chains that need a new start from the prior."""
         self._idle = np.zeros(config.chains, dtype=int)
         self._asked = np.arange(config.chains)
+        self.owners: list[Array] = []
+        """For each batch, the chain that proposed each scenario; -1 for the first draws."""
+        self.steps = self.moves = self.restarts = 0
 
     @abstractmethod
     def propose(self) -> Array:
@@ -66,6 +69,7 @@ class Chains(ABC):
     def ask(self) -> Proposal:
         if self.hinge is None:
             count = max(self.config.chains, FIRST_DRAWS)
+            self.owners.append(np.full(count, -1))
             return Proposal(self.prior.sample(self.rng, count), noise_seeds(self.rng, count))
         while True:
             position = self.propose()
@@ -76,6 +80,7 @@ class Chains(ABC):
             self._stay(np.flatnonzero(~inside))
             if inside.any():
                 self._asked = np.flatnonzero(inside)
+                self.owners.append(self._asked)
                 return Proposal(position[inside], self.noise_seed[inside])
 
     def tell(self, evaluations: Evaluations) -> None:
@@ -91,6 +96,7 @@ class Chains(ABC):
         moves = evaluations.judged & np.isfinite(energy)
         moves &= self.lost[chains] | self.accepts(chains, position, energy, gradient)
         moved = chains[moves]
+        self.steps, self.moves = self.steps + len(moved), self.moves + len(moved)
         self.position[moved], self.energy[moved] = position[moves], energy[moves]
         self.gradient[moved], self.lost[moved] = gradient[moves], False
         self._idle[chains[evaluations.failed]] = 0
@@ -98,11 +104,13 @@ class Chains(ABC):
         self._stay(chains[~moves])
 
     def _stay(self, chains: Array) -> None:
+        self.steps += len(chains)
         self.momentum[chains] *= -1
         self._idle[chains] += 1
         # Without patience, only a chain that cannot move at all gives up, lest `ask` never return.
         tired = self._idle > (self.config.patience or 100_000)
         self.lost[tired], self._idle[tired] = True, 0
+        self.restarts += int(tired.sum())
 
     def _calibrate(self, first: Evaluations) -> Evaluations:
         """Set the hinge and the step size from the first draws, and return the best as the chains' starts."""

@@ -14,7 +14,7 @@ TIE = 1e-300
 
 _BLOCK = 1 << 15  # samples evaluated together: few enough to stay in the processor's cache
 _LISTED = 60
-_EXACT = Algebra(
+EXACT = Algebra(
     xp=np,
     top=np.inf,
     margin=lambda x, strict: x - TIE if strict else x + TIE,
@@ -40,7 +40,7 @@ class Robustness(NamedTuple):
 def robustness(formula: stl.Formula, clock: Clock, signals: Mapping[str, Array]) -> Robustness:
     """Signals have shape (n, time). A trace with a NaN or an infinity in one that is read gets NaN."""
     check_names(formula, signals)
-    used = {name: _column(signals[name]) for name in formula.signals}
+    used = {name: as_signal(signals[name]) for name in formula.signals}
     _check_kinds(formula, used)
     count = len(used[formula.signals[0]])
     result = Robustness(np.empty(count), np.empty(count), np.zeros(count, dtype=bool))
@@ -50,7 +50,7 @@ def robustness(formula: stl.Formula, clock: Clock, signals: Mapping[str, Array])
         for start in range(0, count, size):
             rows = slice(start, start + size)
             block = {name: values[rows].T for name, values in used.items()}
-            evaluation = Evaluation(_EXACT, clock, block, result.lower[rows].shape)
+            evaluation = Evaluation(EXACT, clock, block, result.lower[rows].shape)
             lower = evaluation.bound(formula, range(1), upper=False)[0]
             for premise in evaluation.premises:
                 result.vacuous[rows] |= premise.max(axis=0) < 0
@@ -71,7 +71,7 @@ def check_names(formula: stl.Formula, known: Collection[str]) -> None:
             raise SignalError(f"There is no signal '{name}'. The known ones are: {listed}.")
 
 
-def _column(values: Array) -> Array:
+def as_signal(values: Array) -> Array:
     # Unsigned integers would wrap round in a difference, and float32 would swallow TIE.
     return values if values.dtype.kind == "U" else values.astype(float, copy=False)
 

@@ -229,7 +229,8 @@ class ClosedLoop(System):
         outputs = self.run(
             self.scenarios(self.context(ev, Variation()), noise_seed), ("position", "heading", "moment")
         )
-        return {name: array for name, array in outputs.items() if name != "message"}
+        outputs.pop("message", None)
+        return outputs | {"dt": np.full(len(ev), self.world.dt)}
 
     def _results(
         self, ev: Array, noise_seed: Array, variation: Variation, gradient: bool, measuring: bool = False

@@ -15,7 +15,8 @@ from falsify.commands.assemble import read_settings
 from falsify.core.evaluations import Evaluations
 from falsify.core.problem import System, Variation
 from falsify.report import tables
-from falsify.report.pictures import DRIVEN, FAILED, PASSED, draw_scenario, draw_track
+from falsify.report.pictures import DRIVEN, FAILED, PASSED, draw_track
+from falsify.report.scenario import draw_scenario
 
 
 def _panels(count: int, height: float) -> tuple[Figure, list[Axes]]:

@@ -27,7 +27,7 @@ class BlackBox(System):
     def __init__(self, job: Job, workers: int, timeout: float | None, batch: int | None = None) -> None:
         """No workers means this process. `batch` is the most rows of one call to a vectorised simulator."""
         self.space, self.threshold = job.space, job.judge.threshold
-        self.width = max(workers, 1)
+        self.width, self.requirements = max(workers, 1), job.judge.requirements
         self._job = replace(job, space=replace(job.space, constraints=(), region=None))
         self._workers, self._timeout, self._batch = workers, timeout, batch
         self._pool: Workers | InProcess | None = None

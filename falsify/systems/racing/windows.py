@@ -4,6 +4,7 @@ Places along the lap are measured in seconds of the course's speed profile, so t
 duration holds its obstacles in a hairpin as well as on a straight.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -101,6 +102,18 @@ class WindowObstacles(Obstacles):
 
     region: Stretch
     reach: float
+
+    def features(self, ev: Array) -> Mapping[str, Array]:
+        course = self.region.course
+        place = course.track.locate(ev)
+        first = course.index_at(first_and_spread(course.time_at(place.position), course.lap_time)[0])
+        index = first.astype(int) % len(course.line)
+        depths = {"innermost": place.clearance.max(axis=1), "outermost": place.clearance.min(axis=1)}
+        return {
+            "first obstacle's place on the lap [m]": course.track.stations[index],
+            "track's curvature there [1/m]": np.abs(course.curvature[index]),
+            **{f"{name} obstacle to edge [m]": depth for name, depth in list(depths.items())[: ev.shape[1]]},
+        } | self.spacing(ev)
 
     def admits(self, ev: Array) -> Array:
         return first_and_spread(self.region.time_of(ev), self.region.course.lap_time)[1] <= self.reach
