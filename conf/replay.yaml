@@ -3,4 +3,8 @@ defaults:
   - _self_
 
 source: null # a run folder or a suite; by default the newest run
+ids: null # replay only these scenarios, by their ids in failures.csv: [12,40]
+baseline: null # an earlier replay's replay.csv, to tell fixed, still failing and newly failing apart
+fail_on: any # exit with status 1 on any failure, or only on those that are `new` since the baseline
+marginal: count # or skip: failures that rounding could flip then never trip the gate
 out: null # the folder for the results; by default a new one in outputs/

@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, cast
 
 from hydra._internal.hydra import Hydra
@@ -18,7 +19,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from falsify.cli.help import choices
 from falsify.cli.project import OPTIONS, refuse_shadowed
-from falsify.cli.settings_file import apply_file, file_choices
+from falsify.cli.settings_file import apply_file, file_choices, leaves
 from falsify.core.errors import InputError
 from falsify.core.settings import GROUPS
 
@@ -32,7 +33,7 @@ _OPEN_SECTIONS = (
     "keep.",
 )
 _PATHS = ("out", "source", "baseline", "suite", "config", "start_from")
-_NOT_PLAIN = re.compile(r"null$|$|['\"]|.*\$\{|(range|choice)\(")
+_NOT_PLAIN = re.compile(r"null$|$|['\"[]|.*\$\{|(range|choice)\(")
 
 
 def quoted(text: object) -> str:
@@ -56,34 +57,55 @@ def hydra_app(overrides: Sequence[str], root: str = "config") -> Iterator[Hydra]
         GlobalHydra.instance().clear()
 
 
+def quote_paths(words: Sequence[str]) -> list[str]:
+    """2027_01 is a folder's name, not the number 202701."""
+    return [
+        f"{key}={','.join(map(quoted, value.split(',')))}"
+        if key in _PATHS and not _NOT_PLAIN.match(value)
+        else word
+        for word in words
+        for key, _, value in [word.partition("=")]
+    ]
+
+
 def expand(words: Sequence[str]) -> list[str]:
     """Hydra's overrides for these words: `controller=my.py:Mine` and `config=FILE` stand for several."""
     overrides = []
-    for word in words:
+    for word in quote_paths(words):
         key, _, value = word.partition("=")
         if key == "controller" and ":" in value and not value.startswith("{"):
             overrides += ["controller=custom", f"controller.source={value}"]
         elif key.startswith(_OPEN_SECTIONS):
             overrides.append(f"++{word}")  # Only the user knows these keys.
-        elif key in _PATHS and not _NOT_PLAIN.match(value):  # 2027_01 is a name, not the number 202701.
-            overrides.append(f"{key}={','.join(map(quoted, value.split(',')))}")
         else:
             overrides.append(word)
     return file_choices(overrides) + overrides
 
 
-def compose(words: Sequence[str], root: str = "config") -> dict[str, Any]:
+def compose(words: Sequence[str], root: str = "config", base: Path | None = None) -> dict[str, Any]:
+    """Each wins over the one before: the defaults, the file `base`, `config=FILE`, the words."""
     overrides = expand(words)
+    if base:
+        overrides = file_choices(overrides, str(base)) + overrides
     with hydra_app(overrides, root) as app:
-        return resolve(_compose(app, overrides, root), overrides)
+        config = _compose(app, overrides, root)
+        with open_dict(config):
+            config.pop("hydra", None)
+            for path in filter(None, (base, config.pop("config", None))):
+                apply_file(config, str(path), overrides)
+    return _resolve(config)
 
 
-def resolve(config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
-    """A composed config as plain values."""
-    with open_dict(config):
-        config.pop("hydra", None)
-        if path := config.pop("config", None):
-            apply_file(config, str(path), overrides)
+def defaults(words: Sequence[str]) -> dict[str, Any]:
+    """By dotted key, the settings that these words' options bring."""
+    overrides = expand(words)
+    with hydra_app(overrides) as app:
+        tree: Any = OmegaConf.to_container(_compose(app, overrides, "config"))
+    del tree["hydra"]
+    return {".".join(key): value for key, value in leaves(tree) if key[-1] != "name"}
+
+
+def _resolve(config: DictConfig) -> dict[str, Any]:
     try:
         return cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
     except OmegaConfBaseException as error:

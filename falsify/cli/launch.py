@@ -1,88 +1,80 @@
-"""Running a command once, or for each job of a sweep."""
+"""From a command's words to its config, and from that to its exit status."""
 
 import importlib
+import shlex
 import sys
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
-from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from omegaconf import DictConfig
-
-from falsify.cli.compose import compose, expand, hydra_app, quoted, resolve
-from falsify.cli.help import COMMANDS, root_config
+from falsify.cli.compose import compose, quote_paths, quoted
+from falsify.cli.help import COMMANDS, SEARCHES, root_config
 from falsify.cli.project import with_project_file
 from falsify.cli.settings_file import given, given_path
-from falsify.commands.status import Status, guarded, worst
+from falsify.commands.status import Status
 from falsify.core.errors import InputError
 from falsify.core.runtime import configure_jax
-from falsify.store.run_folder import make_folder
+from falsify.core.settings import FREE_KEYS, Settings
 
 
-def launch(command: str, words: Sequence[str], sweep: bool) -> Status:
-    if command in ("run", "estimate"):
+def launch(command: str, words: Sequence[str]) -> Status:
+    if any(key.startswith(("hydra/launcher", "hydra.launcher")) for key in given(words)):
+        raise InputError("A launcher runs the jobs of a sweep. Add -m.")
+    if command in SEARCHES:
         words = with_project_file(words)
-    if not sweep:
-        return _execute(command, _compose(command, words))
-    overrides, root = expand(words), root_config(command)
-    out, jobs = given_path(overrides, "out"), None
-    with hydra_app(overrides, root) as app:
-        if COMMANDS[command].stored:
-            # Each job's source decides which keys it has, so Hydra is given only the jobs' numbers.
-            jobs = _split([word for word in overrides if not _for_hydra(word)])
-            overrides = [*filter(_for_hydra, overrides), f"+job=range({len(jobs)})"]
-        folder = make_folder(Path(out).expanduser() if out else None, "sweep")
-        try:
-            batches = app.multirun(
-                root, partial(_job, command, jobs), [*overrides, f"hydra.sweep.dir={quoted(folder)}"]
-            )
-        finally:
-            if not any(path.is_dir() for path in folder.iterdir()):  # No job started: leave no trace.
-                (folder / "multirun.yaml").unlink(missing_ok=True)
-                if not out:
-                    folder.rmdir()
-    return worst(job.return_value for batch in batches for job in batch)
+        if given(words).get("resume", "").lower() == "true":
+            words = _resuming(words)
+    return execute(command, configure(command, words))
 
 
-def _for_hydra(word: str) -> bool:
-    return word.lstrip("+~").startswith(("hydra.", "hydra/"))
+def configure(command: str, words: Sequence[str]) -> dict[str, Any]:
+    if not COMMANDS[command].stored:
+        return compose(words, root_config(command))
+    from falsify.commands.source import locate
+
+    if "resume" in given(words):
+        raise InputError(f"`falsify {command}` cannot resume. Run it again, with a new out=DIR.")
+    source = locate(given_path(quote_paths(with_source(words)), "source"))
+    return compose([*words, f"source={quoted(source)}"], root_config(command), source / "config.yaml")
 
 
-def _split(overrides: list[str]) -> list[list[str]]:
-    return BasicSweeper.split_arguments(OverridesParser.create().parse_overrides(overrides), None)[0]
+def with_source(words: Sequence[str]) -> list[str]:
+    from falsify.commands.source import newest_run
+
+    if given(words).get("source", "") not in ("", "null"):
+        return list(words)
+    print(f"Reading the newest run, {(source := newest_run())}.", file=sys.stderr)
+    return [*words, f"source={quoted(source)}"]
 
 
-def _compose(command: str, words: Sequence[str]) -> dict[str, Any]:
-    if COMMANDS[command].stored:
-        from falsify.commands.source import locate
-
-        if "config" in given(words):
-            raise InputError(
-                f"`falsify {command}` reads the config of its source. Drop config=, and use source=DIR."
-            )
-        named = given_path(expand(words), "source")
-        source = locate(named)
-        if not named:
-            print(f"Reading the newest run, {source}.", file=sys.stderr)
-        words = [*words, f"source={quoted(source)}", f"config={quoted(source / 'config.yaml')}"]
-    return compose(words, root_config(command))
-
-
-def _job(command: str, jobs: list[list[str]] | None, config: DictConfig) -> Status:
-    """Returns its status rather than raising, so that the sweep's other jobs still run."""
-    job = HydraConfig.get()
-    words = jobs[config.job] if jobs else list(job.overrides.task)
-    print(f"\nJob {job.job.num}: {' '.join(word for word in words if not word.startswith('out='))}")
-    composed = partial(_compose, command, words) if jobs else partial(resolve, config, words)
-    status = guarded(lambda: _execute(command, composed() | {"out": job.runtime.output_dir}))
-    if status == Status.INTERRUPTED:
-        raise KeyboardInterrupt
-    return status
-
-
-def _execute(command: str, config: dict[str, Any]) -> Status:
+def precheck(config: dict[str, Any]) -> None:
+    """Refuse a bad setting before the command's imports, which take seconds."""
     configure_jax()
+    if "system" in config:
+        from falsify.commands.assemble import read_settings
+
+        read_settings({key: value for key, value in config.items() if key in Settings.model_fields})
+
+
+def execute(command: str, config: dict[str, Any]) -> Status:
+    precheck(config)
     return importlib.import_module(f"falsify.commands.{command}").execute(config)
+
+
+def _resuming(words: Sequence[str]) -> list[str]:
+    """`out` defaults to the newest run, and words that describe no run stand for the one that is there."""
+    from falsify.commands.source import newest_run
+    from falsify.store.run_folder import SWEEP, RunFolder, holds_run
+
+    keys, named = given(words), given_path(quote_paths(words), "out")
+    out = Path(named).expanduser() if named else newest_run("out")
+    if sweep := RunFolder(out).read_json(SWEEP):
+        again = shlex.quote(f"out={out}")
+        raise InputError(f"{out} holds a sweep. Run `{sweep.get('typed')}` again with {again} resume=true.")
+    if not holds_run(out):
+        print(f"There is nothing to resume in {out}, so the run starts afresh.", file=sys.stderr)
+        return list(words)
+    print(f"Resuming {out}.", file=sys.stderr)
+    if keys.keys() - {*FREE_KEYS, "out", "resume", "report"}:
+        return [*words, f"out={quoted(out)}"]
+    return [f"config={quoted(out / 'config.yaml')}", "time_limit=null", *words, f"out={quoted(out)}"]

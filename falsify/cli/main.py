@@ -18,13 +18,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(words: list[str]) -> Status:
+    if words[:1] == ["--complete"] or words == ["--completion"]:
+        from falsify.cli import completion
+
+        # Bash adds the command, the word to complete and the one before it.
+        lines = completion.complete("".join(words[2:3])) if words[0] == "--complete" else [completion.SCRIPT]
+        sys.stdout.writelines(f"{line}\n" for line in lines)
+        return Status.DONE
     flags = [word for word in words if word.startswith("-")]
     command, *overrides = [word for word in words if not word.startswith("-")] or [""]
     if "--version" in flags:
         print(f"falsify {__version__}")
         return Status.DONE
     if not words or command == "help" or {"-h", "--help"} & set(flags):
-        print(command_help(command) if command in COMMANDS else overview())
+        if command == "help" and overrides:
+            command, *overrides = overrides
+        print(command_help(command, overrides) if command in COMMANDS else overview())
         return Status.DONE
     if command not in COMMANDS:
         problem = f"Unknown command '{command}'" if command else "No command given"
@@ -35,6 +44,10 @@ def _dispatch(words: list[str]) -> Status:
                 f"Unknown option {flag}. Settings are key=value: see `falsify {command} --help`."
             )
 
+    if flags:
+        from falsify.cli.sweep import sweep
+
+        return sweep(command, overrides)
     from falsify.cli.launch import launch
 
-    return launch(command, overrides, sweep=bool(flags))
+    return launch(command, overrides)

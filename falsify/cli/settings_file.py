@@ -1,6 +1,8 @@
 """`config=FILE`: settings from a YAML file, laid between the defaults and the command line."""
 
+import os
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -10,7 +12,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from falsify.core.errors import InputError
-from falsify.core.settings import GROUPS
+from falsify.core.settings import GROUPS, HERE
 
 
 def given(overrides: Sequence[str]) -> dict[str, str]:
@@ -31,10 +33,10 @@ def given_path(overrides: Sequence[str], key: str) -> str | None:
     return str(override.value()) if override and override.value() not in (None, "") else None
 
 
-def file_choices(overrides: Sequence[str]) -> list[str]:
+def file_choices(overrides: Sequence[str], path: str | None = None) -> list[str]:
     """Overrides for the options that the file chooses, where the command line chooses none."""
-    words = given(overrides)
-    content = _read(path) if (path := given_path(overrides, "config")) else {}
+    words, path = given(overrides), path or given_path(overrides, "config")
+    content = _read(path) if path else {}
     names = {group: _name(content.get(group)) for group in GROUPS if group not in words}
     return [f"{group}={name}" for group, name in names.items() if name]
 
@@ -46,7 +48,7 @@ def apply_file(config: DictConfig, path: str, overrides: Sequence[str]) -> None:
         chosen = config[group].name if config.get(group) else None
         if not isinstance(content[group], dict) or _name(content[group]) not in (None, chosen):
             del content[group]
-    for key, value in _leaves(content):
+    for key, value in leaves(content):
         parents = {".".join(key[:depth]) for depth in range(1, len(key) + 1)} - GROUPS.keys()
         if not parents & words.keys():
             for part in reversed(key):
@@ -58,10 +60,10 @@ def _name(section: Any) -> Any:
     return section.get("name") if isinstance(section, dict) else section
 
 
-def _leaves(tree: dict[Any, Any]) -> Iterator[tuple[tuple[str, ...], Any]]:
+def leaves(tree: dict[Any, Any]) -> Iterator[tuple[tuple[str, ...], Any]]:
     for key, value in tree.items():
         if isinstance(value, dict) and value:
-            yield from (((str(key), *below), leaf) for below, leaf in _leaves(value))
+            yield from (((str(key), *below), leaf) for below, leaf in leaves(value))
         else:
             yield (str(key),), value
 
@@ -73,4 +75,14 @@ def _read(path: str) -> dict[Any, Any]:
         raise InputError(f"Cannot read config={path}: {' '.join(str(error).split())}") from error
     if not isinstance(content, dict):
         raise InputError(f"config={path} must hold `key: value` lines, not a list.")
-    return content
+    return _anchored(content, str(Path(path).resolve().parent))
+
+
+def _anchored(value: Any, folder: str) -> Any:
+    if isinstance(value, dict):
+        return {key: _anchored(item, folder) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_anchored(item, folder) for item in value]
+    if isinstance(value, str) and value.startswith(HERE):
+        return os.path.normpath(folder.replace("${", r"\${") + value.removeprefix(HERE))
+    return value

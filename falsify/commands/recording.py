@@ -16,7 +16,7 @@ from falsify.core.evaluations import Evaluations, Outcome
 from falsify.core.problem import Problem, Sampler
 from falsify.core.settings import GROUPS, Settings
 from falsify.metrics.summary import counts
-from falsify.report.terminal import activity, console, progress_bar
+from falsify.report.terminal import activity, console, progress_bar, short_path
 from falsify.search.loop import Limits, Stop, search
 from falsify.store.discovery import Discovery
 from falsify.store.origin import FILES, file_digests
@@ -160,7 +160,7 @@ class Recording:
 
     def _advise(self) -> None:
         if self._described and self.settings.report == "full":
-            path = self.folder.path
+            path = short_path(self.folder.path)
             words = ["falsify", self._command, f"config={path / 'config.yaml'}", f"out={path}", "resume=true"]
             console(stderr=True).print(f"To carry on: {shlex.join(words)}", soft_wrap=True)
 

@@ -42,11 +42,11 @@ def open_source(config: Mapping[str, Any], model: type[Checked]) -> tuple[Source
     return Source(RunFolder(Path(config["source"])), settings), own
 
 
-def newest_run() -> Path:
+def newest_run(key: str = "source") -> Path:
     runs = [path for path in find_runs(OUTPUTS) if (path / "evaluations.npz").is_file()]
     if not runs:
         raise InputError(
-            f"There is no run in {OUTPUTS}/. Name one with source=DIR, or start with `falsify run`."
+            f"There is no run in {OUTPUTS}/. Name one with {key}=DIR, or start with `falsify run`."
         )
     return max(runs, key=lambda path: ((path / "evaluations.npz").stat().st_mtime_ns, path))
 

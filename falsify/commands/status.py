@@ -23,7 +23,9 @@ def worst(statuses: Iterable[Status]) -> Status:
     return max(statuses, key=list(Status).index)
 
 
-def guarded(action: Callable[[], Status]) -> Status:
+def guarded(
+    action: Callable[[], Status], faults: tuple[type[BaseException], ...] = (Exception, SystemExit)
+) -> Status:
     """Run a command. Python's own status for an exception is 1, which would read as a tripped gate."""
     try:
         return action()
@@ -36,7 +38,7 @@ def guarded(action: Callable[[], Status]) -> Status:
     except OSError as error:
         print(f"error: {error}", file=sys.stderr)
         return Status.OUR_FAULT
-    except (Exception, SystemExit):
+    except faults:
         traceback.print_exc()
         print("This is a fault in falsify, not in your input.", file=sys.stderr)
         return Status.OUR_FAULT

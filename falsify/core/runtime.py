@@ -2,7 +2,7 @@
 
 import os
 
-from falsify.core.cache import cache_folder
+from falsify.core.cache import cache_folder, mend_compiled
 
 # XLA on a CPU compiles a loop that touches fewer bytes than this into one kernel, and otherwise launches
 # its body's kernels one by one. A closed loop is thousands of tiny kernels: fused, MPPI is 3 times as fast.
@@ -22,6 +22,7 @@ def configure_jax() -> None:
     }
     for name, value in defaults.items():
         os.environ.setdefault(name, value)
+    mend_compiled()
     flags = os.environ.get("XLA_FLAGS", "")
     if "xla_backend_extra_options" not in flags:
         os.environ["XLA_FLAGS"] = f"{flags} {_FUSE_LOOPS}".strip()

@@ -18,6 +18,9 @@ GROUPS = {
 FREE_KEYS = ("budget", "workers", "time_limit")
 """The settings that change no simulation, so that a resumed run may have others."""
 
+HERE = "${here}"
+"""In a file of settings, a path that starts with this is relative to that file's folder."""
+
 Option = SerializeAsAny[Any]
 """The `Config` of whichever option was chosen."""
 

@@ -87,9 +87,14 @@ def plain_table(header: list[str], rows: list[list[str]]) -> Table:
     return table
 
 
-def _advice(summary: Mapping[str, Any], folder: Path) -> str:
+def short_path(path: Path) -> Path:
     with suppress(ValueError):
-        folder = folder.absolute().relative_to(Path.cwd())
+        return path.absolute().relative_to(Path.cwd())
+    return path
+
+
+def _advice(summary: Mapping[str, Any], folder: Path) -> str:
+    folder = short_path(folder)
     if summary["failures"]:
         return f"open {folder / 'report.html'} to see how it fails."
     if summary["errors"]:

@@ -25,12 +25,14 @@ from falsify.core.space import Space
 
 FORMAT = 1
 OUTPUTS = Path("outputs")
+SWEEP = "sweep.json"
+"""In a sweep's folder: the words of each job."""
 _MOST_CHARACTERS = 20_000_000
 _MOST_CELLS = 1_000_000
 """Of inputs in a CSV file. More are too slow to write, and evaluations.npz has them all."""
 _RESULTS = (
-    *("config.yaml", "summary.json", "evaluations.npz", "failures.csv", "metrics.csv", "report.html"),
-    *("analysis.npz", "modes.csv", "errors.csv", "traces.npz", "estimate.json", "sweep.json"),
+    *(SWEEP, "config.yaml", "summary.json", "evaluations.npz", "failures.csv", "metrics.csv", "report.html"),
+    *("analysis.npz", "modes.csv", "errors.csv", "traces.npz", "estimate.json"),
     *("junit.xml", "replay.csv", "suite.json", "comparison.csv", "comparison.md", "curves.csv", "runs.csv"),
     *("repair.json", "repaired.yaml", "trials.csv", "fresh.npz"),
 )
@@ -41,7 +43,7 @@ def require_unused(path: Path) -> None:
         raise InputError(f"out={path} is a file. Name a folder.")
     for name in _RESULTS:
         if (path / name).exists():
-            resumable = holds_run(path) or name == "sweep.json"
+            resumable = holds_run(path) or name == SWEEP
             advice = "carry on in it with resume=true" if resumable else "leave out `out`"
             raise InputError(f"out={path} already holds results ({name}). Name a new folder, or {advice}.")
 

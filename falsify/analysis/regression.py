@@ -1,0 +1,106 @@
+"""Stored scenarios on today's system: which to keep as a suite, and what they do now."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from falsify.core.arrays import Array
+from falsify.core.errors import InputError
+from falsify.core.evaluations import Outcome
+from falsify.core.problem import System
+from falsify.core.space import Space
+from falsify.ev.inputs import Inputs
+from falsify.search.loop import Slicer
+from falsify.store.suite import Scenarios
+
+ROUNDING = 4 * float(np.finfo(np.float32).eps)
+SAFETY = 10
+"""A verdict is firm if its cost is farther from the threshold than this many times what rounding moved it."""
+MOST_CANDIDATES = 20_000
+
+
+@dataclass(frozen=True)
+class Replay:
+    cost: Array
+    outcome: Array
+    detail: Array
+    """The error, the cause or the broken requirements, as text."""
+    interrupted: bool
+
+
+def require_fit(system: System, ev: Array) -> None:
+    if ev.shape[1:] != system.space.low.shape:
+        raise InputError(
+            f"The stored scenarios have the shape {ev.shape[1:]}, but these settings need {system.space.low.shape}. "
+            "Leave the `ev` and the inputs as they were."
+        )
+
+
+def replay(system: System, ev: Array, noise_seed: Array, progress: Callable[[int], None]) -> Replay:
+    """A scenario that was not reached counts as errored, so that it can never read as a pass."""
+    cost, outcome = np.full(len(ev), np.nan), np.full(len(ev), Outcome.ERRORED, dtype=np.int8)
+    detail = np.full(len(ev), "Not simulated.", dtype=object)
+    try:
+        for rows in Slicer(system.width)(0, len(ev)):
+            results = system.simulate(ev[rows], noise_seed[rows])
+            cost[rows], outcome[rows] = results.cost, results.outcome(system.threshold)
+            for row, verdict in enumerate(outcome[rows]):
+                about = {key: str(column[row]) for key, column in results.details.items() if column.ndim == 1}
+                detail[rows.start + row] = _detail(about, verdict)
+            progress(rows.stop)
+    except KeyboardInterrupt:
+        return Replay(cost, outcome, detail, interrupted=True)
+    return Replay(cost, outcome, detail, interrupted=False)
+
+
+def _detail(about: dict[str, str], outcome: int) -> str:
+    if outcome == Outcome.ERRORED:
+        return about.get("message") or "The cost is not a finite number."
+    words = [about["cause"].replace("_", " ")] if outcome == Outcome.FAILED and "cause" in about else []
+    for key, result in about.items():
+        if key.startswith("result.") and result != "passed":
+            words.append(f"{key.removeprefix('result.')} {result}")
+    return ", ".join(words)
+
+
+def spread(scenarios: Scenarios, space: Space, count: int) -> Scenarios:
+    """The worst, and then each time the one farthest from those chosen. Copies of one are never chosen."""
+    rows = np.argsort(-scenarios.cost, kind="stable")[:: -(-len(scenarios) // MOST_CANDIDATES)]
+    unit, chosen = space.unit(scenarios.ev[rows]), list[int]()
+    distance = np.full(len(rows), np.inf)
+    while len(chosen) < count and distance.max() > 0:
+        chosen.append(row := int(distance.argmax()))
+        apart = np.sum((unit - unit[row]) ** 2, axis=1)
+        apart += 1e-30 * (scenarios.noise_seed[rows] != scenarios.noise_seed[rows[row]])
+        distance = np.minimum(distance, apart)
+    return scenarios[np.sort(rows[chosen])]
+
+
+def probe(
+    system: System, scenarios: Scenarios, probes: int, progress: Callable[[int], None]
+) -> tuple[Replay, Array]:
+    """Today's results, and which of them rounding could flip.
+
+    Another machine rounds differently. Moving each input by its last few bits has the same kind of effect, and
+    also shows a loop that amplifies it, or a simulator that does not repeat itself.
+    """
+    space, ev, count = system.space, scenarios.ev, len(scenarios)
+    system.prepare(gradient=False)
+    today = replay(system, ev, scenarios.noise_seed, progress)
+    if today.interrupted:
+        raise KeyboardInterrupt
+    step = ROUNDING * np.maximum(np.abs(ev), 0.01 * (space.high - space.low))
+    if isinstance(space, Inputs):
+        for item, columns in zip(space.inputs, space.columns, strict=True):
+            step[:, columns] *= not item.variable.discrete
+    moved = ev + step * np.random.default_rng(0).choice([-1, 1], (probes, *ev.shape))
+    moved = moved.clip(np.minimum(space.low, ev), np.maximum(space.high, ev)).astype(ev.dtype)
+    seeds = np.tile(scenarios.noise_seed, probes)
+    again = replay(system, np.concatenate(moved), seeds, lambda done: progress(count + done))
+    if again.interrupted:
+        raise KeyboardInterrupt
+    with np.errstate(invalid="ignore"):
+        doubt = SAFETY * np.abs(again.cost.reshape(probes, count) - today.cost).max(axis=0)
+        firm = np.abs(today.cost - system.threshold) > doubt + ROUNDING * np.abs(today.cost)
+    return today, ~firm | (again.outcome.reshape(probes, count) != today.outcome).any(axis=0)

@@ -1,0 +1,72 @@
+"""Completion in bash, which runs `falsify --complete` at each Tab."""
+
+import glob
+import os
+import shlex
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from falsify.cli.help import COMMANDS, GROUP_NAMES, SEARCHES, choices, own_settings, root_config
+from falsify.core.errors import InputError
+
+SCRIPT = "complete -o nospace -C 'falsify --complete' falsify"
+_LAUNCHERS = ("joblib", "submitit_local", "submitit_slurm")
+
+
+def complete(current: str) -> list[str]:
+    """`current` is what bash will replace: it cuts words at `=` and `:`."""
+    line = os.environ.get("COMP_LINE", "")
+    line = line[: int(os.environ.get("COMP_POINT", len(line)))]
+    for ending in ("", "'", '"'):
+        with suppress(ValueError):
+            *words, word = shlex.split(f"{line}\0{ending}")
+            word = word.removesuffix("\0")
+            kept = len(word) - len(current.replace("\\", ""))
+            found = sorted(
+                text[max(kept, 0) :] for text in set(_candidates(words[1:], word)) if text.startswith(word)
+            )
+            return [
+                text.rstrip(" ") if ending else text[:-1].replace(" ", "\\ ") + text[-1:] for text in found
+            ]
+    return []
+
+
+def _candidates(words: Sequence[str], word: str) -> list[str]:
+    """Whole words. Those after which nothing more can follow end in a space."""
+    command, *overrides = [item for item in words if not item.startswith("-")] or [""]
+    if word.startswith("-"):
+        return ["--help ", "--multirun ", "-m "] if command else ["--completion ", "--help ", "--version "]
+    if command not in COMMANDS:
+        return [f"{name} " for name in COMMANDS] if command in ("", "help") else []
+    key, equals, value = word.partition("=")
+    if not equals:
+        return [name[: name.find(".", len(word)) + 1] or f"{name}=" for name in _settings(command, overrides)]
+    earlier, comma, last = value.rpartition(",")
+    start = f"{key}={earlier}{comma}"
+    if key == "hydra/launcher":
+        return [f"{start}{name} " for name in _LAUNCHERS]
+    if key in GROUP_NAMES:
+        own = [path.stem for path in Path("conf", key).glob("*.yaml")]
+        if found := [f"{start}{name} " for name in (*choices(key), *own) if name.startswith(last)]:
+            return found
+    elif isinstance(default := _settings(command, overrides).get(key), int | float):
+        return [f"{start}true ", f"{start}false "] if isinstance(default, bool) else []
+    home = str(Path.home()) if last.startswith("~/") else ""
+    paths = glob.glob(f"{glob.escape(home + last[bool(home) :])}*")  # noqa: PTH207, as Path would drop "./"
+    return [start + "~" * bool(home) + path[len(home) :] + "/" * Path(path).is_dir() for path in paths]
+
+
+def _settings(command: str, overrides: Sequence[str]) -> dict[str, object]:
+    """The keys that the options chosen so far bring, with their defaults."""
+    if root_config(command) != "config":
+        lines = own_settings(command).splitlines()
+        return dict.fromkeys(line.partition(":")[0] for line in lines if line[:1].isalpha())
+    from falsify.cli.compose import defaults
+    from falsify.cli.project import SETTINGS
+
+    chosen = [word.split(",")[0] for word in overrides if word.partition("=")[0] in (*GROUP_NAMES, "config")]
+    with suppress(InputError):
+        project = [f"config={SETTINGS}"] * (command in SEARCHES and SETTINGS.is_file())
+        return defaults([*project, *chosen]) | dict.fromkeys((*GROUP_NAMES, "hydra/launcher"))
+    return {}

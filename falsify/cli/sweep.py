@@ -1,0 +1,213 @@
+"""`-m`: a job for each combination of values, run here or by one of Hydra's launchers."""
+
+import shlex
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.callbacks import Callbacks
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.plugins import Plugins
+from hydra.types import HydraContext, RunMode
+from omegaconf import DictConfig
+
+from falsify.cli.compose import expand, hydra_app, quote_paths, quoted
+from falsify.cli.help import COMMANDS, SEARCHES, root_config
+from falsify.cli.launch import configure, execute, precheck, with_source
+from falsify.cli.project import with_project_file
+from falsify.cli.settings_file import given, given_path
+from falsify.commands.status import Status, guarded, worst
+from falsify.core.errors import InputError
+from falsify.core.settings import FREE_KEYS
+from falsify.store.run_folder import SWEEP, RunFolder, make_folder, require_unused
+
+MOST_JOBS = 100_000
+Job = list[str]
+"""Its words, without `out`, `resume` and Hydra's own."""
+
+
+def sweep(command: str, words: Sequence[str]) -> Status:
+    if command in ("compare", "init"):
+        raise InputError(f"`falsify {command}` has nothing to sweep over. Drop -m.")
+    typed = shlex.join(["falsify", command, "-m", *words])
+    words = quote_paths(with_project_file(words) if command in SEARCHES else words)
+    if COMMANDS[command].stored:
+        words = with_source(words)
+    for_hydra = [word for word in words if _key(word).startswith(("hydra.", "hydra/"))]
+    out = Path(path).expanduser() if (path := given_path(words, "out")) else None
+    jobs = _split([word for word in words if word not in for_hydra and _key(word) not in ("out", "resume")])
+    resume = [word for word in words if _key(word) == "resume"]
+    configs = _compose_all(command, jobs, resume)
+    launcher = _launcher_words(command, jobs[0], for_hydra)
+
+    resumed = bool(configs[0].get("resume"))
+    if resumed and not out:
+        raise InputError("resume=true needs the sweep's folder: add out=DIR.")
+    earlier = out and resumed and (out / SWEEP).is_file()
+    if out and not earlier:
+        for place in (out, *(out / str(number) for number in range(len(jobs)))):
+            require_unused(place)
+    folder = RunFolder(out if out and earlier else make_folder(out, "sweep"))
+    with folder.locked():
+        order = _order(folder, command, jobs) if earlier else range(len(jobs))
+        if not earlier:
+            require_unused(folder.path)
+        jobs, configs = [jobs[index] for index in order], [configs[index] for index in order]
+        folder.write_json(SWEEP, {"command": command, "typed": typed, "jobs": jobs})
+        return _run(command, folder, jobs, configs, launcher)
+
+
+def _key(word: str) -> str:
+    return next(iter(given([word])))
+
+
+def _split(words: list[str]) -> list[Job]:
+    with hydra_app(words) as app:
+        overrides = OverridesParser.create(app.config_loader).parse_overrides(words)
+        count = 1
+        for override in overrides:
+            if override.is_discrete_sweep():
+                values = zip(range(MOST_JOBS + 1), override.sweep_iterator(), strict=False)
+                count *= sum(1 for _ in values)
+        if not 0 < count <= MOST_JOBS:
+            raise InputError(f"A sweep needs from 1 to {MOST_JOBS:,} jobs. Check its lists and ranges.")
+        return BasicSweeper.split_arguments(overrides, None)[0]
+
+
+def _compose_all(command: str, jobs: list[Job], more: list[str]) -> list[dict[str, Any]]:
+    """A misspelt name is refused before any job starts, and so is a mistake that all jobs share."""
+    configs = [configure(command, [*job, *more]) for job in jobs]
+    for config in configs[1:]:
+        with suppress(InputError):
+            precheck(config)
+            return configs
+    precheck(configs[0])
+    return configs
+
+
+def _launcher_words(command: str, job: Job, for_hydra: list[str]) -> list[str] | None:
+    """The overrides that choose a launcher, which a file of the user's may also do. None to run the jobs here."""
+    words, root = [*(() if COMMANDS[command].stored else expand(job)), *for_hydra], root_config(command)
+    with hydra_app(words, root) as app:
+        hydra = app.compose_config(root, words, RunMode.RUN).hydra
+    if hydra.runtime.choices["hydra/sweeper"] != "basic" or hydra.sweeper.params:
+        raise InputError("Give the values to sweep on the command line: Hydra's sweepers are not used.")
+    if any(_key(word).startswith("hydra.sweep.") for word in for_hydra):
+        raise InputError("hydra.sweep has no effect. Name the sweep's folder with out=DIR.")
+    return None if hydra.runtime.choices["hydra/launcher"] == "basic" else words
+
+
+def _order(folder: RunFolder, command: str, jobs: list[Job]) -> list[int]:
+    """Earlier jobs keep their folders, so a resumed sweep may add seeds or other values."""
+    stored = folder.read_json(SWEEP) or {}
+    earlier: list[Job] = stored.get("jobs", [])
+    swept = {key for key in FREE_KEYS for js in (earlier, jobs) if len({given(j).get(key) for j in js}) > 1}
+    places: dict[frozenset[str], list[int]] = {}
+
+    def identity(job: Job) -> frozenset[str]:
+        return frozenset(word for word in job if _key(word) not in {*FREE_KEYS, "report"} - swept)
+
+    for index, job in enumerate(jobs):
+        places.setdefault(identity(job), []).append(index)
+    order = []
+    for job in earlier:
+        if stored.get("command") != command or not places.get(identity(job)):
+            raise InputError(
+                f"Cannot resume {folder.path}: these settings leave out its job {len(order)}. "
+                f"Add resume=true to its command, `{stored.get('typed')}`, or choose a new out=DIR."
+            )
+        order.append(places[identity(job)].pop(0))
+    return order + sorted(set(range(len(jobs))) - set(order))
+
+
+def _run(
+    command: str,
+    folder: RunFolder,
+    jobs: list[Job],
+    configs: list[dict[str, Any]],
+    launcher: list[str] | None,
+) -> Status:
+    shared = set.intersection(*map(set, jobs)) if len(jobs) > 1 else set()
+    try:
+        if launcher:
+            statuses = _launch(command, folder, len(jobs), shared, launcher)
+        else:
+            statuses = [_job(command, folder, n, jobs[n], shared, config) for n, config in enumerate(configs)]
+    except KeyboardInterrupt:
+        if command in SEARCHES:
+            words = shlex.join([f"out={folder.path}", "resume=true"])
+            print(f"To carry on, run the same command with {words}", file=sys.stderr)
+        raise
+    if command in SEARCHES:
+        statuses.append(guarded(partial(_compare, folder, statuses)))
+    for status in (Status.SIMULATOR_ERRED, Status.BAD_INPUT, Status.OUR_FAULT):
+        if numbers := [str(n) for n, ended in enumerate(statuses[: len(jobs)]) if ended == status]:
+            print(f"Jobs that ended with status {status}: {', '.join(numbers)}.", file=sys.stderr)
+    return worst(statuses)
+
+
+def _compare(folder: RunFolder, statuses: list[Status]) -> Status:
+    from falsify.commands.compare import publish, read_rows
+
+    try:
+        rows, notes = read_rows([folder.path])
+    except InputError:
+        if worst(statuses) == Status.DONE:
+            raise
+        return Status.DONE  # No job finished, and each has said why.
+    print()
+    publish(rows, notes, folder)
+    return Status.DONE
+
+
+def _job(
+    command: str, folder: RunFolder, number: int, words: Job, shared: set[str], config: dict[str, Any] | None
+) -> Status:
+    """Returns its status rather than raising, so that the sweep's other jobs still run."""
+    own: dict[str, Any] = {"out": str(folder.path.absolute() / str(number))}
+    if command in SEARCHES:
+        # The sweep has checked the folder, and a job that Slurm starts again must carry on in it.
+        own |= {"resume": True} | ({} if "report" in given(words) else {"report": "brief"})
+    print(f"Job {number}: {' '.join(word for word in words if word not in shared)}", flush=True)
+    # A launcher ends a job that it has queued again with SystemExit, which must reach it.
+    faults = (Exception, SystemExit) if config else (Exception,)
+    status = guarded(lambda: execute(command, (config or configure(command, words)) | own), faults)
+    if status == Status.INTERRUPTED and config:
+        raise KeyboardInterrupt
+    return status
+
+
+def _launch(command: str, folder: RunFolder, count: int, shared: set[str], words: list[str]) -> list[Status]:
+    """The launcher only numbers the jobs. Each reads its words from the sweep's folder."""
+    root, path = root_config(command), folder.path.absolute()
+    with hydra_app(words, root) as app:
+        config = app.compose_config(root, [*words, f"hydra.sweep.dir={quoted(path)}"], RunMode.MULTIRUN)
+        launcher = Plugins.instance().instantiate_launcher(
+            HydraContext(app.config_loader, Callbacks(config)),
+            partial(_launched, command, path, shared),
+            config,
+        )
+        logs = config.hydra.launcher.get("submitit_folder")
+        if logs:
+            print(f"Waiting for {count} jobs, whose output goes to {logs}", flush=True)
+        try:
+            returns = launcher.launch([list(config.hydra.overrides.task)] * count, initial_job_idx=0)
+            statuses = [Status(job.return_value) for job in returns]
+        except Exception as error:
+            raise OSError(
+                f"The launcher stopped: {str(error).strip()}\nWhat the jobs had saved is in {path}."
+                + " Add resume=true to carry on." * (command in SEARCHES)
+            ) from error
+    if Status.INTERRUPTED in statuses:
+        raise KeyboardInterrupt
+    return statuses
+
+
+def _launched(command: str, path: Path, shared: set[str], _: DictConfig) -> Status:
+    folder, number = RunFolder(path), HydraConfig.get().job.num
+    return _job(command, folder, number, (folder.read_json(SWEEP) or {})["jobs"][number], shared, None)

@@ -1,0 +1,159 @@
+"""A suite: a few scenarios and their system's settings, as text that is fit to commit."""
+
+import json
+import os
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from omegaconf import OmegaConf
+from pydantic import BaseModel, Field, ValidationError
+
+from falsify.core.arrays import Array
+from falsify.core.errors import InputError
+from falsify.core.settings import HERE, Settings
+from falsify.store.run_folder import FORMAT, RunFolder, stored_form
+
+NAME = "suite.json"
+
+
+@dataclass(frozen=True)
+class Scenarios:
+    """Stored scenarios, with their results at the time."""
+
+    id: Array
+    """The row in the evaluations of the run that found each."""
+    ev: Array
+    noise_seed: Array
+    cost: Array
+    failed: Array
+    marginal: Array
+    """Whether rounding could flip the verdict. Only a suite knows."""
+
+    def __len__(self) -> int:
+        return len(self.id)
+
+    def __getitem__(self, rows: slice | Array) -> Self:
+        return type(self)(*(getattr(self, column.name)[rows] for column in fields(self)))
+
+    def checksums(self) -> list[int]:
+        """They tell scenarios of different runs apart that have the same id."""
+        pairs = zip(self.ev, self.noise_seed.tolist(), strict=True)
+        return [zlib.crc32(ev.astype("<f8").tobytes(), seed) for ev, seed in pairs]
+
+
+class _Scenario(BaseModel):
+    id: Annotated[int, Field(ge=0, lt=2**53)]
+    cost: float | None
+    failed: bool
+    marginal: bool
+    noise_seed: Annotated[int, Field(ge=0, lt=2**32)]
+    ev: list[Any]
+
+
+class _Suite(BaseModel):
+    precision: Literal["float32", "float64"]
+    scenarios: list[_Scenario]
+
+
+def read_scenarios(folder: RunFolder, ids: Sequence[int] | None) -> Scenarios:
+    """Those of a suite, or a run's failures; or else the ones that `ids` names. Never none."""
+    if (folder.path / NAME).is_file():
+        scenarios = _read_suite(folder)
+        chosen = np.ones(len(scenarios), dtype=bool)
+    else:
+        run = folder.read_evaluations()
+        scenarios = Scenarios(
+            np.arange(len(run)), run.ev, run.noise_seed, run.cost, run.failed, np.zeros(len(run), bool)
+        )
+        chosen = run.failed
+    if ids is not None:
+        for unknown in sorted(set(ids) - set(scenarios.id.tolist()))[:1]:
+            raise InputError(f"{folder.path} has no scenario with id {unknown}.")
+        chosen = np.isin(scenarios.id, ids)
+    if not chosen.any():
+        raise InputError(f"{folder.path} holds no failures, and an empty suite tests nothing.")
+    return scenarios[chosen]
+
+
+def write_suite(folder: RunFolder, scenarios: Scenarios, settings: Settings) -> list[str]:
+    """Returns the paths outside the project, which stay absolute."""
+    here, outside = folder.path.resolve(), list[str]()
+    sections = stored_form(settings.model_dump(mode="json", include={"system", "controller", "ev", "prior"}))
+    config = _portable(sections, here, _project(here), outside)
+    # A line for each scenario keeps diffs short. `str` gives the fewest digits that read back as the same number.
+    lines = [
+        json.dumps(
+            {
+                "id": int(scenarios.id[row]),
+                "cost": float(scenarios.cost[row]) if np.isfinite(scenarios.cost[row]) else None,
+                "failed": bool(scenarios.failed[row]),
+                "marginal": bool(scenarios.marginal[row]),
+                "noise_seed": int(scenarios.noise_seed[row]),
+                "ev": scenarios.ev[row].astype(str).astype(float).tolist(),
+            }
+        )
+        for row in range(len(scenarios))
+    ]
+    precision = "float32" if scenarios.ev.dtype == np.float32 else "float64"
+    head = f'{{"format": {FORMAT}, "precision": "{precision}", "scenarios": [\n'
+    folder.write_text(NAME, head + ",\n".join(lines) + "\n]}\n")
+    folder.write_text("config.yaml", OmegaConf.to_yaml(config))
+    return outside
+
+
+def _read_suite(folder: RunFolder) -> Scenarios:
+    path, content = folder.path / NAME, folder.read_json(NAME) or {}
+    if content.get("format") != FORMAT:
+        raise InputError(f"{path} has format {content.get('format')!r}; this version reads format {FORMAT}.")
+    try:
+        suite = _Suite.model_validate(content)
+        kinds = {
+            "id": int,
+            "ev": suite.precision,
+            "noise_seed": np.uint32,
+            "cost": float,
+            "failed": bool,
+            "marginal": bool,
+        }
+        scenarios = Scenarios(
+            **{
+                name: np.array([getattr(item, name) for item in suite.scenarios], kind)
+                for name, kind in kinds.items()
+            }
+        )
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(
+            f"{path} is damaged at {'.'.join(map(str, first['loc']))}: {first['msg']}."
+        ) from error
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{path} is damaged: each `ev` must hold as many numbers as the others.") from error
+    if not np.isfinite(scenarios.ev).all() or len(set(scenarios.id)) < len(scenarios):
+        raise InputError(
+            f"{path} is damaged: each scenario needs an id of its own, and finite numbers in `ev`."
+        )
+    return scenarios
+
+
+def _project(suite: Path) -> Path:
+    """What will be moved together with the suite: its repository, or else the working folder or its parent."""
+    repository = next((folder for folder in suite.parents if (folder / ".git").exists()), None)
+    return repository or (Path.cwd() if suite.is_relative_to(Path.cwd()) else suite.parent)
+
+
+def _portable(value: Any, here: Path, project: Path, outside: list[str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _portable(item, here, project, outside) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_portable(item, here, project, outside) for item in value]
+    if not isinstance(value, str) or not (path := Path(value)).is_absolute():
+        return value
+    path = path.parent.resolve() / path.name
+    if not path.is_relative_to(project):
+        outside.append(value)
+        return value
+    return f"{HERE}/{Path(os.path.relpath(path, here)).as_posix()}"
