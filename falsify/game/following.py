@@ -63,7 +63,7 @@ class Rules:
 
 
 def require_room(count: int) -> None:
-    require_memory((count, count), 400 + 8 * GAP_NODES, "Lower system.nodes.")
+    require_memory((count, count), 500 + 8 * GAP_NODES, "Lower system.nodes.")
 
 
 @partial(jax.jit, static_argnums=0)
@@ -86,8 +86,8 @@ def _look_ahead(grid: Grid, parameters: tuple[Rules, jax.Array], row: dict[str, 
     control, disturbance = (rules.controls[choice[0]] for choice in best_choices(grid, loss, possible))
     return {
         "value": back_up(grid, loss, possible)[0],
-        "ego": rules.accel[0] + control * (rules.accel[1] - rules.accel[0]),
-        "lead": rules.lead_set.accel(row["ev"][2], disturbance),
+        "ego_policy": rules.accel[0] + control * (rules.accel[1] - rules.accel[0]),
+        "lead_policy": rules.lead_set.accel(row["ev"][2], disturbance),
     }
 
 
@@ -130,22 +130,15 @@ class Value:
         """V at states (n, 3) whose speeds are within the grid."""
         return states[:, 0] + self._ahead(states, "value")["value"]
 
-    def policies(self, states: Array) -> tuple[Array, Array]:
-        """The ego's optimal command and the lead's optimal acceleration."""
-        best = self._ahead(states, "ego", "lead")
-        return best["ego"], best["lead"]
-
     def arrays(self, max_gap: float) -> dict[str, Array]:
-        """What value.npz holds."""
+        """What value.npz holds. The optimal accelerations are over the two speeds, since the gap plays no part."""
         gap, speeds = np.linspace(0, max_gap, GAP_NODES), self.grid[1].points
+        states = np.stack(np.meshgrid(0.0, speeds, speeds, indexing="ij"), axis=-1).reshape(-1, 3)
+        best = self._ahead(states, "ego_policy", "lead_policy")
         value = gap[:, None, None].astype(np.float32) - self.closing
-        return {
-            "gap": gap,
-            "ego_speed": speeds,
-            "lead_speed": speeds,
-            "value": value,
-            "error": np.array(self.error),
-        }
+        axes = {"gap": gap, "ego_speed": speeds, "lead_speed": speeds}
+        policies = {name: accel.reshape(self.closing.shape) for name, accel in best.items()}
+        return axes | policies | {"value": value, "error": np.array(self.error)}
 
     def _ahead(self, states: Array, *keys: str) -> dict[str, Array]:
         return self._compiled({"ev": states * [0, 1, 1]}, keys)

@@ -7,9 +7,9 @@ game of Oh, Sohani and Peng, except that the controller maximises.
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -26,7 +26,7 @@ Box = tuple[Any, Any]
 
 Method = Literal["level_set", "semi_lagrangian"]
 LEAST_NODES, MOST_STEPS = 9, 100_000
-SUBSTEPS = 4
+SUBSTEPS, HOLD_CELLS = 4, 4
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,30 @@ class _Held:
 
         return jax.lax.scan(midpoint, (state, self.margin(state)), length=SUBSTEPS)[0]
 
+    def best(self, grid: Grid, loss: jax.Array, state: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The optimal control, and the disturbance's best answer to it."""
+        u, w = semi_lagrangian.best_choices(grid, loss, semi_lagrangian.moves(self, state[None]))
+        control = _within(self.game.control, state, self.controls[u[0]])
+        return control, _within(self.game.disturbance, state, self.disturbances[w[0]])
+
+    def given(self, **inputs: jax.Array) -> "_Held":
+        """With no choice left of the `control`, the `disturbance` or both."""
+        fixed: dict[str, Any] = {name: jnp.stack([value, value]) for name, value in inputs.items()}
+        return replace(self, game=replace(self.game, **fixed))
+
+
+class Play(NamedTuple):
+    """From n starts, over T steps in which the inputs are held."""
+
+    dt: float
+    states: Array
+    """(n, T + 1, dimensions)."""
+    control: Array
+    disturbance: Array
+    """(n, T, inputs)."""
+    least_margin: Array
+    """(n,). The controller has won if this is above zero, and so not if it is NaN."""
+
 
 @dataclass(frozen=True)
 class Solution:
@@ -96,6 +120,8 @@ class Solution:
     errors: Array
     """An estimate of the error at each node: how far V moves on a grid with half the nodes along each axis."""
     _rules: _Held
+    _steps: int
+    """Of `_rules` in the horizon."""
 
     @property
     def winning_set(self) -> Array:
@@ -120,9 +146,52 @@ class Solution:
     def policies(self, states: Any) -> tuple[Array, Array]:
         """The optimal control and disturbance (..., inputs) at these states, with the whole horizon ahead."""
         states = self._checked(states)
-        inputs = self._policies(self._loss, states.reshape(-1, len(self.grid)))
+        inputs = self._best(self._loss, states.reshape(-1, len(self.grid)))
         control, disturbance = (np.asarray(x).reshape(*states.shape[:-1], x.shape[-1]) for x in inputs)
         return control, disturbance
+
+    def play(self, starts: Any, controller: Callable[[jax.Array], Any] | None = None) -> Play:
+        """A controller, by default the optimal one, against the optimal disturbance over the horizon.
+
+        The controller is a JAX function of the state, and is clipped to its box. The disturbance is in the
+        loop, since a sequence recorded against one controller may leave its set against another.
+        """
+        rules = self._rules
+
+        def advance(loss: jax.Array, state: jax.Array, _: None) -> tuple[jax.Array, tuple[jax.Array, ...]]:
+            box = _box(rules.game.control, state)
+            left = (
+                rules.given(control=jnp.clip(jnp.ravel(jnp.asarray(controller(state))), *box))
+                if controller
+                else rules
+            )
+            u, w = left.best(self.grid, loss, state)
+            end, least = rules.given(control=u, disturbance=w).hold(
+                state, rules.controls[0], rules.disturbances[0]
+            )
+            return end, (end, u, w, least)
+
+        def run(loss: jax.Array, start: jax.Array) -> tuple[jax.Array, ...]:
+            ends, u, w, least = jax.lax.scan(partial(advance, loss), start, length=self._steps)[1]
+            return jnp.vstack([start, ends]), u, w, jnp.where(jnp.isfinite(ends).all(), least.min(), jnp.nan)
+
+        starts = self._checked(starts).reshape(-1, len(self.grid))
+        return Play(rules.seconds, *map(np.asarray, jax.jit(jax.vmap(run, (None, 0)))(self._loss, starts)))
+
+    def tests(self, band: tuple[float, float], count: int, seed: int = 0) -> Play:
+        """Up to `count` nodes with V inside the band, each with the optimal play: a witness that it can be won.
+
+        In each, the margin starts above the band, so that even the best controller is pressed.
+        """
+        if not 0 <= band[0] < band[1] or count < 1:
+            raise InputError(
+                f"Give a band with 0 <= low < high and a count of 1 or more, not {band} and {count}."
+            )
+        critical = (band[0] < self.value) & (self.value < band[1]) & (self.value + self._loss > band[1])
+        starts = np.random.default_rng(seed).permutation(np.asarray(nodes(self.grid))[critical])
+        played = self.play(starts[: 2 * count])
+        won = np.flatnonzero(played.least_margin > 0)[:count]
+        return Play(played.dt, *(rows[won] for rows in played[1:]))
 
     def _checked(self, states: Any) -> Array:
         states = np.asarray(states, dtype=float)
@@ -135,19 +204,8 @@ class Solution:
         return _margins(self._rules.game, self.grid) - self.value
 
     @cached_property
-    def _policies(self) -> Callable[[jax.Array, Array], tuple[jax.Array, jax.Array]]:
-        rules = self._rules
-
-        def choose(loss: jax.Array, states: jax.Array) -> tuple[jax.Array, jax.Array]:
-            u, w = semi_lagrangian.best_choices(self.grid, loss, semi_lagrangian.moves(rules, states))
-            return (
-                jax.vmap(lambda x, share: _within(rules.game.control, x, share))(states, rules.controls[u]),
-                jax.vmap(lambda x, share: _within(rules.game.disturbance, x, share))(
-                    states, rules.disturbances[w]
-                ),
-            )
-
-        return jax.jit(choose)
+    def _best(self) -> Callable[[jax.Array, Array], tuple[jax.Array, jax.Array]]:
+        return jax.jit(jax.vmap(partial(self._rules.best, self.grid), (None, 0)))
 
 
 def solve(
@@ -190,11 +248,10 @@ def solve(
         raise InputError(
             "The value is not finite. Check that the dynamics and margin are, near the grid too."
         )
-    glance = _Held(game, controls, disturbances, horizon / max(crossings, 1))
-    return Solution(grid, np.asarray(fine), errors, glance)
-
-
-HOLD_CELLS = 4
+    steps = max(math.ceil(crossings), 1)
+    return Solution(
+        grid, np.asarray(fine), errors, _Held(game, controls, disturbances, horizon / steps), steps
+    )
 
 
 def _margins(game: Game, grid: Grid) -> jax.Array:
