@@ -57,11 +57,12 @@ class Race(ClosedLoop):
     measured = ("indices", "states")
     world: RacingWorld
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, track: Track | None = None) -> None:
+        """A `track` that is already evenly spaced takes the place of the config's."""
         config, ev = settings.system, settings.ev
         self.settings, self.threshold = settings, config.threshold
         self.stochastic = settings.controller.name == "mppi"
-        track = _track(config)
+        track = track or _track(config)
         self.vehicle = config.vehicle or _fitting_vehicle(track)
         self.car = car = VEHICLES[self.vehicle]
         if (narrowest := (track.left + track.right).min()) < 1.5 * car.width:

@@ -18,6 +18,28 @@ GUST = 0.02
 """Disturbances at strength 1: this share of the friction limit as a push, and twice it of the friction."""
 
 
+def roll(
+    car: Vehicle, state: Array, action: Array, gust: Array, dt: float, substeps: int
+) -> tuple[Array, Array]:
+    """The state after `dt`, and the pose after each substep of classical Runge-Kutta."""
+    friction: Any = car.friction * (1 + 2 * GUST * gust[0])
+    slippery, h = car._replace(friction=friction), dt / substeps
+    push = GUST * car.friction * GRAVITY * gust[1:] / jnp.stack([1, 1, car.length / 2])
+    push = jnp.pad(push, (3, 1))
+
+    def stage(carry: tuple[Array, Array, Array], weights: Array) -> tuple[tuple, None]:
+        before, slope, total = carry
+        slope = jnp.stack(derivative(slippery, State(*(before + h * weights[0] * slope)), *action)) + push
+        return (before, slope, total + h * weights[1] * slope), None
+
+    def substep(before: Array, _: None) -> tuple[Array, Array]:
+        tableau = jnp.array([[0, 1 / 6], [0.5, 1 / 3], [0.5, 1 / 3], [1, 1 / 6]])
+        after = before + jax.lax.scan(stage, (before, jnp.zeros(7), jnp.zeros(7)), tableau)[0][2]
+        return after, after[:3]
+
+    return jax.lax.scan(substep, state, length=substeps)
+
+
 @pytree
 class RacingWorld:
     """A scenario has `ev`, `present` (k,), `start` (7,) and `start_index` on the track."""
@@ -58,23 +80,8 @@ class RacingWorld:
         return observation
 
     def advance(self, state: tuple[Array, Array], action: Array, gust: Array) -> tuple[tuple, tuple]:
-        """Classical Runge-Kutta in steps of 0.01 s at most: the controller's own model is much coarser."""
-        friction: Any = self.car.friction * (1 + 2 * GUST * gust[0])
-        car, h = self.car._replace(friction=friction), self.dt / self.substeps
-        push = GUST * self.car.friction * GRAVITY * gust[1:] / jnp.stack([1, 1, self.car.length / 2])
-        push = jnp.pad(push, (3, 1))
-
-        def stage(carry: tuple[Array, Array, Array], weights: Array) -> tuple[tuple, None]:
-            before, slope, total = carry
-            slope = jnp.stack(derivative(car, State(*(before + h * weights[0] * slope)), *action)) + push
-            return (before, slope, total + h * weights[1] * slope), None
-
-        def substep(before: Array, _: None) -> tuple[Array, Array]:
-            tableau = jnp.array([[0, 1 / 6], [0.5, 1 / 3], [0.5, 1 / 3], [1, 1 / 6]])
-            after = before + jax.lax.scan(stage, (before, jnp.zeros(7), jnp.zeros(7)), tableau)[0][2]
-            return after, after[:3]
-
-        after, poses = jax.lax.scan(substep, state[0], length=self.substeps)
+        """In steps of 0.01 s at most: the controller's own model is much coarser."""
+        after, poses = roll(self.car, state[0], action, gust, self.dt, self.substeps)
         index = self._locate(after, state[1])
         rows = self.track[self._around(state[1], self.near)]
         edge = edge_clearance(outline(poses, car.length, car.width).reshape(-1, 2), rows).min()
