@@ -28,6 +28,11 @@ analysis:
   dynamics_noise: 1.0 # strength of the disturbances to the dynamics
   placement_noise: 0.1 # error in placing an obstacle: a standard deviation, in obstacle radii
 
+dask: # runs your own system's simulations on many machines
+  scheduler: null # the address that `dask scheduler` prints: tcp://HOST:PORT
+  upload: [] # data files and folders that your code reads; the code itself is sent anyway
+  wait: 60.0 # seconds to wait while the scheduler has no worker
+
 hydra:
   output_subdir: null
   job:

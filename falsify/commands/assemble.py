@@ -38,6 +38,11 @@ def read_settings(config: Mapping[str, Any], model: type[Settings] = Settings) -
     _check_combination(names)
     sections = {group: check(_module(group, names[group]).Config, config[group], group) for group in names}
     settings = check(model, {**config, **sections})
+    if settings.dask.scheduler and not hasattr(settings.system, "isolate"):
+        raise InputError(
+            f"dask.scheduler is for your own simulators, and system={names['system']} is compiled for this "
+            "machine. Drop it, and spread a sweep over machines with a Hydra launcher."
+        )
     if settings.start_from and names["prior"] != "npo":
         raise InputError("start_from adds obstacles to earlier failures, which needs prior=npo.")
     return settings

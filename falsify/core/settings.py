@@ -1,8 +1,17 @@
 """The whole checked config of a run."""
 
+import re
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, SerializeAsAny
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SerializeAsAny,
+)
 
 from falsify.core.section import AbsolutePath, Choice, Section
 
@@ -33,6 +42,18 @@ class Analysis(Section):
     placement_noise: NonNegativeFloat
 
 
+def _address(value: Any) -> Any:
+    if not (found := re.fullmatch(r"((tcp|tls)://)?[^/\s]+:(\d{1,5})", str(value))) or int(found[3]) > 65535:
+        raise ValueError("write the scheduler's address as tcp://HOST:PORT or tls://HOST:PORT")
+    return value
+
+
+class Dask(Section):
+    scheduler: Annotated[str, BeforeValidator(_address)] | None = None
+    upload: tuple[AbsolutePath, ...] = ()
+    wait: PositiveFloat = 60.0
+
+
 class Settings(Section):
     system: Option
     controller: Option = None
@@ -48,5 +69,7 @@ class Settings(Section):
     start_from: AbsolutePath | None
     workers: Annotated[int, Field(ge=1, le=1024)] | None
     out: AbsolutePath | None
+    dask: Dask = Field(default=Dask(), exclude=True)
+    """Never stored: results do not depend on it, and opening a run must not send code to anyone's scheduler."""
     resume: bool = Field(default=False, exclude=True)
     report: Literal["full", "brief"] = Field(default="full", exclude=True)

@@ -15,6 +15,7 @@ from falsify.ev.inputs import Inputs
 from falsify.ev.waveform import Waveform
 from falsify.systems.blackbox.config import Requirements, build_judge, halving
 from falsify.systems.blackbox.jitted import JittedBlackBox, JittedJob
+from falsify.systems.blackbox.place import Place
 from falsify.systems.blackbox.python import Function
 
 CONTROLLERS = ()
@@ -64,4 +65,4 @@ def build(config: Config, settings: Settings) -> System:
     function = Function(f"{__name__}:simulate", space.names, kwargs={"step": config.step})
     judge = build_judge(config.requirements, config.threshold)
     job = JittedJob(function, space, judge, 16, settings.workers, config.smoothing)
-    return halving(JittedBlackBox(job, workers=0, timeout=None), config, settings, config.step)
+    return halving(JittedBlackBox(job, Place(workers=0)), config, settings, config.step)

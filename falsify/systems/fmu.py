@@ -6,8 +6,10 @@ import shutil
 import tempfile
 import weakref
 import zipfile
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 from pydantic import PositiveFloat
@@ -91,6 +93,12 @@ class Model(Simulator):
                 trace, f"{_last(log)}The FMU stopped at {trace['time'][-1]:g} s of {self.duration:g}."
             )
         return trace
+
+    def files(self) -> list[Path]:
+        return [Path(self.folder)]
+
+    def moved(self, move: Callable[[str], str]) -> Self:
+        return replace(self, folder=move(self.folder))
 
     def _table(self, signals: dict[str, Any]) -> Array:
         """FMPy interpolates linearly between rows, and takes a repeated time for a jump."""

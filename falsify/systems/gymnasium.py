@@ -2,8 +2,8 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Annotated, Any
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import AfterValidator, Field, PositiveFloat, TypeAdapter
@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, PositiveFloat, TypeAdapter
 from falsify.core.errors import InputError
 from falsify.core.problem import System
 from falsify.core.settings import Settings
-from falsify.core.user_code import Reference, describe
+from falsify.core.user_code import Reference, describe, is_live
 from falsify.ev.waveform import Waveform
 from falsify.systems.blackbox import config as own
 from falsify.systems.blackbox.job import Job, Simulator
@@ -62,7 +62,7 @@ class Episode(Simulator):
 
     def start(self) -> bool:
         config, offered = self.config, {*self.names, "env", "seed", "time", "observation", "info"}
-        self._make = load_function(config.env) if ".py:" in config.env else None
+        self._make = load_function(config.env) if "env" in self._code() else None
         self._open().close()
         self._policy = load_function(config.policy)
         self._offered = offered
@@ -92,6 +92,18 @@ class Episode(Simulator):
         return {
             n: c for n, c in columns.items() if len(c) == len(samples) and len(set(map(np.shape, c))) == 1
         }
+
+    def references(self) -> list[str]:
+        return list(self._code().values())
+
+    def moved(self, move: Callable[[str], str]) -> Self:
+        code = {key: move(reference) for key, reference in self._code().items()}
+        return replace(self, config=self.config.model_copy(update=code))
+
+    def _code(self) -> dict[str, str]:
+        made = ".py:" in self.config.env or is_live(self.config.env)
+        keys = ["env"] * made + ["policy", "setup", "signals"]
+        return {key: reference for key in keys if (reference := getattr(self.config, key))}
 
     def _open(self) -> Any:
         try:

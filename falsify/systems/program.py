@@ -6,9 +6,10 @@ import shlex
 import shutil
 import subprocess
 import tempfile
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field
 
@@ -50,7 +51,28 @@ class Program(Simulator):
     kwargs: dict[str, Any] | None = None
 
     def start(self) -> bool:
+        name, *arguments = self.command
+        path = shutil.which(self.folder / Path(name).expanduser() if os.path.dirname(name) else name)  # noqa: PTH120
+        if path is None:
+            raise InputError(
+                f"system.command: '{name}' is no executable file. Write ./{Path(name).name} for one in "
+                f"{self.folder}, and put a script's interpreter first. No shell is used."
+            )
+        self._command = [str(path), *arguments]
         return True
+
+    def files(self) -> list[Path]:
+        """Those in its folder that the command names. A link is left out: it is likely an interpreter."""
+        paths = (self.folder / word for word in self.command)
+        inside = (path for path in paths if path.is_relative_to(self.folder))
+        return [path for path in inside if os.path.isfile(path) and not path.is_symlink()]  # noqa: PTH113
+
+    def folders(self) -> list[Path]:
+        return [self.folder]
+
+    def moved(self, move: Callable[[str], str]) -> Self:
+        command = [move(word) if Path(word).is_relative_to(self.folder) else word for word in self.command]
+        return replace(self, command=command, folder=Path(move(str(self.folder))))
 
     def __call__(self, inputs: Any, seed: int) -> Any:
         content = {"inputs": inputs, "seed": seed} | ({"kwargs": self.kwargs} if self.kwargs else {})
@@ -59,7 +81,7 @@ class Program(Simulator):
             request.write(json.dumps(content, default=_encode).encode() + b"\n")
             request.seek(0)
             with subprocess.Popen(
-                self.command, stdin=request, stdout=subprocess.PIPE, stderr=log, cwd=self.folder
+                self._command, stdin=request, stdout=subprocess.PIPE, stderr=log, cwd=self.folder
             ) as run:
                 assert run.stdout is not None
                 reply = run.stdout.read(MAX_OUTPUT + 1)
@@ -98,13 +120,6 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def build(config: Config, settings: Settings) -> System:
     if not config.folder.is_dir():
         raise InputError(f"system.folder={config.folder} is not a folder.")
-    name, *arguments = config.command
-    path = shutil.which(config.folder / Path(name).expanduser() if os.path.dirname(name) else name)  # noqa: PTH120
-    if path is None:
-        raise InputError(
-            f"system.command: '{name}' is no executable file. Write ./{Path(name).name} for one in "
-            f"{config.folder}, and put a script's interpreter first. No shell is used."
-        )
     judge = own.build_judge(config.requirements, config.threshold)
-    program = Program([str(path), *arguments], config.folder, config.kwargs)
+    program = Program(config.command, config.folder, config.kwargs)
     return own.build_black_box(config, settings, Job(program, own.build_space(config, settings), judge))

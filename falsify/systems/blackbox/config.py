@@ -12,13 +12,14 @@ from pydantic import BeforeValidator, Discriminator, Field, PositiveFloat, Tag
 from falsify.core.errors import InputError
 from falsify.core.section import Choice
 from falsify.core.settings import Settings
-from falsify.core.user_code import Reference
+from falsify.core.user_code import Reference, is_live
 from falsify.ev.inputs import Input, Inputs
 from falsify.ev.variable import Variable
 from falsify.stl.parser import parse
 from falsify.systems.blackbox.constraints import anchor, build_constraint
 from falsify.systems.blackbox.job import Job
 from falsify.systems.blackbox.judge import Judge
+from falsify.systems.blackbox.place import Place
 from falsify.systems.blackbox.region import Polygon, confine
 from falsify.systems.blackbox.system import BlackBox
 
@@ -74,7 +75,7 @@ def build_judge(requirements: Mapping[str, str] | None, threshold: float) -> Jud
 
 
 def build_black_box(config: OwnConfig, settings: Settings, job: Job, batch: int | None = None) -> BlackBox:
-    return BlackBox(job, count_workers(config, settings.workers), patience(config, settings), batch)
+    return BlackBox(job, choose_place(config, settings, job, settings.workers), batch)
 
 
 def halving(system: BlackBox, config: Choice, settings: Settings, step: float | None) -> BlackBox:
@@ -84,17 +85,18 @@ def halving(system: BlackBox, config: Choice, settings: Settings, step: float | 
     return system
 
 
-def patience(config: OwnConfig, settings: Settings) -> float | None:
-    """The timeout. Without one, a simulation that hangs would outlast `time_limit`."""
-    return config.timeout or (settings.time_limit and settings.time_limit + OVERTIME)
-
-
-def count_workers(config: OwnConfig, workers: int | None) -> int:
-    if not config.isolate and (config.timeout or (workers or 1) > 1):
+def choose_place(config: OwnConfig, settings: Settings, job: Job, workers: int | None) -> Place:
+    """An object that the Python API was given runs where it is, unless a setting needs processes."""
+    needed = config.timeout or (workers or 1) > 1 or settings.dask.scheduler
+    if needed and not config.isolate:
         raise InputError(
-            "system.timeout and workers need processes. Drop them, or drop system.isolate=false."
+            "system.timeout, workers and dask.scheduler need processes. Drop them, or drop system.isolate=false."
         )
-    return (workers or 1) if config.isolate else 0
+    if not config.isolate or (not needed and any(map(is_live, job.simulator.references()))):
+        return Place(workers=0)
+    # Without a timeout, a simulation that hangs would outlast `time_limit`.
+    timeout = config.timeout or (settings.time_limit and settings.time_limit + OVERTIME)
+    return Place(workers, timeout, settings.dask if settings.dask.scheduler else None)
 
 
 def build_space(

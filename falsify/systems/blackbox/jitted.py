@@ -14,6 +14,7 @@ from falsify.stl.exact import check_names
 from falsify.stl.semantics import Clock, TraceError
 from falsify.systems.blackbox.job import Job, Task, Tuning
 from falsify.systems.blackbox.judge import Verdicts
+from falsify.systems.blackbox.place import Place
 from falsify.systems.blackbox.system import BlackBox
 from falsify.systems.blackbox.traces import Traces, as_signals, split_index
 from falsify.systems.blackbox.workers import SimulationError
@@ -38,7 +39,7 @@ class JittedJob(Job):
 
         self._example = {"ev": (self.space.low + self.space.high)[None] / 2, "seed": np.zeros(1, np.uint32)}
         with jax.enable_x64():
-            seeded = self.simulator.start()
+            seeded = super().start()
             # Under jit the time stamps are not known, and the windows of a requirement need them.
             self._time = self._probe() if self.judge.requirements else None
         self._traced = partial(self._simulation)  # A new one, since what it returns depends on the fields.
@@ -138,15 +139,14 @@ def _part(signals: dict[str, Any], name: str) -> Any:
 
 
 class JittedBlackBox(BlackBox):
-    """One process at most: it runs the compiled code on as many threads as there are workers."""
+    """On one machine, one process at most: it runs the compiled code on as many threads as there are workers."""
 
     differentiable = True
     _job: JittedJob
 
-    def __init__(self, job: JittedJob, workers: int, timeout: float | None) -> None:
+    def __init__(self, job: JittedJob, place: Place) -> None:
         _check_traceable(job.space)
-        super().__init__(job, workers, timeout)
-        self.width = job.chunk * (job.threads or cpu_count())
+        super().__init__(job, place, rows=job.chunk * (job.threads or cpu_count()))
 
     def prepare(self, gradient: bool) -> None:
         if gradient and not self._job.gradient:

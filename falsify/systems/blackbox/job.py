@@ -3,13 +3,15 @@
 import math
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
 from falsify.core.nested import KeyPath, replaced
+from falsify.core.user_code import unpack
 from falsify.ev.inputs import Inputs
 from falsify.ev.variable import Variable
 from falsify.stl.exact import SignalError
@@ -36,6 +38,22 @@ class Simulator(ABC):
     def __call__(self, inputs: Any, seed: Any) -> Any:
         """A cost or signals, for inputs by name or as a vector. If vectorised, for a batch."""
 
+    @abstractmethod
+    def moved(self, move: Callable[[str], str]) -> Self:
+        """For another machine: the same, with each of its references and absolute paths put through `move`."""
+
+    def references(self) -> list[str]:
+        """To the user's Python code."""
+        return []
+
+    def files(self) -> list[Path]:
+        """The other files that it needs. A folder stands for all that is in it."""
+        return []
+
+    def folders(self) -> list[Path]:
+        """That must be there, though not all that is in them."""
+        return []
+
 
 class Task(NamedTuple):
     kind: Kind
@@ -58,12 +76,15 @@ class Job:
     measures: tuple[str, ...] = field(default=(), kw_only=True)
     """The outputs that a task of the kind "measure" asks for."""
     tuning: Tuning = field(default_factory=dict, kw_only=True)
+    provided: Mapping[str, bytes] = field(default_factory=dict, kw_only=True)
+    """The objects that the Python API was given, for another process."""
 
     @property
     def vectorized(self) -> bool:
         return self.simulator.vectorized
 
     def start(self) -> bool:
+        unpack(self.provided)
         return self.simulator.start()
 
     def __call__(self, task: Task) -> Any:

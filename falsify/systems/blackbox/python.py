@@ -2,15 +2,15 @@
 
 import inspect
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
 from pydantic import PositiveInt
 
 from falsify.core.errors import InputError
 from falsify.core.settings import Settings
 from falsify.core.user_code import load
-from falsify.systems.blackbox.config import OwnConfig, build_black_box, build_space, count_workers, patience
+from falsify.systems.blackbox.config import OwnConfig, build_black_box, build_space, choose_place
 from falsify.systems.blackbox.jitted import JittedBlackBox, JittedJob
 from falsify.systems.blackbox.job import Job, Simulator
 from falsify.systems.blackbox.judge import Judge
@@ -73,6 +73,12 @@ class Function(Simulator):
         extra = self.kwargs | {"seed": seed} if self._seeded else self.kwargs
         return self._function(inputs, **extra) if self.names is None else self._function(**inputs, **extra)
 
+    def references(self) -> list[str]:
+        return [self.reference]
+
+    def moved(self, move: Callable[[str], str]) -> Self:
+        return replace(self, reference=move(self.reference))
+
 
 def build_python(
     config: PythonConfig,
@@ -92,5 +98,6 @@ def build_python(
     if config.backend != "jax":
         return build_black_box(config, settings, Job(function, space, judge), config.batch)
     chunk = config.batch or (16 if judge.requirements else 64)
-    job = JittedJob(function, space, judge, chunk, settings.workers, smoothing)
-    return JittedBlackBox(job, count_workers(config, None), patience(config, settings))
+    threads, workers = (1, settings.workers) if settings.dask.scheduler else (settings.workers, None)
+    job = JittedJob(function, space, judge, chunk, threads, smoothing)
+    return JittedBlackBox(job, choose_place(config, settings, job, workers))

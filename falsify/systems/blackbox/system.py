@@ -14,7 +14,8 @@ from falsify.core.problem import System
 from falsify.ev.inputs import Inputs
 from falsify.systems.blackbox.job import Job, Kind, Misfit, Task, Tuning
 from falsify.systems.blackbox.judge import Verdicts
-from falsify.systems.blackbox.workers import Fault, InProcess, Workers
+from falsify.systems.blackbox.place import Place
+from falsify.systems.blackbox.workers import Fault, Pool
 
 RESULTS = np.array(["passed", "failed", "vacuous", "errored"])
 
@@ -24,13 +25,13 @@ class BlackBox(System):
     refine: Callable[[], System] | None = None
     """Builds the same system with half the time step."""
 
-    def __init__(self, job: Job, workers: int, timeout: float | None, batch: int | None = None) -> None:
-        """No workers means this process. `batch` is the most rows of one call to a vectorised simulator."""
+    def __init__(self, job: Job, place: Place, batch: int | None = None, rows: int = 1) -> None:
+        """`batch` is the most rows of one call to a vectorised simulator, and `rows` keep one process busy."""
         self.space, self.threshold = job.space, job.judge.threshold
-        self.width, self.requirements = max(workers, 1), job.judge.requirements
+        self.width, self.requirements = rows * (place.workers or 1), job.judge.requirements
         self._job = replace(job, space=replace(job.space, constraints=(), region=None))
-        self._workers, self._timeout, self._batch = workers, timeout, batch
-        self._pool: Workers | InProcess | None = None
+        self._place, self._batch, self._rows = place, batch, rows
+        self._pool: Pool | None = None
         self._seeded = self._fitted = False
         self._tuning: Tuning | None = None
 
@@ -42,8 +43,9 @@ class BlackBox(System):
 
     def prepare(self, gradient: bool) -> None:
         if self._pool is None:
-            pool = Workers(self._job, self._workers, self._timeout) if self._workers else InProcess(self._job)
+            pool = self._place.pool(self._job)
             self._seeded, self._pool = pool.start(), pool
+        self.width = self._rows * self._pool.size
 
     def close(self) -> None:
         pool, self._pool = self._pool, None
@@ -113,7 +115,7 @@ class BlackBox(System):
                 for scenario in zip(ev.tolist(), seed.tolist(), strict=True)
             ]
             return [(slice(row, row + 1), answer) for row, answer in enumerate(self._map(tasks))]
-        size = max(1, min(math.ceil(len(ev) / max(self._workers, 1)), self._batch or len(ev)))
+        size = max(1, min(math.ceil(len(ev) * self._rows / self.width), self._batch or len(ev)))
         batches = [slice(first, min(first + size, len(ev))) for first in range(0, len(ev), size)]
         done = []
         while batches:

@@ -30,6 +30,7 @@ _START_SECONDS = 300.0  # loading a simulator may take far longer than one simul
 _PULSE_SECONDS = 0.5
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _SAFE_PATH, _OURS = "PYTHONSAFEPATH", "falsify"
+_STARTING = threading.Lock()  # On a Dask worker, several threads start processes.
 _PACKAGE = Path(__file__).parents[2]
 
 
@@ -45,6 +46,17 @@ class Job(Protocol):
     def start(self) -> Any: ...
 
     def __call__(self, task: Any) -> Any: ...
+
+
+class Pool(Protocol):
+    size: int
+    """How many tasks it runs at once."""
+
+    def start(self) -> Any: ...
+
+    def map(self, tasks: Sequence[Any]) -> list[Any]: ...
+
+    def close(self) -> None: ...
 
 
 class SimulationError(Exception):
@@ -77,6 +89,8 @@ def attempt(action: Callable[..., Any], *arguments: Any) -> Any:
 class InProcess:
     """The interface of `Workers` without the processes, so that a debugger works."""
 
+    size = 1
+
     def __init__(self, job: Job) -> None:
         self._job = job
 
@@ -91,9 +105,16 @@ class InProcess:
 
 
 class Workers:
-    def __init__(self, job: Job, count: int, timeout: float | None) -> None:
-        self._job = job
-        self._count = count
+    def __init__(
+        self,
+        job: Job,
+        count: int,
+        timeout: float | None,
+        threads: int | None = None,
+        watch: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`threads` are each worker's, for linear algebra. `watch` is called while waiting, and may raise."""
+        self._job, self.size, self._threads, self._watch = job, count, threads, watch
         self._timeout = timeout or math.inf
         self._workers: list[_Worker] = []
 
@@ -137,20 +158,21 @@ class Workers:
             worker.end(grace=2.0 if worker.ready and not worker.pending else 0.0)
 
     def _fill(self) -> None:
-        threads = str(max(1, loky.cpu_count() // self._count)) if len(self._workers) < self._count else ""
-        while len(self._workers) < self._count:
-            limits = {name: os.environ.get(name, threads) for name in _THREAD_LIMITS}
+        while len(self._workers) < self.size:
+            self._threads = self._threads or max(1, loky.cpu_count() // self.size)
+            limits = {name: os.environ.get(name, str(self._threads)) for name in _THREAD_LIMITS}
             self._workers.append(_Worker(self._job, limits, self._timeout))
 
     def _deal(self, queue: deque[int], tasks: Sequence[Any]) -> None:
         """Shares shrink with the queue: few round trips, and all workers finish together."""
         for worker in self._workers:
             if queue and worker.ready and not worker.pending and worker.process.is_alive():
-                share = len(queue) if self._count == 1 else math.ceil(len(queue) / (4 * self._count))
+                share = len(queue) if self.size == 1 else math.ceil(len(queue) / (4 * self.size))
                 worker.pending.extend(queue.popleft() for _ in range(share))
                 worker.give([tasks[index] for index in worker.pending])
 
     def _listen(self) -> list[tuple["_Worker", Any]]:
+        self._watch()
         soonest = min(worker.deadline for worker in self._workers) - time.monotonic()
         heard = wait([worker.connection for worker in self._workers], min(max(soonest, 0), _PULSE_SECONDS))
         news = [(w, answer) for w in self._workers for answer in w.answers(w.connection in heard)]
@@ -163,7 +185,7 @@ class _Worker:
         self.connection, theirs = multiprocessing.Pipe()
         # Unlike multiprocessing's, loky's processes neither fork our threads nor run the main script again.
         self.process = LokyProcess(target=_serve, args=(job, theirs, os.getpid()), env=environment)
-        with _safe_path():
+        with _STARTING, _safe_path():
             self.process.start()
         theirs.close()
         self.pending: deque[int] = deque()

@@ -1,0 +1,145 @@
+"""A job with the user's files that it needs, for a machine that may have none of them."""
+
+import ast
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from falsify.core.errors import InputError
+from falsify.core.runtime import configure_jax
+from falsify.systems.blackbox.job import Job, Task
+
+MOST_BYTES = 256 << 20
+
+
+class File(NamedTuple):
+    content: bytes
+    mode: int
+
+
+@dataclass
+class Placed:
+    """A job that runs in a given working folder."""
+
+    job: Job
+    folder: Path
+    imports: list[str]
+
+    def start(self) -> bool:
+        configure_jax()
+        os.chdir(self.folder)
+        sys.path += self.imports
+        return self.job.start()
+
+    def __call__(self, task: Task) -> Any:
+        return self.job(task)
+
+
+@dataclass
+class Parcel:
+    job: Job
+    files: dict[Path, File]
+    folders: list[Path]
+    """That must be there: the working folder, then those that the user's code is imported from."""
+
+    @classmethod
+    def pack(cls, job: Job, upload: Sequence[Path]) -> Self:
+        for path in upload:
+            if not path.exists():
+                raise InputError(f"dask.upload: there is no {path}.")
+        folders, paths = [Path.cwd()], [*upload, *job.simulator.files()]
+        for reference in job.simulator.references():
+            source = reference.rpartition(":")[0]
+            paths += [Path(source)] if source.endswith(".py") else _modules(Path.cwd(), source)
+            folders += [Path(source).parent] if source.endswith(".py") else []
+        folders += job.simulator.folders()
+        files: dict[Path, File] = {}
+        size = 0
+        for path in _with_imports(paths, folders):
+            try:
+                if (size := size + path.stat().st_size) > MOST_BYTES:
+                    raise InputError(
+                        f"With {path}, over {MOST_BYTES >> 20} MB would be sent to each Dask worker. "
+                        "Put large files on the workers, and read them by their absolute paths."
+                    )
+                files[path] = File(path.read_bytes(), path.stat().st_mode & 0o777)
+            except OSError as error:
+                raise InputError(f"Cannot read {path} for the Dask workers: {error.strerror}.") from error
+        return cls(job, files, folders)
+
+    def unpack(self, scratch: Path) -> Placed:
+        """Where this machine has the very same files, as on a shared disk, the job runs among them."""
+        if all(map(Path.is_dir, self.folders)) and all(_holds(*item) for item in self.files.items()):
+            return Placed(self.job, self.folders[0], list(map(str, self.folders)))
+
+        def copy_of(path: Path) -> Path:
+            return scratch.joinpath(*_normal(path).parts[1:])
+
+        def move(text: str) -> str:
+            source, colon, name = text.rpartition(":") if ".py:" in text else (text, "", "")
+            sent = (
+                Path(source).is_absolute()
+                and text not in self.job.provided
+                and copy_of(Path(source)).exists()
+            )
+            return f"{copy_of(Path(source))}{colon}{name}" if sent else text
+
+        for folder in [*self.folders, *(path.parent for path in self.files)]:
+            copy_of(folder).mkdir(parents=True, exist_ok=True)
+        for path, file in self.files.items():
+            copy_of(path).write_bytes(file.content)
+            copy_of(path).chmod(file.mode)
+        job = replace(self.job, simulator=self.job.simulator.moved(move))
+        return Placed(job, copy_of(self.folders[0]), [str(copy_of(folder)) for folder in self.folders])
+
+
+def _holds(path: Path, file: File) -> bool:
+    try:
+        return path.stat().st_size == len(file.content) and path.read_bytes() == file.content
+    except OSError:
+        return False
+
+
+def _normal(path: Path) -> Path:
+    return Path(os.path.normpath(path))
+
+
+def _with_imports(paths: Iterable[Path], roots: Sequence[Path]) -> Iterator[Path]:
+    """The files, those in the folders, and the user's modules that they import, and nothing else."""
+    seen, queue = set(), list(paths)
+    while queue:
+        if (path := _normal(queue.pop())) in seen:
+            continue
+        seen.add(path)
+        if path.is_dir():
+            inside = (
+                entry for entry in path.iterdir() if entry.name[0] != "." and entry.name != "__pycache__"
+            )
+            queue += [entry for entry in inside if entry.is_file() or not entry.is_symlink()]
+        elif path.is_file():
+            yield path
+            queue += _imported(path, [path.parent, *roots]) if path.suffix == ".py" else []
+
+
+def _imported(path: Path, roots: Sequence[Path]) -> Iterator[Path]:
+    """`modulefinder` fails on a package without `__init__.py`."""
+    try:
+        tree = ast.parse(path.read_bytes())
+    except (SyntaxError, ValueError):  # Loading it will say so.
+        return
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            level, module = getattr(node, "level", 0), getattr(node, "module", None)
+            for root in path.parents[level - 1 : level] if level else roots:
+                for alias in node.names:
+                    yield from _modules(root, f"{module}.{alias.name}" if module else alias.name)
+
+
+def _modules(root: Path, name: str) -> list[Path]:
+    """The files below `root` that importing a dotted name runs."""
+    parts = name.split(".")
+    stems = [root.joinpath(*parts[: depth + 1]) for depth in range(len(parts))]
+    return [path for stem in stems for path in (Path(f"{stem}.py"), stem / "__init__.py") if path.is_file()]
