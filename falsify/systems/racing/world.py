@@ -84,7 +84,7 @@ class RacingWorld:
         after, poses = roll(self.car, state[0], action, gust, self.dt, self.substeps)
         index = self._locate(after, state[1])
         rows = self.track[self._around(state[1], self.near)]
-        edge = edge_clearance(outline(poses, car.length, car.width).reshape(-1, 2), rows).min()
+        edge = edge_clearance(outline(poses, self.car.length, self.car.width).reshape(-1, 2), rows).min()
         return (after, index), (after, index, poses, edge)
 
     def judge(self, records: tuple[Array, ...], scenario: Scenario) -> dict[str, Array]:
