@@ -9,6 +9,7 @@ from typing import Any
 
 from falsify.cli.compose import compose, quote_paths, quoted
 from falsify.cli.help import COMMANDS, SEARCHES, root_config
+from falsify.cli.outline import outline
 from falsify.cli.project import with_project_file
 from falsify.cli.settings_file import given, given_path
 from falsify.commands.status import Status
@@ -53,7 +54,7 @@ def precheck(config: dict[str, Any]) -> None:
     if "system" in config:
         from falsify.commands.assemble import read_settings
 
-        read_settings({key: value for key, value in config.items() if key in Settings.model_fields})
+        read_settings({key: value for key, value in config.items() if key in Settings.model_fields}, outline)
 
 
 def execute(command: str, config: dict[str, Any]) -> Status:
@@ -75,6 +76,6 @@ def _resuming(words: Sequence[str]) -> list[str]:
         print(f"There is nothing to resume in {out}, so the run starts afresh.", file=sys.stderr)
         return list(words)
     print(f"Resuming {out}.", file=sys.stderr)
-    if keys.keys() - {*FREE_KEYS, "out", "resume", "report"}:
+    if {key.partition(".")[0] for key in keys} - {*FREE_KEYS, "out", "resume", "report"}:
         return [*words, f"out={quoted(out)}"]
     return [f"config={quoted(out / 'config.yaml')}", "time_limit=null", *words, f"out={quoted(out)}"]

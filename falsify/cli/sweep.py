@@ -2,9 +2,10 @@
 
 import shlex
 import sys
+import time
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from falsify.cli.help import COMMANDS, SEARCHES, root_config
 from falsify.cli.launch import configure, execute, precheck, with_source
 from falsify.cli.project import with_project_file
 from falsify.cli.settings_file import given, given_path
+from falsify.commands.shelf import Shelf, sharing
 from falsify.commands.status import Status, guarded, worst
 from falsify.core.errors import InputError
 from falsify.core.settings import FREE_KEYS
@@ -106,11 +108,13 @@ def _order(folder: RunFolder, command: str, jobs: list[Job]) -> list[int]:
     """Earlier jobs keep their folders, so a resumed sweep may add seeds or other values."""
     stored = folder.read_json(SWEEP) or {}
     earlier: list[Job] = stored.get("jobs", [])
-    swept = {key for key in FREE_KEYS for js in (earlier, jobs) if len({given(j).get(key) for j in js}) > 1}
+    keys = {key for job in (*earlier, *jobs) for key in given(job)}
+    swept = {key for key in keys for some in (earlier, jobs) if len({given(j).get(key) for j in some}) > 1}
+    free = {key for key in keys - swept if key.partition(".")[0] in (*FREE_KEYS, "report")}
     places: dict[frozenset[str], list[int]] = {}
 
     def identity(job: Job) -> frozenset[str]:
-        return frozenset(word for word in job if _key(word) not in {*FREE_KEYS, "report"} - swept)
+        return frozenset(word for word in job if _key(word) not in free)
 
     for index, job in enumerate(jobs):
         places.setdefault(identity(job), []).append(index)
@@ -137,7 +141,8 @@ def _run(
         if launcher:
             statuses = _launch(command, folder, len(jobs), shared, launcher)
         else:
-            statuses = [_job(command, folder, n, jobs[n], shared, config) for n, config in enumerate(configs)]
+            with sharing({}):
+                statuses = [_job(command, folder, n, jobs[n], shared, c) for n, c in enumerate(configs)]
     except KeyboardInterrupt:
         if command in SEARCHES:
             words = shlex.join([f"out={folder.path}", "resume=true"])
@@ -189,7 +194,7 @@ def _launch(command: str, folder: RunFolder, count: int, shared: set[str], words
         config = app.compose_config(root, [*words, f"hydra.sweep.dir={quoted(path)}"], RunMode.MULTIRUN)
         launcher = Plugins.instance().instantiate_launcher(
             HydraContext(app.config_loader, Callbacks(config)),
-            partial(_launched, command, path, shared),
+            partial(_launched, command, path, shared, time.time()),
             config,
         )
         logs = config.hydra.launcher.get("submitit_folder")
@@ -208,6 +213,13 @@ def _launch(command: str, folder: RunFolder, count: int, shared: set[str], words
     return statuses
 
 
-def _launched(command: str, path: Path, shared: set[str], _: DictConfig) -> Status:
+def _launched(command: str, path: Path, shared: set[str], started: float, _: DictConfig) -> Status:
     folder, number = RunFolder(path), HydraConfig.get().job.num
-    return _job(command, folder, number, (folder.read_json(SWEEP) or {})["jobs"][number], shared, None)
+    with sharing(_shelf(started)):
+        return _job(command, folder, number, (folder.read_json(SWEEP) or {})["jobs"][number], shared, None)
+
+
+@lru_cache(maxsize=1)
+def _shelf(started: float) -> Shelf:
+    """A launcher's process may serve many jobs, and then another sweep."""
+    return {}

@@ -2,7 +2,7 @@
 
 import importlib
 import importlib.util
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -33,11 +33,15 @@ def check(model: type[Checked], values: Mapping[str, Any], prefix: str = "") -> 
         raise InputError(f"{key}{value}: {reason.rstrip('.')}.".removeprefix(": ")) from error
 
 
-def read_settings(config: Mapping[str, Any], model: type[Settings] = Settings) -> Settings:
+def read_settings(
+    config: Mapping[str, Any], load: Callable[[str], ModuleType] = importlib.import_module
+) -> Settings:
     names = {group: config[group].get("name") for group in GROUPS if isinstance(config.get(group), dict)}
-    _check_combination(names)
-    sections = {group: check(_module(group, names[group]).Config, config[group], group) for group in names}
-    settings = check(model, {**config, **sections})
+    _check_combination(names, load)
+    sections = {
+        group: check(load(_module(group, names[group])).Config, config[group], group) for group in names
+    }
+    settings = check(Settings, {**config, **sections})
     if settings.dask.scheduler and not hasattr(settings.system, "isolate"):
         raise InputError(
             f"dask.scheduler is for your own simulators, and system={names['system']} is compiled for this "
@@ -82,18 +86,18 @@ def build_sampler(settings: Settings, problem: Problem) -> Sampler:
     return sampler
 
 
-def _module(group: str, name: Any) -> ModuleType:
+def _module(group: str, name: Any) -> str:
     path = f"{GROUPS[group]}.{name}"
     if not str(name).isidentifier() or importlib.util.find_spec(path) is None:
         raise InputError(f"{group}.name={name!r} names no {group}. Choose one with {group}=NAME.")
-    return importlib.import_module(path)
+    return path
 
 
-def _check_combination(names: Mapping[str, Any]) -> None:
+def _check_combination(names: Mapping[str, Any], load: Callable[[str], ModuleType]) -> None:
     """A system's module lists its `CONTROLLERS`, and in `PRIORS` the priors for each of its EVs."""
     for group in GROUPS.keys() - names.keys() - {"controller"}:
         raise InputError(f"No {group} is chosen. Choose one with {group}=NAME.")
-    module, system = _module("system", names["system"]), f"system={names['system']}"
+    module, system = load(_module("system", names["system"])), f"system={names['system']}"
     if names.get("controller") not in (module.CONTROLLERS or [None]):
         raise InputError(_mismatch(system, "controller", names.get("controller"), module.CONTROLLERS))
     if names["ev"] not in module.PRIORS:

@@ -8,7 +8,10 @@ from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from typing import Any
 
+import numpy as np
+
 from falsify import __version__
+from falsify.commands import shelf
 from falsify.commands.assemble import build_problem
 from falsify.commands.resume import earlier_results, require_same
 from falsify.commands.status import Status
@@ -66,10 +69,12 @@ class Recording:
                 self._earlier = earlier_results(self._resumed, self.settings.budget)
             elif self.settings.out:
                 require_unused(self.settings.out)
-            system = self.settings.system.build(self.settings)
+            shared = shelf.take(self.settings, self._digests)
+            system = shared.system if shared else self.settings.system.build(self.settings)
             self._held.callback(system.close)
             with self.timed("prior"), activity("Preparing the prior (trained once, then cached)"):
-                self.problem = build_problem(self.settings, system)
+                self.problem = shared or build_problem(self.settings, system)
+            shelf.put(self.settings, self._digests, self.problem)
             try:
                 yield self.problem
             except (OSError, KeyboardInterrupt):
@@ -83,6 +88,10 @@ class Recording:
         settings = self.settings
         with self.timed("compile"), activity("Compiling the simulator"):
             self.problem.system.prepare(sampler.uses_gradient)
+            if sampler.uses_gradient:  # Or the prior's own compilation would count as searching.
+                prior = self.problem.prior
+                latent = prior.sample(np.random.default_rng(0), 1)
+                prior.pull_back(latent, np.zeros_like(prior.decode(latent)))
         self._open_folder(label)
         limits = Limits(settings.budget, settings.stop_after, settings.time_limit)
         clock = self.discovery.clock

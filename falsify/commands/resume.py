@@ -17,7 +17,7 @@ def require_same(folder: RunFolder, settings: Settings, command: str, digests: M
     if earlier != command:
         raise InputError(f"{refusal} with `falsify {command}`: it was made by `falsify {earlier}`.")
     for key, old, new in changes(stored, stored_form(settings.model_dump(mode="json")), settings):
-        if key not in (*FREE_KEYS, "out"):
+        if key.partition(".")[0] not in (*FREE_KEYS, "out"):
             config = shlex.quote(f"config={folder.path / 'config.yaml'}")
             raise InputError(
                 f"{refusal}: {key} was {old!r} and is now {new!r}, and only {', '.join(FREE_KEYS)} may change. "

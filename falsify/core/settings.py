@@ -24,7 +24,7 @@ GROUPS = {
 }
 """The package that holds the modules of each config group's options."""
 
-FREE_KEYS = ("budget", "workers", "time_limit")
+FREE_KEYS = ("budget", "workers", "time_limit", "dask")
 """The settings that change no simulation, so that a resumed run may have others."""
 
 HERE = "${here}"

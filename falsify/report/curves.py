@@ -40,7 +40,8 @@ def _png(rows: Sequence[Row]) -> bytes:
             axes.fill_between(spent, mean - margin, mean + margin, color=colour, alpha=0.15, linewidth=0)
     top = max(row.curves["simulations"][1].mean[-1] for row in rows)
     left.set(xlabel="Simulations", ylabel="Distinct failures", xlim=(0, None), ylim=(0, max(1.25 * top, 1)))
-    right.set(xlabel="Seconds of searching", xscale="log")
+    longest = max(row.curves["seconds"][0][-1] for row in rows)
+    right.set(xlabel="Seconds of searching", xscale="log", xlim=(longest / 1000, 1.1 * longest))
     right.xaxis.set_major_formatter("{x:g}")
     for axes in (left, right):
         axes.spines[["top", "right"]].set_visible(False)

@@ -152,6 +152,8 @@ def _portable(value: Any, here: Path, project: Path, outside: list[str]) -> Any:
         return [_portable(item, here, project, outside) for item in value]
     if not isinstance(value, str) or not (path := Path(value)).is_absolute():
         return value
+    if not (os.path.exists(value) or os.path.exists(value.rpartition(":")[0])):  # noqa: PTH110, which never raises
+        return value  # Such as a ROS topic.
     path = path.parent.resolve() / path.name
     if not path.is_relative_to(project):
         outside.append(value)
