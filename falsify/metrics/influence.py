@@ -20,8 +20,13 @@ class Influence(NamedTuple):
     prior: tuple[float, float] | tuple[str, float]
 
 
-def rank_inputs(failures: Mapping[str, Array], prior: Mapping[str, Array]) -> list[Influence]:
-    """Strongest first. Each input is taken alone, so one that matters only together with another is missed."""
+def rank_inputs(
+    failures: Mapping[str, Array], prior: Mapping[str, Array], independent: int | None = None
+) -> list[Influence]:
+    """Strongest first. Each input is taken alone, so one that matters only together with another is missed.
+
+    `independent` is how many of the failures count as evidence, if not all: a chain repeats itself.
+    """
     found = []
     for name, values in failures.items():
         usual = prior[name]
@@ -38,6 +43,8 @@ def rank_inputs(failures: Mapping[str, Array], prior: Mapping[str, Array]) -> li
             # Kuiper's statistic: unlike Kolmogorov's, it sees a band in the middle as well as one at an end.
             strength = np.ptp(np.append(np.cumsum(excess), 0))
             where = [tuple(np.quantile(v, [0.05, 0.95], method="nearest").tolist()) for v in (values, usual)]
-        chance = (0.4 + kolmogi(0.01 / len(failures))) * np.sqrt(1 / len(values) + 1 / len(usual))
+        chance = (0.4 + kolmogi(0.01 / len(failures))) * np.sqrt(
+            1 / (independent or len(values)) + 1 / len(usual)
+        )
         found.append(Influence(name, min(float(strength), 1.0), bool(strength > chance), *where))
     return sorted(found, key=lambda influence: -influence.strength)

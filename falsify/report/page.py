@@ -10,6 +10,7 @@ from falsify.analysis.trials import Likelihood
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
 from falsify.core.problem import Problem, Sampler
+from falsify.metrics.distinct import distinct
 from falsify.metrics.influence import Influence, rank_inputs
 from falsify.metrics.mixing import split_r_hat
 from falsify.report import following, pictures, scenario, tables
@@ -48,7 +49,7 @@ def render(
         for place, row in enumerate(ids):
             trace = {name: rows[place] for name, rows in traces.items()}
             drawings[row] = scenario.motion(evaluations.ev[row], trace, scene)
-    influences = _influences(problem, evaluations)
+    influences = _influences(problem, evaluations, isinstance(sampler, Chains))
     drawn_from_prior = "cost_quantiles" in summary and summary["stopped"] != "stop_after"
     environment = Environment(
         loader=PackageLoader("falsify.report", "."), autoescape=True, undefined=StrictUndefined
@@ -66,7 +67,7 @@ def render(
     )
 
 
-def _influences(problem: Problem, evaluations: Evaluations) -> list[Influence]:
+def _influences(problem: Problem, evaluations: Evaluations, chained: bool) -> list[Influence]:
     """For the failures, or without any for the tenth of the scenarios that came nearest."""
     space, rows = problem.system.space, np.flatnonzero(evaluations.failed)
     if not len(rows):
@@ -76,7 +77,8 @@ def _influences(problem: Problem, evaluations: Evaluations) -> list[Influence]:
         return []
     ev = evaluations.ev[rows[:: -(-len(rows) // COMPARED)]]
     usual = problem.prior.decode(problem.prior.sample(np.random.default_rng(0), COMPARED))
-    return rank_inputs(space.features(ev), space.features(usual))
+    independent = len(distinct(space.unit(ev))) if chained else None
+    return rank_inputs(space.features(ev), space.features(usual), independent)
 
 
 def _maps(

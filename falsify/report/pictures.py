@@ -99,7 +99,7 @@ def _heat(axes: Axes, centres: Array, scene: Mapping[str, Array]) -> None:
 
 
 def history(evaluations: Evaluations, threshold: float) -> Figure:
-    figure, axes = framed(6.5, 2.8, "simulation", "cost")
+    figure, axes = framed(5, 3.2, "simulation", "cost")
     for rows, colour, label in _groups(evaluations, MOST_POINTS):
         axes.scatter(rows + 1, evaluations.cost[rows], s=6, color=colour, linewidths=0, label=label)
     _scale_costs(axes, evaluations, threshold)
@@ -108,7 +108,7 @@ def history(evaluations: Evaluations, threshold: float) -> Figure:
 
 def chains(evaluations: Evaluations, members: Sequence[Array], threshold: float) -> Figure:
     """`members` are the rows of each chain."""
-    figure, axes = framed(6.5, 2.8, "step", "cost")
+    figure, axes = framed(5, 3.2, "step", "cost")
     for rows, colour in zip(members[:MOST_CHAINS], (DRIVEN, FAILED, "#009E73", "#CC79A7", INK), strict=False):
         steps = _some(evaluations.judged[rows], MOST_POINTS)
         axes.plot(steps + 1, evaluations.cost[rows[steps]], color=colour, linewidth=0.8)

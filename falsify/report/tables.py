@@ -1,5 +1,6 @@
 """A summary as rows of text, the same in the terminal, the CSV files and the page."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -62,7 +63,10 @@ def percent(share: float) -> str:
 def extent(where: tuple[Any, float]) -> str:
     """Of an input: a range, or a category and its share."""
     first, second = where
-    return f"{first}: {second:.0%}" if isinstance(first, str) else f"{first:.3g} to {second:.3g}"
+    if isinstance(first, str):
+        return f"{first}: {second:.0%}"
+    digits = 2 - math.floor(math.log10(second - first)) if second > first else 12
+    return f"{round(first, digits):.12g} to {round(second, digits):.12g}"
 
 
 def _inputs(values: Mapping[str, Any]) -> str:

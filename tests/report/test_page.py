@@ -1,0 +1,90 @@
+"""`report.html` as a browser shows it."""
+
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from support import run
+
+from falsify.report import scenario
+
+CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
+MODEL = """
+import numpy as np
+
+def simulate(push, idle, road):
+    time = np.linspace(0, 1, 50)
+    return {"time": time, "x": push * time * (2 if road == "<i>$ice$" else 1)}
+"""
+CONFIG = """
+system:
+  name: simulator
+  simulate: model.py:simulate
+  inputs: {push: [0, 1], idle: [0, 1], road: {choices: [dry, <i>$ice$]}}
+  requirements: {near: always (x < 1.5)}
+"""
+PHONE = """<iframe style="width: 360px; border: 0" srcdoc="{page}"></iframe><script>
+onload = () => {{
+  const page = frames[0].document, replay = page.querySelector(".replay"), places = [];
+  for (const time of [0, 1]) {{
+    replay.pauseAnimations();
+    replay.setCurrentTime(time);
+    replay.ownerSVGElement.setCurrentTime(time);
+    places.push(replay.querySelector("rect").getCTM().e);
+  }}
+  const broken = [...page.images].filter(image => !image.naturalWidth).length;
+  document.title = JSON.stringify({{places, broken, width: page.documentElement.scrollWidth}});
+}}</script>"""
+
+
+def test_a_black_boxs_page_answers_in_order_and_keeps_users_text_as_text(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "model.py").write_text(MODEL)
+    (tmp_path / "falsify.yaml").write_text(CONFIG)
+    _, summary, _ = run(tmp_path / "a", "sampler=random", "budget=400", "analysis.budget=2")
+    page = (tmp_path / "a/report.html").read_text()
+    assert re.findall("<h2>(.*)</h2>", page)[:3] == ["How it fails", "How often", "What to change"]
+    assert "<i>" not in page
+    assert html.escape("<i>$ice$: 100%") in page
+    low, high = map(float, re.search(r"interval: (.*)% to (.*)%", page).groups())
+    assert low < 12.5 < high  # Ice, and a push above 0.75.
+    assert f"falsify replay source=. 'ids=[{summary['findings'][0]['id']}]'" in page
+    influences = page.partition("<h3>The inputs that matter most")[2]
+    ranked = re.findall(r'<th scope="row">([^<]+)</th>\s*<td><span class="bar( clear)?', influences)
+    assert ranked == [("push", " clear"), ("road", " clear"), ("idle", "")]
+
+
+def test_the_replay_ends_where_the_picture_shows_the_crash():
+    position = np.column_stack([np.linspace(0, 10, 31), np.linspace(0, 5, 31)])
+    trace = {"position": position, "heading": np.full(31, np.arctan(0.5)), "moment": 15, "dt": 0.1}
+    scene = {"paths": False, "radius": 0.5, "body": np.array([1.0, 0.5])}
+    drawing = scenario.motion(np.array([[5.5, 3.0]]), trace, scene)
+    (car,) = drawing.actors
+    places = np.array([place.split() for place in car.places.split(";")], dtype=float)
+    # Ten steps at a slope of a half, in pixels that count downwards. The car is 1 m long.
+    np.testing.assert_allclose(places[-1] - places[0], car.length * np.array([10, -5]) / 3, atol=0.5)
+    assert float(car.angles.split(";")[0]) == pytest.approx(-26.6)
+    assert drawing.seconds == pytest.approx(1 + scenario.PAUSE)
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+@pytest.mark.xdist_group("lqr")
+def test_it_fits_a_phone_and_its_replays_move(tmp_path):
+    run(tmp_path / "a", "system=lqr", "prior=fourier", "sampler=ula2", "budget=100", "analysis.budget=0")
+    page = (tmp_path / "a/report.html").read_text()
+    assert "Split R-hat" in page
+    (tmp_path / "phone.html").write_text(PHONE.format(page=html.escape(page)))
+    quiet = ("gpu", "quic", "background-networking", "component-update", "sync")
+    flags = ["--headless", "--no-first-run", f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom"]
+    flags += [f"--disable-{name}" for name in quiet] + ["--no-sandbox"] * (os.geteuid() == 0)
+    command = [CHROMIUM, *flags, (tmp_path / "phone.html").as_uri()]
+    shown = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+    seen = json.loads(re.search("<title>({.*?})</title>", shown)[1])
+    assert seen["width"] <= 360
+    assert seen["broken"] == 0
+    assert seen["places"][0] != seen["places"][1]
