@@ -32,7 +32,7 @@ _OPEN_SECTIONS = (
     "tune.",
     "keep.",
 )
-_PATHS = ("out", "source", "baseline", "suite", "config", "start_from")
+_PATHS = ("out", "source", "baseline", "suite", "config", "start_from", "log", "location")
 _NOT_PLAIN = re.compile(r"null$|$|['\"[]|.*\$\{|(range|choice)\(")
 
 

@@ -53,6 +53,19 @@ COMMANDS = {
             "falsify estimate config=falsify.yaml budget=20000",
         ),
     ),
+    "deploy": Command(
+        "Export failures, each with a control that passes, for F1Tenth, AutoRally or OpenSCENARIO.",
+        (
+            "falsify deploy source=outputs/RUN target=f1tenth count=10",
+            "falsify deploy target=f1tenth 'floor=[12,8]' select=worst",
+            "falsify deploy target=autorally 'ids=[12,40]'",
+        ),
+        stored=True,
+    ),
+    "score": Command(
+        "Score a logged drive of an exported scenario, and draw it over the prediction.",
+        ("falsify score source=exports/failure_12 log=drive.csv",),
+    ),
     "repair": Command(
         "Tune the controller against a run's failures, and compare before and after on fresh scenarios.",
         (

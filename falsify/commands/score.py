@@ -1,0 +1,91 @@
+"""`falsify score`: what a logged drive of an exported scenario comes to, beside the prediction."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from falsify.commands.assemble import check
+from falsify.commands.status import Status
+from falsify.core.section import AbsolutePath, Section
+from falsify.export.logs import on_scenario_clock
+from falsify.export.scenario import Export, positions
+from falsify.export.wording import what_happens
+from falsify.readers.log import read_log
+from falsify.report.terminal import console, plain_table, short_path
+from falsify.store.run_folder import RunFolder, make_folder, require_unused
+
+
+class Config(Section):
+    source: AbsolutePath
+    log: AbsolutePath
+    began: float | None
+    tolerance: Annotated[float, Field(ge=0, le=1)]
+    gate: bool
+    out: AbsolutePath | None
+
+
+def execute(config: dict[str, Any]) -> Status:
+    own = check(Config, config)
+    if own.out:
+        require_unused(own.out)
+    export = Export.read(own.source)
+    driven, began = on_scenario_clock(read_log(own.log), export, own.began)
+
+    from falsify.export import drawing, scoring, templates  # Bad input should not wait for Matplotlib.
+    from falsify.report.pictures import data_url
+
+    scenario, expected = export.scenario, export.scenario.expected
+    judged = scoring.score(scenario, export.track, driven, own.tolerance)
+    both = export.trajectory["time"] <= driven["time"][-1]
+    logged = scoring.poses_of(driven, export.trajectory["time"][both])[:, :2]
+    apart = np.linalg.norm(logged - positions(export.trajectory)[both], axis=1)
+    result = {
+        "scenario": scenario.name,
+        **{key: getattr(judged, key) for key in ("outcome", "cost", "cause", "time")},
+        "as_expected": judged.outcome == expected.outcome,
+        "expected_outcome": expected.outcome,
+        "expected_cost": expected.cost,
+        "threshold": scenario.threshold,
+        "rms_distance": float(np.sqrt(np.mean(apart**2))),
+        "max_distance": float(apart.max()),
+        "began": began,
+    }
+    figures = [
+        ["Cost", f"{judged.cost:.4g}"],
+        ["Expected cost", f"{expected.cost:.4g}"],
+        ["Fails above", f"{scenario.threshold:.4g}"],
+        ["Distance from the prediction", f"{result['rms_distance']:.2f} m RMS, at most {apart.max():.2f} m"],
+        ["Set off at", f"{began:.2f} s in the log"],
+    ]
+    happens = what_happens(scenario, judged.outcome, judged.cause, judged.time, judged.cost)
+    agreement = (
+        "As expected."
+        if result["as_expected"]
+        else ""
+        if judged.outcome == "undecided"
+        else "Not as expected."
+    )
+    shown = driven["time"] <= max(scenario.duration, judged.until)
+    picture = drawing.draw(export, ({name: column[shown] for name, column in driven.items()}, judged.time))
+    page = templates.filled(
+        "score.html",
+        scenario=scenario,
+        happens=happens,
+        agreement=agreement,
+        expected=what_happens(scenario, expected.outcome, expected.cause, expected.time, expected.cost),
+        drawing=data_url(picture),
+        figures=figures,
+        log=own.log,
+    )
+    folder = RunFolder(make_folder(own.out, f"{scenario.name}_score"))
+    folder.write_text("report.html", page)
+    folder.write_json("score.json", result)
+
+    out = console()
+    out.print(plain_table([scenario.name, ""], figures))
+    out.print(f"{happens}. {agreement}", style="bold", soft_wrap=True)
+    out.print(
+        f"Next: open {short_path(folder.path) / 'report.html'} to see it over the prediction.", soft_wrap=True
+    )
+    return Status.GATE if own.gate and judged.outcome != "passed" else Status.DONE

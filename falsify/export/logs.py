@@ -1,0 +1,96 @@
+"""A logged drive, put on the scenario's clock."""
+
+import numpy as np
+
+from falsify.core.arrays import Array
+from falsify.core.errors import InputError
+from falsify.dynamics.single_track import VEHICLES
+from falsify.export.scenario import Export, Trajectory, at_times, positions
+from falsify.readers.log import Log
+
+LONGEST_GAP = 0.25
+"""Between rows [s]: a bend taken in that time is a few centimetres from its chord."""
+PROMPT = 0.25
+"""A car that seems to set off within this time of the log's first row is taken to have set off then [s]."""
+LONGEST = 10.0
+"""A log is read for this many times the scenario's duration."""
+
+
+def on_scenario_clock(log: Log, export: Export, began: float | None) -> tuple[Trajectory, float]:
+    """The drive from time 0, and the log's own time of that moment."""
+    scenario, car = export.scenario, VEHICLES[export.scenario.vehicle]
+    if began is None:
+        began = _setting_off(log, export)
+    elif not log.time[0] - LONGEST_GAP <= began < log.time[-1]:
+        raise InputError(f"began={began:g} is not within {log.path}: {log.time[0]:g} to {log.time[-1]:g} s.")
+    later = log.time[(log.time > began) & (log.time <= began + LONGEST * scenario.duration)]
+    if not len(later):
+        raise InputError(
+            f"{log.path} has no row in the scenario's time. Is its time in seconds? If not, name it time_ms."
+        )
+    times = np.append(began, later)
+    points = at_times(np.column_stack([log.time, log.points]), times)
+    if (off := np.linalg.norm(points[0] - scenario.start[:2])) > 2 * car.length:
+        raise InputError(
+            f"{log.path} starts at ({points[0, 0]:.2f}, {points[0, 1]:.2f}), {off:.2f} m from the start of "
+            f"{scenario.name}. Log the car's position in the map's frame, in metres; if it was driven to the "
+            "start, give the time of setting off as began=SECONDS."
+        )
+    holes = (np.diff(times) > max(LONGEST_GAP, 1.01 * scenario.dt)) & (_steps(points) > car.length / 10)
+    for row in np.flatnonzero(holes & (times[:-1] < began + scenario.duration))[:1]:
+        raise InputError(
+            f"{log.path} has no row for {times[row + 1] - times[row]:.3g} s after {times[row]:.2f} s, which could hide a "
+            f"crash. Log at 10 Hz or more, with the time in seconds, or head it time_ms or time_ns."
+        )
+    if holes.any():
+        times, points = times[: holes.argmax() + 1], points[: holes.argmax() + 1]
+    heading = _headings(points, car.length / 4, scenario.start[2])
+    if log.heading is not None:
+        heading = _logged_headings(log, times, points, heading)
+    return {"time": times - began, "x": points[:, 0], "y": points[:, 1], "heading": heading}, began
+
+
+def _steps(points: Array) -> Array:
+    return np.linalg.norm(np.diff(points, axis=0), axis=1)
+
+
+def _setting_off(log: Log, export: Export) -> float:
+    """The log and the prediction are matched where each has first gone half a car's length."""
+
+    def reached(time: Array, points: Array) -> float | None:
+        away = np.linalg.norm(points - points[0], axis=1) - VEHICLES[export.scenario.vehicle].length / 2
+        row = int((away > 0).argmax())
+        return float(np.interp(0, away[row - 1 : row + 1], time[row - 1 : row + 1])) if row else None
+
+    logged = reached(log.time, log.points)
+    expected = reached(export.trajectory["time"], positions(export.trajectory))
+    if logged is None or expected is None or export.scenario.kind == "following":
+        return float(log.time[0])
+    return logged - expected if logged - expected > log.time[0] + PROMPT else float(log.time[0])
+
+
+def _headings(points: Array, reach: float, first: float) -> Array:
+    """Of the chord between points about `reach` apart, so that the jitter of a standing car turns nothing."""
+    kept, place = [0], points @ [1, 1j]
+    for row, here in enumerate(place.tolist()):
+        if abs(here - place[kept[-1]]) >= reach:
+            kept.append(row)
+    rows = np.array(kept)
+    bearings = np.unwrap(np.append(first, np.angle(np.diff(place[rows]))))
+    return np.interp(np.arange(len(points)), np.append(0, (rows[1:] + rows[:-1]) / 2), bearings)
+
+
+def _logged_headings(log: Log, times: Array, points: Array, of_travel: Array) -> Array:
+    assert log.heading is not None
+    heading = np.interp(times, log.time, np.unwrap(log.heading))
+    agreement = np.average(np.cos(heading - of_travel)[1:], weights=_steps(points) + 1e-9)
+    if agreement < 0.9:
+        raise InputError(
+            f"{log.path}: the heading does not point the way that the car moves. Give it counter-clockwise from +x, "
+            "in radians or under the name heading_deg, or remove the column."
+        )
+    # The F1Tenth gym sets the heading to 0 at a crash, and no car turns that fast.
+    jumps = np.flatnonzero(np.abs(np.diff(heading)) > 0.05 + 10 * np.diff(times))
+    if len(jumps):
+        heading[jumps[0] + 1 :] = (of_travel + (heading - of_travel)[jumps[0]])[jumps[0] + 1 :]
+    return heading

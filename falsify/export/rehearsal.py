@@ -1,0 +1,162 @@
+"""One failure, tried on the target: whether it still fails, how often, and what passes nearby."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from falsify.analysis.classify import WITNESS_TRIES
+from falsify.analysis.trials import Likelihood
+from falsify.core.arrays import Array
+from falsify.core.evaluations import Outcome
+from falsify.core.problem import noise_seeds
+from falsify.core.settings import Analysis
+from falsify.export.scenario import Expected, Layout, Trajectory, at_times, positions
+from falsify.export.scoring import score
+from falsify.export.stage import Stage
+
+SCREEN = (2, 4, 8)
+"""A candidate gets this many noisy trials in all, for as long as it holds up."""
+CONTROL_FAILS = 0.1
+"""The greatest share of a control's noisy trials that may fail."""
+MOST_CONTROLS_TRIED = 4
+
+
+class Unfit(Exception):
+    """Why a failure cannot be exported."""
+
+
+class Take(NamedTuple):
+    layout: Layout
+    trajectory: Trajectory
+    expected: Expected
+    change: str | None = None
+
+
+class Trials(NamedTuple):
+    outcome: Array
+    cost: Array
+    through: Array
+    """Passed, and not by stopping short."""
+
+
+class Rehearsal:
+    """Each stage draws seeds of its own, so a likelihood owes nothing to the trials that chose the scenario."""
+
+    def __init__(
+        self, stage: Stage, ev: Array, noise: Analysis, seed: list[int], erred: Callable[[str], None]
+    ) -> None:
+        self.stage, self.ev, self._noise, self._erred = stage, ev, noise, erred
+        self._rng = np.random.default_rng(seed)
+        self._screened: dict[str, Trials] = {}
+
+    def recurs(self, surely: bool, misses: int) -> bool:
+        limit = self.stage.threshold + surely * self.stage.margin
+        return self._holds("", self.ev, lambda t: (t.outcome == Outcome.FAILED) & (t.cost > limit), misses)
+
+    def avoidable(self) -> bool | None:
+        """None if the system has no witness."""
+        if "" in self._screened and self._screened[""].through.any():
+            return True
+        for seed in noise_seeds(self._rng, WITNESS_TRIES if self.stage.stochastic else 1):
+            if (results := self.stage.witness(self.ev[None], seed[None])) is None:
+                return None
+            if results.outcome(self.stage.threshold)[0] == Outcome.PASSED:
+                return True
+        return False
+
+    def failure(self, trials: int, least: float, avoidable: bool) -> Take:
+        seed = self._typical(self.ev, Outcome.FAILED)
+        tried = self._try(self.ev, trials)
+        likelihood = Likelihood.of(tried.outcome)
+        if likelihood.failures < max(least * trials, 1):
+            raise Unfit("it seldom recurs under noise")
+        return self._take(self.ev, seed, "failed", likelihood, avoidable or bool(tried.through.any()))
+
+    def control(self, failure: Take, trials: int) -> Take | None:
+        """The least change that passes with room to spare, or else the least that passes."""
+        timed = np.column_stack([failure.trajectory["time"], positions(failure.trajectory)])
+        trouble, tried = at_times(timed, np.array([failure.expected.time]))[0], set[str]()
+        for limit in self.stage.threshold - np.array([self.stage.margin, 0]):
+
+            def passes(t: Trials, limit: float = limit) -> Array:
+                return t.through & (t.cost <= limit)
+
+            for evs, changes in self.stage.alternatives(self.ev, trouble):
+                for ev, change in zip(evs, changes, strict=True):
+                    if change in tried or not self._holds(change, ev, passes, 0):
+                        continue
+                    if control := self._confirmed(ev, trials):
+                        return control._replace(change=change)
+                    tried.add(change)
+                    if len(tried) == MOST_CONTROLS_TRIED:
+                        return None
+        return None
+
+    def _confirmed(self, ev: Array, trials: int) -> Take | None:
+        # Screening once more keeps the trials behind the stated likelihood from having to choose.
+        if not self._try(ev, SCREEN[-1]).through.all():
+            return None
+        tried = self._try(ev, trials)
+        if np.mean(~tried.through) > CONTROL_FAILS:
+            return None
+        try:
+            return self._take(
+                ev, self._typical(ev, Outcome.PASSED), "passed", Likelihood.of(tried.outcome), True
+            )
+        except Unfit:
+            return None
+
+    def _holds(self, name: str, ev: Array, good: Callable[[Trials], Array], misses: int) -> bool:
+        for total in SCREEN:
+            known = self._screened.get(name)
+            if known is None or len(known.cost) < total:
+                new = self._try(ev, total - len(known.cost) if known else total)
+                known = Trials(*map(np.append, known, new)) if known else new
+                self._screened[name] = known
+            if np.sum(~good(known)) > misses:
+                return False
+        return True
+
+    def _try(self, ev: Array, count: int, seeds: Array | None = None) -> Trials:
+        """Under noise, unless seeds are given."""
+        anchors, evs = (np.repeat(one[None], count, axis=0) for one in (self.ev, ev))
+        if seeds is None:
+            evs = self.stage.misplace(evs, self._noise.placement_noise, self._rng)
+            results = self.stage.rehearse(
+                anchors, evs, noise_seeds(self._rng, count), self._noise.dynamics_noise
+            )
+        else:
+            results = self.stage.rehearse(anchors, evs, seeds)
+        outcome = results.outcome(self.stage.threshold)
+        for row in np.flatnonzero(outcome == Outcome.ERRORED):
+            self._erred(str(results.details["message"][row]) if "message" in results.details else "")
+        stalled = np.asarray(results.details.get("cause", "")) == "stall"
+        return Trials(outcome, results.cost, (outcome == Outcome.PASSED) & ~stalled)
+
+    def _typical(self, ev: Array, wanted: Outcome) -> Array:
+        """Of some undisturbed runs that end as wanted, the seed of the one with the median cost."""
+        for count in (4, 28) if self.stage.stochastic else (1,):
+            tried = self._try(ev, count, seeds := noise_seeds(self._rng, count))
+            if len(good := np.flatnonzero(tried.outcome == wanted)):
+                return seeds[good[np.argsort(tried.cost[good])[len(good) // 2]]]
+        reasons = {
+            Outcome.UNAVOIDABLE: "no driver could pass it on the target",
+            Outcome.ERRORED: "its simulation erred",
+        }
+        raise Unfit(reasons.get(tried.outcome[0], "it no longer fails on the target"))
+
+    def _take(self, ev: Array, seed: Array, outcome: str, likelihood: Likelihood, avoidable: bool) -> Take:
+        """Judged again from the numbers that the files will hold."""
+        layout, trajectory = self.stage.play(self.ev[None], ev[None], seed[None])
+        judged = score(layout, self.stage.track, trajectory)
+        if judged.outcome != outcome:
+            raise Unfit("it no longer fails on the target")
+        if outcome == "failed":
+            if judged.time < layout.run_up:
+                raise Unfit("it fails at the start or in the run-up")
+            last = np.searchsorted(trajectory["time"], judged.until)
+            trajectory = {name: column[: max(last + 1, 2)] for name, column in trajectory.items()}
+        expected = {"outcome": outcome, "cost": judged.cost, "cause": judged.cause, "time": judged.time}
+        expected |= {"likelihood": likelihood.figures(), "avoidable": "yes" if avoidable else "not shown"}
+        return Take(layout, trajectory, Expected.model_validate(expected | {"noise_seed": int(seed)}))

@@ -1,0 +1,110 @@
+"""A run's system as it will be on the target: at its scale, with its vehicle, and starting from rest."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from falsify.core.arrays import Array
+from falsify.core.evaluations import Results
+from falsify.core.problem import Variation
+from falsify.core.settings import Settings
+from falsify.ev.static import Obstacles
+from falsify.export.scenario import Layout, Trajectory
+from falsify.geometry.track import Track
+from falsify.systems.closed_loop import ClosedLoop
+
+Alternatives = Iterator[tuple[Array, list[str]]]
+"""Batches of EVs, each farther from a failure than the last, and what was changed in each."""
+
+
+class Stage(ClosedLoop):
+    """Its EVs are in the target's frame. An obstacle at NaN has been taken away."""
+
+    scale: float
+    margin: float
+    """By how much a cost must clear the threshold for the verdict to be the same in another simulator."""
+    track: Track | None = None
+
+    @abstractmethod
+    def carry(self, ev: Array) -> Array:
+        """The run's EVs (n, ...) on the target."""
+
+    @abstractmethod
+    def alternatives(self, ev: Array, trouble: Array) -> Alternatives:
+        """Candidates for the control of a failure that happens at the point `trouble`."""
+
+    @abstractmethod
+    def play(self, anchor: Array, ev: Array, noise_seed: Array) -> tuple[Layout, Trajectory]:
+        """One scenario without disturbances. The arguments are those of `rehearse`, with one row."""
+
+    def footprint(self, ev: Array) -> Array:
+        """Points (m, 2) that a floor must hold for this EV, besides where the car really goes."""
+        return np.zeros((0, 2))
+
+    def swept(self, points: Array) -> Array:
+        """Points that a floor must hold for a car that passes through these."""
+        return points
+
+    def pinned(self, anchor: Array, ev: Array, variation: Variation) -> dict[str, Array]:
+        """The context of `ev`, starting where `anchor` would: a moved obstacle does not move the start."""
+        return self.context(ev, variation)
+
+    def misplace(self, ev: Array, strength: float, rng: np.random.Generator) -> Array:
+        radius = self.space.radius if isinstance(self.space, Obstacles) else 0.0
+        return ev + strength * radius * rng.standard_normal(ev.shape)
+
+    def rehearse(self, anchor: Array, ev: Array, noise_seed: Array, noise: float = 0.0) -> Results:
+        context, outputs = self._outputs(anchor, ev, noise_seed, self.outputs, noise)
+        details = {"message": outputs["message"]} if "message" in outputs else {}
+        return self.conclude(Results(outputs["cost"].astype(float), details=details), context, outputs)
+
+    def _outputs(
+        self, anchor: Array, ev: Array, noise_seed: Array, keys: tuple[str, ...], noise: float = 0.0
+    ) -> tuple[Mapping[str, Array], Mapping[str, Array]]:
+        present = np.isfinite(ev).all(axis=-1) if isinstance(self.space, Obstacles) else None
+        context = self.pinned(anchor, np.where(np.isnan(ev), anchor, ev), Variation(present))
+        return context, self.run(self.scenarios(context, noise_seed, noise), keys)
+
+
+def moved_obstacles(ev: Array, radius: float, trouble: Array, ahead: Array) -> Alternatives:
+    """Each of the three obstacles nearest the trouble moved, then all of them, and at last taken away.
+
+    `ahead` (k, 2) is the driving direction at each.
+    """
+    nearest = np.argsort(np.linalg.norm(ev - trouble, axis=1))[:3]
+    groups = {f"Obstacle {one + 1} is": np.arange(len(ev)) == one for one in nearest}
+    if len(ev) > 1:
+        groups["All obstacles are"] = np.ones(len(ev), dtype=bool)
+    left = ahead[:, ::-1] * [-1, 1]
+    ways = {"to the left": left, "to the right": -left, "further on": ahead, "earlier": -ahead}
+    for distance in radius * np.array([0.5, 1, 1.5, 2, 3]):
+        moves = {
+            f"{who} {distance:.2f} m {where}.": ev + distance * way * group[:, None]
+            for who, group in groups.items()
+            for where, way in ways.items()
+        }
+        yield np.array(list(moves.values())), list(moves)
+    for who, group in groups.items():
+        yield np.where(group[:, None], np.nan, ev)[None], [f"{who} taken away."]
+
+
+def circles(ev: Array, radius: float) -> Array:
+    centres = ev[np.isfinite(ev).all(axis=1)]
+    return np.column_stack([centres, np.full(len(centres), radius)])
+
+
+def changed(settings: Settings, **groups: dict[str, Any]) -> Settings:
+    updates = {group: getattr(settings, group).model_copy(update=keys) for group, keys in groups.items()}
+    return settings.model_copy(update=updates)
+
+
+def dumped(settings: Settings) -> dict[str, dict[str, Any]]:
+    return settings.model_dump(mode="json", include={"system", "ev", "controller"})
+
+
+def driven(start: Array, states: Array, dt: float) -> Trajectory:
+    """From the states of a single-track car."""
+    x, y, heading, vx, vy = np.vstack([start, states])[:, :5].astype(float).T
+    return {"time": dt * np.arange(len(x)), "x": x, "y": y, "heading": heading, "speed": np.hypot(vx, vy)}
