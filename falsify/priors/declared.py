@@ -14,6 +14,7 @@ MOST_REJECTED = 1_000_000
 """Draws in a row that may break a constraint before we give up."""
 
 _BLOCK = 1 << 20
+_RARE = 0.01
 _FAR = 8.0  # deviations, where a probability next to 1 runs out of digits
 
 
@@ -85,8 +86,11 @@ def _quantile(variable: Variable, latent: Array) -> Array:
     if variable.distribution:
         return variable.quantile(below, ndtr(-latent))
     if variable.weights:
-        edges = np.cumsum(variable.weights)
-        return np.searchsorted(edges / edges[-1], below)
+        # Rare choices go to the tail, where searches look. Between common ones they would be unfindable slivers.
+        shares = np.divide(variable.weights, sum(variable.weights))
+        order = np.argsort(-np.minimum(shares, _RARE), kind="stable")
+        edges = np.cumsum(shares[order])
+        return order[np.searchsorted(edges / edges[-1], below)]
     low, high = variable.box()
     return np.minimum(low + np.floor((high - low + 1) * below), high)
 
