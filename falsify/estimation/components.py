@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from falsify.core.arrays import Array
-from falsify.estimation.mixture import Gaussian
+from falsify.estimation.mixture import Gaussian, Mixture
 
 _FEW_DIMENSIONS = 6
 """Up to here noise does little harm, and there are too few coordinates to learn its level from."""
@@ -80,6 +80,15 @@ def around(x: Array, width: float) -> list[Gaussian]:
     if len(x) > _FEW_DIMENSIONS:
         return [Gaussian.round(denoise(x, 1.0)), Gaussian.round(np.sqrt(1 - width**2) * x, width)]
     return [Gaussian.round(x, width), Gaussian.round(x, min(2.5 * width, 1))]
+
+
+def spikes(x: Array) -> list[Mixture]:
+    """For failures that any one input can cause alone, high or low: more regions than searches could visit."""
+    dim = x.shape[1]
+    if dim <= _FEW_DIMENSIONS:
+        return []
+    peak = np.median(np.abs(x).max(axis=1))
+    return [Mixture.of([Gaussian.round(row) for row in sign * peak * np.eye(dim)]) for sign in (1, -1)]
 
 
 def loosened(c: Gaussian) -> Gaussian:

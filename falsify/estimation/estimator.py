@@ -13,7 +13,8 @@ from falsify.core.prior import Prior
 from falsify.core.problem import Proposal, noise_seeds
 from falsify.estimation.adaptation import Adaptation
 from falsify.estimation.chains import Points, Simulating
-from falsify.estimation.exploration import Exploration, widened
+from falsify.estimation.exploration import Exploration, wave_shape, widened
+from falsify.estimation.mixture import Mixture
 from falsify.estimation.proposal import FINE, ROUGH, Defensive, is_standard, mass_inside, standard
 from falsify.estimation.verdict import CrossCheck, Draws, Estimate, conclude
 
@@ -26,6 +27,16 @@ _PLENTY = 15
 _LEARNING_BUDGET = 60_000
 """The stages before the count grow with the budget up to here; all that is beyond goes to the count."""
 _BATCH = 4096
+_CONFINED = "the constraints reject nearly every draw"
+
+
+class _PriorIsBest(Exception):
+    """No proposal can be learnt that beats the prior. The message says why."""
+
+
+def _require(condition: bool, reason: str) -> None:
+    if not condition:
+        raise _PriorIsBest(reason)
 
 
 class Estimator:
@@ -38,6 +49,10 @@ class Estimator:
         self._rng, self._noise = np.random.default_rng(seed).spawn(2)
         self._draws = Draws(np.zeros(budget, bool), np.full(budget, np.nan))
         self._check: CrossCheck | None = None
+        self._reason: str | None = None
+        self._failures: list[Points] = []
+        self._terms: list[Array] = []
+        """For each independent draw its weight if it failed, else 0."""
         self._threads = ThreadpoolController()
         self._plan = self._stages()
         self._told: Points | None = None
@@ -51,18 +66,22 @@ class Estimator:
 
     def tell(self, evaluations: Evaluations) -> None:
         self._told = Points.of(evaluations)
+        if not (self._check or self._reason):
+            self._failures.append(self._told[self._told.failed])
 
     def estimate(self, evaluations: Evaluations) -> Estimate:
         """From the results of all that was asked for, in order, or of any first part of it."""
         draws = Draws(*(column[: len(evaluations)] for column in self._draws))
-        return conclude(evaluations.outcome, draws, self._check)
+        return conclude(evaluations.outcome, draws, self._check, self._reason)
 
     def _next_rows(self, count: int) -> slice:
         return slice(self._budget - self._left, self._budget - self._left + count)
 
     def _plain(self, count: int) -> Simulating[Points]:
         self._draws.plain[self._next_rows(count)] = True
-        return (yield self._prior.sample(self._rng, count))
+        points = yield self._prior.sample(self._rng, count)
+        self._terms.append(points.failed)
+        return points
 
     def _round(
         self, proposal: Defensive, count: int, counted: bool = False
@@ -72,28 +91,36 @@ class Estimator:
         log_weights = proposal.log_weights(latent)
         if counted:
             self._draws.weight[self._next_rows(count)] = np.exp(log_weights)
-        return (yield latent), log_weights
+        points = yield latent
+        self._terms.append(points.failed * np.exp(log_weights))
+        return points, log_weights
 
     def _stages(self) -> Simulating[None]:
-        proposal = None
-        if self._budget >= LEAST_BUDGET and self._prior.dim <= MOST_DIMENSIONS:
+        try:
             proposal = yield from self._learn(min(self._budget, _LEARNING_BUDGET))
+        except _PriorIsBest as reason:
+            proposal, self._reason = None, str(reason)
         while count := min(self._left, _BATCH):
             yield from self._round(proposal, count, counted=True) if proposal else self._plain(count)
 
-    def _learn(self, scale: int) -> Simulating[Defensive | None]:
-        """A proposal, for at most 70% of `scale` simulations. None where the prior itself is the best."""
+    def _learn(self, scale: int) -> Simulating[Defensive]:
+        """A proposal, for at most 85% of `scale` simulations."""
         prior, rng = self._prior, self._rng
+        _require(scale >= LEAST_BUDGET, f"the budget is below {LEAST_BUDGET:,}")
+        _require(prior.dim <= MOST_DIMENSIONS, f"the prior has over {MOST_DIMENSIONS} dimensions")
         pilot = yield from self._plain(max(scale // 20, 100))
-        if (
-            pilot.failed.mean() >= COMMON
-            or pilot.unknown.mean() >= 0.5
-            or not is_standard(prior, pilot.latent)
-        ):
-            return None
+        _require(pilot.failed.mean() < COMMON, "failures are common")
+        # Too few chains can vouch for no number, whereas plain draws that do fail can.
+        _require(not pilot.failed.any() or wave_shape(prior.dim, scale)[0] >= 3, "the budget is small")
+        _require(pilot.unknown.mean() < 0.5, "most simulations gave no verdict")
+        _require(is_standard(prior, pilot.latent), "this prior can only be drawn from")
         support = mass_inside(prior, standard(prior.dim), rng, FINE)
-        if support.error > ROUGH:
-            return None
+        _require(support.error <= ROUGH, _CONFINED)
+
+        def confined(mixture: Mixture, tolerance: float = ROUGH) -> Defensive:
+            proposal = Defensive(prior, support, mixture, rng, tolerance)
+            _require(proposal.usable, _CONFINED)
+            return proposal
 
         plenty = pilot.failed.sum() >= _PLENTY
         wide = pilot[:0]
@@ -101,24 +128,25 @@ class Estimator:
             wide, _ = yield from self._round(proposal, scale // 20)
         search = Exploration(prior, rng, pilot, wide, scale)
         chains = yield from search.from_pilot() if plenty else search.first_wave()
-        if not any(chain.failed for chain in chains):
-            return None
+        _require(any(chain.failed for chain in chains), "the searches reached no failure")
 
         adaptation = Adaptation(prior, rng, Points.join(pilot, wide), chains)
         for first in (True, False):
-            if not (proposal := Defensive(prior, support, adaptation.mixture(), rng, ROUGH)).usable:
-                return None
+            proposal = confined(adaptation.mixture())
             points, log_weights = yield from self._round(proposal, scale * 8 // 100)
             adaptation.learn(proposal, points, log_weights)
             weights = np.exp(log_weights[points.failed])
-            if first and (proposal := Defensive(prior, support, adaptation.mixture(), rng, ROUGH)).usable:
-                rough = weights.sum() / len(points)
-                adaptation.extend((yield from search.second_wave(adaptation.novel, proposal, rough)))
+            if first and not plenty:
+                proposal, rough = confined(adaptation.mixture()), weights.sum() / len(points)
+                failures = Points.join(*self._failures)
+                adaptation.extend(
+                    (yield from search.second_wave(adaptation.novel, proposal, rough, failures))
+                )
         # Where noise decides who fails, no proposal has a smaller second moment than the prior.
-        if plenty and np.sum(weights**2) >= 0.8 * weights.sum():
-            return None
+        _require(not plenty or np.sum(weights**2) < 0.8 * weights.sum(), "no better proposal was found")
 
-        if not (proposal := Defensive(prior, support, adaptation.mixture(), rng, FINE)).usable:
-            return None
-        self._check = search.cross_check(adaptation.novel, proposal)
+        proposal = confined(adaptation.mixture(), FINE)
+        self._check = search.cross_check(
+            adaptation.novel, proposal, float(np.concatenate(self._terms).mean())
+        )
         return proposal

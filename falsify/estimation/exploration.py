@@ -18,6 +18,8 @@ from falsify.estimation.verdict import CrossCheck
 _LEVEL_STEPS = 10
 _LEVELS = 8
 _REPEATS = 10
+_SETTLED = 20
+"""After this many rejections in a row, a chain's steps are tiny."""
 _OUT_OF_REACH = 2000
 """A proposal misses a failure whose weight is this many times the probability."""
 
@@ -82,6 +84,19 @@ class Chain(NamedTuple):
         return len(self.settled) > 0
 
 
+def is_fluke(start: Points, chain: Chain) -> bool:
+    """Whether it failed once, and then met only costs far below that one, however near it stayed."""
+    points = Points.join(start, chain.simulated)
+    last = np.flatnonzero(points.failed).max(initial=-1)
+    if last < 0 or len(points) - last <= _SETTLED:
+        return False
+    near = points.score[-_SETTLED // 2 :]
+    if not np.isfinite(near).all():
+        return False
+    failing, top, bottom = float(points.guide[last]), float(near.max()), float(near.min())
+    return failing - top > 4 * (top - bottom)
+
+
 def climb(walk: Walk, starts: Points, steps: int) -> Simulating[list[Chain]]:
     """Chains that never go down. They do not compete, so a steep decoy cannot starve a gentle slope.
 
@@ -105,20 +120,25 @@ def climb(walk: Walk, starts: Points, steps: int) -> Simulating[list[Chain]]:
     return chains
 
 
+def wave_shape(dim: int, scale: int) -> tuple[int, int]:
+    """How many chains a wave has, and how many steps each takes."""
+    steps = min(40 + 2 * dim, 80)
+    return max(scale * 14 // 100 // steps, 1), steps
+
+
 class Exploration:
     """Two waves of climbing chains. What the second adds to the first tells how much both may have missed."""
 
     def __init__(
         self, prior: Prior, rng: np.random.Generator, pilot: Points, wide: Points, scale: int
     ) -> None:
-        """`pilot` is from the prior and `wide` from the widened prior. It spends at most 45% of `scale`."""
+        """`pilot` is from the prior and `wide` from the widened prior. It spends about half of `scale`."""
         self._walk, self._pilot, self._wide, self._scale = Walk(prior.contains, rng), pilot, wide, scale
-        self._steps = min(40 + 2 * prior.dim, 80)
-        self._count = max(scale * 14 // 100 // self._steps, 1)
+        self._count, self._steps = wave_shape(prior.dim, scale)
         self._subset: Subset | None = None
         self._spare = pilot[:0]
         self._confirmed = self._unseen = 0.0
-        self._arrived = 0
+        self._arrived, self._fluke = 0, False
 
     def from_pilot(self) -> Simulating[list[Chain]]:
         """In place of both waves, where the pilot has failures enough: they are settled already."""
@@ -139,6 +159,7 @@ class Exploration:
     def _wave(self, starts: Points) -> Simulating[list[Chain]]:
         chains = yield from climb(self._walk, starts, self._steps)
         self._arrived += sum(chain.failed for chain in chains)
+        self._fluke |= any(is_fluke(starts[i : i + 1], chain) for i, chain in enumerate(chains))
         return chains
 
     def first_wave(self) -> Simulating[list[Chain]]:
@@ -158,14 +179,20 @@ class Exploration:
         return chains
 
     def second_wave(
-        self, novel: Callable[[Array], Array], proposal: Defensive, probability: float
+        self, novel: Callable[[Array], Array], proposal: Defensive, probability: float, failures: Points
     ) -> Simulating[list[Chain]]:
-        """From the widened prior's failures that look new, and from the hills that the first wave left."""
+        """From the widened prior's failures that look new, and from the hills that the first wave left.
+
+        Also from those of all `failures` that the proposal serves worst: a search may have met one in passing.
+        """
         if not len(self._spare):
             return []
         suspects = peaks(self._wide[self._wide.failed & novel(self._wide.latent)], self._count * 2 // 3)
+        count = max(self._count // 8, 1)
+        neglected = peaks(failures[np.argsort(-proposal.log_weights(failures.latent))[: 3 * count]], count)
         starts = Points.join(suspects, self._spare[len(suspects) :])
-        chains = yield from self._wave(starts)
+        every = yield from self._wave(Points.join(starts, neglected))
+        chains = every[: len(starts)]
         failed = np.array([chain.failed for chain in chains])
         if failed.any():
             new, ends = failed.copy(), np.array([chain.settled[-1] for chain in chains if chain.failed])
@@ -173,17 +200,17 @@ class Exploration:
             self._confirmed = new[: len(suspects)].sum() / max(len(suspects), 1)
             # If one wave misses a share of many like regions, two miss its square.
             self._unseen = (new[len(suspects) :].sum() / (failed[len(suspects) :].sum() + 1)) ** 2
-        return chains
+        return every
 
-    def cross_check(self, novel: Callable[[Array], Array], proposal: Defensive) -> CrossCheck:
+    def cross_check(self, novel: Callable[[Array], Array], proposal: Defensive, earlier: float) -> CrossCheck:
         strays = self._wide.latent[self._wide.failed]
         unseen = float(max(self._unseen, self._confirmed * novel(strays).sum() / (len(strays) + 1)))
         if self._arrived:
             # A region that draws this share of the chains still escapes them all one time in 20.
             unseen = 1 - (1 - unseen) * 0.05 ** (1 / self._arrived)
+        check = CrossCheck(proposal.error, unseen, earlier, self._fluke, None, np.empty(0))
         if not self._subset or not self._subset.probability:
-            return CrossCheck(proposal.error, unseen, None, np.empty(0))
+            return check
         witnesses = self._subset.population.latent[self._subset.population.failed]
-        return CrossCheck(
-            proposal.error, unseen, self._subset.probability, np.exp(proposal.log_weights(witnesses))
-        )
+        weights = np.exp(proposal.log_weights(witnesses))
+        return check._replace(subset_probability=self._subset.probability, subset_weights=weights)

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.cluster import hierarchy, vq
 
 from falsify.core.arrays import Array
-from falsify.estimation.components import by_moments
+from falsify.estimation.components import by_moments, spikes
 from falsify.estimation.interval import effective_size
 from falsify.estimation.mixture import Gaussian, Mixture, log_densities
 
@@ -65,15 +65,17 @@ def _clusters(sample: Sample, rng: np.random.Generator) -> list[Sample]:
     return clusters
 
 
-def _stack(components: list[Gaussian], sample: Sample) -> Mixture:
-    """The weights of greatest likelihood, by EM."""
-    logs = log_densities(components, sample.x)
+def _stack(components: list[Gaussian], families: list[Mixture], sample: Sample) -> Mixture:
+    """The weights of greatest likelihood, by EM. The members of a family share one."""
+    logs = np.vstack([log_densities(components, sample.x), *(f.log_density(sample.x) for f in families)])
     density = np.exp(np.maximum(logs - logs.max(axis=0), -60)).astype(np.float32)
     shares = (sample.weights / sample.weights.sum()).astype(np.float32)
-    weights = np.full(len(components), 1 / len(components), np.float32)
+    weights = np.full(len(logs), 1 / len(logs), np.float32)
     for _ in range(20):
         weights = weights * (density @ (shares / (weights @ density))) + 1e-9
-    return Mixture.of(components, np.where(weights > 0.2 / len(components), weights, 0).astype(float))
+    kept = np.where(weights > 0.2 / len(logs), weights, 0).astype(float)
+    singles = (1.0, Mixture(components, kept[: len(components)]))
+    return Mixture.blend([singles, *zip(kept[len(components) :], families, strict=True)])
 
 
 def fit(sample: Sample, rng: np.random.Generator, others: Sequence[Gaussian] = ()) -> Mixture:
@@ -85,5 +87,5 @@ def fit(sample: Sample, rng: np.random.Generator, others: Sequence[Gaussian] = (
     halves, parts = (sample.rows(first), sample.rows(~first)), []
     for train, test in (halves, halves[::-1]):
         components = [c for cluster in _clusters(train, rng) for c in candidates(cluster)]
-        parts.append((0.5, _stack([*components, *others], test)))
+        parts.append((0.5, _stack([*components, *others], spikes(train.x), test)))
     return Mixture.blend(parts)

@@ -15,6 +15,8 @@ ENOUGH = 30
 _MOST_MISSED = 0.4
 _CONTRADICTION = 1e-5
 """How often plain draws may disagree with a right answer by chance."""
+_EXCESS = 50
+"""An unbiased estimate is this many times too large in at most one run in as many (Markov's inequality)."""
 
 
 class Draws(NamedTuple):
@@ -33,6 +35,10 @@ class CrossCheck(NamedTuple):
     """The relative standard error of the weights' normalising constants."""
     unseen: float
     """The share of regions that the searches seem to have left undiscovered."""
+    earlier: float
+    """The estimate from the independent draws before the count: far noisier, but as unbiased."""
+    fluke: bool
+    """Whether a failure was met that nothing near it resembles."""
     subset_probability: float | None
     subset_weights: Array
     """The weights that subset simulation's failures would have had under the proposal."""
@@ -45,8 +51,12 @@ class Estimate:
     low: float
     high: float
     """Also holds if every scenario without a verdict is a failure."""
+    plain_high: float
+    """From the plain draws alone, so it also holds if the searches missed a region."""
     status: Literal["estimated", "upper bound", "unreliable"]
     method: Literal["monte carlo", "importance sampling"]
+    method_reason: str | None
+    """Why plain Monte Carlo was chosen, if it was."""
     doubts: tuple[str, ...]
     draws: int
     """The simulations that count towards the probability."""
@@ -56,9 +66,9 @@ class Estimate:
     unavoidable_probability: float
 
 
-def conclude(outcome: Array, draws: Draws, check: CrossCheck | None) -> Estimate:
+def conclude(outcome: Array, draws: Draws, check: CrossCheck | None, reason: str | None = None) -> Estimate:
     counted = ~np.isnan(draws.weight)
-    plain = _monte_carlo(outcome[draws.plain])
+    plain = _monte_carlo(outcome[draws.plain], reason)
     if check and draws.weight[counted & (outcome == Outcome.FAILED)].any():
         return _importance_sampling(
             outcome[counted], draws.weight[counted], check, plain, bool(is_unknown(outcome).any())
@@ -68,14 +78,17 @@ def conclude(outcome: Array, draws: Draws, check: CrossCheck | None) -> Estimate
     return plain
 
 
-def _monte_carlo(outcome: Array) -> Estimate:
+def _monte_carlo(outcome: Array, reason: str | None) -> Estimate:
     hits, unknown = int(np.sum(outcome == Outcome.FAILED)), int(is_unknown(outcome).sum())
+    high = binomial(hits + unknown, len(outcome))[1]
     return Estimate(
         probability=hits / len(outcome) if hits else None,
         low=binomial(hits, len(outcome))[0],
-        high=binomial(hits + unknown, len(outcome))[1],
+        high=high,
+        plain_high=high,
         status="estimated" if hits else "upper bound",
         method="monte carlo",
+        method_reason=reason,
         doubts=(),
         draws=len(outcome),
         effective_failures=hits,
@@ -98,6 +111,10 @@ def _importance_sampling(
     if least > high or most < low:
         doubts.append("the plain draws from the prior contradict it")
         low = min(low, plain.low)
+    elif check.earlier > _EXCESS * high:
+        doubts.append("an earlier draw failed where the estimate says that hardly any can")
+    if check.fluke:
+        doubts.append("a failure did not recur when approached, so chance alone may cause failures anywhere")
     # A failure heavier than any that was drawn lies where the proposal does not reach.
     missed = max(check.unseen, np.sum(check.subset_weights > failing.max()) / (len(check.subset_weights) + 1))
     if missed > _MOST_MISSED:
@@ -117,8 +134,10 @@ def _importance_sampling(
         probability=min(float(failing.sum() / len(weights)), 1.0),
         low=min(low, 1.0),
         high=min(float(high), 1.0),
+        plain_high=plain.high,
         status="unreliable" if doubts else "estimated",
         method="importance sampling",
+        method_reason=None,
         doubts=tuple(doubts),
         draws=len(weights),
         effective_failures=size,

@@ -14,6 +14,7 @@ _METRICS = {
     "probability": "Probability of failure",
     "low": "  95% interval, from",
     "high": "  to",
+    "plain_high": "Upper bound from plain draws alone",
     "method": "Method",
     "simulations": "Simulations",
     "draws": "  counted in the estimate",
@@ -21,6 +22,7 @@ _METRICS = {
     "effective_failures": "Effective failures",
 }
 _WHEN_ANY = {
+    "method_reason": "Monte Carlo, because",
     "subset_simulation": "Rough check by subset simulation",
     "errors": "Errored",
     "unconverged": "Unconverged",
@@ -40,6 +42,8 @@ def conclusion(result: Mapping[str, Any]) -> str:
     interval, doubts = f"{result['low']:.3g} to {result['high']:.3g}", "; ".join(result["doubts"])
     if result["status"] == "estimated":
         text = f"The probability of failure is {result['probability']:.3g} (95% interval: {interval})."
+        if result["plain_high"] > 2 * result["high"]:
+            text += " That assumes that the searches missed no region that matters."
     elif result["status"] == "unreliable":
         text = f"No reliable estimate: {doubts}. Rely only on the interval, {interval}, or raise the budget."
     else:
@@ -56,6 +60,8 @@ def show_estimate(result: Mapping[str, Any], summary: Mapping[str, Any], folder:
     metrics = Table("Metric", "Value", box=box.SIMPLE_HEAD)
     metrics.columns[1].justify = "right"
     for key, label, value in metric_rows(result):
+        if key == "plain_high" and result["method"] == "monte carlo":
+            continue
         doubted = key == "probability" and result["status"] == "unreliable"
         metrics.add_row(label + " (unreliable)" * doubted, tables.number(value))
     out.print(metrics)

@@ -73,9 +73,11 @@ def estimate(prior, cost, budget=5000, seed=0):
 
 
 def assert_measures(result, exact, width):
+    """The upper end is looser: on these small budgets it allows much for regions unseen."""
     assert (result.status, result.method) == ("estimated", "importance sampling")
     assert result.low <= exact <= result.high
-    assert result.high - result.low < width * exact
+    assert result.probability == pytest.approx(exact, rel=width / 3)
+    assert result.low > (1 - 0.6 * width) * exact and result.high < 2 * exact
 
 
 def test_one_in_ten_million_in_a_hundred_dimensions():
@@ -93,6 +95,18 @@ def test_a_region_that_the_cost_leads_away_from():
 def test_every_one_of_several_regions_counts():
     result = estimate(Normal(8), lambda x, _: x.max(axis=1) - 4.5, budget=10_000)
     assert_measures(result, 1 - stats.norm.cdf(4.5) ** 8, 0.4)
+
+
+def test_any_one_of_many_inputs_may_fail_alone():
+    result = estimate(Normal(40), lambda x, _: np.abs(x).max(axis=1) - 4.5, budget=10_000)
+    assert_measures(result, 1 - (1 - 2 * tail(4.5)) ** 40, 0.8)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_failures_by_chance_are_not_hidden_by_a_rarer_region(seed):
+    result = estimate(Normal(4), lambda x, noise: np.where(noise % 1000, x[:, 0] - 4.75, 1.0), seed=seed)
+    assert result.low <= 1e-3 + tail(4.75) <= result.high
+    assert result.status == "unreliable"
 
 
 def test_a_cost_of_zero_or_one():
@@ -119,6 +133,12 @@ def test_common_failures_get_plain_monte_carlo():
     assert stats.kstest(evaluations.ev[:, 0], "norm").pvalue > 1e-3
     assert (result.method, result.probability) == ("monte carlo", exact.statistic)
     assert (result.low, result.high) == pytest.approx(exact.proportion_ci())
+
+
+def test_a_small_budget_is_not_spent_on_searching_for_what_plain_draws_find():
+    result = estimate(Normal(20), lambda x, _: x[:, 0] - stats.norm.isf(0.05), budget=1000)
+    assert (result.status, result.draws, result.method_reason) == ("estimated", 1000, "the budget is small")
+    assert result.low <= 0.05 <= result.high
 
 
 def test_a_prior_that_is_not_normal_is_only_drawn_from():
@@ -189,4 +209,4 @@ def test_small_budgets(budget):
     ids=["huge", "tiny", "stairs", "no guide", "wrong guide"],
 )
 def test_awkward_costs(cost):
-    assert_measures(estimate(Normal(2), cost, 2000), tail(3), 0.6)
+    assert_measures(estimate(Normal(2), cost), tail(3), 0.6)

@@ -4,7 +4,14 @@ import pytest
 from falsify.core.evaluations import Outcome
 from falsify.estimation.verdict import CrossCheck, Draws, conclude
 
-CLEAN = CrossCheck(error=0.0, unseen=0.0, subset_probability=1e-6, subset_weights=np.full(99, 1e-6))
+CLEAN = CrossCheck(
+    error=0.0,
+    unseen=0.0,
+    earlier=1e-6,
+    fluke=False,
+    subset_probability=1e-6,
+    subset_weights=np.full(99, 1e-6),
+)
 PLAIN_BOUND = 1 - 0.025 ** (1 / 1000)
 
 
@@ -23,6 +30,7 @@ def test_even_weights_support_a_number():
     result = concluded(EVEN)
     assert (result.status, result.probability) == ("estimated", pytest.approx(1e-6))
     assert 0.9e-6 < result.low < result.high < 1.1e-6
+    assert result.plain_high == pytest.approx(PLAIN_BOUND)
 
 
 @pytest.mark.parametrize(
@@ -32,6 +40,8 @@ def test_even_weights_support_a_number():
         (concluded(EVEN, CLEAN._replace(unseen=0.5)), "missed regions"),
         (concluded(EVEN, CLEAN._replace(subset_weights=np.full(99, 1.0))), "missed regions"),
         (concluded(EVEN, plain=Outcome.FAILED), "contradict"),
+        (concluded(EVEN, CLEAN._replace(earlier=1e-4)), "an earlier draw failed"),
+        (concluded(EVEN, CLEAN._replace(fluke=True)), "did not recur"),
     ],
 )
 def test_a_doubt_leaves_only_the_plain_draws_upper_bound(result, doubt):
