@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, cast
 
@@ -19,7 +20,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from falsify.cli.help import choices
 from falsify.cli.project import OPTIONS, refuse_shadowed
-from falsify.cli.settings_file import apply_file, file_choices, leaves
+from falsify.cli.settings_file import apply_file, file_choices, given, leaves
 from falsify.core.errors import InputError
 from falsify.core.settings import GROUPS
 
@@ -34,6 +35,9 @@ _OPEN_SECTIONS = (
 )
 _PATHS = ("out", "source", "baseline", "suite", "config", "start_from", "log", "location")
 _NOT_PLAIN = re.compile(r"null$|$|['\"[]|.*\$\{|(range|choice)\(")
+
+Memo = dict[tuple[str, ...], DictConfig]
+"""Configs composed so far. Composing takes as long as a short search, so jobs that differ by seed share it."""
 
 
 def quoted(text: object) -> str:
@@ -82,13 +86,22 @@ def expand(words: Sequence[str]) -> list[str]:
     return file_choices(overrides) + overrides
 
 
-def compose(words: Sequence[str], root: str = "config", base: Path | None = None) -> dict[str, Any]:
+def compose(
+    words: Sequence[str], root: str = "config", base: Path | None = None, memo: Memo | None = None
+) -> dict[str, Any]:
     """Each wins over the one before: the defaults, the file `base`, `config=FILE`, the words."""
     overrides = expand(words)
     if base:
         overrides = file_choices(overrides, str(base)) + overrides
+    memo = {} if memo is None else memo
+    key = tuple("seed" if re.fullmatch(r"seed=\d+", word) else word for word in overrides)
+    if key in memo:
+        config = deepcopy(memo[key])
+        if (seed := given(overrides).get("seed", "")).isdecimal():
+            config.seed = int(seed)
+        return _resolve(config)
     with hydra_app(overrides, root) as app:
-        config = _compose(app, overrides, root)
+        memo[key] = config = _compose(app, overrides, root)
         with open_dict(config):
             config.pop("hydra", None)
             for path in filter(None, (base, config.pop("config", None))):

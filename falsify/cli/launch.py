@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from falsify.cli.compose import compose, quote_paths, quoted
+from falsify.cli.compose import Memo, compose, quote_paths, quoted
 from falsify.cli.help import COMMANDS, SEARCHES, root_config
 from falsify.cli.outline import outline
 from falsify.cli.project import with_project_file
@@ -28,15 +28,15 @@ def launch(command: str, words: Sequence[str]) -> Status:
     return execute(command, configure(command, words))
 
 
-def configure(command: str, words: Sequence[str]) -> dict[str, Any]:
+def configure(command: str, words: Sequence[str], memo: Memo | None = None) -> dict[str, Any]:
     if not COMMANDS[command].stored:
-        return compose(words, root_config(command))
+        return compose(words, root_config(command), memo=memo)
     from falsify.commands.source import locate
 
     if "resume" in given(words):
         raise InputError(f"`falsify {command}` cannot resume. Run it again, with a new out=DIR.")
     source = locate(given_path(quote_paths(with_source(words)), "source"))
-    return compose([*words, f"source={quoted(source)}"], root_config(command), source / "config.yaml")
+    return compose([*words, f"source={quoted(source)}"], root_config(command), source / "config.yaml", memo)
 
 
 def with_source(words: Sequence[str]) -> list[str]:

@@ -17,7 +17,7 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig
 
-from falsify.cli.compose import expand, hydra_app, quote_paths, quoted
+from falsify.cli.compose import Memo, expand, hydra_app, quote_paths, quoted
 from falsify.cli.help import COMMANDS, SEARCHES, root_config
 from falsify.cli.launch import configure, execute, precheck, with_source
 from falsify.cli.project import with_project_file
@@ -83,7 +83,8 @@ def _split(words: list[str]) -> list[Job]:
 
 def _compose_all(command: str, jobs: list[Job], more: list[str]) -> list[dict[str, Any]]:
     """A misspelt name is refused before any job starts, and so is a mistake that all jobs share."""
-    configs = [configure(command, [*job, *more]) for job in jobs]
+    memo: Memo = {}
+    configs = [configure(command, [*job, *more], memo) for job in jobs]
     for config in configs[1:]:
         with suppress(InputError):
             precheck(config)
