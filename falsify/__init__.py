@@ -1,3 +1,61 @@
-"""Find the scenarios in which an autonomous system's controller fails."""
+"""Find the scenarios in which an autonomous system's controller fails.
+
+    run = falsify.run(lambda x: x[0] + x[1] - 1.8, low=[0, 0], high=[1, 1], budget=200)
+    print(run.failures[0])
+
+`run`, `estimate`, `sweep`, `compare`, `suite`, `replay`, `repair`, `deploy` and `score` do what the commands
+do, and `load` opens the folder that one left.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from falsify.api.calls import compare, deploy, estimate, repair, replay, run, score, suite, sweep
+    from falsify.api.results import (
+        Comparison,
+        Deployment,
+        Estimate,
+        Repair,
+        Replay,
+        Result,
+        Run,
+        SimulatorError,
+        load,
+    )
+    from falsify.core.errors import InputError
 
 __version__ = "0.1.0"
+__all__ = [
+    "Comparison",
+    "Deployment",
+    "Estimate",
+    "InputError",
+    "Repair",
+    "Replay",
+    "Result",
+    "Run",
+    "SimulatorError",
+    "compare",
+    "deploy",
+    "estimate",
+    "load",
+    "repair",
+    "replay",
+    "run",
+    "score",
+    "suite",
+    "sweep",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """The API's imports wait until it is used, so that `import falsify` and `--help` are instant."""
+    for module in ("core.errors", "api.results", "api.calls") if name in __all__ else ():
+        if found := getattr(importlib.import_module(f"falsify.{module}"), name, None):
+            return found
+    raise AttributeError(f"module 'falsify' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__all__]

@@ -41,10 +41,6 @@ class Keys(Section):
 def execute(config: dict[str, Any]) -> Status:
     source, keys = open_source(config, Keys)
     settings = source.settings
-    if settings.resume:
-        raise InputError(
-            "A repair cannot be resumed. Start a new one, with the overrides that the last reached."
-        )
     if settings.out:
         require_unused(settings.out)
     parameters = choose_parameters(settings, keys.tune)

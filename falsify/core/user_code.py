@@ -7,7 +7,7 @@ import sys
 import sysconfig
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any
@@ -28,7 +28,7 @@ Reference = Annotated[str, AfterValidator(_anchor)]
 """`FILE.py:NAME` or `package.module:NAME`, with the file's path made absolute."""
 
 
-UNNAMED = "<python>"
+UNNAMED = "__python__"
 """The source in the reference of an object that no file holds by name, such as a lambda."""
 _provided: dict[str, Any] = {}
 
@@ -47,38 +47,44 @@ def providing(objects: Mapping[str, Any]) -> Iterator[None]:
 
 def is_live(reference: str) -> bool:
     """Whether only this process has the object."""
-    return reference in _provided or reference.startswith(("__main__:", f"{UNNAMED}:"))
+    return reference in _provided or reference.startswith(f"{UNNAMED}:")
 
 
 def pack(references: Iterable[str]) -> dict[str, bytes]:
     """The live ones among them, for `unpack` in another process."""
-    return {reference: _pickled(reference) for reference in references if is_live(reference)}
+    packed = {}
+    for reference in filter(is_live, references):
+        target = load(reference)
+        try:
+            packed[reference] = pickled(target)
+        except Exception as error:
+            raise InputError(
+                f"Cannot send {reference} to another process: {describe(error)}. Open files, locks and "
+                "connections inside the function, or drop workers, system.timeout and dask.scheduler."
+            ) from error
+    return packed
 
 
 def unpack(packed: Mapping[str, bytes]) -> None:
     _provided.update({reference: pickle.loads(content) for reference, content in packed.items()})
 
 
-def _pickled(reference: str) -> bytes:
+def pickled(target: Any) -> bytes:
     """The user's own module goes by value: elsewhere it may not import, or not be as it is here."""
     import cloudpickle
 
-    target = load(reference)
-    module = sys.modules.get(getattr(getattr(target, "func", target), "__module__", None) or "")
+    name = getattr(getattr(target, "func", target), "__module__", None) or ""
+    file = getattr(sys.modules.get(name), "__file__", None)
     installed = tuple(map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
-    own = module and not (getattr(module, "__file__", None) or installed[0]).startswith(installed)
-    if own := own and module.__name__ not in cloudpickle.list_registry_pickle_by_value():  # type: ignore[union-attr]
-        cloudpickle.register_pickle_by_value(module)
-    try:
+    with ExitStack() as stack:
+        if (
+            file
+            and not file.startswith(installed)
+            and name not in cloudpickle.list_registry_pickle_by_value()
+        ):
+            cloudpickle.register_pickle_by_value(sys.modules[name])
+            stack.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
         return cloudpickle.dumps(target)
-    except Exception as error:
-        raise InputError(
-            f"Cannot send {reference} to another process: {describe(error)}. Open files, locks and connections "
-            "inside the function, or drop workers, system.timeout and dask.scheduler."
-        ) from error
-    finally:
-        if own:
-            cloudpickle.unregister_pickle_by_value(module)
 
 
 def load(reference: str) -> Any:
@@ -86,10 +92,10 @@ def load(reference: str) -> Any:
     if reference in _provided:
         return _provided[reference]
     source, _, name = reference.rpartition(":")
-    if source == UNNAMED or (source == "__main__" and not hasattr(sys.modules[source], name)):
+    if source == UNNAMED:
         raise InputError(
-            f"This run was given '{name}' as a Python object, which its folder does not hold. "
-            "Pass it again in Python, or name it as FILE.py:NAME."
+            f"This run was given '{name.rpartition('_')[0]}' as a Python object, which its folder does not hold. "
+            "Give it again, as in falsify.replay(folder, cost=cost) or system.cost=FILE.py:NAME."
         )
     if source.endswith(".py") and not Path(source).is_file():
         raise InputError(f"Cannot load {reference}: there is no file {source}.")
