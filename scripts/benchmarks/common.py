@@ -16,6 +16,7 @@ FALSIFY = shutil.which("falsify") or "falsify"
 """The installed command: `scripts/env` puts it first on the PATH."""
 OUTSIDE = Path(__file__).parents[3] / "shared"
 """Where yardsticks and real tracks are looked for by default. Rows that need them are left out without."""
+SPIELBERG = OUTSIDE / "data/tracks/f1tenth/Spielberg/Spielberg_centerline.csv"
 
 
 def problem_of(*words: str) -> Problem:

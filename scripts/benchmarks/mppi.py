@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from benchmarks.common import OUTSIDE, environment, problem_of, table
+from benchmarks.common import OUTSIDE, SPIELBERG, environment, problem_of, table
 
 SIZES = {"usual": (256, 20, 80), "AutoRally's": (1920, 100, 80)}
 
@@ -36,9 +36,7 @@ def plain(script: Path, samples: int, horizon: int, steps: int, batches: list[in
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--yardstick", type=Path, default=OUTSIDE / "bench/plain_mppi.py")
-    parser.add_argument(
-        "--track", type=Path, default=OUTSIDE / "data/tracks/f1tenth/Spielberg/Spielberg_centerline.csv"
-    )
+    parser.add_argument("--track", type=Path, default=SPIELBERG)
     parser.add_argument("--count", type=int, default=64, help="simulations in a batch")
     parser.add_argument("--large", action="store_true", help="also at 1,920 samples and 100 steps ahead")
     options = parser.parse_args(argv)

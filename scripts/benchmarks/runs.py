@@ -5,14 +5,12 @@ import json
 import tempfile
 from pathlib import Path
 
-from benchmarks.common import OUTSIDE, command, table
+from benchmarks.common import SPIELBERG, command, table
 
 
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--track", type=Path, default=OUTSIDE / "data/tracks/f1tenth/Spielberg/Spielberg_centerline.csv"
-    )
+    parser.add_argument("--track", type=Path, default=SPIELBERG)
     parser.add_argument("cases", nargs="*", help="each the quoted words of one run")
     options = parser.parse_args(argv)
     real = [f"system=mppi sampler=ula2 system.track={options.track}"] * options.track.is_file()

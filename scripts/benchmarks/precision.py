@@ -1,0 +1,56 @@
+"""MPPI's verdicts in float32 with polynomial trigonometry, beside float64 with exact trigonometry."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from benchmarks.common import SPIELBERG, problem_of, table
+
+from falsify.core.arrays import Array
+from falsify.core.compiled import Compiled
+from falsify.core.problem import Variation
+from falsify.systems.closed_loop import drive
+
+
+def sincos(angle: jax.Array) -> tuple[jax.Array, jax.Array]:
+    return jnp.sin(angle), jnp.cos(angle)
+
+
+def exact_costs(words: list[str], scenarios: dict[str, Array]) -> Array:
+    exact = {"arctan": jnp.arctan, "sincos": sincos, "small_sincos": sincos}
+    with (
+        patch.multiple("falsify.dynamics.single_track", **exact),
+        patch("falsify.controllers.mppi.sincos", sincos),
+        jax.enable_x64(True),
+    ):
+        system: Any = problem_of(*words, "prior=uniform").system
+        # A function of its own, or the float32 trace of `drive` would be used again.
+        run = Compiled(lambda *inputs: drive(*inputs), (system.world, system.controller), 1, float64=True)
+        return run(scenarios, ["cost"])["cost"]
+
+
+def main(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--track", type=Path, default=SPIELBERG)
+    parser.add_argument("--count", type=int, default=1000)
+    options = parser.parse_args(argv)
+    rows = []
+    for track in [None, options.track][: 1 + options.track.is_file()]:
+        words = ["system=mppi", f"system.track={track or 'null'}"]
+        problem, seeds = problem_of(*words), np.arange(options.count)
+        system: Any = problem.system
+        ev = problem.prior.decode(problem.prior.sample(np.random.default_rng(0), options.count))
+        ours = system.simulate(ev, seeds).cost
+        exact = exact_costs(words, system.scenarios(system.context(ev, Variation()), seeds))
+        differ = (ours > 0) != (exact > 0)
+        errors = [f"{1000 * error:.2g}" for error in np.percentile(np.abs(ours - exact), [50, 90, 99, 100])]
+        widest = f"{1000 * np.abs(ours[differ]).max():.2g}" if differ.any() else "-"
+        rows.append(
+            [track.stem if track else "oval", len(ev), np.sum(exact > 0), differ.sum(), widest, *errors]
+        )
+    header = ["Track", "Scenarios", "Collide", "Verdicts that differ", "Their largest clearance, mm"]
+    table([*header, "Cost error, mm: median", "90%", "99%", "most"], rows)
