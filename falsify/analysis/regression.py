@@ -94,7 +94,8 @@ def probe(
     if isinstance(space, Inputs):
         for item, columns in zip(space.inputs, space.columns, strict=True):
             step[:, columns] *= not item.variable.discrete
-    moved = ev + step * np.random.default_rng(0).choice([-1, 1], (probes, *ev.shape))
+    rng, shape = np.random.default_rng(0), (probes, *ev.shape)
+    moved = ev + step * rng.choice([-1, 1], shape) * rng.uniform(0.5, 1.5, shape)
     moved = moved.clip(np.minimum(space.low, ev), np.maximum(space.high, ev)).astype(ev.dtype)
     seeds = np.tile(scenarios.noise_seed, probes)
     again = replay(system, np.concatenate(moved), seeds, lambda done: progress(count + done))

@@ -139,6 +139,10 @@ def _explain(error: Exception, app: Hydra, overrides: Sequence[str], root: str) 
         return f"Cannot read '{error.override}'. Write key=value, and quote odd characters: \"key='a (b)'\"."
     if (found := re.search(r"Could not find '(\w+)/([^']*)'", message)) and found[1] in GROUPS:
         return f"Unknown {found[1]} '{found[2]}'. Choose from: {', '.join(choices(found[1]))}."
+    if found := re.search(r"Could not find 'hydra/launcher/([^']*)'", message):
+        installed = ", ".join(app.config_loader.get_group_options("hydra/launcher"))
+        extra = "" if "joblib" in installed else " For more: pip install 'falsify-autonomy[sweeps]'"
+        return f"Unknown launcher '{found[1]}'. Choose from: {installed}.{extra}"
     if found := re.search(r"Ambiguous value for argument '(.*)'", message):
         return f"'{found[1]}' has several values. Add -m to sweep over them, or write a list in [brackets]."
     if found := re.search(r"Could not override '([^']*)'", message):

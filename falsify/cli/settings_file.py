@@ -50,10 +50,19 @@ def apply_file(config: DictConfig, path: str, overrides: Sequence[str]) -> None:
             del content[group]
     for key, value in leaves(content):
         parents = {".".join(key[:depth]) for depth in range(1, len(key) + 1)} - GROUPS.keys()
-        if not parents & words.keys():
-            for part in reversed(key):
-                value = {part: value}
-            config.merge_with(value)
+        # The file's `kwargs: null` must not undo the command line's `kwargs.gain=2`.
+        if not parents & words.keys() and not any(word.startswith(f"{'.'.join(key)}.") for word in words):
+            _assign(config, key, value)
+
+
+def _assign(section: DictConfig, key: Sequence[str], value: Any) -> None:
+    """Unlike a merge, it lets an input be `[low, high]` in one file and `{low, high}` in another."""
+    for part in key[:-1]:
+        if not isinstance(section.get(part), DictConfig):
+            section[part] = {}
+        section = section[part]
+    if value != {} or not isinstance(section.get(key[-1]), DictConfig):
+        section[key[-1]] = value
 
 
 def _name(section: Any) -> Any:
