@@ -1,3 +1,9 @@
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 
 from falsify.core.cache import cached
@@ -20,3 +26,39 @@ def test_entries_are_told_apart_by_content_and_a_damaged_one_is_made_again(tmp_p
     for path in tmp_path.rglob("*.npz"):
         path.write_bytes(path.read_bytes()[:100])
     assert [get(big, 1), get(big, 1)] == [4, 4]
+
+
+def test_of_parallel_jobs_one_makes_the_entry(tmp_path, monkeypatch):
+    monkeypatch.setenv("FALSIFY_CACHE", str(tmp_path))
+    made = []
+
+    def make():
+        made.append(time.sleep(0.1))
+        return {"n": np.arange(3)}
+
+    with ThreadPoolExecutor(4) as pool:
+        got = list(pool.map(lambda _: cached("test", [], make)["n"].tolist(), range(4)))
+    assert (got, len(made)) == ([[0, 1, 2]] * 4, 1)
+
+
+def test_damaged_compiled_code_is_replaced_in_silence(tmp_path):
+    code = """
+import pathlib, sys
+from falsify.core.runtime import configure_jax
+configure_jax()
+import jax
+run = lambda: print(jax.jit(lambda x: x + 1)(1))
+run()
+(entry,) = pathlib.Path(sys.argv[1]).glob("compiled/*")
+entry.write_bytes(entry.read_bytes()[:50])
+jax.clear_caches()
+run()
+print(entry.stat().st_size > 50)
+"""
+    plain = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
+    environment = plain | {"FALSIFY_CACHE": str(tmp_path), "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+    ended = subprocess.run(
+        [sys.executable, "-c", code, tmp_path], env=environment, capture_output=True, text=True
+    )
+    assert ended.stdout.split() == ["2", "2", "True"]
+    assert "cache" not in ended.stderr

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from toys import first_coordinate, toy
 
 from falsify.core.evaluations import Outcome, Results
+from falsify.core.problem import Proposal, noise_seeds
 from falsify.samplers.random import Random
 from falsify.search import loop
 from falsify.search.loop import Limits, Stop, search
@@ -84,3 +85,39 @@ def test_results_survive_an_interrupt_or_a_fault(error):
             run(problem, Limits(1000), checkpoint=saved.append)
         found = saved[-1]
     assert 50 < len(found) <= 100
+
+
+class Walk:
+    """Each proposal, of 1 to 9 points, depends on all that it was told."""
+
+    uses_gradient = True
+
+    def __init__(self):
+        self.rng, self.centre = np.random.default_rng(0), np.zeros(2)
+
+    def ask(self):
+        count = self.rng.integers(1, 10)
+        return Proposal(self.centre + self.rng.normal(size=(count, 2)), noise_seeds(self.rng, count))
+
+    def tell(self, told):
+        self.centre = told.latent[told.cost.argmax()] / 2 + told.gradient.mean(axis=0)
+
+
+@given(st.integers(1, 100), st.integers(0, 100))
+def test_a_search_resumed_from_any_row_is_the_unbroken_one(first, more):
+    whole = search(toy(first_coordinate), Walk(), Limits(first + more))[0]
+    problem = toy(first_coordinate)
+    resumed = search(problem, Walk(), Limits(first + more), earlier=whole[:first])[0]
+    np.testing.assert_equal(resumed.columns(), whole.columns())
+    assert problem.system.calls == more
+
+
+def test_no_limit_or_interrupt_cuts_a_resumed_search_below_what_was_stored():
+    earlier = search(toy(first_coordinate), Walk(), Limits(100))[0]
+    found, stop = search(toy(first_coordinate), Walk(), Limits(999, time_limit=1e-9), earlier=earlier)
+    assert (len(found) > 100, stop) == (True, Stop.TIME_LIMIT)
+
+    def interrupt(done, failures):
+        raise KeyboardInterrupt
+
+    assert search(toy(first_coordinate), Walk(), Limits(999), interrupt, earlier=earlier)[0] is None

@@ -1,0 +1,2 @@
+def cost(x):
+    return x[0] + x[1] - 1.5
