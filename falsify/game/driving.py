@@ -105,6 +105,7 @@ class Events:
     @classmethod
     def braking(cls, parts: Sequence["Events"]) -> "Events":
         """The events among these that brake."""
-        none = Events(*np.empty((3, 0, 2)), weight=np.empty(0))
+        ramps = np.empty((0, 2))
+        none = Events(ramps, ramps, ramps, np.empty(0))
         events = Events(**{key: np.concatenate([vars(p)[key] for p in (none, *parts)]) for key in vars(none)})
         return events[(events.accel.min(axis=1) <= BRAKING_EVENT) & (events.weight > 0)]

@@ -93,7 +93,7 @@ def build(config: Config, space: LeadProfiles, data: tuple[Driving, Events] | No
     if len(driving) < 3 * LEAST_SAMPLES and (config.plain or not len(events)):
         raise InputError(
             f"prior.data={config.data} has {len(driving)} usable samples of ordinary driving, but a set needs "
-            f"{3 * LEAST_SAMPLES} or more. Give longer logs: a stretch of 1.5 s or less is too short to smooth."
+            f"{3 * LEAST_SAMPLES} or more. Add logs of speed over time, in stretches of 2 s or longer."
         )
     prior = LeadPrior(space, learn(driving, events))
     counts = {"samples": len(driving), "glitch_samples_dropped": driving.glitches, "events": len(events)}

@@ -198,7 +198,7 @@ def _separate(table: Table, time: Array, speed: Array) -> Iterator[Track]:
     for group in groups.values():
         for rows in _trips(np.array(group), time):
             later = np.diff(time[rows], prepend=-np.inf) > 0
-            clashes += np.count_nonzero(np.diff(speed[rows])[~later[1:]])
+            clashes += int(np.count_nonzero(np.diff(speed[rows])[~later[1:]]))
             steps.append(np.diff(time[rows[later]]))
             yield Track(time[rows[later]], speed[rows[later]])
     if clashes > len(time) / 5:

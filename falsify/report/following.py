@@ -27,6 +27,7 @@ _MARKS: dict[Outcome, dict[str, Any]] = {
         "alpha": 0.6,
     },
     Outcome.UNAVOIDABLE: {"label": "unavoidable", "color": INK, "marker": "x", "linewidths": 0.5},
+    Outcome.ERRORED: {"label": "errored", "color": PASSED, "marker": "s", "linewidths": 0},
     Outcome.FAILED: {"label": "failed", "color": FAILED, "linewidths": 0},
 }
 
@@ -61,6 +62,11 @@ def section(
     }
 
 
+def _wide() -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(7.5, 3.6), layout="constrained")
+    return figure, figure.add_subplot()
+
+
 def _finish(axes: Axes, x: str, y: str) -> None:
     axes.set(xlabel=x, ylabel=y)
     axes.spines[["top", "right"]].set_visible(False)
@@ -77,7 +83,7 @@ def _legend(figure: Figure, axes: Axes, columns: int = 5) -> None:
     )
 
 
-def _scatter(axes: Axes, evaluations: Evaluations, *coordinates: Array, **more: Any) -> None:
+def _scatter(axes: Any, evaluations: Evaluations, *coordinates: Array, **more: Any) -> None:
     for outcome, style in _MARKS.items():
         if (rows := evaluations.outcome == outcome).any():
             axes.scatter(*(values[rows] for values in coordinates), **{"s": 12} | style | more)
@@ -109,8 +115,7 @@ def winning_set(game: Value, evaluations: Evaluations, limit: float, max_gap: fl
 
 
 def least_gaps(evaluations: Evaluations, limit: float) -> Figure:
-    figure = Figure(figsize=(7.5, 3.4), layout="constrained")
-    axes = figure.add_subplot()
+    figure, axes = _wide()
     _scatter(axes, evaluations, evaluations.details["witness_gap"], evaluations.details["least_gap"])
     axes.axhline(limit, color=INK, linewidth=0.8)
     _finish(axes, "the witness's least gap [m]", "the controller's least gap [m]")
@@ -145,8 +150,7 @@ def crash(trace: Mapping[str, Array], dt: float, limit: float) -> Figure:
 
 
 def lead_set(prior: LeadPrior, top_speed: float) -> Figure:
-    figure = Figure(figsize=(7.5, 3.8), layout="constrained")
-    axes = figure.add_subplot()
+    figure, axes = _wide()
     bounds = prior.lead_set.low, prior.lead_set.high
     axes.fill_between(SPEEDS, *bounds, facecolor=(DRIVEN, 0.1), edgecolor=DRIVEN, label="the lead's set")
     if prior.data:
@@ -158,9 +162,18 @@ def lead_set(prior: LeadPrior, top_speed: float) -> Figure:
             mesh = axes.pcolormesh(*cells, counts, norm=LogNorm(1, max(counts.max(), 10)), cmap="cividis_r")
             figure.colorbar(mesh, label="samples of ordinary driving", aspect=30)
         if len(events):
-            ramps = (column[events.accel < 0] for column in (events.accel, events.slowest, events.fastest))
+            accel, slowest, fastest = (
+                column[events.accel < 0] for column in (events.accel, events.slowest, events.fastest)
+            )
             axes.hlines(
-                *ramps, color=FAILED, linewidth=0.6, alpha=0.6, zorder=0.5, label="braking before a crash"
+                accel,
+                slowest,
+                fastest,
+                color=FAILED,
+                linewidth=0.6,
+                alpha=0.6,
+                zorder=0.5,
+                label="braking before a crash",
             )
     axes.set(xlim=(0, top_speed), ylim=(-10.3, max(bounds[1].max(), 4) + 0.5))
     _finish(axes, "the lead's speed [m/s]", "its acceleration [m/s²]")

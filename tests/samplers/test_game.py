@@ -74,3 +74,11 @@ def test_a_search_says_what_proves_each_crash_avoidable(tmp_path):
 def test_a_game_without_tests_is_refused(words, message):
     with pytest.raises(InputError, match=message):
         build_sampler(settings(*words, "sampler=game"), problem(*words, "sampler=game"))
+
+
+def test_a_controller_that_raises_passes_nothing(tmp_path):
+    (tmp_path / "mine.py").write_text("def broken(gap, ego_speed, lead_speed):\n    raise ValueError\n")
+    status, summary, _ = run(
+        tmp_path / "out", *FIXED, "sampler=game", f"controller={tmp_path}/mine.py:broken"
+    )
+    assert status == 3 and not any(grade["pass_rate"] for grade in summary["game"]["difficulty"].values())

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
@@ -94,3 +95,11 @@ def test_air3d_agrees_with_the_model_in_hj_reachability():
 def test_bad_games_are_refused(game, axes, horizon, message):
     with pytest.raises(InputError, match=message):
         solve(game, axes, horizon)
+
+
+def test_the_example_in_the_manual():
+    manual = (Path(__file__).parents[2] / "docs/game.md").read_text(encoding="utf-8")
+    names = {}
+    exec(manual.partition("## Your own game")[2].split("```")[1].removeprefix("python"), names)
+    assert names["solution"].value_at([0.2, 0.7]) == pytest.approx(exact(np.array([0.2, 0.7])), abs=0.02)
+    assert (names["tests"].least_margin > 0).all() and (names["mine"].least_margin < 0).any()
