@@ -14,7 +14,8 @@ from falsify.core.problem import Problem
 from falsify.game.following import Value
 from falsify.game.lead_set import SPEEDS
 from falsify.priors.lead import LeadPrior
-from falsify.report.pictures import DRIVEN, FAILED, INK, PASSED, data_url
+from falsify.report.pictures import DPI, DRIVEN, FAILED, INK, PASSED, data_url
+from falsify.report.scenario import Drawing, animated
 
 LOST, WITNESS = "#CC79A7", "#009E73"
 MOST_POINTS = 1000
@@ -44,7 +45,7 @@ def section(
     crashes = [
         {
             "id": scenario,
-            "url": data_url(crash({name: rows[row] for name, rows in traces.items()}, game.rules.dt, limit)),
+            "drawing": crash({name: rows[row] for name, rows in traces.items()}, game.rules.dt, limit),
             "start": evaluations.ev[scenario, :3],
             **{
                 key: evaluations.details[key][scenario]
@@ -123,10 +124,13 @@ def least_gaps(evaluations: Evaluations, limit: float) -> Figure:
     return figure
 
 
-def crash(trace: Mapping[str, Array], dt: float, limit: float) -> Figure:
+def crash(trace: Mapping[str, Array], dt: float, limit: float) -> Drawing:
     """The controller's lines end at contact, and the time a little after the witness has stopped."""
-    figure = Figure(figsize=(3.6, 4.4), layout="constrained")
-    gaps, speeds, accels = figure.subplots(3, sharex=True)
+    figure = Figure(figsize=(3.6, 5), dpi=DPI, layout="constrained")
+    road, gaps, speeds, accels = figure.subplots(4, height_ratios=(1, 3, 3, 3))
+    for axes in (gaps, speeds):
+        axes.sharex(accels)
+        axes.tick_params(labelbottom=False)
     touched = np.flatnonzero(trace["gap"] < 0)
     moment = touched[0] if len(touched) else trace["gap"].argmin()
     end = max(moment, trace["witness_ego_speed"].argmin()) + round(1 / dt)
@@ -146,7 +150,19 @@ def crash(trace: Mapping[str, Array], dt: float, limit: float) -> Figure:
     _finish(speeds, "", "speed [m/s]")
     _finish(accels, "time [s]", "accel. [m/s²]")
     _legend(figure, speeds)
-    return figure
+
+    # The replay is seen from the lead: the controller comes up in one lane, and the witness in the other.
+    steps = np.arange(len(time))[:end]
+    behind = {FAILED: trace["gap"][np.minimum(steps, moment)], WITNESS: trace["witness_gap"][steps]}
+    body = np.array([max(4.5, trace["gap"][0] / 15), 0.7])
+    road.barh([0, 1], body[0], body[1], color=INK)
+    road.set(xlim=(-trace["gap"][0] - 2 * body[0], body[0]), ylim=(1.5, -0.5))
+    road.set_axis_off()
+    cars = [
+        (np.column_stack([-gap - body[0] / 2, 0 * gap + lane]), 0 * gap, body, colour, False)
+        for lane, (colour, gap) in enumerate(behind.items())
+    ]
+    return animated(figure, road, dt, *cars)
 
 
 def lead_set(prior: LeadPrior, top_speed: float) -> Figure:

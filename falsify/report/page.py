@@ -94,9 +94,13 @@ def _maps(
         figures.append((pictures.overview(evaluations, scene, marks), caption))
     if scene.get("paths") and sample.latent.shape[1] > 1:
         columns = {f"z{i}": column for i, column in enumerate(sample.latent.T)}
-        groups = [{name: c[rows] for name, c in columns.items()} for rows in (sample.failed, ~sample.failed)]
+        failed, passed = [
+            {name: c[rows] for name, c in columns.items()} for rows in (sample.failed, ~sample.failed)
+        ]
         names = (
-            [i.name for i in rank_inputs(*groups)] if 0 < sample.failed.sum() < len(sample) else [*columns]
+            [i.name for i in rank_inputs(failed, passed)]
+            if 0 < sample.failed.sum() < len(sample)
+            else [*columns]
         )
         caption = (
             "The two latent coordinates that best tell failures from passes, each N(0, 1) under the prior."

@@ -67,7 +67,8 @@ def animated(
         pixels = np.nan_to_num(axes.transData.transform(positions[frames]), nan=-1e4).clip(-1e4, 1e4)
         places = ";".join(f"{x:.1f} {height - y:.1f}" for x, y in pixels)
         angles = ";".join(f"{a:.1f}" for a in -np.degrees(np.unwrap(np.nan_to_num(headings[frames]))))
-        actors.append(Actor(places, angles, *np.maximum(body * scale, 9).round(1), colour, is_round))
+        length, width = np.maximum(body * np.abs(scale), 9).round(1)
+        actors.append(Actor(places, angles, length, width, colour, is_round))
     box = axes.bbox
     window = (box.x0, height - box.y1, box.width, box.height)
     return drawing._replace(actors=tuple(actors), seconds=round(seconds + PAUSE, 2), window=window)
