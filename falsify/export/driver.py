@@ -2,6 +2,7 @@
 
 import importlib
 import math
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -154,6 +155,5 @@ def _on_track(race: Race, export: Export) -> Any:
             np.resize(scenario.circles[:, :2], (count, 2)),
             np.arange(count) < len(scenario.obstacles),
         )
-    return jax.jit(
-        lambda state, index, step: race.world.observe((state, index), {"ev": ev, "present": present}, step)
-    )
+    look = jax.jit(lambda world, things, state, index, step: world.observe((state, index), things, step))
+    return partial(look, race.world, jax.device_put({"ev": ev, "present": present}))

@@ -1,4 +1,4 @@
-"""Fitting a scenario on a lab's floor."""
+"""Laying a scenario on a lab's floor."""
 
 import numpy as np
 import shapely
@@ -7,6 +7,12 @@ from falsify.core.arrays import Array
 from falsify.export.scenario import Frame, rows
 
 _ANGLES = np.radians(np.arange(180))
+
+
+def from_start(driven: Array) -> Frame:
+    """With x towards the farthest point of a drive, so that a tape measure lies along the scenario."""
+    away = (driven - driven[0]) @ [1, 1j]
+    return Frame(origin=rows(np.append(driven[0], np.angle(away[np.abs(away).argmax()]))))
 
 
 def best_fit(points: Array, floor: tuple[float, float]) -> tuple[float, Frame]:

@@ -39,8 +39,8 @@ def on_scenario_clock(log: Log, export: Export, began: float | None) -> tuple[Tr
     holes = (np.diff(times) > max(LONGEST_GAP, 1.01 * scenario.dt)) & (_steps(points) > car.length / 10)
     for row in np.flatnonzero(holes & (times[:-1] < began + scenario.duration))[:1]:
         raise InputError(
-            f"{log.path} has no row for {times[row + 1] - times[row]:.3g} s after {times[row]:.2f} s, which could hide a "
-            f"crash. Log at 10 Hz or more, with the time in seconds, or head it time_ms or time_ns."
+            f"{log.path} has no row for {times[row + 1] - times[row]:.3g} s after {times[row]:.2f} s, which "
+            "could hide a crash. Log at 10 Hz or more, with the time in seconds, or head it time_ms or time_ns."
         )
     if holes.any():
         times, points = times[: holes.argmax() + 1], points[: holes.argmax() + 1]

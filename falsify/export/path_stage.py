@@ -26,7 +26,7 @@ from falsify.export.stage import Alternatives, Stage, changed, circles, driven, 
 from falsify.geometry.collision import swept_distance
 from falsify.geometry.path import judge_deviation
 from falsify.systems.closed_loop import FAR, Scenario
-from falsify.systems.lqr import PathTracking
+from falsify.systems.lqr import GUST, PathTracking
 from falsify.systems.racing.world import roll
 from falsify.systems.sqp import Avoidance
 
@@ -86,8 +86,11 @@ class FloorWorld:
         return dict(zip(("x", "y", "heading", "speed"), state[:4], strict=True)) | {"path": scenario["ev"]}
 
     def advance(self, state: jax.Array, action: jax.Array, gust: jax.Array) -> tuple[jax.Array, jax.Array]:
-        # Its tyres know no static friction, so a push must fade with the speed, or it would slide a car at rest.
-        state = roll(self.car, state, action, gust * jnp.clip(state[3], 0, 1), self.dt, self.substeps)[0]
+        """The friction, the steering's zero and the motor's strength are off. The motor absorbs any push."""
+        steer, accel = action[0] + GUST * self.car.max_steer * gust[1], action[1] * (1 + GUST * gust[2])
+        state = roll(self.car, state, jnp.stack([steer, accel]), gust.at[1:].set(0), self.dt, self.substeps)[
+            0
+        ]
         return state, state
 
     def judge(self, records: jax.Array, scenario: Scenario) -> dict[str, jax.Array]:

@@ -1,5 +1,6 @@
 """What to put where, measured from the scenario's frame."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -29,12 +30,13 @@ def stretch(export: Export) -> Array:
 
 def things(export: Export) -> list[Item]:
     scenario, frame = export.scenario, export.scenario.frame
-    turned = np.degrees(scenario.start[2] - frame.origin[2]) % 360
+    turned = math.degrees(math.remainder(scenario.start[2] - frame.origin[2], math.tau))
+    side = "left" if turned >= 0 else "right"
     items = [
         Item(
             "car",
             *frame.local(np.array(scenario.start[:2])),
-            f"its centre, at rest, facing {turned:.0f}° from +x",
+            f"its centre, at rest, facing {abs(turned):.0f}° {side} of +x",
         )
     ]
     for number, (x, y, radius) in enumerate(scenario.obstacles, 1):

@@ -53,7 +53,7 @@ class Raster(NamedTuple):
 
     def paint(self, grid: Array, circles: Array, value: float) -> None:
         for x, y, radius in circles:
-            ends = (np.array([[x, y]]) + [[-radius], [radius]] - self.low) * self.per_metre + [[0], [1]]
+            ends = (np.add([x, y], [[-radius], [radius]]) - self.low) * self.per_metre + [[0], [1]]
             (left, bottom), (right, top) = np.clip(ends, 0, self.shape[::-1]).astype(int)
             rows, columns = np.mgrid[bottom:top, left:right].reshape(2, -1)
             inside = np.linalg.norm(self.centres(rows, columns) - [x, y], axis=1) <= radius

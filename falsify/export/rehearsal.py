@@ -15,10 +15,12 @@ from falsify.export.scenario import Expected, Layout, Trajectory, at_times, posi
 from falsify.export.scoring import score
 from falsify.export.stage import Stage
 
-SCREEN = (2, 4, 8)
+SCREEN = (2, 4, 8, 16)
 """A candidate gets this many noisy trials in all, for as long as it holds up."""
 CONTROL_FAILS = 0.1
 """The greatest share of a control's noisy trials that may fail."""
+CONTROL_ROOM = (2, 1, 0)
+"""What a control should have to spare, in the stage's margins. The F1Tenth gym reports a crash up to 6 cm early."""
 MOST_CONTROLS_TRIED = 4
 
 
@@ -55,9 +57,10 @@ class Rehearsal:
         return self._holds("", self.ev, lambda t: (t.outcome == Outcome.FAILED) & (t.cost > limit), misses)
 
     def avoidable(self) -> bool | None:
-        """None if the system has no witness."""
-        if "" in self._screened and self._screened[""].through.any():
-            return True
+        """Whether the controller with other seeds, or a witness, gets through. None if there is no witness."""
+        for _ in range(3 * self.stage.stochastic):
+            if self._try(self.ev, 4, noise_seeds(self._rng, 4)).through.any():
+                return True
         for seed in noise_seeds(self._rng, WITNESS_TRIES if self.stage.stochastic else 1):
             if (results := self.stage.witness(self.ev[None], seed[None])) is None:
                 return None
@@ -67,22 +70,23 @@ class Rehearsal:
 
     def failure(self, trials: int, least: float, avoidable: bool) -> Take:
         seed = self._typical(self.ev, Outcome.FAILED)
-        tried = self._try(self.ev, trials)
-        likelihood = Likelihood.of(tried.outcome)
+        likelihood = Likelihood.of(self._try(self.ev, trials).outcome)
         if likelihood.failures < max(least * trials, 1):
             raise Unfit("it seldom recurs under noise")
-        return self._take(self.ev, seed, "failed", likelihood, avoidable or bool(tried.through.any()))
+        return self._take(self.ev, seed, "failed", likelihood, avoidable)
 
     def control(self, failure: Take, trials: int) -> Take | None:
-        """The least change that passes with room to spare, or else the least that passes."""
+        """The least change that passes with the most room to spare."""
         timed = np.column_stack([failure.trajectory["time"], positions(failure.trajectory)])
         trouble, tried = at_times(timed, np.array([failure.expected.time]))[0], set[str]()
-        for limit in self.stage.threshold - np.array([self.stage.margin, 0]):
+        for room in CONTROL_ROOM:
 
-            def passes(t: Trials, limit: float = limit) -> Array:
+            def passes(t: Trials, limit: float = self.stage.threshold - room * self.stage.margin) -> Array:
                 return t.through & (t.cost <= limit)
 
             for evs, changes in self.stage.alternatives(self.ev, trouble):
+                if room > 1 and np.isnan(evs).any():  # Taking an obstacle away is no small change.
+                    break
                 for ev, change in zip(evs, changes, strict=True):
                     if change in tried or not self._holds(change, ev, passes, 0):
                         continue
@@ -94,9 +98,6 @@ class Rehearsal:
         return None
 
     def _confirmed(self, ev: Array, trials: int) -> Take | None:
-        # Screening once more keeps the trials behind the stated likelihood from having to choose.
-        if not self._try(ev, SCREEN[-1]).through.all():
-            return None
         tried = self._try(ev, trials)
         if np.mean(~tried.through) > CONTROL_FAILS:
             return None

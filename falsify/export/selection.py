@@ -13,8 +13,8 @@ from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
 from falsify.core.settings import Settings
 from falsify.core.space import Space
-from falsify.export.floor import best_fit
-from falsify.export.rehearsal import Rehearsal, Take, Unfit
+from falsify.export.floor import best_fit, from_start
+from falsify.export.rehearsal import SCREEN, Rehearsal, Take, Unfit
 from falsify.export.request import Request
 from falsify.export.scenario import Frame, positions
 from falsify.export.stage import Stage
@@ -37,7 +37,7 @@ class Round(NamedTuple):
 
 ROUNDS = (
     *(Round(True, 0, True, True), Round(True, 0, False, True), Round(False, 0, True, True)),
-    *(Round(False, 0, False, True), Round(True, 0, False, False), Round(False, 1, False, False)),
+    *(Round(False, 0, False, True), Round(True, 0, False, False), Round(False, 2, False, False)),
 )
 
 
@@ -90,7 +90,7 @@ class Selection:
         pool, done = self._pool(candidates), set[int]()
         unit = dict(zip(pool, self._space.unit(self._run.ev[pool]), strict=True))
         share = -(-self.request.count // len(set(self._modes[pool])))
-        for rule in (*ROUNDS, Round(False, round(8 * (1 - self._least)), False, False)):
+        for rule in (*ROUNDS, Round(False, round(SCREEN[-1] * (1 - self._least)), False, False)):
             for row in pool:
                 taken = Counter(pair.mode for pair in self.chosen)
                 if row in done or (rule.fair and taken[self._modes[row]] >= share):
@@ -135,7 +135,7 @@ class Selection:
             raise Unfit(f"it is not {request.type} on the target")
         if control := rehearsal.control(failure, request.trials):
             frame = self._frame(rehearsal.ev, failure, control)
-        frame = frame or Frame(origin=failure.layout.start)
+        frame = frame or from_start(positions(failure.trajectory))
         return Pair(row, int(self._modes[row]), request.type, frame, failure, control)
 
     def _frame(self, ev: Array, *takes: Take) -> Frame | None:
