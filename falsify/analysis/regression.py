@@ -14,7 +14,7 @@ from falsify.ev.inputs import Inputs
 from falsify.search.loop import Slicer
 from falsify.store.suite import Scenarios
 
-ROUNDING = 4 * float(np.finfo(np.float32).eps)
+ROUNDING = 8 * float(np.finfo(np.float32).eps)
 SAFETY = 10
 """A verdict is firm if its cost is farther from the threshold than this many times what rounding moved it."""
 MOST_CANDIDATES = 20_000

@@ -1,6 +1,7 @@
 """A team's workflow: kills at random moments, a sweep's overhead, comparing many runs, and start-up."""
 
 import argparse
+import csv
 import json
 import random
 import shutil
@@ -74,9 +75,10 @@ def kills(scratch: Path, options: argparse.Namespace) -> None:
         stages, finished, lost, kept = Counter[str](), 0, 0, 0
         while True:
             folder = scratch / f"broken_{number}_{finished}"
+            fresh, began = not folder.exists(), time.perf_counter()
             process, enough = start(folder), stages.total() >= wanted
             try:
-                status = process.wait(None if enough else rng.uniform(0.1, 1) * seconds)
+                status = process.wait(None if enough else rng.uniform(0.05, 0.95) * seconds)
             except subprocess.TimeoutExpired:
                 process.send_signal(rng.choice([signal.SIGKILL] * 3 + [signal.SIGTERM, signal.SIGINT]))
                 status = None if process.wait() else 0
@@ -91,6 +93,8 @@ def kills(scratch: Path, options: argparse.Namespace) -> None:
                 continue
             lost += not (status == 0 and intact and _results(folder) == _results(unbroken))
             finished, kept = finished + 1, 0
+            if fresh:  # It outran its kill: the machine is quicker than it was.
+                seconds = time.perf_counter() - began
             if enough:
                 break
         name = case.replace(OWN, "system=simulator")
@@ -137,6 +141,22 @@ def compare(scratch: Path, options: argparse.Namespace) -> None:
     table(["Runs compared", "Seconds", "GB"], rows)
 
 
+def marginal(scratch: Path, options: argparse.Namespace) -> None:
+    """Replays MPPI's failures compiled for an old x86 processor, which rounds differently."""
+    run, suite, rows = scratch / "run", scratch / "suite", []
+    command("run", "system=mppi", "seed=1", "budget=1000", "analysis.budget=0", "report=brief", f"out={run}")
+    command("suite", f"source={run}", "count=1000", f"out={suite}")
+    for name, flags in (("The same", ""), ("SSE 4.2", "--xla_cpu_max_isa=SSE4_2")):
+        words = [FALSIFY, "replay", f"source={suite}", f"out={scratch / name}"]
+        subprocess.run(words, env=environment(XLA_FLAGS=flags), stdout=subprocess.DEVNULL)
+        with (scratch / name / "replay.csv").open() as file:
+            counts = Counter(row["marginal"] + row["failed"] for row in csv.DictReader(file))
+        rows.append(
+            [name, counts["00"] + counts["01"], counts["00"], counts["10"] + counts["11"], counts["10"]]
+        )
+    table(["Instructions", "Firm failures", "That flipped", "Marginal failures", "That flipped"], rows)
+
+
 def start(scratch: Path, options: argparse.Namespace) -> None:
     rows = []
     for words in ("--help", "run --help", *(f"run {mistake}" for mistake in MISTAKES)):
@@ -152,7 +172,7 @@ def start(scratch: Path, options: argparse.Namespace) -> None:
 
 
 def main(argv: list[str]) -> None:
-    parts = {part.__name__: part for part in (start, compare, sweep, kills)}
+    parts = {part.__name__: part for part in (start, compare, sweep, kills, marginal)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
     parser.add_argument("--kills", type=int, default=50)
