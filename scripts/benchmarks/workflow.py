@@ -59,6 +59,7 @@ def _results(folder: Path) -> dict[str, object]:
 def kills(scratch: Path, options: argparse.Namespace) -> None:
     """Each run is stopped again and again, until one of its resumptions gets to the end."""
     (scratch / "model.py").write_text(MODEL)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job would pass on ignoring it.
     rng, rows = random.Random(0), []
     for number, case in enumerate(KILLED):
 
