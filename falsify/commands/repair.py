@@ -87,7 +87,7 @@ class _Repair:
         # Streams of their own: the source's search drew from the seed itself.
         self._tuning, self._searching, self._checking = np.random.default_rng(self.settings.seed).spawn(3)
         self.tuner = Tuner(bench, stored, effort, self._tuning)
-        if not bench.in_place:
+        if bench.recompiles:
             shown.show_recompiling()
         self.folder = RunFolder(make_folder(self.settings.out, f"{self.settings.system.name}_repair"))
         self.result: dict[str, Any] = {
@@ -111,15 +111,15 @@ class _Repair:
             self._save()
 
     def _round(self) -> bool:
-        """Whether the search still finds failures."""
+        """Whether failures are still found."""
         score = self.tuner.tune()
         found = self.bench.search(self.tuner.best, self._searching)
-        self.tuner.learn(found)
+        failing = self.tuner.learn(found)
         row = {"known_failing": score.failing, "simulations": len(found), "failures": int(found.failed.sum())}
         self.result["rounds"].append(row | {"overrides": self._changes(self.tuner.best)})
         shown.show_round(len(self.result["rounds"]), row)
         self._save()
-        return bool(row["failures"])
+        return failing
 
     def _check(self, fresh: int) -> Status:
         if self.tuner.best == self.bench.original:

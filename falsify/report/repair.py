@@ -12,12 +12,17 @@ from falsify.tuning.nominal import Allowance
 from falsify.tuning.parameters import Parameter
 
 _VERDICTS = {
-    "better": "It fails less on fresh scenarios{kept}.",
+    "better": "It fails less on fresh scenarios{kept}: {gain}.",
     "not shown": "The fresh scenarios do not show that it fails less. Raise effort or fresh, or widen the bounds.",
     "not kept": "Do not use this as it is: on fresh scenarios it gives up more nominal performance than allowed.",
     "worse": "Do not use this: it breaks more fresh scenarios than it fixes.",
     "unchanged": "No setting within the bounds did better{kept}. Widen them, tune more, or loosen keep.",
     "unchecked": "Interrupted. This is the best setting so far, and it was not checked on fresh scenarios.",
+}
+_APART = {
+    "stalls": "passed by stopping",
+    "errors": "errored, not judged",
+    "unconverged": "unconverged, not judged",
 }
 
 
@@ -32,7 +37,7 @@ def show_plan(parameters: Sequence[Parameter], allowances: Mapping[str, Allowanc
 
 
 def show_recompiling() -> None:
-    _note("Your JAX code needs these parameters as constants, so it is compiled for each setting.")
+    _note("The JAX code needs some of these parameters as constants, so it is compiled for each setting.")
 
 
 def show_round(count: int, row: Mapping[str, Any]) -> None:
@@ -54,7 +59,9 @@ def show_repair(result: Mapping[str, Any], folder: Path) -> None:
     if "error" in result:
         _note(f"Some fresh simulations erred, and prove nothing. One error:\n{result['error']}")
     kept = ", and keeps nominal performance" if nominal else ""
-    out.print(_VERDICTS[result["verdict"]].format(kept=kept), style="bold", soft_wrap=True)
+    out.print(
+        _VERDICTS[result["verdict"]].format(kept=kept, gain=_gain(result)), style="bold", soft_wrap=True
+    )
     if overrides := [f"{key}={value}" for key, value in result["overrides"].items()]:
         out.print(f"Overrides: {shlex.join(overrides)}", soft_wrap=True)
         config = shlex.quote(f"config={folder / 'repaired.yaml'}")
@@ -74,7 +81,7 @@ def _comparison(result: Mapping[str, Any]) -> list[list[str]]:
                 )
                 rows.append([f"  shown to be avoidable{among}", *_cells(avoidable)])
             rows.append(["  passed before, but not after", "", number(part["broken"])])
-            rows += _unjudged(part)
+            rows += _apart(part)
     search = result["search"]
     found = (f"{search[side]['failures']:,} in {search[side]['simulations']:,}" for side in SIDES)
     distinct = (number(search[side]["distinct_failures"]) for side in SIDES)
@@ -82,13 +89,26 @@ def _comparison(result: Mapping[str, Any]) -> list[list[str]]:
         *rows,
         ["Failures that a new search finds", *found],
         ["  distinct", *distinct],
-        *_unjudged(search),
+        *_apart(search),
     ]
 
 
-def _unjudged(part: Mapping[str, Any]) -> list[list[str]]:
-    counts = {name: [part[side][name] for side in SIDES] for name in ("errors", "unconverged")}
-    return [[f"  {name}, not judged", *map(number, pair)] for name, pair in counts.items() if any(pair)]
+def _apart(part: Mapping[str, Any]) -> list[list[str]]:
+    counts = {label: [part[side].get(name, 0) for side in SIDES] for name, label in _APART.items()}
+    return [[f"  {label}", *map(number, pair)] for label, pair in counts.items() if any(pair)]
+
+
+def _gain(result: Mapping[str, Any]) -> str:
+    pairs = {
+        label: [result[key][side]["failures"] for side in SIDES]
+        for key, label in (("prior", "in draws from the prior"), ("search", "in a search"))
+        if key in result
+    }
+    text = ", and ".join(
+        f"{after:,} in place of {before:,} {label}" for label, (before, after) in pairs.items()
+    )
+    many = any(2 * after > before > 0 for before, after in pairs.values())
+    return text + ". Many remain: loosen keep, tune other parameters, or change the design" * many
 
 
 def _rate(side: Mapping[str, Any]) -> str:

@@ -42,9 +42,11 @@ class Tried(NamedTuple):
     outcome: Array
     measures: Array
     """(n, allowances)"""
+    stalled: Array
+    """Passes in which the car stopped short: better than a crash, but no way past."""
 
     def take(self, rows: Array | slice) -> "Tried":
-        return Tried(self.cost[rows], self.outcome[rows], self.measures[rows])
+        return Tried(*(column[rows] for column in self))
 
     @property
     def failed(self) -> Array:
@@ -121,12 +123,20 @@ class Bench:
         self._system.close()
 
     @property
+    def recompiles(self) -> bool:
+        """A built-in controller's whole numbers are sizes."""
+        sizes = any(p.integer and len(p.path) == 2 for p in self.parameters)
+        return sizes or not self.in_place
+
+    @property
     def _compiles_own_code(self) -> bool:
         return getattr(self.settings.controller or self.settings.system, "backend", None) == "jax"
 
     def _changed(self, values: Values) -> System:
         """A built-in system is built anew, as a run with these overrides would: its compiled code serves again."""
         first = self.problem.system
+        if self.in_place and self._compiles_own_code:
+            values = {path: float(value) for path, value in values.items()}
         if self.in_place and isinstance(first, BlackBox):
             first.tune({path[1:]: value for path, value in values.items()})
             return first
@@ -145,7 +155,8 @@ class Bench:
         self.count(scenarios.size)
         self._note_errors(outcome, results.details)
         measures = np.array([results.details[name] for name in self.allowances], dtype=float)
-        return Tried(results.cost, outcome, measures.reshape(-1, scenarios.size).T)
+        stalled = (outcome == Outcome.PASSED) & (np.asarray(results.details.get("cause", "")) == "stall")
+        return Tried(results.cost, outcome, measures.reshape(-1, scenarios.size).T, stalled)
 
     def _note_errors(self, outcome: Array, details: Any) -> None:
         for row in np.flatnonzero(outcome == Outcome.ERRORED)[:1]:

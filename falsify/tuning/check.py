@@ -59,7 +59,8 @@ class Check:
         result: dict[str, Any] = {"scenarios": scenarios.size}
         for side, tried in zip(SIDES, (before, after), strict=True):
             row |= {f"cost_{side}": tried.cost, f"outcome_{side}": OUTCOME_NAMES[tried.outcome]}
-            result[side] = _counts(tried.outcome) | {"rate": Likelihood.of(tried.outcome).figures()}
+            rate = Likelihood.of(tried.outcome).figures()
+            result[side] = _counts(tried.outcome) | {"stalls": int(tried.stalled.sum()), "rate": rate}
         self._rows.append(row)
         lost = before.passed & ~after.passed & (after.outcome != Outcome.UNAVOIDABLE)
         changes = {"fixed": int(np.sum(before.failed & after.passed)), "broken": int(np.sum(lost))}

@@ -19,6 +19,8 @@ from falsify.tuning.parameters import Values
 
 MOST_KEPT = 1000
 """Of each search's distinct failures."""
+PROBES = 20
+"""If so many random settings within the bounds all err, the bounds are wrong."""
 AIM = 0.8
 """The share of each allowance that tuning aims to use. The rest is room for sampling error."""
 REGRESSION = 3.0
@@ -53,7 +55,7 @@ class Tuner:
         self._exam_size = int(np.clip(effort // 25, 8, 2000))
 
         stored = self._some(bench.distinct_failures(source), min(MOST_KEPT, 4 * self._exam_size))
-        draws = bench.draw(rng, max(32, 2 * self._exam_size))
+        draws = bench.draw(rng, max(32, effort // 10))
         both = Scenarios.join([stored, draws])
         today, drawn = bench.attempt(bench.original, both), np.arange(both.size) >= stored.size
         if (today.outcome == Outcome.ERRORED).all():
@@ -63,7 +65,7 @@ class Tuner:
                 f"None of the {stored.size} stored failures that were tried fails today, so there is nothing "
                 "to repair. Search again with `falsify run`."
             )
-        self._pools = [both.take(today.failed)]
+        self._pools = [both.take(rows) for part in (~drawn, drawn) if (rows := part & today.failed).any()]
         self._nominal, self._before = both.take(drawn & today.passed), today.take(drawn & today.passed)
         if bench.allowances and not self._nominal.size:
             raise InputError(
@@ -75,21 +77,37 @@ class Tuner:
                 raise InputError(f"keep.{name}: it is not a finite number in all scenarios that pass.")
         threshold = bench.problem.system.threshold
         self._scale = float(np.median(today.cost[today.failed] - threshold))
+        probes = (self._values(rng.random(len(bench.parameters))) for _ in range(PROBES))
+        if all(np.isinf(self._score(values, self._batch(2, 0.5)).loss) for values in probes):
+            raise InputError(
+                "Every setting that was tried is refused, or errs. Check the bounds, and give those of whole "
+                f"numbers as {{low:1,high:9,integer:true}}. The last:\n{bench.last_error}"
+            )
 
     def tune(self) -> Score:
         """One round. `best` changes only for a setting that does better and keeps nominal performance."""
         self._round += 1
-        start, end = self._unit(self.best), self._evolve()
+        start, (end, *winners) = self._unit(self.best), self._evolve()
         # If the end goes too far for the larger sample of nominal scenarios, a step part of the way may not.
-        steps = [self._values(start + share * (end - start)) for share in (1, 0.85, 0.6, 0.3)]
-        self.best, score = self._choose([self.best, *steps], self._batch(self._exam_size, 0.5))
+        points = [*winners, *(start + share * (end - start) for share in (1, 0.85, 0.6, 0.3))]
+        self.best, score = self._choose(
+            [self.best, *map(self._values, points)], self._batch(self._exam_size, 0.5)
+        )
         if self.best not in self.finalists:
             self.finalists.append(self.best)
         return score
 
-    def learn(self, found: Evaluations) -> None:
-        if found.failed.any():
-            self._pools.append(self._some(self.bench.distinct_failures(found), MOST_KEPT))
+    def learn(self, found: Evaluations) -> bool:
+        """Whether `best` still fails. A search finds its rare failures, and draws from the prior the likely ones."""
+        known = len(self._pools)
+        draws = self.bench.draw(self.rng, self.effort // 10)
+        for failures in (
+            self.bench.distinct_failures(found),
+            draws.take(self.bench.attempt(self.best, draws).failed),
+        ):
+            if failures.size:
+                self._pools.append(self._some(failures, MOST_KEPT))
+        return len(self._pools) > known
 
     def settle(self) -> None:
         """Choose among the rounds' settings, and take back each change that the rest can do without."""
@@ -107,11 +125,12 @@ class Tuner:
                 ):
                     self.best = simpler
 
-    def _evolve(self) -> Array:
-        count = len(self.bench.parameters)
+    def _evolve(self) -> list[Array]:
+        """Where the strategy ended, and the winners of its last generations."""
+        count, winners = len(self.bench.parameters), []
         population = max(6, 4 + int(3 * np.log(count)))
-        generations = int(np.clip(0.8 * self.effort / (48 * population), 5, 20 + 2 * count))
-        size = int(np.clip(0.8 * self.effort / (generations * population), 4, 2000))
+        generations = int(np.clip(0.7 * self.effort / (48 * population), 5, 20 + 2 * count))
+        size = int(np.clip(0.7 * self.effort / (generations * population), 4, 2000))
         strategy = CMA(
             self._unit(self.best),
             # A round that found nothing better is followed by as wide a look.
@@ -119,14 +138,9 @@ class Tuner:
             seed=int(self.rng.integers(2**32)),
             population_size=population,
         )
-        for generation in range(generations):
+        for _ in range(generations):
             batch, points = self._batch(size, 2 / 3), [strategy.ask() for _ in range(population)]
             scores = [self._score(self._values(point), batch) for point in points]
-            if self._round == 1 and not generation and all(np.isinf(score.loss) for score in scores):
-                raise InputError(
-                    "Every setting that was tried is refused, or errs in every scenario. Check the bounds, and "
-                    f"give whole numbers 'integer:true'.\n{self.bench.last_error}".rstrip()
-                )
             # Points beyond a bound count as on it, so that a bound can be reached, and are drawn back.
             fitness = [
                 min(score.loss, 1e3)
@@ -135,7 +149,8 @@ class Tuner:
                 for x, score in zip(points, scores, strict=True)
             ]
             strategy.tell(list(zip(points, fitness, strict=True)))
-        return np.clip(strategy.mean, 0, 1)
+            winners.append(points[np.argmin(fitness)])
+        return [np.clip(strategy.mean, 0, 1), *winners[-3:]]
 
     def _choose(self, candidates: Sequence[Values], batch: Batch) -> tuple[Values, Score]:
         """The first, unless another does better within the allowances."""
@@ -167,11 +182,11 @@ class Tuner:
         return score
 
     def _losses(self, tried: Tried) -> Array:
-        """A failure costs 0.6 to 1 by its depth, and a narrow pass up to 0.2. An error costs more than either."""
+        """A failure costs 0.6 to 1 by its depth, a stall 0.4, and a narrow pass up to 0.2. An error costs most."""
         depth = np.nan_to_num((tried.cost - self.bench.problem.system.threshold) / self._scale)
         near, deep = 0.2 * np.clip(1 + depth, 0, 1) ** 2, 1 - 0.4 / (1 + np.abs(depth))
-        cases = [tried.passed, tried.failed, tried.outcome == Outcome.UNAVOIDABLE]
-        return np.select(cases, [near, deep, 0.0], 1.5)
+        cases = [tried.stalled, tried.passed, tried.failed, tried.outcome == Outcome.UNAVOIDABLE]
+        return np.select(cases, [0.4, near, deep, 0.0], 1.5)
 
     def _batch(self, size: int, share: float) -> Batch:
         """Every search has an equal part in the failures: the later ones find fewer, and those matter most."""
