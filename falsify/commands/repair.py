@@ -58,7 +58,8 @@ def execute(config: dict[str, Any]) -> Status:
         usual = max(10 * settings.budget, SECONDS / system.seconds, LEAST_EFFORT)
         effort = keys.effort or int(min(usual, MOST_EFFORT))
         fresh = keys.fresh or min(effort // 5, 1_000_000)
-        total = keys.rounds * (effort + settings.budget) + 2 * (fresh + settings.budget) + effort // 2
+        searches = (keys.rounds + 2) * settings.budget
+        total = Tuner.plan(effort, keys.rounds, len(parameters)) + searches + 2 * fresh
         shown.show_plan(parameters, allowances, total)
         progress = held.enter_context(progress_bar("Repairing", total))
         bench = held.enter_context(

@@ -23,11 +23,11 @@ class Config(LidarConfig):
 
 @pytree
 class Custom:
+    tuned: dict[KeyPath, float]
+    """In place of these `params`. Compiled code takes them as arguments, and the others as constants."""
     factory: Any = static()
     compiled: bool = static()
     action_shape: tuple[int, ...] = static()
-    tuned: dict[KeyPath, float]
-    """In place of these `params`. Compiled code takes them as arguments, and the others as constants."""
 
     def make(self) -> Any:
         """The user's object. Each scenario gets a new one, so nothing that it keeps on `self` leaks."""
@@ -86,4 +86,4 @@ def build(config: Config, setup: Any) -> Custom:
     def make(tuned: dict[KeyPath, float]) -> Checked:
         return Checked(factory(setup, **replaced(config.params, tuned)), shape)
 
-    return Custom(make, config.backend == "jax", shape, {})
+    return Custom({}, make, config.backend == "jax", shape)

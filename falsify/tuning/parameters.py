@@ -157,7 +157,7 @@ def _bounded(settings: Settings, path: KeyPath, original: float, bounds: Any) ->
     if bounds is None:
         if not original:
             raise InputError(f"{key} is 0, which gives no scale. Give it bounds: 'tune.{key}=[LOW,HIGH]'.")
-        return Parameter(path, original, *_reach(settings, path, original, integer), integer)
+        bounds = _reach(settings, path, original, integer)
     if isinstance(bounds, Mapping) and bounds.keys() <= {"low", "high", "integer"}:
         integer, bounds = integer or bounds.get("integer") is True, [bounds.get("low"), bounds.get("high")]
     if not _is_range(bounds):

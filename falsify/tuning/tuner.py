@@ -52,7 +52,7 @@ class Tuner:
         self.trials: list[tuple[int, Values, Score]] = []
         """Each setting that was tried, with its round."""
         self._round = 0
-        self._exam_size = int(np.clip(effort // 25, 8, 2000))
+        self._exam_size = _exam_size(effort)
 
         stored = self._some(bench.distinct_failures(source), min(MOST_KEPT, 4 * self._exam_size))
         draws = bench.draw(rng, max(32, effort // 10))
@@ -83,6 +83,12 @@ class Tuner:
                 "Every setting that was tried is refused, or errs. Check the bounds, and give those of whole "
                 f"numbers as {{low:1,high:9,integer:true}}. The last:\n{bench.last_error}"
             )
+
+    @staticmethod
+    def plan(effort: int, rounds: int, parameters: int) -> int:
+        """Roughly the most simulations that it takes, searches apart."""
+        exams = 4 + 8 * rounds + 2 * (rounds + 1 + parameters)
+        return round((0.1 + 0.8 * rounds) * effort) + exams * _exam_size(effort)
 
     def tune(self) -> Score:
         """One round. `best` changes only for a setting that does better and keeps nominal performance."""
@@ -205,6 +211,11 @@ class Tuner:
     def _values(self, point: Array) -> Values:
         pairs = zip(self.bench.parameters, np.clip(point, 0, 1), strict=True)
         return {parameter.path: parameter.value(unit) for parameter, unit in pairs}
+
+
+def _exam_size(effort: int) -> int:
+    """The scenarios on which the few best settings are compared."""
+    return int(np.clip(effort // 25, 8, 2000))
 
 
 def _unsafe(tried: Tried) -> Array:
