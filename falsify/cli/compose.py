@@ -20,8 +20,9 @@ from omegaconf.errors import OmegaConfBaseException
 
 from falsify.cli.help import choices
 from falsify.cli.project import OPTIONS, refuse_shadowed
-from falsify.cli.settings_file import apply_file, file_choices, given, leaves
+from falsify.cli.settings_file import apply_file, file_choices, given
 from falsify.core.errors import InputError
+from falsify.core.nested import leaves
 from falsify.core.settings import GROUPS
 
 _OPEN_SECTIONS = (

@@ -1,7 +1,7 @@
 """`config=FILE`: settings from a YAML file, laid between the defaults and the command line."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from falsify.core.errors import InputError
+from falsify.core.nested import leaves
 from falsify.core.settings import GROUPS, HERE
 
 
@@ -67,14 +68,6 @@ def _assign(section: DictConfig, key: Sequence[str], value: Any) -> None:
 
 def _name(section: Any) -> Any:
     return section.get("name") if isinstance(section, dict) else section
-
-
-def leaves(tree: dict[Any, Any]) -> Iterator[tuple[tuple[str, ...], Any]]:
-    for key, value in tree.items():
-        if isinstance(value, dict) and value:
-            yield from (((str(key), *below), leaf) for below, leaf in leaves(value))
-        else:
-            yield (str(key),), value
 
 
 def _read(path: str) -> dict[Any, Any]:
