@@ -119,7 +119,7 @@ def _order(folder: RunFolder, command: str, jobs: list[Job]) -> list[int]:
 
     for index, job in enumerate(jobs):
         places.setdefault(identity(job), []).append(index)
-    order = []
+    order: list[int] = []
     for job in earlier:
         if stored.get("command") != command or not places.get(identity(job)):
             raise InputError(
@@ -200,7 +200,7 @@ def _launch(command: str, folder: RunFolder, count: int, shared: set[str], words
         )
         logs = config.hydra.launcher.get("submitit_folder")
         if logs:
-            print(f"Waiting for {count} jobs, whose output goes to {logs}", flush=True)
+            print(f"Waiting for the jobs. Their output goes to {logs.removesuffix('/%j')}", flush=True)
         try:
             returns = launcher.launch([list(config.hydra.overrides.task)] * count, initial_job_idx=0)
             statuses = [Status(job.return_value) for job in returns]

@@ -84,4 +84,7 @@ def publish(rows: Sequence[Row], notes: Sequence[str], folder: RunFolder) -> Non
             scratch.write_bytes(picture.png)
     folder.write_text("comparison.md", markdown(sheet))
     folder.write_text("report.html", html(sheet))
-    comparison.show(rows, [*notes, f"Next: open {short_path(folder.path) / 'report.html'} for the curves."])
+    comparison.show(
+        rows,
+        [*notes, f"Next: open {short_path(folder.path) / 'report.html'} for the whole table and the curves."],
+    )

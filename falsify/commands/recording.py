@@ -158,7 +158,7 @@ class Recording:
             self._describe()
             return
         known, stored = len(self._earlier), Discovery.read(self.folder) or Discovery()
-        self.seconds["search"] = before = float(stored.seconds(known))
+        self.seconds["search"] = before = stored.seconds(known)
         self._began -= before
         self.discovery.clock = [mark for mark in stored.clock if mark[0] < known] + [(known, before)]
 

@@ -123,8 +123,13 @@ def _simulate(
         if earlier and done < len(earlier):
             slices.append(_same(earlier[done : done + count], latent, noise_seed, done))
             yield slices[-1]
-        for rows in slicer(sum(map(len, slices)), count):
-            slices.append(problem.evaluate(latent[rows], noise_seed[rows], sampler.uses_gradient))
+        first = known = sum(map(len, slices))
+        if sampler.uses_gradient and known < count:
+            # A compiled gradient's last bit can depend on the scenario's place in its chunk, so keep that place.
+            first -= known % problem.system.width
+        for rows in slicer(first, count):
+            part = problem.evaluate(latent[rows], noise_seed[rows], sampler.uses_gradient)
+            slices.append(part[known - first :] if rows.start < known else part)
             yield slices[-1]
         done += count
         if count == len(latent):

@@ -41,8 +41,9 @@ class Discovery:
         """The distinct failures' rows, in order."""
         self.distinct = list(zip((ids + 1).tolist(), range(1, len(ids) + 1), strict=True))
 
-    def seconds(self, simulations: Any) -> Any:
-        return np.interp(simulations, *zip(*self.clock, strict=True))
+    def seconds(self, simulations: int) -> float:
+        done, times = np.array(self.clock).T
+        return float(np.interp(simulations, done, times))
 
     def by_simulations(self, simulations: Array) -> Array:
         done, count = np.array([(0, 0), *self.distinct]).T

@@ -112,6 +112,18 @@ def test_a_search_resumed_from_any_row_is_the_unbroken_one(first, more):
     assert problem.system.calls == more
 
 
+def test_a_resumed_scenario_keeps_its_place_in_the_chunk():
+    def by_place(z):
+        return z[:, 0].copy(), z + np.arange(len(z))[:, None] % 4
+
+    problem = toy(by_place)
+    problem.system.width = 4
+    whole = search(problem, Walk(), Limits(30))[0]
+    for first in range(1, 30):
+        resumed = search(problem, Walk(), Limits(30), earlier=whole[:first])[0]
+        np.testing.assert_equal(resumed.columns(), whole.columns())
+
+
 def test_no_limit_or_interrupt_cuts_a_resumed_search_below_what_was_stored():
     earlier = search(toy(first_coordinate), Walk(), Limits(100))[0]
     found, stop = search(toy(first_coordinate), Walk(), Limits(999, time_limit=1e-9), earlier=earlier)
