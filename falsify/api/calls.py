@@ -24,7 +24,7 @@ from falsify.api.results import (
     Run,
     SimulatorError,
 )
-from falsify.api.words import Words, today
+from falsify.api.words import Words
 from falsify.cli.compose import quote_paths, quoted
 from falsify.cli.launch import launch
 from falsify.cli.settings_file import given, given_path
@@ -118,8 +118,9 @@ def _call(
     translated, source = Words(), settings.get("source")
     line = [*words, *translated.of(settings)]
     carried = source.objects if isinstance(source, Result) else {}
-    objects = {reference: today(target) for reference, target in carried.items()} | translated.objects
-    with _folder(command, line) as out, providing(objects), _globals_kept():
+    objects = {**carried, **translated.objects}
+    current = {reference: item.today() for reference, item in objects.items()}
+    with _folder(command, line) as out, providing(current), _globals_kept():
         status = start(
             command, [*(word for word in line if not word.startswith("out=")), f"out={quoted(out)}"]
         )

@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 from hydra._internal.grammar.utils import escape_special_characters
@@ -23,9 +23,19 @@ _WHOLE = ("inputs", "requirements", "signals", "tune")
 """Their own keys may hold dots, so they are given as one value."""
 
 
+class Given(NamedTuple):
+    target: Any
+    named: bool
+    """Whether its name stood for it. A wrapper may carry the name of the function inside it."""
+
+    def today(self) -> Any:
+        """What the name stands for now, if a notebook's cell was run again or a module reloaded."""
+        return (self.named and _by_name(self.target)) or self.target
+
+
 class Words:
     def __init__(self) -> None:
-        self.objects: dict[str, Any] = {}
+        self.objects: dict[str, Given] = {}
         """The functions and classes among the values, by the references that stand for them."""
 
     def of(self, settings: Mapping[str, Any]) -> list[str]:
@@ -48,7 +58,7 @@ class Words:
 
     def _text(self, key: str, value: Any) -> str:
         if callable(value):
-            self.objects[reference := _reference(value)] = value
+            self.objects[reference := _reference(value)] = Given(value, _by_name(value) is value)
             value = reference
         value = value.tolist() if hasattr(value, "tolist") else value
         if value is None or isinstance(value, bool | int | float):
@@ -64,11 +74,6 @@ class Words:
             f"{key} holds a {type(value).__name__}, which a run's config.yaml cannot. Give numbers, text, lists "
             "and dicts, or bind it to your function with functools.partial."
         )
-
-
-def today(target: Any) -> Any:
-    """What its name now stands for, if a notebook's cell was run again or a module reloaded."""
-    return _by_name(target) or target
 
 
 def _by_name(target: Any) -> Any:

@@ -89,7 +89,9 @@ def test_a_replay_uses_a_cell_that_was_run_again(notebook):
         run.assert_passed()
     with pytest.raises(AssertionError, match="scenarios fail"):
         falsify.replay(run).assert_passed()
+    wrapped = falsify.run(functools.wraps(notebook["cost"])(lambda x: 1.0), **BOX)
     exec("def cost(x): return x[0] - 2", notebook)
+    assert falsify.replay(wrapped).status == 1
     assert {row["change"] for row in falsify.replay(run).rows} == {"fixed"}
 
 
