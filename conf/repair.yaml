@@ -2,7 +2,7 @@ defaults:
   - config
   - _self_
 
-source: null # the run whose failures to repair; by default the newest
+source: null # the run or suite whose failures to repair; by default the newest run
 tune: null # tune.NAME=[LOW,HIGH], or tune=[NAME,...] for a factor of 4 either way; by default the controller's gains
 keep: null # how far a measure of nominal performance may move: keep.speed=-5%, keep.jerk=+0.2, keep.jerk=null
 rounds: 3 # of tuning and searching again

@@ -8,10 +8,10 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
+from falsify.analysis.regression import require_fit
 from falsify.commands.assemble import build_problem, build_sampler
 from falsify.commands.source import Source, open_source
 from falsify.commands.status import Status
-from falsify.core.errors import InputError
 from falsify.core.evaluations import Evaluations
 from falsify.core.problem import Problem
 from falsify.core.section import Section
@@ -20,7 +20,8 @@ from falsify.report import repair as shown
 from falsify.report.terminal import activity, progress_bar
 from falsify.search.loop import Limits, Stop, search
 from falsify.store.run_folder import RunFolder, make_folder, require_unused
-from falsify.tuning.bench import Bench
+from falsify.store.suite import read_scenarios
+from falsify.tuning.bench import Bench, Scenarios
 from falsify.tuning.check import Check
 from falsify.tuning.nominal import read_allowances
 from falsify.tuning.parameters import Values, choose_parameters, with_values
@@ -44,14 +45,10 @@ def execute(config: dict[str, Any]) -> Status:
     if settings.out:
         require_unused(settings.out)
     parameters = choose_parameters(settings, keys.tune)
-    stored = source.folder.read_evaluations()
-    if not stored.failed.any():
-        raise InputError(f"{source.folder.path} holds no failure, so there is nothing to repair.")
+    known = read_scenarios(source.folder, None)
+    stored = Scenarios(known.ev, known.noise_seed)
     with source.system() as system, ExitStack() as held:
-        if stored.ev.shape[1:] != system.space.low.shape:
-            raise InputError(
-                "The overrides change the scenarios' shape, so the stored failures no longer fit."
-            )
+        require_fit(system, stored.ev)
         allowances = read_allowances(system.kept, keys.keep or {})
         with activity("Preparing the prior (trained once, then cached)"):
             problem = build_problem(settings, system)
@@ -83,7 +80,7 @@ def _search(settings: Settings, problem: Problem, seed: int) -> Evaluations:
 
 
 class _Repair:
-    def __init__(self, source: Source, bench: Bench, stored: Evaluations, effort: int) -> None:
+    def __init__(self, source: Source, bench: Bench, stored: Scenarios, effort: int) -> None:
         self.bench, self.settings, self._began = bench, source.settings, time.perf_counter()
         # Streams of their own: the source's search drew from the seed itself.
         self._tuning, self._searching, self._checking = np.random.default_rng(self.settings.seed).spawn(3)

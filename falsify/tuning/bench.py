@@ -112,8 +112,10 @@ class Bench:
         return found
 
     def distinct_failures(self, found: Evaluations) -> Scenarios:
-        failures = Scenarios(found.ev, found.noise_seed).take(found.failed)
-        return failures.take(distinct(self.problem.system.space.unit(failures.ev)))
+        return self.distinct(Scenarios(found.ev, found.noise_seed).take(found.failed))
+
+    def distinct(self, scenarios: Scenarios) -> Scenarios:
+        return scenarios.take(distinct(self.problem.system.space.unit(scenarios.ev)))
 
     def count(self, simulations: int) -> None:
         self.simulations += simulations

@@ -46,7 +46,7 @@ class Score(NamedTuple):
 
 
 class Tuner:
-    def __init__(self, bench: Bench, source: Evaluations, effort: int, rng: np.random.Generator) -> None:
+    def __init__(self, bench: Bench, source: Scenarios, effort: int, rng: np.random.Generator) -> None:
         self.bench, self.effort, self.rng = bench, effort, rng
         self.best, self.finalists = bench.original, [bench.original]
         self.trials: list[tuple[int, Values, Score]] = []
@@ -54,7 +54,7 @@ class Tuner:
         self._round = 0
         self._exam_size = _exam_size(effort)
 
-        stored = self._some(bench.distinct_failures(source), min(MOST_KEPT, 4 * self._exam_size))
+        stored = self._some(bench.distinct(source), min(MOST_KEPT, 4 * self._exam_size))
         draws = bench.draw(rng, max(32, effort // 10))
         both = Scenarios.join([stored, draws])
         today, drawn = bench.attempt(bench.original, both), np.arange(both.size) >= stored.size

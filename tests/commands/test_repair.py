@@ -38,7 +38,7 @@ def project(tmp_path, monkeypatch):
 
 
 def repair(*words, out="repair"):
-    status = main(["repair", "source=run", *words, f"out={out}"])
+    status = main(["repair", *["source=run"] * ("source=suite" not in words), *words, f"out={out}"])
     return status, json.loads(Path(out, "repair.json").read_text())
 
 
@@ -75,7 +75,8 @@ def test_it_stops_where_nominal_performance_would_be_lost(keep):
 def test_it_keeps_to_the_bounds_repeats_itself_and_does_not_hide_in_errors():
     run(Path("run"), *WORDS, *SMALL, INLINE)
     assert repair("tune.lead=[1,2]", "rounds=1")[1]["overrides"] == {"system.kwargs.lead": 2.0}
-    assert repair("tune.lead=[0.2,1.5]", "rounds=1", out="none")[1]["verdict"] == "unchanged"
+    assert main(["suite", "source=run", "out=suite"]) == 0
+    assert repair("source=suite", "tune.lead=[0.2,1.5]", "rounds=1", out="none")[1]["verdict"] == "unchanged"
     whole = "tune={system.kwargs.lead:{low:1,high:20,integer:true}}"
     first, second = (
         repair(whole, *more, out=f"w{len(more)}")[1] for more in ([], ["workers=2", "system.isolate=true"])

@@ -1,6 +1,8 @@
 """The interface of `Workers` on a Dask cluster. Dask runs again whatever a lost worker had in hand."""
 
+import asyncio
 import contextlib
+import logging
 import math
 import pickle
 import queue
@@ -31,6 +33,11 @@ except ImportError as error:
 CONNECT_SECONDS = 10.0
 _PULSE_SECONDS = 1.0
 _LEAVE_SECONDS = 5.0
+
+# Closed while it looks for a lost scheduler, the client would bury our one message under its traceback.
+logging.getLogger("distributed.client").addFilter(
+    lambda record: not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
+)
 
 
 def _on_worker(name: str) -> Callable[..., Any]:

@@ -171,7 +171,7 @@ def test_ctrl_c_ends_the_simulations_on_the_workers(cluster):
     until(lambda: not alive(Path("pid").read_text()))
 
 
-def test_no_worker_is_bad_input_and_a_lost_scheduler_errs_no_scenario(tmp_path, capsys):
+def test_no_worker_is_bad_input_and_a_lost_scheduler_errs_no_scenario(tmp_path, capsys, caplog):
     write("my.py", "import os\ndef cost(x): return x[0]")
     with scheduler(tmp_path) as (address, process):
         words = (*WORDS, f"dask.scheduler={address}")
@@ -186,6 +186,7 @@ def test_no_worker_is_bad_input_and_a_lost_scheduler_errs_no_scenario(tmp_path, 
             process.kill()
             with pytest.raises(ConnectionError, match="Lost the Dask scheduler"):
                 problem.system.simulate(np.ones((4, 1)), np.zeros(4, np.uint32))
+    assert "Traceback" not in capsys.readouterr().err + caplog.text
 
 
 def test_bad_settings_get_one_message(capsys):
