@@ -177,9 +177,7 @@ def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
     parser.add_argument("--kills", type=int, default=50)
-    parser.add_argument(
-        "--sweep", nargs="+", default=["system=lqr", "system=mppi"], help="each sweep's words"
-    )
+    parser.add_argument("--sweep", nargs="+", default=["system=lqr"], help="each sweep's words")
     parser.add_argument("--runs", type=int, nargs="+", default=[1000])
     options = parser.parse_args(argv)
     for name in options.only:
