@@ -29,14 +29,14 @@ def environment(**more: str) -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith(("JAX_", "XLA_"))} | more
 
 
-def command(*words: str, **variables: str) -> tuple[float, float]:
+def command(*words: str, status: int = 0, **variables: str) -> tuple[float, float]:
     """Run the installed `falsify`. Returns its seconds and its peak memory in GB."""
     began = time.perf_counter()
     arguments = [FALSIFY, *words]
     with subprocess.Popen(arguments, env=environment(**variables), stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
+        _, ended, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(ended)
+    if process.returncode != status:
         raise SystemExit(f"falsify {' '.join(words)} ended with status {process.returncode}")
     return time.perf_counter() - began, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
 
