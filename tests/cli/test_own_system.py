@@ -100,7 +100,7 @@ def test_failures_that_the_integrator_invents_are_refuted_and_each_requirement_i
     assert {"metric": "idle.vacuous", "value": "30"} in rows("metrics.csv")
     page = Path("run/report.html").read_text()
     assert "<i>" not in page
-    assert 'alt="Scenario' in page
+    assert 'aria-label="Scenario' in page
     for text in (capsys.readouterr().out, page):
         assert "premise in it never held" in text
         assert "no longer fail" in text
