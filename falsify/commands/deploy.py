@@ -44,14 +44,10 @@ def execute(config: dict[str, Any]) -> Status:
         modes = np.full(len(run), -1)
         modes[run.failed] = find_modes(run[run.failed], system.space).label
         candidates = _candidates(run, modes, request)
-        fitting = TARGETS[settings.system.name]
-        target = request.target or next(
-            (t for t in fitting if t == system.facts().get("vehicle")), fitting[0]
-        )
+        fitting, vehicle = TARGETS[settings.system.name], str(system.facts().get("vehicle"))
+        target: str = request.target or (vehicle if vehicle in fitting else fitting[0])
         _check_location(request.location or settings.out or Path.cwd(), target)
-        stage = staging.build_stage(
-            system, settings, target, request.scale, request.floor, run.ev[candidates]
-        )
+        stage = staging.build_stage(system, settings, target, request, run.ev[candidates])
         write = folders.target_writer(target, stage)
         with activity("Compiling the simulator"):
             stage.prepare(gradient=False)
@@ -87,8 +83,9 @@ def execute(config: dict[str, Any]) -> Status:
         with activity("Writing the folders"):
             folders.write_all(out.path, request.location or out.path.absolute(), exports, write)
     except BaseException:
-        with suppress(OSError):
-            existed or out.path.rmdir()
+        if not existed:
+            with suppress(OSError):
+                out.path.rmdir()
         raise
     out.write_table("exports.csv", *_index(exports, chooser.skipped))
     _show(chooser, exports, len(candidates), out.path)

@@ -15,7 +15,7 @@ from falsify.export.scenario import Export
 from falsify.export.templates import fill
 from falsify.geometry.course import Course
 
-PER_METRE, MOST_CELLS = (20, 10), 1e6
+PER_METRE, USUAL_CELLS = (20, 10), 1e6
 """A costmap takes 16 bytes a cell, so that of a long circuit covers only the scenario's surroundings."""
 MARGIN, SURROUNDINGS = 3.0, 15.0
 BLOCKED = 100.0
@@ -85,11 +85,14 @@ class Writer:
         )
 
     def _raster(self, export: Export) -> Raster:
+        points, margin = in_play(export), MARGIN
         if export.track:
-            whole = Raster.around(export.track.edges.reshape(-1, 2), MARGIN, PER_METRE, MOST_CELLS)
-            if whole.cells <= MOST_CELLS:
-                return whole
-        return Raster.around(in_play(export), SURROUNDINGS if export.track else MARGIN, PER_METRE, MOST_CELLS)
+            whole = np.vstack([points, *export.track.edges])
+            if np.prod(np.ptp(whole, axis=0) + 2 * MARGIN) * PER_METRE[-1] ** 2 <= USUAL_CELLS:
+                points = whole
+            else:
+                margin = SURROUNDINGS
+        return Raster.around(points, margin, PER_METRE, USUAL_CELLS)
 
     def _track_costs(self, raster: Raster) -> Array:
         """0 on the centre line, and 1 on each edge."""

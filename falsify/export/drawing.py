@@ -61,7 +61,7 @@ def draw(export: Export, log: tuple[Trajectory, float] | None = None) -> Figure:
     low, high = np.vstack(shown).min(axis=0), np.vstack(shown).max(axis=0)
     if not log:
         low, high = _dimensions(axes, export, low, high)
-    room = axes.get_position().size * (WIDTH, HEIGHT)
+    room = np.multiply(axes.get_position().size, (WIDTH, HEIGHT))
     left, right = (low + high) / 2 + 0.53 * np.array([[-1], [1]]) * room * ((high - low) / room).max()
     axes.set(xlim=(left[0], right[0]), ylim=(left[1], right[1]))
     axes.grid(color="#ECEEF0", linewidth=0.6)
@@ -90,17 +90,18 @@ def _dimensions(axes: Axes, export: Export, low: Array, high: Array) -> tuple[Ar
     points, gap = points[:MOST_DIMENSIONED], 0.05 * ((high - low) * (HEIGHT / WIDTH, 1)).max()
 
     def measure(along: int, level: float, begins: float, ends: float) -> None:
-        turned = slice(None, None, 1 - 2 * along)
+        first, last = ((level, end) if along else (end, level) for end in (begins, ends))
         arrow = {"arrowstyle": "<->", "linewidth": 0.6, "shrinkA": 0, "shrinkB": 0, "mutation_scale": 7}
-        axes.annotate("", (begins, level)[turned], (ends, level)[turned], arrowprops=arrow)
-        middle = ((begins + ends) / 2, level + (0.45 - 0.9 * along) * gap)[turned]
+        axes.annotate("", first, last, arrowprops=arrow)
+        x, y = np.add(first, last) / 2 + 0.45 * gap * np.array([-along, 1 - along])
         axes.text(
-            *middle, f"{abs(ends - begins):.2f}", fontsize=7, ha="center", va="center", rotation=90 * along
+            x, y, f"{abs(ends - begins):.2f}", fontsize=7, ha="center", va="center", rotation=90 * along
         )
 
     for along, across in ((0, 1), (1, 0)):
         measure(along, high[across] + gap * (1 + along / 2), low[along], high[along])
-        for place, point in enumerate(sorted(points, key=lambda p: abs(p[along])), 1):
+        roomy = (point for point in points if abs(point[along]) > 2 * gap)
+        for place, point in enumerate(sorted(roomy, key=lambda p: abs(p[along])), 1):
             level = low[across] - gap * (1.2 * place + 0.3)
             measure(along, level, 0, point[along])
             for value, begins in ((0, 0), (point[along], point[across])):

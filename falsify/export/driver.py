@@ -51,19 +51,17 @@ class Driver:
         else:
             controller = sections["controller"].build(Tracking(scenario.dt, bicycle_of(self._car)))
         self._controller, self._path = controller, np.reshape(scenario.path, (-1, 3))[:, 1:]
-        self._compiled = not isinstance(controller, Custom) or controller.compiled
-        if self._compiled:
-            self._own = controller.make() if isinstance(controller, Custom) else controller
-            self._reset, self._step = jax.jit(self._own.reset), jax.jit(self._own.step)
-            self.reset(seed)
-            self.step(0.0, *scenario.start, 0.0)  # Compiles, so that the first real step is not late.
+        self._python = isinstance(controller, Custom) and not controller.compiled
         self.reset(seed)
+        if not self._python:
+            self.step(0.0, *scenario.start, 0.0)  # Compiles, so that the first real step is not late.
+            self.reset(seed)
 
     def reset(self, seed: int = 0) -> None:
         """Begin again, with this seed for the controller's randomness."""
-        if not self._compiled:
-            self._own = self._controller.make()
-            self._reset, self._step = self._own.reset, self._own.step
+        self._call: Any = (
+            partial(_call, self._controller.make()) if self._python else partial(_compiled, self._controller)
+        )
         self._keys = np.random.default_rng(seed)
         self._done, self._wheel, self._action = -1, 0.0, np.zeros(2)
         self._last: tuple[float, complex, float] | None = None
@@ -136,8 +134,8 @@ class Driver:
         seen = {name: np.array(value)[()] for name, value in seen.items()}
         seen["key"] = self._keys.integers(2**32, size=2, dtype=np.uint32)
         if first:
-            self._memory = self._reset(seen | {"key": ~seen["key"]})
-        action, self._memory = self._step(self._memory, seen)
+            self._memory = self._call("reset", seen | {"key": ~seen["key"]})
+        action, self._memory = self._call("step", self._memory, seen)
         action = np.append(0.0, action)[-2:].astype(float)  # Car following has no steering.
         if not np.isfinite(action).all():
             raise ValueError("The controller returned an action that is not a finite number.")
@@ -151,9 +149,17 @@ def _on_track(race: Race, export: Export) -> Any:
         ev, present = np.array(scenario.opponent)[:, 1:], np.ones(1, dtype=bool)
     else:
         count = len(race.space.low)
-        ev, present = (
-            np.resize(scenario.circles[:, :2], (count, 2)),
-            np.arange(count) < len(scenario.obstacles),
-        )
-    look = jax.jit(lambda world, things, state, index, step: world.observe((state, index), things, step))
-    return partial(look, race.world, jax.device_put({"ev": ev, "present": present}))
+        ev, present = np.resize(scenario.circles[:, :2], (count, 2)), np.arange(count) < len(scenario.circles)
+    return partial(_seen, race.world, jax.device_put({"ev": ev, "present": present}))
+
+
+@jax.jit
+def _seen(world: Any, things: dict[str, jax.Array], state: jax.Array, index: float, step: int) -> Any:
+    return world.observe((state, index), things, step)
+
+
+def _call(controller: Any, method: str, *arguments: Any) -> Any:
+    return getattr(controller.make() if isinstance(controller, Custom) else controller, method)(*arguments)
+
+
+_compiled = jax.jit(_call, static_argnums=1)

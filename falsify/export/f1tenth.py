@@ -1,6 +1,6 @@
 """A folder for both branches of f1tenth_gym, and for its ROS 2 bridge."""
 
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -8,13 +8,12 @@ import yaml
 from PIL import Image
 
 from falsify.core.arrays import Array
-from falsify.core.errors import InputError
 from falsify.export.lines import Line, line_to_drive
 from falsify.export.raster import Raster, in_play
 from falsify.export.scenario import Export, write_centre_line
 from falsify.geometry.course import Course
 
-PER_METRE, USUAL_CELLS, MOST_CELLS = (50, 40, 25, 20), 6e6, 100e6
+PER_METRE, USUAL_CELLS = (50, 40, 25, 20), 6e6
 """The gym holds a map as float64 several times over, so fine cells are for small maps."""
 MARGIN = 3.0
 """From all that happens to the image's border [m]."""
@@ -24,14 +23,15 @@ FREE, WALL = 255, 0
 class Writer:
     def __init__(self, course: Course | None) -> None:
         self._course = course
-        self._empty = cache(self._without_obstacles)
+        self._empty = lru_cache(maxsize=1)(self._without_obstacles)
         if course:
-            self._raster(course.track.edges.reshape(-1, 2))
+            Raster.around(course.track.edges.reshape(-1, 2), MARGIN, PER_METRE, USUAL_CELLS)  # Refuses early.
 
     def write(self, folder: Path, home: Path, export: Export) -> None:
         """`home` is where the folder will lie."""
         scenario, name = export.scenario, export.scenario.name
-        raster = self._raster(export.track.edges.reshape(-1, 2) if export.track else in_play(export))
+        edges = export.track.edges.reshape(-1, 2) if export.track else np.zeros((0, 2))
+        raster = Raster.around(np.vstack([edges, in_play(export)]), MARGIN, PER_METRE, USUAL_CELLS)
         grid = self._empty(raster).copy()
         raster.paint(grid, scenario.circles, WALL)
         Image.fromarray(grid[::-1]).save(folder / f"{name}_map.png", compress_level=3)
@@ -48,7 +48,7 @@ class Writer:
         line = line_to_drive(export, self._course).spaced(0.2 if export.track else 0.05)
         _write_raceline(folder / f"{name}_raceline.csv", line)
         if not export.track:  # The gym closes the loop itself, and fails if the last point repeats the first.
-            points = line.points[: len(line.points) - np.allclose(*line.points[[0, -1]], atol=1e-3)]
+            points = line.points[: len(line.points) - np.allclose(line.points[0], line.points[-1], atol=1e-3)]
             write_centre_line(folder / scenario.track_file, points, *np.full((2, len(points)), 1.1))
         other = np.array([*raster.low, 0.0])
         if scenario.opponent:
@@ -57,16 +57,6 @@ class Writer:
             other = np.append(opponent.points[0], _headings(opponent.points)[0])
         poses = np.append(scenario.start, other).round(6).tolist()
         _write_yaml(folder / "sim.yaml", _bridge(home / f"{name}_map", poses, 1 + bool(scenario.opponent)))
-
-    def _raster(self, points: Array) -> Raster:
-        raster = Raster.around(points, MARGIN, PER_METRE, USUAL_CELLS)
-        if raster.cells > MOST_CELLS:
-            across = " by ".join(f"{side:.0f}" for side in np.ptp(points, axis=0))
-            raise InputError(
-                f"A map of {across} m needs {raster.cells / 1e6:.0f} million pixels; the limit is "
-                f"{MOST_CELLS / 1e6:.0f}. Use a smaller scale, or search on a shorter track."
-            )
-        return raster
 
     def _without_obstacles(self, raster: Raster) -> Array:
         """All that is not track is wall. An open floor has a border, as the gym sees no edge to its image."""

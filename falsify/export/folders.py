@@ -40,7 +40,9 @@ def exports_of(pair: Pair, stage: Stage, **heading: Any) -> Iterator[Export]:
         if take:
             own = {"id": pair.id, "role": role, "mode": pair.mode, "type": pair.type, "frame": pair.frame}
             own |= {"expected": take.expected, "change": take.change, "control": pair.control is not None}
-            yield Export(Scenario(**dict(take.layout), **own, **heading), take.trajectory, stage.track)
+            yield Export(
+                Scenario.model_validate(dict(take.layout) | own | heading), take.trajectory, stage.track
+            )
 
 
 def write_all(out: Path, location: Path, exports: Sequence[Export], write: Write) -> None:

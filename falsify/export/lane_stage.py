@@ -10,7 +10,7 @@ from falsify.export.scenario import Layout, Trajectory, rows, timed
 from falsify.export.stage import Alternatives, Stage, dumped
 from falsify.systems.acc import LEAST_START_GAP, CarFollowing
 
-START_ERROR = np.array([2.0, 1.0, 1.0])
+START_ERROR = np.array([1.0, 0.5, 0.5])
 """In the gap [m] and the two speeds [m/s], per unit of placement noise."""
 
 

@@ -19,15 +19,19 @@ LONGEST = 10.0
 def on_scenario_clock(log: Log, export: Export, began: float | None) -> tuple[Trajectory, float]:
     """The drive from time 0, and the log's own time of that moment."""
     scenario, car = export.scenario, VEHICLES[export.scenario.vehicle]
+    longest = max(LONGEST_GAP, 1.01 * scenario.dt)
+    if (usual := np.median(np.diff(log.time))) > longest:
+        raise InputError(
+            f"{log.path} has a row every {usual:.3g} s. Log at 10 Hz or more; if the time is not in seconds, "
+            "head it time_ms, time_us or time_ns."
+        )
     if began is None:
         began = _setting_off(log, export)
     elif not log.time[0] - LONGEST_GAP <= began < log.time[-1]:
         raise InputError(f"began={began:g} is not within {log.path}: {log.time[0]:g} to {log.time[-1]:g} s.")
     later = log.time[(log.time > began) & (log.time <= began + LONGEST * scenario.duration)]
     if not len(later):
-        raise InputError(
-            f"{log.path} has no row in the scenario's time. Is its time in seconds? If not, name it time_ms."
-        )
+        raise InputError(f"{log.path} has no row in the {scenario.duration:g} s after {began:g} s.")
     times = np.append(began, later)
     points = at_times(np.column_stack([log.time, log.points]), times)
     if (off := np.linalg.norm(points[0] - scenario.start[:2])) > 2 * car.length:
@@ -36,11 +40,12 @@ def on_scenario_clock(log: Log, export: Export, began: float | None) -> tuple[Tr
             f"{scenario.name}. Log the car's position in the map's frame, in metres; if it was driven to the "
             "start, give the time of setting off as began=SECONDS."
         )
-    holes = (np.diff(times) > max(LONGEST_GAP, 1.01 * scenario.dt)) & (_steps(points) > car.length / 10)
+    waits, steps = np.diff(times), _steps(points)
+    holes = ((waits > longest) & (steps > car.length / 10)) | (steps > car.length + 4 * car.cruise * waits)
     for row in np.flatnonzero(holes & (times[:-1] < began + scenario.duration))[:1]:
         raise InputError(
-            f"{log.path} has no row for {times[row + 1] - times[row]:.3g} s after {times[row]:.2f} s, which "
-            "could hide a crash. Log at 10 Hz or more, with the time in seconds, or head it time_ms or time_ns."
+            f"{log.path} jumps {steps[row]:.2f} m in {waits[row]:.3g} s after {times[row]:.2f} s, which could hide a "
+            "crash or feign one. Remove a false position, or end the log there."
         )
     if holes.any():
         times, points = times[: holes.argmax() + 1], points[: holes.argmax() + 1]

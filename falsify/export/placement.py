@@ -4,10 +4,12 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import shapely
 
 from falsify.core.arrays import Array
 from falsify.export.lines import Line
 from falsify.export.scenario import Export, positions
+from falsify.geometry.track import Track
 
 
 class Item(NamedTuple):
@@ -31,30 +33,23 @@ def stretch(export: Export) -> Array:
 def things(export: Export) -> list[Item]:
     scenario, frame = export.scenario, export.scenario.frame
     turned = math.degrees(math.remainder(scenario.start[2] - frame.origin[2], math.tau))
-    side = "left" if turned >= 0 else "right"
-    items = [
-        Item(
-            "car",
-            *frame.local(np.array(scenario.start[:2])),
-            f"its centre, at rest, facing {abs(turned):.0f}° {side} of +x",
-        )
-    ]
+    facing = f"facing {abs(turned):.0f}° {'left' if turned >= 0 else 'right'} of +x"
+    notes = {"car": (scenario.start[:2], f"its centre, at rest, {facing}")}
     for number, (x, y, radius) in enumerate(scenario.obstacles, 1):
-        note = f"diameter {2 * radius:.2f} m"
-        if export.track:
-            left, right = (np.linalg.norm(_dense(edge) - [x, y], axis=1).min() for edge in export.track.edges)
-            clearance = export.track.locate(np.array([x, y])).clearance
-            if clearance > 0:
-                note += f"; centre {left:.2f} m from the left edge, {right:.2f} m from the right"
-            else:
-                note += f"; centre {-clearance:.2f} m outside the track" + ", so not needed" * bool(
-                    clearance < -radius
-                )
-        items.append(Item(f"obstacle {number}", *frame.local(np.array([x, y])), note))
+        where = f"; centre {_on_track(export.track, np.array([x, y]), radius)}" if export.track else ""
+        notes[f"obstacle {number}"] = (x, y), f"diameter {2 * radius:.2f} m{where}"
     if scenario.kind == "opponent":
         note = f"a disc of diameter {2 * scenario.opponent_radius:.2f} m, at rest; it sets off with the car"
-        items.append(Item("opponent", *frame.local(np.array(scenario.opponent[0][1:])), note))
-    return items
+        notes["opponent"] = scenario.opponent[0][1:], note
+    places = frame.local(np.array([point for point, _ in notes.values()]))
+    return [Item(name, x, y, note) for (name, (_, note)), (x, y) in zip(notes.items(), places, strict=True)]
+
+
+def _on_track(track: Track, centre: Array, radius: float) -> str:
+    if (clearance := float(track.locate(centre).clearance)) < 0:
+        return f"{-clearance:.2f} m outside the track" + ", so not needed" * (clearance < -radius)
+    left, right = shapely.distance(shapely.linearrings(track.edges), shapely.points(centre))
+    return f"{left:.2f} m from the left edge, {right:.2f} m from the right"
 
 
 def marks(export: Export) -> list[Item]:
@@ -69,7 +64,3 @@ def marks(export: Export) -> list[Item]:
         for name, line in lines.items()
         for point in scenario.frame.local(Line(line, np.zeros(len(line))).spaced(0.5).points)
     ]
-
-
-def _dense(loop: Array) -> Array:
-    return np.vstack([loop, (loop + np.roll(loop, 1, axis=0)) / 2])

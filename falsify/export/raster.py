@@ -6,8 +6,11 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from falsify.core.arrays import Array
+from falsify.core.errors import InputError
 from falsify.export.scenario import Export, positions
 from falsify.geometry.track import Location, Track
+
+MOST_CELLS = 100e6
 
 
 class Raster(NamedTuple):
@@ -18,20 +21,21 @@ class Raster(NamedTuple):
     per_metre: int
 
     @classmethod
-    def around(cls, points: Array, margin: float, choices: tuple[int, ...], most_cells: float) -> Self:
+    def around(cls, points: Array, margin: float, choices: tuple[int, ...], usual_cells: float) -> Self:
         """With the first of these cells per metre that keeps within the number of cells, or else the last."""
         (left, bottom), (right, top) = np.floor(points.min(0) - margin), np.ceil(points.max(0) + margin)
         area = (right - left) * (top - bottom)
-        per_metre = next((choice for choice in choices if area * choice**2 <= most_cells), choices[-1])
+        per_metre = next((choice for choice in choices if area * choice**2 <= usual_cells), choices[-1])
+        if (cells := area * per_metre**2) > MOST_CELLS:
+            raise InputError(
+                f"A map of {right - left:.0f} by {top - bottom:.0f} m needs {cells / 1e6:.0f} million cells; the limit "
+                f"is {MOST_CELLS / 1e6:.0f}. Use a smaller scale, or search on a shorter track."
+            )
         return cls((int(left), int(bottom)), (int(right), int(top)), per_metre)
 
     @property
     def shape(self) -> tuple[int, int]:
         return (self.high[1] - self.low[1]) * self.per_metre, (self.high[0] - self.low[0]) * self.per_metre
-
-    @property
-    def cells(self) -> int:
-        return self.shape[0] * self.shape[1]
 
     def centres(self, rows: Array, columns: Array) -> Array:
         return self.low + (np.column_stack([columns, rows]) + 0.5) / self.per_metre
@@ -64,4 +68,7 @@ def in_play(export: Export) -> Array:
     """The points that a map of this scenario must hold."""
     scenario = export.scenario
     timed = np.reshape(scenario.path + scenario.reference + scenario.opponent, (-1, 3))
-    return np.vstack([positions(export.trajectory), timed[:, 1:], scenario.circles[:, :2]])
+    driven, centres = positions(export.trajectory), scenario.circles[:, :2]
+    if export.track:  # Under prior=uniform an obstacle may lie anywhere.
+        centres = centres[np.linalg.norm(centres - driven[0], axis=1) < 2 * scenario.finish]
+    return np.vstack([driven, timed[:, 1:], centres])

@@ -1,11 +1,11 @@
 """One failure, tried on the target: whether it still fails, how often, and what passes nearby."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from falsify.analysis.classify import WITNESS_TRIES
 from falsify.analysis.trials import Likelihood
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Outcome
@@ -15,13 +15,14 @@ from falsify.export.scenario import Expected, Layout, Trajectory, at_times, posi
 from falsify.export.scoring import score
 from falsify.export.stage import Stage
 
-SCREEN = (2, 4, 8, 16)
+SCREEN, CONTROL_SCREEN = (2, 4, 8, 12, 16), (1, 3, 7, 11)
 """A candidate gets this many noisy trials in all, for as long as it holds up."""
 CONTROL_FAILS = 0.1
 """The greatest share of a control's noisy trials that may fail."""
 CONTROL_ROOM = (2, 1, 0)
 """What a control should have to spare, in the stage's margins. The F1Tenth gym reports a crash up to 6 cm early."""
 MOST_CONTROLS_TRIED = 4
+_HOPELESS = "no driver could pass it on the target"
 
 
 class Unfit(Exception):
@@ -58,15 +59,14 @@ class Rehearsal:
 
     def avoidable(self) -> bool | None:
         """Whether the controller with other seeds, or a witness, gets through. None if there is no witness."""
-        for _ in range(3 * self.stage.stochastic):
+        for _ in range(2 * self.stage.stochastic):
             if self._try(self.ev, 4, noise_seeds(self._rng, 4)).through.any():
                 return True
-        for seed in noise_seeds(self._rng, WITNESS_TRIES if self.stage.stochastic else 1):
-            if (results := self.stage.witness(self.ev[None], seed[None])) is None:
-                return None
-            if results.outcome(self.stage.threshold)[0] == Outcome.PASSED:
-                return True
-        return False
+        seeds = noise_seeds(self._rng, 1 + self.stage.stochastic)
+        results = self.stage.witness(np.repeat(self.ev[None], len(seeds), axis=0), seeds)
+        return (
+            None if results is None else bool(np.any(results.outcome(self.stage.threshold) == Outcome.PASSED))
+        )
 
     def failure(self, trials: int, least: float, avoidable: bool) -> Take:
         seed = self._typical(self.ev, Outcome.FAILED)
@@ -87,6 +87,7 @@ class Rehearsal:
             for evs, changes in self.stage.alternatives(self.ev, trouble):
                 if room > 1 and np.isnan(evs).any():  # Taking an obstacle away is no small change.
                     break
+                self._first_trials(evs, changes)
                 for ev, change in zip(evs, changes, strict=True):
                     if change in tried or not self._holds(change, ev, passes, 0):
                         continue
@@ -108,8 +109,14 @@ class Rehearsal:
         except Unfit:
             return None
 
+    def _first_trials(self, evs: Array, names: list[str]) -> None:
+        """Most candidates for a control end at their first, so those are simulated together."""
+        if names[0] not in self._screened:
+            tried = self._try(evs, len(evs))
+            self._screened |= {name: Trials(*(c[[row]] for c in tried)) for row, name in enumerate(names)}
+
     def _holds(self, name: str, ev: Array, good: Callable[[Trials], Array], misses: int) -> bool:
-        for total in SCREEN:
+        for total in CONTROL_SCREEN if name else SCREEN:
             known = self._screened.get(name)
             if known is None or len(known.cost) < total:
                 new = self._try(ev, total - len(known.cost) if known else total)
@@ -120,8 +127,8 @@ class Rehearsal:
         return True
 
     def _try(self, ev: Array, count: int, seeds: Array | None = None) -> Trials:
-        """Under noise, unless seeds are given."""
-        anchors, evs = (np.repeat(one[None], count, axis=0) for one in (self.ev, ev))
+        """Of one EV or of `count` of them. Under noise, unless seeds are given."""
+        anchors, evs = (np.broadcast_to(one, (count, *self.ev.shape)) for one in (self.ev, ev))
         if seeds is None:
             evs = self.stage.misplace(evs, self._noise.placement_noise, self._rng)
             results = self.stage.rehearse(
@@ -130,10 +137,19 @@ class Rehearsal:
         else:
             results = self.stage.rehearse(anchors, evs, seeds)
         outcome = results.outcome(self.stage.threshold)
+        if seeds is None and np.any(hopeless := outcome == Outcome.UNAVOIDABLE):
+            if ev is self.ev and self._hopeless:
+                raise Unfit(_HOPELESS)
+            # Where only the noise has closed the last way out, the lab still sees the crash recur.
+            outcome[hopeless & (results.cost > self.stage.threshold)] = Outcome.FAILED
         for row in np.flatnonzero(outcome == Outcome.ERRORED):
             self._erred(str(results.details["message"][row]) if "message" in results.details else "")
         stalled = np.asarray(results.details.get("cause", "")) == "stall"
         return Trials(outcome, results.cost, (outcome == Outcome.PASSED) & ~stalled)
+
+    @cached_property
+    def _hopeless(self) -> bool:
+        return bool(self._try(self.ev, 1, np.zeros(1)).outcome[0] == Outcome.UNAVOIDABLE)
 
     def _typical(self, ev: Array, wanted: Outcome) -> Array:
         """Of some undisturbed runs that end as wanted, the seed of the one with the median cost."""
@@ -142,7 +158,7 @@ class Rehearsal:
             if len(good := np.flatnonzero(tried.outcome == wanted)):
                 return seeds[good[np.argsort(tried.cost[good])[len(good) // 2]]]
         reasons = {
-            Outcome.UNAVOIDABLE: "no driver could pass it on the target",
+            Outcome.UNAVOIDABLE: _HOPELESS,
             Outcome.ERRORED: "its simulation erred",
         }
         raise Unfit(reasons.get(tried.outcome[0], "it no longer fails on the target"))
@@ -158,6 +174,7 @@ class Rehearsal:
                 raise Unfit("it fails at the start or in the run-up")
             last = np.searchsorted(trajectory["time"], judged.until)
             trajectory = {name: column[: max(last + 1, 2)] for name, column in trajectory.items()}
-        expected = {"outcome": outcome, "cost": judged.cost, "cause": judged.cause, "time": judged.time}
-        expected |= {"likelihood": likelihood.figures(), "avoidable": "yes" if avoidable else "not shown"}
-        return Take(layout, trajectory, Expected.model_validate(expected | {"noise_seed": int(seed)}))
+        known = {"likelihood": likelihood.figures(), "avoidable": "yes" if avoidable else "not shown"}
+        return Take(
+            layout, trajectory, Expected.model_validate(judged._asdict() | known | {"noise_seed": int(seed)})
+        )

@@ -52,9 +52,9 @@ def score(layout: Layout, track: Track | None, driven: Trajectory, tolerance: fl
     cause, time = min(gaps, key=lambda name: gaps[name][moment]), times[moment]
     cost, until = -clearance.min(), times[clearance.argmin()]
     if layout.reference:
-        reference = np.array(
-            [row for row in layout.reference if row[0] <= end + STEP] or [(0, *poses[0, :2])]
-        )
+        reference = np.array(layout.reference)
+        reference = reference[reference[:, 0] <= end + STEP]
+        reference = reference if len(reference) else np.array([[0, *poses[0, :2]]])
         deviation = judge_deviation(jnp.asarray(poses_of(driven, reference[:, 0])), reference[:, 1:])
         cost, until = with_collision(deviation["cost"], clearance.min(), layout.threshold), last
         if clearance.min() >= 0:

@@ -20,7 +20,7 @@ from falsify.export.scenario import Frame, positions
 from falsify.export.stage import Stage
 from falsify.metrics.distinct import distinct
 
-LIKELY = 0.5
+LIKELY, MOST_ERRORS = 0.5, 30
 POOL, ATTEMPTS = (600, 40), (60, 10)
 """The most failures that are screened, and that are tried in full: so many, and so many more for each wanted."""
 
@@ -72,6 +72,8 @@ class Selection:
                 pair = self._pair(row)
             except Unfit as reason:
                 self.skipped[row] = str(reason)
+                if len(self.errors) >= MOST_ERRORS:
+                    break
                 continue
             self.skipped.pop(row, None)
             if pair.control is None and self.request.likely:
@@ -81,9 +83,10 @@ class Selection:
                 yield pair
             if len(self.chosen) == wanted or len(lone) > wanted + 5:
                 break
-        for pair in lone[: wanted - len(self.chosen)]:
-            self.chosen.append(pair)
-            yield pair
+        needed = wanted - len(self.chosen)
+        self.skipped |= {pair.id: "no nearby scenario passes" for pair in lone[needed:]}
+        self.chosen += lone[:needed]
+        yield from lone[:needed]
 
     def _screened(self, candidates: Array) -> Iterator[int]:
         """The surest first. A candidate is simulated only when its turn comes."""
@@ -98,15 +101,22 @@ class Selection:
                 others = (np.array([unit[pair.id], unit[row]]) for pair in self.chosen)
                 if rule.apart and any(len(distinct(both)) == 1 for both in others):
                     continue
-                if self._rehearsal(row).recurs(rule.surely, rule.misses):
+                if len(self.errors) >= MOST_ERRORS:
+                    return
+                try:
+                    recurs = self._rehearsal(row).recurs(rule.surely, rule.misses)
+                except Unfit as reason:
+                    done.add(row)
+                    self.skipped[row] = str(reason)
+                    continue
+                self.skipped[row] = "it does not recur reliably on the target"
+                if recurs:
                     done.add(row)
                     yield row
-                else:
-                    self.skipped[row] = "it does not recur reliably on the target"
 
     def _pool(self, candidates: Array) -> list[int]:
         """The modes take turns. Within each, the worst of every neighbourhood comes before its neighbours."""
-        most, turns = POOL[0] + POOL[1] * self.request.count, []
+        most, turns = POOL[0] + POOL[1] * self.request.count, list[tuple[int, int]]()
         for mode in np.unique(self._modes[candidates]):
             members = candidates[self._modes[candidates] == mode]
             members = members[:: -(-len(members) // (10 * most))]
@@ -118,14 +128,13 @@ class Selection:
         return [row for _, row in sorted(turns, key=lambda turn: turn[0])[:most]]
 
     def _rehearse(self, row: int) -> Rehearsal:
-        ev = self.stage.carry(self._run.ev[[row]])[0]
+        self._frame(ev := self.stage.carry(self._run.ev[[row]])[0])
         return Rehearsal(
             self.stage, ev, self.settings.analysis, [self.settings.seed, row], self.errors.append
         )
 
     def _pair(self, row: int) -> Pair:
         rehearsal, request = self._rehearsal(row), self.request
-        self._frame(rehearsal.ev)
         avoidable = rehearsal.avoidable()
         if request.likely and avoidable is False:
             raise Unfit("no driver was seen to avoid it")

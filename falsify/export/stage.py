@@ -63,7 +63,7 @@ class Stage(ClosedLoop):
     def _outputs(
         self, anchor: Array, ev: Array, noise_seed: Array, keys: tuple[str, ...], noise: float = 0.0
     ) -> tuple[Mapping[str, Array], Mapping[str, Array]]:
-        present = np.isfinite(ev).all(axis=-1) if isinstance(self.space, Obstacles) else None
+        present = np.isfinite(ev[..., 0]) if isinstance(self.space, Obstacles) else None
         context = self.pinned(anchor, np.where(np.isnan(ev), anchor, ev), Variation(present))
         return context, self.run(self.scenarios(context, noise_seed, noise), keys)
 

@@ -1,5 +1,6 @@
 """Which stage a run has on a target, and at what scale."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -11,47 +12,44 @@ from falsify.core.settings import Settings
 from falsify.export import path_stage, race_stage
 from falsify.export.floor import best_fit
 from falsify.export.lane_stage import LaneStage
+from falsify.export.request import Request
 from falsify.export.stage import Stage
 from falsify.systems.lqr import PathTracking
 from falsify.systems.mppi import Race
 from falsify.systems.sqp import Avoidance
 
 SAMPLE, SPARE = 24, 1.1
-"""The scale is the one at which three quarters of so many failures fit the floor, with this much to spare."""
+"""The scale for a floor is set by so many failures, with this much room to spare."""
 
 
-def build_stage(
-    source: System,
-    settings: Settings,
-    target: str,
-    scale: float | None,
-    floor: tuple[float, float] | None,
-    failures: Array,
-) -> Stage:
+def build_stage(source: System, settings: Settings, target: str, request: Request, failures: Array) -> Stage:
+    """`failures` are the EVs of the candidates, worst first."""
+    build: Callable[[float], Stage]
     if isinstance(source, Race):
-        natural = race_stage.natural_scale(source, target)
-        build: partial[Stage] = partial(race_stage.RaceStage, source, target)
+        natural, build = (
+            race_stage.natural_scale(source, target),
+            partial(race_stage.RaceStage, source, target),
+        )
     elif isinstance(source, PathTracking):
-        natural, build = (
-            path_stage.natural_scale(source, target),
-            partial(path_stage.PathStage, source, settings, target),
-        )
+        natural = path_stage.natural_scale(source, target)
+        build = partial(path_stage.PathStage, source, settings, target)
     elif isinstance(source, Avoidance):
-        natural, build = (
-            path_stage.natural_scale(source, target),
-            partial(path_stage.PlanStage, source, settings, target),
-        )
+        natural = path_stage.natural_scale(source, target)
+        build = partial(path_stage.PlanStage, source, settings, target)
     else:
         return LaneStage(settings)
-    stage = build(scale or natural)
-    if scale or not floor:
+    stage = build(request.scale or natural)
+    if request.scale or not request.floor:
         return stage
+    # The car stays as it is, so shrinking makes scenarios hopeless: where there is a choice, few need fit.
+    failures = failures if request.likely else failures[: request.wanted]
+    misfits = np.clip(1 - 8 * request.wanted / len(failures), 0, 0.75)
     sample = failures[:: -(-len(failures) // SAMPLE)]
-    for _ in range(12):  # The car and its run-up do not shrink with the rest, so one step is not enough.
-        room = np.quantile([best_fit(stage.footprint(ev), floor)[0] for ev in stage.carry(sample)], 0.25)
-        if room >= SPARE:
+    for _ in range(12):  # Nor does its run-up shrink, so one step is not enough.
+        rooms = [best_fit(stage.footprint(ev), request.floor)[0] for ev in stage.carry(sample)]
+        if (room := np.quantile(rooms, misfits)) >= SPARE:
             return stage
         stage = build(float(f"{0.98 * stage.scale * room / SPARE:.3g}"))
     raise InputError(
-        f"floor={list(floor)} is too small for target={target} at any scale. Are both sides in metres?"
+        f"floor={list(request.floor)} is too small for target={target}. Are both sides in metres?"
     )
