@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from benchmarks.estimate_problems import DEVELOPMENT, HELD_OUT, PROBLEMS, PUBLIC, RareEvent
+from benchmarks.estimate_problems import DEVELOPMENT, HARD, HELD_OUT, PROBLEMS, PUBLIC, RareEvent
 
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Results
@@ -21,7 +21,7 @@ from falsify.estimation.estimator import Estimator
 from falsify.estimation.verdict import Estimate
 from falsify.search.loop import Limits, search
 
-SETS = {"public": PUBLIC, "development": DEVELOPMENT, "held-out": HELD_OUT}
+SETS = {"public": PUBLIC, "development": DEVELOPMENT, "hard": HARD, "held-out": HELD_OUT}
 
 
 class Standard(Prior):
@@ -47,7 +47,10 @@ class BlackBox(System):
 
 
 def ours(event: RareEvent, budget: int, seed: int) -> Estimate:
-    problem = Problem(BlackBox(event, seed), Standard(event.dim - event.noisy))
+    return estimate(Problem(BlackBox(event, seed), Standard(event.dim - event.noisy)), budget, seed)
+
+
+def estimate(problem: Problem, budget: int, seed: int) -> Estimate:
     estimator = Estimator(problem.prior, budget, seed)
     evaluations, _ = search(problem, estimator, Limits(budget))
     if evaluations is None or len(evaluations) < budget:

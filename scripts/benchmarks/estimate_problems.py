@@ -2,7 +2,7 @@
 
 Inputs are standard normal, and a point fails where its margin g is negative. Every exact value is a closed
 form or a one-dimensional quadrature. The public problems are from `otbenchmark`. The estimator was tuned on
-those and the development set; the held-out set was first run when the design was fixed.
+those, the development set and the hard set, where it does badly; the held-out set was never used for tuning.
 
 Only NumPy and SciPy are imported, so that a peer's interpreter can import this too.
 """
@@ -168,6 +168,25 @@ def exponential_sum(dim: int, probability: float) -> RareEvent:
     return RareEvent(dim, lambda x: limit + special.log_ndtr(-x).sum(axis=1), lambda: probability)
 
 
+def beside_plane(hidden: RareEvent, distance: float) -> RareEvent:
+    """An event of which the margin shows no sign, beside a half-space that it does lead to."""
+    return RareEvent(
+        hidden.dim + 1,
+        lambda x: np.where(hidden.margin(x[:, 1:]) < 0, -1.0, distance - x[:, 0]),
+        lambda: any_of([hidden.exact(), tail(distance)]),
+        hidden.noisy,
+    )
+
+
+def k_of_n(dim: int, count: int, distance: float) -> RareEvent:
+    """At least `count` of the inputs exceed the distance."""
+    return RareEvent(
+        dim,
+        lambda x: distance - np.sort(x, axis=1)[:, -count],
+        lambda: stats.binom(dim, tail(distance)).sf(count - 1),
+    )
+
+
 def four_branch(x: Points) -> Points:
     along, across = (x[:, 0] + x[:, 1]) / np.sqrt(2), x[:, 0] - x[:, 1]
     return np.minimum(3 + 0.1 * across**2 - np.abs(along), 7 / np.sqrt(2) - np.abs(across))
@@ -219,6 +238,20 @@ DEVELOPMENT = {
     "needle-4d": islands(4, 1, 0.012, decoy=False),
     "twelve-planes-100d": rotated(planes([4.5] * 12), 100),
     "thirty-planes-30d": planes([4.5] * 30),
+    "any-input-100d": RareEvent(
+        100, lambda x: 4.5 - np.abs(x).max(axis=1), lambda: any_of([2 * tail(4.5)] * 100)
+    ),
+}
+HARD = {
+    "very-noisy-5d": noisy_slab(5, 4.3, 0.7),
+    "thin-ring-2d": RareEvent(
+        2,
+        lambda x: np.abs(np.linalg.norm(x, axis=1) - 2) - 1e-4,
+        lambda: np.ptp(stats.chi(2).cdf([1.9999, 2.0001])),
+    ),
+    "hidden-corner-7d": beside_plane(corner(6, 0.9), 4.8),
+    "glitch-1d": beside_plane(planes([3.43])._replace(noisy=True), 4.75),
+    "hidden-band-2d": beside_plane(band(0.0, 2.5e-5), 4.75),
 }
 HELD_OUT = {
     "wave-2d": wave(5.0, 1.0, 5.0),
@@ -231,8 +264,10 @@ HELD_OUT = {
     "twelve-islands-3d": islands(3, 12, 0.01, decoy=False),
     "noisy-40d": noisy_slab(40, 4.5, 0.25),
     "pass-fail-product-6d": pass_or_fail(rotated(product(11), 6)),
+    "three-of-twelve-12d": k_of_n(12, 3, 2.8),
+    "saddle-30d": rotated(paraboloid(3, 4.6, -0.15), 30),
 }
-PROBLEMS = PUBLIC | DEVELOPMENT | HELD_OUT
+PROBLEMS = PUBLIC | DEVELOPMENT | HARD | HELD_OUT
 
 
 def main(argv: list[str]) -> None:
