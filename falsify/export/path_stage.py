@@ -144,7 +144,9 @@ class FloorStage(Stage):
         return {"ev": path, "start": start, "reference": reference, "obstacles": obstacles}
 
     def footprint(self, ev: Array) -> Array:
-        return self.swept(self.context(ev[None], Variation())["ev"][0])
+        """A car that fails strays far from the path, so it is simulated."""
+        context, outputs = self._outputs(ev[None], ev[None], np.zeros(1), ("states",))
+        return self.swept(np.vstack([context["ev"][0], np.nan_to_num(outputs["states"][0, :, :2])]))
 
     def swept(self, points: Array) -> Array:
         around = self.world.car.length * np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])

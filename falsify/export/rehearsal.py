@@ -75,8 +75,8 @@ class Rehearsal:
             raise Unfit("it seldom recurs under noise")
         return self._take(self.ev, seed, "failed", likelihood, avoidable)
 
-    def control(self, failure: Take, trials: int) -> Take | None:
-        """The least change that passes with the most room to spare."""
+    def control(self, failure: Take, trials: int, fits: Callable[[Take], object]) -> Take | None:
+        """The least change that passes with the most room to spare. `fits` raises for one that will not do."""
         timed = np.column_stack([failure.trajectory["time"], positions(failure.trajectory)])
         trouble, tried = at_times(timed, np.array([failure.expected.time]))[0], set[str]()
         for room in CONTROL_ROOM:
@@ -91,23 +91,23 @@ class Rehearsal:
                 for ev, change in zip(evs, changes, strict=True):
                     if change in tried or not self._holds(change, ev, passes, 0):
                         continue
-                    if control := self._confirmed(ev, trials):
+                    if control := self._confirmed(ev, trials, fits):
                         return control._replace(change=change)
                     tried.add(change)
                     if len(tried) == MOST_CONTROLS_TRIED:
                         return None
         return None
 
-    def _confirmed(self, ev: Array, trials: int) -> Take | None:
+    def _confirmed(self, ev: Array, trials: int, fits: Callable[[Take], object]) -> Take | None:
         tried = self._try(ev, trials)
         if np.mean(~tried.through) > CONTROL_FAILS:
             return None
         try:
-            return self._take(
-                ev, self._typical(ev, Outcome.PASSED), "passed", Likelihood.of(tried.outcome), True
-            )
+            seed = self._typical(ev, Outcome.PASSED)
+            fits(control := self._take(ev, seed, "passed", Likelihood.of(tried.outcome), True))
         except Unfit:
             return None
+        return control
 
     def _first_trials(self, evs: Array, names: list[str]) -> None:
         """Most candidates for a control end at their first, so those are simulated together."""

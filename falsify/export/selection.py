@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -142,7 +142,7 @@ class Selection:
         frame = self._frame(rehearsal.ev, failure)
         if request.type and self._type(rehearsal.ev, failure) != request.type:
             raise Unfit(f"it is not {request.type} on the target")
-        if control := rehearsal.control(failure, request.trials):
+        if control := rehearsal.control(failure, request.trials, partial(self._frame, rehearsal.ev, failure)):
             frame = self._frame(rehearsal.ev, failure, control)
         frame = frame or from_start(positions(failure.trajectory))
         return Pair(row, int(self._modes[row]), request.type, frame, failure, control)

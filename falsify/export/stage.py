@@ -40,7 +40,7 @@ class Stage(ClosedLoop):
         """One scenario without disturbances. The arguments are those of `rehearse`, with one row."""
 
     def footprint(self, ev: Array) -> Array:
-        """Points (m, 2) that a floor must hold for this EV, besides where the car really goes."""
+        """Points (m, 2) that a floor must hold for this EV."""
         return np.zeros((0, 2))
 
     def swept(self, points: Array) -> Array:

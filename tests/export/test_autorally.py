@@ -1,5 +1,7 @@
 """The files, read as AutoRally and Gazebo read them."""
 
+import shutil
+import subprocess
 import zipfile
 from functools import cache
 from xml.etree import ElementTree
@@ -111,3 +113,11 @@ def test_waypoints_are_bare_pairs_that_lead_from_the_start_along_a_failing_path(
     path = scenario["scale"] * exports.bend(4)
     assert shapely.distance(shapely.LineString(points), shapely.points(path)).max() < 0.02
     assert cost_at(folder / "failure_1_costmap.npz", path).max() < 0.05
+
+
+@pytest.mark.skipif(not shutil.which("ign"), reason="needs ignition-tools and libsdformat-dev")
+def test_sdformat_accepts_the_world():
+    world = on_track()[0] / "failure_0.world"
+    assert subprocess.run(["ign", "sdf", "-k", world], capture_output=True, text=True).stdout.endswith(
+        "Valid.\n"
+    )
