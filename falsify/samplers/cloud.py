@@ -9,6 +9,7 @@ from falsify.core.prior import Prior
 
 Score = Callable[[Array], Array]
 
+MOVES = 5
 MOST_LEVELS = 8
 """Each level keeps a sixth of the last, so one descent reaches about one prior sample in ten million."""
 
@@ -38,46 +39,54 @@ class Walk:
 class Cloud:
     """Lasts from batch to batch, so that it mixes; a fresh quarter each time finds and weighs new regions."""
 
-    def __init__(self, walk: Walk, moves: int) -> None:
-        self.walk, self.rng, self.moves = walk, walk.rng, moves
-        self._particles = np.empty((0, walk.prior.dim))
-        self._size = 0.5
+    def __init__(self, walk: Walk, draws: Array, pool: int) -> None:
+        self.walk, self.rng = walk, walk.rng
+        self.pool = np.resize(draws, (pool, walk.prior.dim))
+        """Follows the prior. It walks and is not drawn anew, since a constrained prior can be slow to draw from."""
+        self._particles = draws[:0]
+        self._pool_size, self._size = 1.0, 0.5
 
-    def draw(self, count: int, score: Score, level: float, seeds: Array, stride: Array) -> Array:
-        """`count` particles above `level`, or above the highest level in reach.
+    def stir(self) -> None:
+        moved, accepted = self.walk.step(self.pool, np.array(self._pool_size))
+        self.pool[accepted] = moved[accepted]
+        self._pool_size = _adapted(self._pool_size, accepted)
 
-        Some start from `seeds`, so that no known region is lost. `stride` scales each coordinate's steps.
+    def draw(
+        self, count: int, score: Score, level: float, seeds: Array, stride: Array
+    ) -> tuple[Array, Array]:
+        """Up to `count` shuffled particles above `level`, or the highest level in reach, and their weights.
+
+        Some start from `seeds`, so that no known region is lost. Those say nothing of a region's probability,
+        so they weigh little and are not kept. `stride` scales each coordinate's steps.
         """
-        latent, values, level = self._descend(max(count // 4, 96), score, level, stride)
-        if len(seeds):
-            old = self.rng.permutation(self._particles)[: count * 11 // 16]
-            old = np.vstack([self.rng.choice(seeds, count // 16), old])
-            old_values = score(old)
-            keep = (old_values >= level) | (np.arange(len(old)) < count // 16)
-            latent, values = np.vstack([latent, old[keep]]), np.r_[values, old_values[keep]]
-            rows = np.resize(self.rng.permutation(len(latent)), count)
-            latent, _, self._size = self._move(
-                latent[rows], values[rows], score, level, self._size, stride, self.moves
-            )
-            self._particles = latent
-        return latent
+        latent, values, level = self._descend(count // 4, score, level, stride)
+        if not len(seeds):
+            return latent, np.ones(len(latent))
+        old = self.rng.permutation(self._particles)[: count * 3 // 5]
+        others = np.vstack([old, self.rng.choice(seeds, count // 8)])
+        latent, values = np.vstack([latent, others]), np.r_[values, score(others)]
+        sown = np.arange(len(latent)) >= len(latent) - count // 8
+        kept = np.resize(self.rng.permutation(np.flatnonzero(~sown & (values >= level))), count - count // 8)
+        rows = self.rng.permutation(np.r_[kept, np.flatnonzero(sown)])
+        latent, _, self._size = self._move(latent[rows], values[rows], score, level, self._size, stride)
+        self._particles = latent[~sown[rows]]
+        return latent, np.where(sown[rows], 0.1, 1)
 
     def _descend(self, count: int, score: Score, level: float, stride: Array) -> tuple[Array, Array, float]:
         """Subset simulation (Au and Beck, 2001): from the prior, through rising levels."""
-        latent = self.walk.prior.sample(self.rng, 8 * count)
-        values, size = score(latent), 0.6
+        latent, values, size = self.pool, score(self.pool), 0.6
         for _ in range(MOST_LEVELS):
-            reached = min(level, np.sort(values)[-(count // 6)])
+            reached = min(level, np.sort(values)[-min(count, len(values)) // 6])
             rows = np.resize(self.rng.permutation(np.flatnonzero(values >= reached)), count)
-            latent, values, size = self._move(latent[rows], values[rows], score, reached, size, stride, 4)
+            latent, values, size = self._move(latent[rows], values[rows], score, reached, size, stride)
             if reached == level:
                 break
         return latent, values, reached
 
     def _move(
-        self, latent: Array, values: Array, score: Score, level: float, size: float, stride: Array, moves: int
+        self, latent: Array, values: Array, score: Score, level: float, size: float, stride: Array
     ) -> tuple[Array, Array, float]:
-        for _ in range(moves):
+        for _ in range(MOVES):
             sizes = size * stride * self.rng.lognormal(0, 0.5, (len(latent), 1))
             moved, accepted = self.walk.step(latent, sizes)
             scores = np.full(len(latent), -np.inf)
@@ -85,5 +94,10 @@ class Cloud:
                 scores[accepted] = score(moved[accepted])
             accepted &= scores >= np.minimum(level, values)  # A seed below the level may only climb.
             latent, values = np.where(accepted[:, None], moved, latent), np.where(accepted, scores, values)
-            size = float(np.clip(size * np.exp(1.5 * (accepted.mean() - 0.35)), 1e-6, 2))
+            size = _adapted(size, accepted)
         return latent, values, size
+
+
+def _adapted(size: float, accepted: Array) -> float:
+    """The next step size, aiming at 35% of steps accepted."""
+    return float(np.clip(size * np.exp(1.5 * (accepted.mean() - 0.35)), 1e-6, 2))

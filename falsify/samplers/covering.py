@@ -1,20 +1,80 @@
-"""Choosing the few scenarios that best stand for many."""
+"""Choosing the scenarios that best fill the gaps between the failures found."""
 
 import heapq
+from collections.abc import Callable
 
 import numpy as np
+from scipy.special import stdtr
 
 from falsify.core.arrays import Array
+from falsify.samplers.cloud import Walk
+from falsify.samplers.surrogate import Prediction, squared_distances
 
 NEIGHBOURS = 6
+TRIALS = 16
+"""Mutants screened for each that is simulated."""
+MOST_FAILURES = 4096
+"""Failures remembered, so that the work for each simulation stays bounded."""
 
 
-def squared_distances(a: Array, b: Array) -> Array:
-    """Between all rows, as one matrix product in their own precision: many times as fast as `cdist`."""
-    left = np.column_stack([a, np.sum(a * a, axis=1), np.ones(len(a), a.dtype)])
-    right = np.column_stack([-2 * b, np.ones(len(b), b.dtype), np.sum(b * b, axis=1)])
-    squares = left @ right.T
-    return np.abs(squares, out=squares)
+class Cover:
+    """The failures found. `unit` and `predict` take latent points; distances are those of the unit box."""
+
+    def __init__(
+        self, walk: Walk, unit: Callable[[Array], Array], predict: Callable[[Array], Prediction]
+    ) -> None:
+        self._walk, self._rng, self._unit, self._predict = walk, walk.rng, unit, predict
+        self.failures = np.empty((0, walk.prior.dim))
+        self._units = unit(walk.centre[None])[:0]
+
+    def add(self, latent: Array, units: Array) -> None:
+        rows = self._rng.permutation(len(self.failures) + len(latent))[:MOST_FAILURES]
+        self.failures, self._units = (
+            np.vstack([self.failures, latent])[rows],
+            np.vstack([self._units, units])[rows],
+        )
+
+    def place(self, count: int, particles: Array, weights: Array) -> Array:
+        """Up to `count` scenarios that, if they fail, bring the most particles near to a failure."""
+        units = self._unit(particles)
+        middle = units.mean(axis=0)
+        targets = (units - middle).astype(np.float32)
+
+        def squares_from(others: Array) -> Array:
+            return squared_distances((others - middle).astype(np.float32), targets)
+
+        tried = max(128, 3 * count)
+        means = centroids(particles, squares_from(units[:tried]))
+        candidates = np.vstack([means[self._walk.prior.contains(means)], particles[: tried // 2]])
+        squares = squares_from(self._unit(candidates))
+        if len(self.failures):
+            gaps = squares_from(self._units).min(axis=0)
+            near = np.median(gaps) / 2
+        else:
+            gaps, near = np.full(len(units), squares.max()), np.median(squares)
+        # The loss levels off with distance. If it did not, a few far particles would outweigh a crowd.
+        squares, gaps = (part / (part + near + 1e-30) for part in (squares, gaps))
+        mean, deviation, _ = self._predict(candidates)
+        chance = stdtr(4, mean / deviation) ** 1.5
+        return candidates[greedy(count, squares, gaps, weights.astype(np.float32), chance)]
+
+    def mutate(self, count: int, stride: Array) -> Array:
+        """Up to `count` steps from known failures, mostly from lone ones. `stride` scales each coordinate's."""
+        if not count:
+            return self.failures[:0]
+        squares, rank = squared_distances(self._units[:512], self._units), min(3, len(self._units) - 1)
+        lone = np.partition(squares, rank, axis=1)[:, rank].astype(float) + 1e-12
+        lone = np.minimum(lone, 9 * np.median(lone))
+        parents = self.failures[np.repeat(self._rng.choice(len(lone), count, p=lone / lone.sum()), TRIALS)]
+        size = np.exp(self._rng.uniform(-2.5, 0, (len(parents), 1))) * self._rng.lognormal(
+            0, 0.7, parents.shape
+        )
+        trials, accepted = self._walk.step(parents, size * stride)
+        mean, _, widened = self._predict(trials)
+        gaps = squared_distances(self._unit(trials), self._units).min(axis=1)
+        value = accepted * stdtr(3, mean / widened) * np.minimum(gaps, np.quantile(gaps, 0.6))
+        best = value.reshape(count, TRIALS).argmax(axis=1) + TRIALS * np.arange(count)
+        return trials[best[value[best] > 0]]
 
 
 def centroids(points: Array, squares: Array) -> Array:
@@ -29,24 +89,24 @@ def centroids(points: Array, squares: Array) -> Array:
     return np.sum(points[nearest] * weights, axis=1) / weights.sum(axis=1)
 
 
-def cover(squares: Array, gaps: Array, chance: Array, count: int) -> Array:
-    """Pick, best first, up to `count` candidates that most reduce the targets' squared distance to a pick.
+def greedy(count: int, losses: Array, gaps: Array, weights: Array, chance: Array) -> Array:
+    """Pick, best first, up to `count` candidates that most reduce the weighted sum of each target's least loss.
 
-    `squares` is (candidates, targets), `gaps` is each target's squared distance to earlier picks, and a
-    candidate counts with probability `chance`. This is facility location by the lazy greedy rule (Minoux,
-    1978). Candidates that gain nothing are left out.
+    `losses` is (candidates, targets), `gaps` is each target's least loss so far, and a candidate counts with
+    probability `chance`. This is facility location by the lazy greedy rule (Minoux, 1978). Candidates that
+    gain nothing are left out.
     """
-    gains = np.maximum(gaps - squares, 0).sum(axis=1) * chance
+    gains = np.maximum(gaps - losses, 0) @ weights * chance
     queue = sorted(zip((-gains).tolist(), range(len(gains)), strict=True))
     picks: list[int] = []
     while queue and len(picks) < count:
         _, best = heapq.heappop(queue)
-        gain = float(np.maximum(gaps - squares[best], 0).sum() * chance[best])
+        gain = float(np.maximum(gaps - losses[best], 0) @ weights * chance[best])
         if gain <= 0:
             continue
         if queue and gain < -queue[0][0]:
             heapq.heappush(queue, (-gain, best))
         else:
             picks.append(best)
-            gaps = np.minimum(gaps, squares[best])
+            gaps = np.minimum(gaps, losses[best])
     return np.array(picks, dtype=int)

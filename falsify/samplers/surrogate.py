@@ -12,7 +12,6 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from falsify.core.arrays import Array
-from falsify.samplers.covering import squared_distances
 
 DIRECTIONS = 4
 """The dense rows of the metric."""
@@ -20,11 +19,19 @@ MINIBATCH = 200
 _CACHED_ROWS = 256  # kernel rows that fit in a processor's cache
 
 
+def squared_distances(a: Array, b: Array) -> Array:
+    """Between all rows, as one matrix product in their own precision: many times as fast as `cdist`."""
+    left = np.column_stack([a, np.sum(a * a, axis=1), np.ones(len(a), a.dtype)])
+    right = np.column_stack([-2 * b, np.ones(len(b), b.dtype), np.sum(b * b, axis=1)])
+    squares = left @ right.T
+    return np.abs(squares, out=squares)
+
+
 class Prediction(NamedTuple):
     mean: Array
     deviation: Array
-    roughness: Array
-    """By how much the deviation should be widened here, judged by the error at the nearest known point."""
+    widened: Array
+    """The deviation, scaled by how far off the surrogate was at the nearest known point."""
 
 
 class Surrogate:
@@ -52,18 +59,18 @@ class Surrogate:
         squares = scale**2 + np.sum(dense**2, axis=1)
         return np.sqrt(squares / squares.mean())
 
-    def wary(self, floor: float) -> Self:
+    def wary(self) -> Self:
         """A copy, to be fitted anew, that takes no input to be irrelevant: a new region may depend on any."""
         other = copy(self)
         other._theta = self._theta.copy()
-        other._theta[: self._dim] = np.maximum(self._theta[: self._dim], self._usual + floor)
+        other._theta[: self._dim] = np.maximum(self._theta[: self._dim], self._usual + 1)
         other._theta[self._dim + 1 :] = 0
         return other
 
     def learn(self, x: Array, y: Array, steps: int) -> None:
         """Carry on improving the metric and the noise, by Adam (Kingma and Ba, 2015) on minibatches."""
         for _ in range(steps):
-            rows = self._rng.permutation(len(x))[:MINIBATCH]
+            rows = self._minibatch(x)
             slope = self._slope(x[rows], y[rows] - y[rows].mean())
             # Weak priors. Without the first, a broad trend turns every narrow peak into noise for good.
             slope[: self._dim] -= 0.5 * (self._theta[: self._dim] - self._usual)
@@ -106,7 +113,14 @@ class Surrogate:
         kernel += 1 + (x / self._dim).astype(np.float32) @ self._x.T
         known = np.sum(blas.strmm(1, self._whiten, kernel.T, lower=1, overwrite_b=1) ** 2, axis=0)
         unknown = np.maximum(2 + np.mean(x**2, axis=1) - known, 0)
-        return Prediction(mean, np.sqrt(self._variance * (unknown + self._noise)), roughness)
+        deviation = np.sqrt(self._variance * (unknown + self._noise))
+        return Prediction(mean, deviation, deviation * roughness)
+
+    def _minibatch(self, x: Array) -> Array:
+        """Rows about a random one. Scattered rows would be too far apart to tell fine detail from noise."""
+        embedded = self.embed(x)
+        squares = np.sum((embedded - self._rng.choice(embedded)) ** 2, axis=1)
+        return np.argsort(squares * self._rng.lognormal(0, 0.3, len(x)))[:MINIBATCH]
 
     def _unpack(self, theta: Array) -> tuple[Array, float, Array]:
         dense = theta[self._dim + 1 :].reshape(self._dim, -1)

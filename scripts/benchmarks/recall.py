@@ -12,7 +12,8 @@ from pathlib import Path
 
 import numpy as np
 from benchmarks import recall_peers
-from benchmarks.recall_measure import BUILT_IN, Case, arguments, load, print_row, sampler, stored
+from benchmarks.common import table
+from benchmarks.recall_measure import BUILT_IN, Case, arguments, load, mean_curve, stored
 from benchmarks.recall_problems import SYNTHETIC
 from scipy.stats import gmean
 
@@ -23,10 +24,6 @@ from falsify.core.problem import noise_seeds
 PAPER = ("random", "ula1", "ula2", "mala")
 TRIAL_SEEDS = 2
 """Runs that choose a tool's settings. They count towards its score too, which can only flatter it."""
-
-
-def ours(case: Case, name: str, seeds: int) -> Array:
-    return np.mean([case.curve(case.run(sampler(name, case.problem, seed))) for seed in range(seeds)], axis=0)
 
 
 def peer(case: Case, tool: str, python: str, seeds: int) -> Array:
@@ -64,19 +61,21 @@ def _serve(case: Case, process: subprocess.Popen[str], settings: dict[str, objec
 def plot(curves: dict[str, dict[str, Array]], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    rows = -(-len(curves) // 5)
-    figure = Figure(figsize=(10, 1.75 * rows + 0.6), layout="constrained")
-    axes = figure.subplots(rows, 5, sharey=True, squeeze=False).ravel()
+    rows = -(-len(curves) // 6)
+    figure = Figure(figsize=(11, 1.75 * rows + 0.6), layout="constrained")
+    axes = figure.subplots(rows, 6, sharey=True, squeeze=False).ravel()
     names, lines = ["auto", *recall_peers.SETTINGS, *PAPER], {}
     for axis, (problem, searches) in zip(axes, curves.items(), strict=False):
         for name, curve in searches.items():
             (lines[name],) = axis.plot(curve, color=f"C{names.index(name)}", lw=2 if name == "auto" else 1)
-        axis.set(title=problem, ylim=(0, 1))
+        axis.set_title(problem, fontsize="medium")
+        axis.set_ylim(0, 1)
     for axis in axes[len(curves) :]:
         axis.remove()
     figure.supylabel("recall")
     figure.supxlabel("simulations")
     figure.legend(lines.values(), lines, loc="outside upper center", ncols=len(lines), frameon=False)
+    path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=80)
 
 
@@ -89,29 +88,27 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--plot", type=Path)
     args = parser.parse_args(argv)
     tools = {tool: python for tool in recall_peers.SETTINGS if (python := vars(args)[tool])}
-    print_row(
-        "Problem", "Inputs", "auto", *tools, *PAPER, "auto / best tool", "auto / best of ours", header=True
-    )
-    curves, leads = {}, []
+    curves, rows, leads = {}, [], {}
     for name in args.problems:
         case = load(name)
         own = PAPER if case.problem.system.differentiable else PAPER[:1]
-        found = curves[name] = {each: ours(case, each, args.seeds) for each in ("auto", *own)}
+        found = curves[name] = {each: mean_curve(case, each, args.seeds) for each in ("auto", *own)}
         if name not in ("mppi", "sqp"):  # The other tools search a box, and a track is not one.
             found |= {tool: peer(case, tool, python, args.seeds) for tool, python in tools.items()}
         recall = {each: float(curve[-1]) for each, curve in found.items()}
         best_tool, best_own = (
-            max((recall.get(each, 0) for each in group), default=0) for group in (tools, own)
+            max([0, *(recall.get(each, 0) for each in group)]) for group in (tools, PAPER[1:])
         )
-        leads += [recall["auto"] / best_tool] if best_tool else []
-        print_row(
-            name + ("*" if name in SYNTHETIC and SYNTHETIC[name].held_out else ""),
-            case.problem.prior.dim,
-            *(recall.get(each, "") for each in ("auto", *tools, *PAPER)),
-            *(f"{recall['auto'] / best:.1f}" if best else "" for best in (best_tool, best_own)),
-        )
-    print("\n* Held out until the design was fixed.")
-    if leads:
-        print(f"auto / best tool: geometric mean {gmean(leads):.1f}, least {min(leads):.1f}.")
+        label = name + "*" * (name in SYNTHETIC and SYNTHETIC[name].held_out)
+        if best_tool:
+            leads[label] = recall["auto"] / best_tool
+        cells = [f"{recall[each]:.3f}" if each in recall else "" for each in ("auto", *tools, *PAPER)]
+        ratios = [f"{recall['auto'] / best:.1f}" if best else "" for best in (best_tool, best_own)]
+        rows.append([label, case.problem.prior.dim, *cells, *ratios])
+    table(["Problem", "Inputs", "auto", *tools, *PAPER, "auto / best tool", "auto / best chain"], rows)
+    print("* Held out until the design was fixed.")
+    for group, mark in (("All", ""), ("Held out", "*")):
+        if chosen := [lead for label, lead in leads.items() if label.endswith(mark)]:
+            print(f"{group}, auto / best tool: geometric mean {gmean(chosen):.1f}, least {min(chosen):.1f}.")
     if args.plot:
         plot(curves, args.plot)

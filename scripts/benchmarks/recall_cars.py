@@ -3,7 +3,8 @@
 import argparse
 
 import numpy as np
-from benchmarks.recall_measure import configured, print_row, sampler
+from benchmarks.common import problem_of, table
+from benchmarks.recall_measure import sampler
 from scipy.stats import gmean
 
 from falsify.search.loop import Limits, search
@@ -15,7 +16,7 @@ BEST_TOOL = {"CC1": 107, "CC2": 56, "CC3": 17, "CC4": None, "CC5": 59, "CCx": 91
 
 def first_failures(requirement: str, name: str, seeds: int, budget: int) -> list[int]:
     """For each run that failed, its number of simulations."""
-    problem = configured(["system=chasing_cars", f"system.requirements=[{requirement}]", "workers=1"])
+    problem = problem_of("system=chasing_cars", f"system.requirements=[{requirement}]", "workers=1")
     problem.system.prepare(False)
     runs = (
         search(problem, sampler(name, problem, seed), Limits(budget, stop_after=1))[0]
@@ -33,8 +34,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--budget", type=int, default=1500)
     args = parser.parse_args(argv)
-    print_row("Requirement", *args.samplers, "Best other tool", header=True)
-    shares = []
+    rows, shares = [], []
     for requirement in args.requirements:
         counts = [first_failures(requirement, name, args.seeds, args.budget) for name in args.samplers]
         best = BEST_TOOL[requirement]
@@ -42,7 +42,6 @@ def main(argv: list[str]) -> None:
             requirement, *(f"{len(c)} / {np.mean(c):.0f}" if c else "0" for c in counts), best or "none"
         )
         shares += [np.mean(counts[0]) / best] if best and counts[0] else []
+    table(["Requirement", *args.samplers, "Best other tool"], rows)
     if shares:
-        print(
-            f"\n{args.samplers[0]} / best other tool: geometric mean {gmean(shares):.2f} over {len(shares)}."
-        )
+        print(f"{args.samplers[0]} / best other tool: geometric mean {gmean(shares):.2f} over {len(shares)}.")

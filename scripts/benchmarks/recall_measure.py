@@ -10,17 +10,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from benchmarks.common import problem_of
 from benchmarks.recall_problems import SYNTHETIC, Synthetic, seeded_noise
 from scipy.spatial.distance import cdist
 
 from falsify.cli.compose import compose
-from falsify.commands.assemble import build_problem, check, read_settings
+from falsify.commands.assemble import check
 from falsify.core.arrays import Array
 from falsify.core.cache import cache_folder
 from falsify.core.evaluations import Evaluations, Results
 from falsify.core.prior import Prior
 from falsify.core.problem import Problem, Sampler, System, noise_seeds
-from falsify.core.runtime import configure_jax
 from falsify.core.space import Space
 from falsify.priors.uniform import Uniform
 from falsify.search.loop import Limits, search
@@ -88,12 +88,6 @@ class Case:
         return np.cumsum(np.bincount(first, minlength=len(evaluations) + 1))[:-1] / len(first)
 
 
-def configured(words: Sequence[str]) -> Problem:
-    configure_jax()
-    settings = read_settings(compose(words))
-    return build_problem(settings, settings.system.build(settings))
-
-
 def sampler(name: str, problem: Problem, seed: int, *words: str) -> Sampler:
     """One of our samplers, with the settings that the command line would give it."""
     config = _settings(name, *words)
@@ -105,7 +99,7 @@ def load(name: str) -> Case:
     """The problem, with its threshold set so that the wanted share of the prior fails."""
     if name in BUILT_IN:
         words, samples, wanted, budget = BUILT_IN[name]
-        built = configured(words)
+        built = problem_of(*words)
         problem: Problem = FixedNoise(built.system, built.prior)
     else:
         synthetic, (samples, wanted, budget) = SYNTHETIC[name], (1_000_000, 1000, 2000)
@@ -124,6 +118,10 @@ def load(name: str) -> Case:
     return Case(name, problem, budget, failures, float(radius), key)
 
 
+def mean_curve(case: Case, name: str, seeds: int) -> Array:
+    return np.mean([case.curve(case.run(sampler(name, case.problem, seed))) for seed in range(seeds)], axis=0)
+
+
 def stored(key: str, what: str) -> Path:
     folder = cache_folder() / "recall"
     folder.mkdir(parents=True, exist_ok=True)
@@ -135,17 +133,6 @@ def arguments(description: str | None, problems: Sequence[str], seeds: int) -> a
     parser.add_argument("--problems", nargs="+", default=list(problems), metavar="NAME")
     parser.add_argument("--seeds", type=int, default=seeds)
     return parser
-
-
-def print_row(*cells: object, header: bool = False) -> None:
-    print(
-        "|",
-        " | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in cells),
-        "|",
-        flush=True,
-    )
-    if header:
-        print("|---" * len(cells) + "|")
 
 
 @cache

@@ -87,6 +87,28 @@ def cones(x: Array) -> Array:
     return np.maximum(1 - nearest, 0.62 - 0.35 * np.linalg.norm(x - 0.5, axis=1))
 
 
+def reefs(x: Array) -> Array:
+    bumps = np.exp(-cdist(x, _centres(22, 6, 5), "sqeuclidean").min(axis=1) / 0.02)
+    return np.maximum(bumps, 0.4 * np.exp(-np.sum((x - 0.7) ** 2, axis=1) / 0.3))
+
+
+def verdict(x: Array) -> Array:
+    return (cdist(x, _centres(24, 2, 4)).min(axis=1) < 0.1).astype(float)
+
+
+def sawtooth(x: Array) -> Array:
+    teeth = (3 * x[:, 0] + 2 * x[:, 1]) % 1 + (2 * x[:, 2] - x[:, 3]) % 1
+    return teeth + 0.5 * np.floor(3 * x[:, 4]) * x[:, 5]
+
+
+def resonance(x: Array) -> Array:
+    """The gain of a damped oscillator under two tones. The solver crashes at low damping and high drive."""
+    natural, damping = 2 + 4 * x[:, :1], 0.02 + 0.3 * x[:, 1:2]
+    ratio = (1 + 9 * x[:, 2:4]) / natural
+    gain = np.sum(x[:, 4:6] / np.hypot(1 - ratio**2, 2 * damping * ratio), axis=1) * (1 + 0.2 * x[:, 6])
+    return np.where((x[:, 1] < 0.1) & (x[:, 4] > 0.8), np.nan, gain)
+
+
 def rings(z: Array) -> Array:
     radius = np.hypot(z[:, 0], z[:, 1])
     return -np.hypot(radius - 2, z[:, 2] - np.sin(3 * np.arctan2(z[:, 1], z[:, 0])))
@@ -128,8 +150,11 @@ def gates(x: Array) -> Array:
 
 SYNTHETIC = {
     "himmelblau": Synthetic(himmelblau, 2, "four small regions"),
+    "verdict": Synthetic(verdict, 4, "two balls, and a cost of only 0 or 1"),
+    "reefs": Synthetic(reefs, 5, "six narrow peaks that a decoy hides from afar"),
     "noisy": Synthetic(noisy, 5, "three regions, noisy cost", noise=0.05),
     "islands": Synthetic(islands, 6, "five islands beside a decoy hill"),
+    "sawtooth": Synthetic(sawtooth, 7, "eight thin slabs, each at the edge of two cliffs"),
     "cones": Synthetic(cones, 8, "four cones around a decoy cone"),
     "plateaus": Synthetic(plateaus, 8, "stepped cost, flat in most of the box"),
     "jumps": Synthetic(jumps, 10, "three gears, cost with jumps"),
@@ -137,6 +162,7 @@ SYNTHETIC = {
     "pendulum": Synthetic(pendulum, 16, "closed loop with saturation"),
     "ridges": Synthetic(ridges, 50, "two oblique regions, normal prior", normal=True),
     "rings": Synthetic(rings, 3, "a thin wavy ring, normal prior", normal=True, held_out=True),
+    "resonance": Synthetic(resonance, 7, "two thin ridges, heavy tail, crashes", held_out=True),
     "archipelago": Synthetic(archipelago, 9, "four skewed islands in a decoy hill", held_out=True),
     "cruise": Synthetic(cruise, 14, "closed loop with switching, noisy cost", noise=0.1, held_out=True),
     "gates": Synthetic(gates, 20, "two bowls cut by stripes of jumps", held_out=True),
