@@ -11,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 from benchmarks.estimate_problems import DEVELOPMENT, HARD, HELD_OUT, PROBLEMS, PUBLIC, RareEvent
+from benchmarks.recall_measure import StandardNormal
 
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Results
-from falsify.core.prior import Prior
 from falsify.core.problem import Problem, System
 from falsify.core.space import Space
 from falsify.estimation.estimator import Estimator
@@ -22,17 +22,6 @@ from falsify.estimation.verdict import Estimate
 from falsify.search.loop import Limits, search
 
 SETS = {"public": PUBLIC, "development": DEVELOPMENT, "hard": HARD, "held-out": HELD_OUT}
-
-
-class Standard(Prior):
-    def __init__(self, dim: int) -> None:
-        self.dim = dim
-
-    def decode(self, latent: Array) -> Array:
-        return latent
-
-    def pull_back(self, latent: Array, gradient: Array) -> Array:
-        return gradient
 
 
 class BlackBox(System):
@@ -47,7 +36,7 @@ class BlackBox(System):
 
 
 def ours(event: RareEvent, budget: int, seed: int) -> Estimate:
-    return estimate(Problem(BlackBox(event, seed), Standard(event.dim - event.noisy)), budget, seed)
+    return estimate(Problem(BlackBox(event, seed), StandardNormal(event.dim - event.noisy)), budget, seed)
 
 
 def estimate(problem: Problem, budget: int, seed: int) -> Estimate:
