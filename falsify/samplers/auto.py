@@ -31,7 +31,7 @@ MOST_PLACED = 256
 """Scenarios of a batch that are chosen one by one. The rest of a larger batch are plain particles."""
 POOR_HITS = 0.4
 """Mutants take over as the share of predicted failures that do fail drops below this."""
-REACH = 0.3
+REACH = 0.5
 """Particles reach this share of the surrogate's error below its edge, or the edge would never move out."""
 
 
@@ -165,7 +165,7 @@ class Auto:
         self._cloud.stir()
         wary = self._surrogate.wary()
         wary.fit(x, y)
-        early = 1 / (1 + (self._told / 500) ** 2) if len(self._cover.failures) else 1
+        early = 1 / (1 + (self._told / 250) ** 2) if len(self._cover.failures) else 1
         ends = np.cumsum([late + early * (first - late) for first, late in EXPLORING.values()])
         climbs, screened, plain = np.diff(np.floor(count * ends + self.rng.random()), prepend=0).astype(int)
         parts = {

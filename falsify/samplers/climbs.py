@@ -16,6 +16,8 @@ TRIALS = 32
 """Candidates screened for each of them, in each of two rounds."""
 FIRST_STEP, LAST_STEP = 0.35, 0.04
 """In the prior's standard deviations."""
+THRIFT = 0.1
+"""Once a failure is known, the height that a climber gives up to stay e times as probable under the prior."""
 
 
 @dataclass
@@ -55,7 +57,8 @@ class Climbs:
         for climber in self._climbers[:wanted]:
             climber.batches += 1
         self._asked = (self._climbers[:wanted] * STEPS_EACH)[:count]
-        return self._steps(surrogate) if self._asked else latent[:0]
+        thrift = THRIFT * np.any(cost > self._threshold)
+        return self._steps(surrogate, thrift) if self._asked else latent[:0]
 
     def tell(self, rows: Array, latent: Array, cost: Array) -> None:
         """The results of these rows of the last `ask`. A row that is left out counts as a miss."""
@@ -82,7 +85,7 @@ class Climbs:
             turn[group] = np.minimum(turn[group], self._rng.standard_exponential(len(group)).cumsum())
         return np.argsort(turn)[: np.isfinite(turn).sum()]
 
-    def _steps(self, surrogate: Surrogate) -> Array:
+    def _steps(self, surrogate: Surrogate, thrift: float) -> Array:
         walk, count = self._walk, len(self._asked)
         start = np.array([climber.latent for climber in self._asked])[:, None]
         size = np.array([climber.step for climber in self._asked])[:, None, None] * walk.spread
@@ -94,7 +97,8 @@ class Climbs:
             )
             flat = trials.reshape(count * TRIALS, -1)
             mean, deviation, _ = surrogate.predict(self._features(flat))
-            hope = np.where(walk.prior.contains(flat), mean + deviation / 2, -np.inf).reshape(count, TRIALS)
+            hope = mean + deviation / 2 - thrift * walk.prior.energy(flat)[0]
+            hope = np.where(walk.prior.contains(flat), hope, -np.inf).reshape(count, TRIALS)
             best = np.argsort(-hope, axis=1)[:, :4, None]
             heading = np.take_along_axis(steps, best, axis=1).mean(axis=1, keepdims=True)
         inside = np.isfinite(hope.max(axis=1))

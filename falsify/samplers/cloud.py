@@ -20,6 +20,13 @@ class Walk:
     def __init__(self, prior: Prior, draws: Array, rng: np.random.Generator) -> None:
         self.prior, self.rng = prior, rng
         self.centre, self.spread = draws.mean(axis=0), draws.std(axis=0) + 1e-12
+        self._rare = np.quantile(prior.energy(draws)[0], 0.95)
+
+    def plausibility(self, latent: Array) -> Array:
+        """Weights that sum to 1: equal for typical points of the prior, and falling off beyond, as at corners."""
+        excess = np.maximum(self.prior.energy(latent)[0] - self._rare, 0)
+        weights = np.exp((excess.min() - excess) / 2)
+        return weights / weights.sum()
 
     def step(self, latent: Array, size: Array) -> tuple[Array, Array]:
         """Proposals, and which the prior accepts. `size` is from 0 to 1, and broadcasts against `latent`.
@@ -63,7 +70,7 @@ class Cloud:
         if not len(seeds):
             return latent, np.ones(len(latent))
         old = self.rng.permutation(self._particles)[: count * 3 // 5]
-        others = np.vstack([old, self.rng.choice(seeds, count // 8)])
+        others = np.vstack([old, self.rng.choice(seeds, count // 8, p=self.walk.plausibility(seeds))])
         latent, values = np.vstack([latent, others]), np.r_[values, score(others)]
         sown = np.arange(len(latent)) >= len(latent) - count // 8
         kept = np.resize(self.rng.permutation(np.flatnonzero(~sown & (values >= level))), count - count // 8)

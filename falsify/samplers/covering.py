@@ -59,12 +59,12 @@ class Cover:
         return candidates[greedy(count, squares, gaps, weights.astype(np.float32), chance)]
 
     def mutate(self, count: int, stride: Array) -> Array:
-        """Up to `count` steps from known failures, mostly from lone ones. `stride` scales each coordinate's."""
+        """Up to `count` steps from known failures, mostly lone and likely ones. `stride` scales each coordinate's."""
         if not count:
             return self.failures[:0]
         squares, rank = squared_distances(self._units[:512], self._units), min(3, len(self._units) - 1)
         lone = np.partition(squares, rank, axis=1)[:, rank].astype(float) + 1e-12
-        lone = np.minimum(lone, 9 * np.median(lone))
+        lone = np.minimum(lone, 9 * np.median(lone)) * self._walk.plausibility(self.failures[:512])
         parents = self.failures[np.repeat(self._rng.choice(len(lone), count, p=lone / lone.sum()), TRIALS)]
         size = np.exp(self._rng.uniform(-2.5, 0, (len(parents), 1))) * self._rng.lognormal(
             0, 0.7, parents.shape
@@ -72,7 +72,8 @@ class Cover:
         trials, accepted = self._walk.step(parents, size * stride)
         mean, _, widened = self._predict(trials)
         gaps = squared_distances(self._unit(trials), self._units).min(axis=1)
-        value = accepted * stdtr(3, mean / widened) * np.minimum(gaps, np.quantile(gaps, 0.6))
+        value = accepted * self._walk.plausibility(trials) * stdtr(3, mean / widened)
+        value *= np.minimum(gaps, np.quantile(gaps, 0.6))
         best = value.reshape(count, TRIALS).argmax(axis=1) + TRIALS * np.arange(count)
         return trials[best[value[best] > 0]]
 

@@ -91,9 +91,11 @@ def main(argv: list[str]) -> None:
     curves, rows, leads = {}, [], {}
     for name in args.problems:
         case = load(name)
+        slow = name in ("mppi", "sqp")
+        seeds = min(args.seeds, 3) if slow else args.seeds
         own = PAPER if case.problem.system.differentiable else PAPER[:1]
-        found = curves[name] = {each: mean_curve(case, each, args.seeds) for each in ("auto", *own)}
-        if name not in ("mppi", "sqp"):  # The other tools search a box, and a track is not one.
+        found = curves[name] = {each: mean_curve(case, each, seeds) for each in ("auto", *own)}
+        if not slow:  # The other tools search a box, and a track is not one.
             found |= {tool: peer(case, tool, python, args.seeds) for tool, python in tools.items()}
         recall = {each: float(curve[-1]) for each, curve in found.items()}
         best_tool, best_own = (

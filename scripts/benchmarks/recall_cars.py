@@ -38,9 +38,8 @@ def main(argv: list[str]) -> None:
     for requirement in args.requirements:
         counts = [first_failures(requirement, name, args.seeds, args.budget) for name in args.samplers]
         best = BEST_TOOL[requirement]
-        print_row(
-            requirement, *(f"{len(c)} / {np.mean(c):.0f}" if c else "0" for c in counts), best or "none"
-        )
+        cells = [f"{len(c)} / {np.mean(c):.0f}" if c else "0" for c in counts]
+        rows.append([requirement, *cells, best or "none"])
         shares += [np.mean(counts[0]) / best] if best and counts[0] else []
     table(["Requirement", *args.samplers, "Best other tool"], rows)
     if shares:
