@@ -98,10 +98,8 @@ class FloorWorld:
         outputs = judge_deviation(poses[self.lead_in :: self.stride], scenario["reference"])
         centres = jnp.broadcast_to(scenario["obstacles"], (len(poses), *scenario["obstacles"].shape))
         clearance = swept_distance(poses, centres, self.car.length, self.car.width).min() - self.radius
-        return outputs | {
-            "cost": with_collision(outputs["cost"], clearance, self.threshold),
-            "states": records,
-        }
+        cost = with_collision(outputs["cost"], clearance, self.threshold)
+        return outputs | {"cost": cost, "collided": clearance < 0, "states": records}
 
 
 class FloorStage(Stage):
@@ -134,8 +132,8 @@ class FloorStage(Stage):
         return self.context(self.space.high[None], Variation())
 
     def _from_rest(self, paths: Array, reference: Array, obstacles: Array) -> dict[str, Array]:
-        """A straight run-up leads into each path at its first heading and speed."""
-        first = 1.5 * (paths[:, 1] - paths[:, 0]) - 0.5 * (paths[:, 2] - paths[:, 1])
+        """A straight run-up leads into each path at the reference's first heading and speed."""
+        first = (reference[:, 1] - reference[:, 0]) / self.world.stride
         lead_in = paths[:, :1] - self._strides_to_go[:, None] * first[:, None]
         start = np.pad(
             np.column_stack([lead_in[:, 0], np.arctan2(first[:, 1], first[:, 0])]), ((0, 0), (0, 4))
@@ -208,6 +206,7 @@ class PlanStage(FloorStage):
     """
 
     space: Obstacles
+    outputs = ("cost", "guide", "collided")
 
     def __init__(self, source: Avoidance, settings: Settings, vehicle: str, scale: float) -> None:
         config, self._source, self.scale = settings.system, source, scale
@@ -229,7 +228,7 @@ class PlanStage(FloorStage):
     def context(self, ev: Array, variation: Variation) -> dict[str, Array]:
         source = self._source
         task = source.context(ev / self.scale, variation)
-        planned = source.run(source.scenarios(task, np.zeros(len(ev))), ("position", "unconverged", "cost"))
+        planned = source.run(source.scenarios(task, np.zeros(len(ev))), ("position", *source.outputs))
         plans, points = self.scale * np.nan_to_num(planned["position"]), len(source.reference)
         fine = np.linspace(0, points - 1, (points - 1) * self.world.stride + 1)
         context = self._from_rest(
@@ -237,15 +236,16 @@ class PlanStage(FloorStage):
             np.broadcast_to(self.scale * source.reference, plans.shape),
             np.where(task["present"][..., None], ev, FAR),
         )
-        return context | {"unconverged": planned["unconverged"], "planned": planned["cost"]}
+        return context | {f"plan_{key}": planned[key] for key in ("cost", "collided", "unconverged")}
 
     def conclude(
         self, results: Results, context: Mapping[str, Array], outputs: Mapping[str, Array]
     ) -> Results:
         """A failure of the follower alone says nothing about the planner."""
-        ours = (results.cost > self.threshold) & (context["planned"] <= self._source.threshold)
-        cost = np.where(np.isfinite(context["planned"]), results.cost, np.nan)
-        return replace(results, cost=cost, unconverged=context["unconverged"] | ours)
+        ours = (results.cost > self.threshold) & (context["plan_cost"] <= self._source.threshold)
+        ours |= outputs["collided"] & ~context["plan_collided"]
+        cost = np.where(np.isfinite(context["plan_cost"]), results.cost, np.nan)
+        return replace(results, cost=cost, unconverged=context["plan_unconverged"] | ours)
 
     def alternatives(self, ev: Array, trouble: Array) -> Alternatives:
         ahead = ev[:, ::-1] * [-1, 1] / np.maximum(np.linalg.norm(ev, axis=1, keepdims=True), 1e-9)

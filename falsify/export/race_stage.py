@@ -15,10 +15,10 @@ from falsify.export.stage import Alternatives, Stage, changed, circles, driven, 
 from falsify.geometry.track import Track, at_index
 from falsify.systems.mppi import Race
 from falsify.systems.racing.lap import Lap
-from falsify.systems.racing.windows import RUN_OUT
+from falsify.systems.racing.windows import RUN_OUT, RUN_UP
 
-LAUNCH = 0.35
-"""The run-up lasts as long as this share of the vehicle's acceleration takes to reach the top speed."""
+LAUNCH, RUN_UPS = 0.35, (1.0, 2.5)
+"""A run-up lasts until this share of the vehicle's acceleration gives the top speed, within these bounds [s]."""
 
 
 def natural_scale(source: Race, vehicle: str) -> float:
@@ -42,8 +42,12 @@ class RaceStage(Stage, Race):
             speed = min(speed * math.sqrt(natural * car.friction / source.car.friction), car.cruise)
         speed = max(speed * min(scale / natural, 1.0), 0.5)
         pace = scale * source.course.speed.max() / speed
-        self._lead_in = math.ceil(max(speed / (LAUNCH * car.max_accel), 1.0) / config.dt)
-        self._window = round(config.steps * (pace if source.moving else max(pace, 1.0)))
+        self._lead_in = math.ceil(np.clip(speed / (LAUNCH * car.max_accel), *RUN_UPS) / config.dt)
+        # At a slower pace an opponent takes longer, and so does the stretch between the obstacles.
+        between = max(config.steps - (RUN_UP + RUN_OUT) / config.dt, 0)
+        self._window = round(
+            config.steps * pace if source.moving else config.steps + between * max(pace - 1, 0)
+        )
         steps = self._lead_in + self._window
         system = {"vehicle": vehicle, "speed": speed, "steps": steps, "threshold": scale * config.threshold}
         ev = {"radius": scale * source.radius} | (
