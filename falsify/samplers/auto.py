@@ -1,8 +1,8 @@
 """`sampler=auto`: cover the whole failure set, every region of it, in proportion to the prior.
 
 Each batch refits a surrogate of the cost, and spends most of its simulations on the predicted failures that
-best fill the gaps between those found. When such predictions miss, it mutates known failures instead. The
-rest of the batch looks for regions not yet seen: by `climbs`, and by draws from the prior.
+best fill the gaps between those found. The rest of the batch looks for regions not yet seen: by `climbs`,
+and by draws from the prior.
 """
 
 from dataclasses import dataclass
@@ -29,8 +29,6 @@ CORNERS = 16
 """Of the first batch."""
 MOST_PLACED = 256
 """Scenarios of a batch that are chosen one by one. The rest of a larger batch are plain particles."""
-POOR_HITS = 0.4
-"""Mutants take over as the share of predicted failures that do fail drops below this."""
 REACH = 0.5
 """Particles reach this share of the surrogate's error below its edge, or the edge would never move out."""
 
@@ -39,9 +37,8 @@ class Source(IntEnum):
     CORNER = 0
     CLIMB = 1
     SCREENED = 2
-    MUTANT = 3
-    PREDICTED = 4
-    PRIOR = 5
+    PREDICTED = 3
+    PRIOR = 4
 
 
 EXPLORING = {Source.CLIMB: (0.37, 0.12), Source.SCREENED: (0.23, 0.08), Source.PRIOR: (0.15, 0.05)}
@@ -93,7 +90,7 @@ class Auto:
         self._cover = Cover(self._walk, self._unit, lambda z: self._surrogate.predict(self._features(z)))
         self._climbs = Climbs(self._walk, self._features, self.system.threshold)
         self._threads = ThreadpoolController()
-        self._told, self._hits, self._predicted = 0, 0.0, 1.0
+        self._told = 0
         # What the surrogate rests on. The cost is NaN where there was no verdict.
         self._latent, self._cost, self._untried = draws[:0], np.empty(0), np.empty(0, dtype=bool)
         # Where all inputs are discrete, different latent points repeat a scenario, which teaches nothing.
@@ -123,9 +120,6 @@ class Auto:
         self._heights.tell(cost, source == Source.PRIOR)
         climbed = source == Source.CLIMB
         self._climbs.tell(self._rows[climbed], latent[climbed], cost[climbed])
-        if len(self._cover.failures):
-            self._hits = self._hits / 2 + failed[source == Source.PREDICTED].sum()
-            self._predicted = self._predicted / 2 + np.sum(source == Source.PREDICTED)
         units = self.system.space.unit(evaluations.ev)
         self._cover.add(latent[failed], units[failed])
         if self._seen is not None:
@@ -173,7 +167,7 @@ class Auto:
             Source.SCREENED: self._screen(min(screened, 32), wary),
         }
         if left := count - plain - sum(map(len, parts.values())):
-            parts |= self._exploit(left, y)
+            parts[Source.PREDICTED] = self._exploit(left, y)
         # Most useful first, for `tell` forgets from the end. Chance parts two that stand in for each other.
         order = np.argsort(-self._surrogate.worth * self.rng.lognormal(0, 1, len(y)))
         self._latent, self._cost, self._untried = self._latent[order], self._cost[order], self._untried[order]
@@ -188,13 +182,9 @@ class Auto:
         hope = np.where(prediction.mean < -0.1, prediction.mean / prediction.widened, -np.inf)
         return draws[hope.reshape(count, 64).argmax(axis=1) + 64 * np.arange(count)]
 
-    def _exploit(self, count: int, y: Array) -> dict[Source, Array]:
+    def _exploit(self, count: int, y: Array) -> Array:
         surrogate, failures = self._surrogate, self._cover.failures
         stride = 1 / surrogate.relevance if self._features.dim == self.prior.dim else np.ones(1)
-        poor = max(POOR_HITS - self._hits / self._predicted, 0) / POOR_HITS if len(failures) else 0
-        wanted = min(int(0.7 * poor * count + self.rng.random()), count - 1, MOST_PLACED)
-        mutants = self._cover.mutate(wanted, np.sqrt(stride))
-        count -= len(mutants)
         error = np.median(np.abs(surrogate.residual[np.argsort(np.abs(y))[: max(8, len(y) // 4)]]))
         particles, weights = self._cloud.draw(
             max(self.effort.particles, count + 2 * MOST_PLACED),
@@ -206,7 +196,7 @@ class Auto:
         some = slice(self.effort.particles)
         placed = self._cover.place(min(count, MOST_PLACED), particles[some], weights[some])
         plain = particles[::-1][: max(count - MOST_PLACED, 0)]
-        return {Source.MUTANT: mutants, Source.PREDICTED: np.unique(np.vstack([placed, plain]), axis=0)}
+        return np.unique(np.vstack([placed, plain]), axis=0)
 
     def _unit(self, latent: Array) -> Array:
         return self.system.space.unit(self.prior.decode(latent))

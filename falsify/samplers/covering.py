@@ -11,8 +11,6 @@ from falsify.samplers.cloud import Walk
 from falsify.samplers.surrogate import Prediction, squared_distances
 
 NEIGHBOURS = 6
-TRIALS = 16
-"""Mutants screened for each that is simulated."""
 MOST_FAILURES = 4096
 """Failures remembered, so that the work for each simulation stays bounded."""
 
@@ -57,25 +55,6 @@ class Cover:
         mean, deviation, _ = self._predict(candidates)
         chance = stdtr(4, mean / deviation) ** 1.5
         return candidates[greedy(count, squares, gaps, weights.astype(np.float32), chance)]
-
-    def mutate(self, count: int, stride: Array) -> Array:
-        """Up to `count` steps from known failures, mostly lone and likely ones. `stride` scales each coordinate's."""
-        if not count:
-            return self.failures[:0]
-        squares, rank = squared_distances(self._units[:512], self._units), min(3, len(self._units) - 1)
-        lone = np.partition(squares, rank, axis=1)[:, rank].astype(float) + 1e-12
-        lone = np.minimum(lone, 9 * np.median(lone)) * self._walk.plausibility(self.failures[:512])
-        parents = self.failures[np.repeat(self._rng.choice(len(lone), count, p=lone / lone.sum()), TRIALS)]
-        size = np.exp(self._rng.uniform(-2.5, 0, (len(parents), 1))) * self._rng.lognormal(
-            0, 0.7, parents.shape
-        )
-        trials, accepted = self._walk.step(parents, size * stride)
-        mean, _, widened = self._predict(trials)
-        gaps = squared_distances(self._unit(trials), self._units).min(axis=1)
-        value = accepted * self._walk.plausibility(trials) * stdtr(3, mean / widened)
-        value *= np.minimum(gaps, np.quantile(gaps, 0.6))
-        best = value.reshape(count, TRIALS).argmax(axis=1) + TRIALS * np.arange(count)
-        return trials[best[value[best] > 0]]
 
 
 def centroids(points: Array, squares: Array) -> Array:

@@ -15,7 +15,6 @@ REMOVALS = {
     "nothing": nullcontext(),
     "climbs": patch.dict(auto.EXPLORING, {auto.Source.CLIMB: (0, 0)}),
     "screened draws": patch.dict(auto.EXPLORING, {auto.Source.SCREENED: (0, 0)}),
-    "mutants": patch.object(auto, "POOR_HITS", 1e-9),
     "gap filling": patch.object(
         covering.Cover, "place", lambda _, count, particles, weights: particles[:count]
     ),
@@ -29,7 +28,7 @@ REMOVALS = {
 
 
 def main(argv: list[str]) -> None:
-    parser = arguments(__doc__, ["verdict", "reefs", "needles", "lqr", "sqp"], seeds=3)
+    parser = arguments(__doc__, ["reefs", "needles", "lqr", "sqp"], seeds=3)
     parser.add_argument("--without", nargs="+", choices=REMOVALS, default=list(REMOVALS))
     args = parser.parse_args(argv)
     cases, rows = [load(name) for name in args.problems], []
