@@ -12,6 +12,7 @@ from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.game.driving import Driving, Events, Track
 from falsify.readers.files import data_files
+from falsify.readers.log import SECONDS
 from falsify.readers.table import Column, Row, Table, heading_pattern, read_table
 
 FOOT = 0.3048
@@ -38,15 +39,14 @@ _ACCEL = {"": math.nan, "g": 9.80665} | {
     for per in ("_s", "ps")
     for square in ("2", "_2", "²", "_s")
 }
-_TIME = {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _LEAD, _V, _A = "(?:lead|leader|leading|lv)", "(?:speed|velocity|vel|v)", "(?:acceleration|accel|acc|a)"
 _IDS = ("trajectory|traj|track", "vehicle|veh|car", "lead|leader|lv", "pair|case|segment", "run|trip|drive")
 
 # Of the columns whose names begin alike, such as `time` and `time2`, the first that a file has is read.
 COLUMNS = {
-    "time": Column("time", _TIME),
-    "time2": Column("t", _TIME),
-    "time3": Column("time_?stamp", _TIME),
+    "time": Column("time", SECONDS),
+    "time2": Column("t", SECONDS),
+    "time3": Column("time_?stamp", SECONDS),
     "speed": Column(f"{_LEAD}_?{_V}|{_V}_?{_LEAD}", _SPEED),
     "speed2": Column(_V, _SPEED),
     "accel": Column(f"{_LEAD}_?{_A}|{_A}_?{_LEAD}", _ACCEL),
@@ -67,7 +67,7 @@ def read_driving(
 ) -> tuple[Driving, Events]:
     """From a file, or all below a folder. `units` and `headings` are about the user's own tables."""
     named = {f"own_{role}": heading for role, heading in (headings or {}).items() if heading}
-    kinds = {"own_time": _TIME, "own_speed": _SPEED, "own_accel": _ACCEL, "own_id": {}}
+    kinds = {"own_time": SECONDS, "own_speed": _SPEED, "own_accel": _ACCEL, "own_id": {}}
     columns = COLUMNS | {role: Column(heading_pattern(text), kinds[role]) for role, text in named.items()}
     tracks: list[Driving] = []
     events: list[Events] = []
