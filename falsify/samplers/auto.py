@@ -124,12 +124,12 @@ class Auto:
         self._cover.add(latent[failed], units[failed])
         if self._seen is not None:
             self._seen.update(row.tobytes() for row in units)
-        new = slice(self.effort.memory // 2)
-        old = slice(self.effort.memory - len(cost[new]))
-        self._latent, self._cost = (
-            np.vstack([self._latent[old], latent[new]]),
-            np.r_[self._cost[old], cost[new]],
-        )
+        new = np.arange(min(len(cost), self.effort.memory // 2))
+        if failed.any() and not failed[new].any():
+            new[-1] = failed.argmax()  # A large batch is thinned, but not of its only failures.
+        old = slice(self.effort.memory - len(new))
+        self._latent = np.vstack([self._latent[old], latent[new]])
+        self._cost = np.r_[self._cost[old], cost[new]]
         self._untried = np.r_[self._untried[old], ~climbed[new]]
 
     def _corners(self) -> Array:

@@ -30,7 +30,7 @@ def first_failures(requirement: str, name: str, seeds: int, budget: int) -> list
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--requirements", nargs="+", default=list(BEST_TOOL))
-    parser.add_argument("--samplers", nargs="+", default=["auto", "random"])
+    parser.add_argument("--samplers", nargs="+", default=["auto"])
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--budget", type=int, default=1500)
     args = parser.parse_args(argv)

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 from benchmarks.common import table
 from benchmarks.recall import PAPER
-from benchmarks.recall_measure import BUILT_IN, Case, arguments, load, sampler
+from benchmarks.recall_measure import Case, arguments, load, sampler
 
 from falsify.search.loop import Limits, search
 
@@ -37,10 +37,10 @@ def recall_by(case: Case, name: str, seed: int, seconds: list[float]) -> list[tu
 
 
 def main(argv: list[str]) -> None:
-    parser = arguments(__doc__, BUILT_IN, seeds=3)
-    parser.add_argument("--black-boxes", nargs="*", default=["jumps", "ridges"], metavar="NAME")
+    parser = arguments(__doc__, ["lqr", "mppi", "sqp"], seeds=2)
+    parser.add_argument("--black-boxes", nargs="*", default=["jumps"], metavar="NAME")
     parser.add_argument("--budgets", nargs="+", type=int, default=[2000, 20_000, 100_000])
-    parser.add_argument("--seconds", nargs="*", type=float, default=[1, 4])
+    parser.add_argument("--seconds", nargs="*", type=float, default=[1, 3])
     args = parser.parse_args(argv)
     rows = []
     for name, budget in product(args.black_boxes, args.budgets):

@@ -153,3 +153,14 @@ def test_with_built_in_priors_it_stays_in_their_support_and_beats_their_draws(wo
     found = explore(Problem(system, prior), 200)
     assert prior.contains(found.latent).all()
     assert found.failed.mean() > 0.05
+
+
+def test_one_failure_late_in_a_large_batch_is_not_forgotten():
+    problem = black_box(lambda z: np.zeros(len(z)))
+    config = settings("system=lqr", "sampler.chains=1000", "sampler.seconds=1e-5").sampler
+    sampler = config.build(problem, np.random.default_rng(0))
+    first = sampler.ask()
+    problem = black_box(lambda z: 1.0 * (np.linalg.norm(z - first.latent[-1], axis=1) < 1e-6))
+    sampler.tell(problem.evaluate(*first))
+    before, after = (cdist(batch.latent, first.latent[-1:]) < 0.3 for batch in (first, sampler.ask()))
+    assert after.sum() > 3 * before.sum()
