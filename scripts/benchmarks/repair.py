@@ -80,7 +80,7 @@ def _row(case: str, results: list[dict]) -> list[str]:
     return [
         case,
         pair(drawn, "scenarios"),
-        f"{before:,} to {after:,} ({after / max(before, 1):.0%})",
+        f"{before:,} to {after:,} ({after / max(before, 1):.1%})",
         pair([result["failures"] for result in results if result["failures"]], "scenarios"),
         pair([result["search"] for result in results], "simulations"),
         f"{kept} of {len(results)}",
