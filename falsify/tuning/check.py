@@ -50,7 +50,10 @@ class Check:
             return "worse"
         if not all(measure["kept"] for measure in self.result["nominal"].values()):
             return "not kept"
-        mended = any(part and _outweighs(part["fixed"], part["broken"]) for part in (prior, failures))
+        # The old setting's failures cannot show what the new one breaks, so its own search must agree.
+        before, after = (self.result["search"][side]["failures"] for side in SIDES)
+        pooled = (prior[count] + (failures[count] if failures else 0) for count in ("fixed", "broken"))
+        mended = _outweighs(prior["fixed"], prior["broken"]) or (after < before and _outweighs(*pooled))
         return "better" if mended else "not shown"
 
     def _compare(self, name: str, scenarios: Scenarios) -> tuple[dict[str, Any], Tried, Tried]:

@@ -27,6 +27,8 @@ def draws(problem, seed):
         ("x[0] - 0.4 * k", "+50%", "not kept"),
         ("x[0] - 0.8 / k", "+150%", "worse"),
         ("x[0] - 0.5 if k == 1 or x[0] < 0.3 else float('nan')", "+150%", "worse"),
+        # The failures only move, and all the old ones pass.
+        ("0.1 - abs(x[0] - 0.4 * k) + 0.01 * (k - 1)", "+150%", "not shown"),
         # A new setting only reshuffles the noise, so it passes most of the old failures with their own seeds.
         ("np.random.default_rng([seed, int(k)]).random() - 0.8", "+150%", "not shown"),
     ],
