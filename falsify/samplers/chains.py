@@ -53,6 +53,8 @@ class Chains(ABC):
         self.lost = np.ones(config.chains, dtype=bool)
         """Chains that need a new start from the prior."""
         self._idle = np.zeros(config.chains, dtype=int)
+        self._nearest = np.full(config.chains, np.inf)
+        self._rare = False
         self._asked = np.arange(config.chains)
         self.owners: list[Array] = []
         """For each batch, the chain that proposed each scenario; -1 for the first draws."""
@@ -100,6 +102,9 @@ class Chains(ABC):
         self.position[moved], self.energy[moved] = position[moves], energy[moves]
         self.gradient[moved], self.lost[moved] = gradient[moves], False
         self._idle[chains[evaluations.failed]] = 0
+        if self._rare:  # A fresh start would be far from any failure, so a chain that still climbs goes on.
+            self._idle[chains[moves & (hinge < self._nearest[chains])]] = 0
+            self._nearest[moved] = np.minimum(self._nearest[moved], hinge[moves])
         self._idle[moved] += 1
         self._stay(chains[~moves])
 
@@ -109,13 +114,13 @@ class Chains(ABC):
         self._idle[chains] += 1
         # Without patience, only a chain that cannot move at all gives up, lest `ask` never return.
         tired = self._idle > (self.config.patience or 100_000)
-        self.lost[tired], self._idle[tired] = True, 0
+        self.lost[tired], self._idle[tired], self._nearest[tired] = True, 0, np.inf
         self.restarts += int(tired.sum())
 
     def _calibrate(self, first: Evaluations) -> Evaluations:
         """Set the hinge and the step size from the first draws, and return the best as the chains' starts."""
         usable = first.judged & np.isfinite(first.guide)
-        config = self.config
+        config, self._rare = self.config, not first.failed.any()
         if config.scale is None:
             self.hinge = Hinge.fit(first.guide[usable], self.threshold, config.beta)
         else:
