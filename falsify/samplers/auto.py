@@ -22,7 +22,7 @@ from falsify.samplers.cloud import Cloud, Walk
 from falsify.samplers.covering import Cover
 from falsify.samplers.features import Features
 from falsify.samplers.heights import Heights
-from falsify.samplers.surrogate import Surrogate
+from falsify.samplers.surrogate import Prediction, Surrogate
 
 START = 32
 CORNERS = 16
@@ -85,14 +85,16 @@ class Auto:
         self._features = Features(problem, draws)
         self._heights = Heights(self.system.threshold)
         self._surrogate = Surrogate(self._features.dim, rng)
+        self._blame: Surrogate | None = None
         self._walk = Walk(self.prior, draws, rng)
         self._cloud = Cloud(self._walk, draws, 4 * effort.particles)
-        self._cover = Cover(self._walk, self._unit, lambda z: self._surrogate.predict(self._features(z)))
+        self._cover = Cover(self._walk, self._unit, self._predict)
         self._climbs = Climbs(self._walk, self._features, self.system.threshold)
         self._threads = ThreadpoolController()
         self._told = 0
         # What the surrogate rests on. The cost is NaN where there was no verdict.
         self._latent, self._cost, self._untried = draws[:0], np.empty(0), np.empty(0, dtype=bool)
+        self._excused = np.empty(0)  # Costs above the threshold that were no failure, and NaN for the rest.
         # Where all inputs are discrete, different latent points repeat a scenario, which teaches nothing.
         discrete = np.array_equal(self._unit(draws[:8]), self._unit(draws[:8] + 1e-6 * self._walk.spread))
         self._seen: set[bytes] | None = set() if discrete and not self.system.stochastic else None
@@ -130,6 +132,8 @@ class Auto:
         old = slice(self.effort.memory - len(new))
         self._latent = np.vstack([self._latent[old], latent[new]])
         self._cost = np.r_[self._cost[old], cost[new]]
+        excused = np.isfinite(evaluations.cost) & (evaluations.cost > self.system.threshold) & ~failed
+        self._excused = np.r_[self._excused[old], np.where(excused, evaluations.cost, np.nan)[new]]
         self._untried = np.r_[self._untried[old], ~climbed[new]]
 
     def _corners(self) -> Array:
@@ -151,11 +155,12 @@ class Auto:
 
     def _plan(self, count: int) -> dict[Source, Array]:
         """Up to `count` latent points, the climbs first; what is left of the batch goes to the prior."""
-        x, y = self._features(self._latent), self._heights(self._cost)
+        x, y = self._features(self._latent), self._heights(np.fmax(self._cost, self._excused))
         if np.ptp(y) == 0:
             return {}
         self._surrogate.learn(x, y, self.effort.learning_steps)
         self._surrogate.fit(x, y)
+        worth = self._surrogate.worth + self._fit_blame(x)
         self._cloud.stir()
         wary = self._surrogate.wary()
         wary.fit(x, y)
@@ -169,9 +174,34 @@ class Auto:
         if left := count - plain - sum(map(len, parts.values())):
             parts[Source.PREDICTED] = self._exploit(left, y)
         # Most useful first, for `tell` forgets from the end. Chance parts two that stand in for each other.
-        order = np.argsort(-self._surrogate.worth * self.rng.lognormal(0, 1, len(y)))
+        order = np.argsort(-worth * self.rng.lognormal(0, 1, len(y)))
         self._latent, self._cost, self._untried = self._latent[order], self._cost[order], self._untried[order]
+        self._excused = self._excused[order]
         return parts
+
+    def _fit_blame(self, x: Array) -> Array | float:
+        """Learn where a high cost is unavoidable or unconverged: below zero. Returns each row's worth to that.
+
+        Failures often form a thin shell between such scenarios and passes. One surrogate would have to learn
+        the shell as a ridge; two learn a slope each.
+        """
+        excused = np.isfinite(self._excused)
+        if not excused.any():
+            self._blame = None
+            return 0.0
+        self._blame, y = self._blame or Surrogate(x.shape[1], self.rng), np.where(excused, -0.4, 0.4)
+        self._blame.learn(x, y, self.effort.learning_steps // 2)
+        self._blame.fit(x, y)
+        return self._blame.worth
+
+    def _score(self, latent: Array) -> Array:
+        """Above zero where a failure is predicted."""
+        x = self._features(latent)
+        return np.minimum(self._surrogate.mean(x), self._blame.mean(x) if self._blame else np.inf)
+
+    def _predict(self, latent: Array) -> Prediction:
+        prediction = self._surrogate.predict(self._features(latent))
+        return prediction._replace(mean=self._score(latent)) if self._blame else prediction
 
     def _screen(self, count: int, surrogate: Surrogate) -> Array:
         """Each the likeliest to fail of 64 draws from the prior, among those that are predicted to pass."""
@@ -188,7 +218,7 @@ class Auto:
         error = np.median(np.abs(surrogate.residual[np.argsort(np.abs(y))[: max(8, len(y) // 4)]]))
         particles, weights = self._cloud.draw(
             max(self.effort.particles, count + 2 * MOST_PLACED),
-            lambda latent: surrogate.mean(self._features(latent)),
+            self._score,
             -REACH * error if len(failures) else 0.0,
             failures,
             stride,

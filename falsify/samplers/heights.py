@@ -45,5 +45,5 @@ class Heights:
         # Flat beyond both ends: how badly a scenario fails says little of where the edge is.
         knots = np.r_[knots[0] - 4 * (knots[1] - knots[0]), knots, edge + (edge - knots[-2]) / 2]
         scores = np.interp(cost, knots, np.r_[scores[0] - 2, scores, 1.25 * _EDGE])
-        # An errored, unavoidable or unconverged scenario is no finding: it counts as a dull pass.
+        # A scenario without a cost is no finding: it counts as a dull pass.
         return np.where(np.isfinite(scores), scores, -0.75) / _EDGE + USUAL

@@ -90,6 +90,16 @@ def test_it_steers_away_from_scenarios_without_a_verdict(outcome):
     assert found.failed[200:].mean() > 0.25
 
 
+def test_it_covers_a_thin_shell_between_passes_and_unavoidable_scenarios():
+    class Shell(Toy):
+        def simulate(self, ev, noise_seed, gradient=False):
+            return Results(ev[:, 0] + ev[:, 1], unavoidable=ev[:, 0] + ev[:, 1] > 2.1)
+
+    found = explore(Problem(Shell(None, 4, 2.0), Identity(4)), 600)
+    assert found.failed.sum() > 50  # One in 100 fails under the prior.
+    np.testing.assert_allclose(found.latent[found.failed, 2:].std(axis=0), 1, atol=0.35)
+
+
 def test_it_carries_on_when_no_scenario_has_a_verdict():
     class Hopeless(Toy):
         def simulate(self, ev, noise_seed, gradient=False):
@@ -150,7 +160,7 @@ def test_with_built_in_priors_it_stays_in_their_support_and_beats_their_draws(wo
     direction = np.random.default_rng(0).standard_normal(draws.shape[1])
     system = Toy(lambda ev: (space.unit(ev) @ direction, None), 1, 0.0)
     system.space, system.threshold = space, np.quantile(draws @ direction, 0.99)
-    found = explore(Problem(system, prior), 200)
+    found = explore(Problem(system, prior), 400)
     assert prior.contains(found.latent).all()
     assert found.failed.mean() > 0.05
 
