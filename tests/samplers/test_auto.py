@@ -162,7 +162,8 @@ def test_with_built_in_priors_it_stays_in_their_support_and_beats_their_draws(wo
     system.space, system.threshold = space, np.quantile(draws @ direction, 0.99)
     found = explore(Problem(system, prior), 400)
     assert prior.contains(found.latent).all()
-    assert found.failed.mean() > 0.05
+    # One in 100 fails under the prior. Any cost is rough in the phases and frequencies of sinusoids.
+    assert found.failed.mean() > (0.02 if "fourier" in words else 0.1)
 
 
 def test_one_failure_late_in_a_large_batch_is_not_forgotten():
