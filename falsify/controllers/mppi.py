@@ -1,6 +1,6 @@
 """Model predictive path integral control (Williams et al., 2017) on the single-track car."""
 
-from typing import Annotated, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -78,6 +78,8 @@ class Mppi:
     keep_out: float
     """From an obstacle's centre to the car's axis, where the crash cost begins [m]."""
     samples: int = static()
+    dear: ClassVar[bool] = True
+    """Its steps cost far more to run again than to store, so a simulation keeps them for its gradient."""
 
     def reset(self, observation: Observation) -> Memory:
         horizon, place = len(self.pool), observation["track_index"]

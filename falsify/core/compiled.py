@@ -12,7 +12,10 @@ import numpy as np
 from falsify.core.arrays import Array
 
 Simulation = Callable[[Any, dict[str, jax.Array]], dict[str, jax.Array]]
-"""From parameters and one scenario (`ev` and other arrays) to arrays, among them the scalar `guide`."""
+"""From parameters and one scenario (`ev` and other arrays) to arrays, among them the scalar `guide`.
+
+If it also returns a `tape`, the scenario has that when the gradient is taken.
+"""
 
 
 def core_count() -> int:
@@ -25,6 +28,9 @@ class Compiled:
     So nothing is compiled twice, and a scenario's result is the same to the last bit in any batch and with
     any number of threads. The gradient has an executable of its own for the same reason: fused with the
     simulation it would round differently, and a failure found with gradients might not repeat without.
+
+    A gradient's last bit can depend on the scenario's place in its chunk. Callers that split a batch must
+    cut it at multiples of `chunk`.
     """
 
     def __init__(
@@ -54,12 +60,11 @@ class Compiled:
         if not kinds:
             return
         with jax.enable_x64(self._float64):
-            lowered = [
-                _program(self._simulation, self.chunk > 1, kind).lower(
-                    self._parameters, self._pad(example, 0)
-                )
-                for kind in kinds
-            ]
+            rows = self._pad(example, 0)
+            forward = _program(self._simulation, self.chunk > 1, False).trace(self._parameters, rows)
+            taped = rows | _tape(forward.out_info)
+            slope = _program(self._simulation, self.chunk > 1, True)
+            lowered = [slope.lower(self._parameters, taped) if kind else forward.lower() for kind in kinds]
         with ThreadPoolExecutor() as pool:
             executables = pool.map(lambda program: program.compile(), lowered)
             self._executables.update(zip(kinds, executables, strict=True))
@@ -71,19 +76,18 @@ class Compiled:
         self.prepare(scenarios, gradient)
         count = len(scenarios["ev"])
 
-        def run(task: tuple[bool, int]) -> dict[str, Array]:
-            kind, first = task
-            with jax.enable_x64(self._float64):
-                outputs = self._executables[kind](self._parameters, self._pad(scenarios, first))
-            return {
-                key: np.asarray(outputs[key])[: count - first] for key in (["gradient"] if kind else keys)
-            }
+        names = [*keys, "gradient"] if gradient else keys
 
-        kinds = [True] * gradient + [False] * bool(
-            keys
-        )  # The long tasks first, so that threads end together.
-        tasks = [(kind, first) for kind in kinds for first in range(0, count, self.chunk)]
-        if self.threads == 1 or (count <= self.chunk and self.chunk > 1):
+        def run(first: int) -> dict[str, Array]:
+            rows = self._pad(scenarios, first)
+            with jax.enable_x64(self._float64):
+                outputs = self._executables[False](self._parameters, rows)
+                if gradient:
+                    outputs |= self._executables[True](self._parameters, rows | _tape(outputs))
+            return {name: np.asarray(outputs[name])[: count - first] for name in names}
+
+        tasks = range(0, count, self.chunk)
+        if self.threads == 1 or len(tasks) == 1:
             parts = list(map(run, tasks))
         else:
             pool = ThreadPoolExecutor(self.threads)
@@ -91,12 +95,15 @@ class Compiled:
                 parts = list(pool.map(run, tasks))
             finally:
                 pool.shutdown(cancel_futures=True)
-        names = [*keys, "gradient"] if gradient else keys
-        return {name: np.concatenate([part[name] for part in parts if name in part]) for name in names}
+        return {name: np.concatenate([part[name] for part in parts]) for name in names}
 
     def _pad(self, scenarios: Mapping[str, Array], first: int) -> dict[str, Array]:
         rows = np.minimum(np.arange(first, first + self.chunk), len(scenarios["ev"]) - 1)
         return {name: column[rows] for name, column in scenarios.items()}
+
+
+def _tape(outputs: Mapping[str, Any]) -> dict[str, Any]:
+    return {"tape": outputs["tape"]} if "tape" in outputs else {}
 
 
 @lru_cache(maxsize=32)

@@ -96,8 +96,15 @@ def drive(parts: tuple[World, Controller | Custom], scenario: Scenario) -> dict[
     steps, keys, gusts = _randomness(world, scenario)
     state = world.begin(scenario)
     memory = controller.reset(_observe(world, state, scenario, steps[0], ~keys[0]))
-    records, actions = jax.lax.scan(redone_for_gradients(advance), (state, memory), (steps, keys, gusts))[1]
-    outputs = _judge(world, records, actions, scenario)
+
+    def taped(carry: tuple[Any, Any], inputs: tuple[Any, Any]) -> tuple[tuple[Any, Any], Any]:
+        after = redone_for_gradients(advance)(carry, inputs[0], known=inputs[1])
+        return after[0], after
+
+    tape = jax.lax.scan(taped, (state, memory), ((steps, keys, gusts), scenario.get("tape")))[1]
+    outputs = _judge(world, tape[1][0], tape[1][1], scenario)
+    if getattr(controller, "dear", False):
+        outputs["tape"] = tape
     if hasattr(controller, "unconverged"):  # An optimiser that plans in `reset`.
         outputs["unconverged"] = controller.unconverged(memory)
     return outputs

@@ -37,7 +37,7 @@ def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--yardstick", type=Path, default=OUTSIDE / "bench/plain_mppi.py")
     parser.add_argument("--track", type=Path, default=SPIELBERG)
-    parser.add_argument("--count", type=int, default=64, help="simulations in a batch")
+    parser.add_argument("--count", type=int, default=128, help="simulations in a batch")
     parser.add_argument("--large", action="store_true", help="also at 1,920 samples and 100 steps ahead")
     options = parser.parse_args(argv)
     rows = []

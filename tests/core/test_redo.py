@@ -20,3 +20,9 @@ def test_gradients_equal_those_of_the_plain_loop_whichever_steps_are_skipped(rea
     assert expected != 0
     np.testing.assert_allclose(found, expected, rtol=1e-5)
     np.testing.assert_allclose(jax.grad(lambda r: outcome(redone_for_gradients, r))(0.7), expected, rtol=1e-5)
+
+
+def test_known_outputs_stand_in_for_the_step_and_leave_its_gradient_as_it_is():
+    step = redone_for_gradients(lambda x: x**3)
+    value, slope = jax.value_and_grad(lambda x: step(x, known=jnp.array(8.5)))(2.0)
+    assert (value, slope) == (8.5, 12.0)
