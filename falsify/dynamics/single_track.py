@@ -35,6 +35,10 @@ class Vehicle(NamedTuple):
     max_accel: float
     cruise: float  # the speed to aim for, unless the config gives one
 
+    @property
+    def wheelbase(self) -> float:
+        return self.front + self.rear
+
 
 VEHICLES = {
     # The F1Tenth gym's parameters.

@@ -53,6 +53,11 @@ class Track:
     def _tree(self) -> KDTree:
         return KDTree(self.points)
 
+    @property
+    def clockwise(self) -> bool:
+        (x, y), (dx, dy) = self.points.T, self.chords.T
+        return bool(x @ dy < y @ dx)
+
     def along(self, values: Array, station: Array) -> Array:
         """Values (n,) given at the points, interpolated at any stations."""
         return np.interp(station % self.length, self.stations, np.append(values, values[0]))

@@ -159,6 +159,11 @@ def verdict(summary: Mapping[str, Any]) -> str:
         text = f"Found no failure in {simulations:,} simulations. That does not show that the system is safe."
     if errors:
         text += f" {errors:,} errored: the run says nothing about those scenarios."
+    if summary.get("unconverged") and (speed := summary.get("system", {}).get("driven_speed")):
+        text += (
+            f" {summary['unconverged']:,} ended before the car got past the obstacles, and count as unconverged."
+            f" Set system.speed to what the controller drives: about {speed:.1f}."
+        )
     if summary.get("refuted"):
         text += (
             f" At half the step, {summary['refuted']:,} no longer fail: the integrator may have made them."

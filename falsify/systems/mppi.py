@@ -52,7 +52,7 @@ class Config(Choice):
 
 class Race(ClosedLoop):
     seconds = 1e-3
-    outputs = ("cost", "guide", "cause", "stalled")
+    outputs: tuple[str, ...] = ("cost", "guide", "cause", "stalled")
     kept = MappingProxyType({"speed": "-3%", "steering_rate": "+25%", "stalls": "+0.02"})
     measured = ("indices", "states")
     world: RacingWorld
@@ -62,6 +62,8 @@ class Race(ClosedLoop):
         config, ev = settings.system, settings.ev
         self.settings, self.threshold = settings, config.threshold
         self.stochastic = settings.controller.name == "mppi"
+        self._own_pace = settings.controller.name == "custom" and ev.name == "static"
+        self.outputs += ("indices",) * self._own_pace
         track = track or _track(config)
         self.vehicle = config.vehicle or _fitting_vehicle(track)
         self.car = car = VEHICLES[self.vehicle]
@@ -175,6 +177,10 @@ class Race(ClosedLoop):
     ) -> Results:
         cause = np.where(results.cost > self.threshold, outputs["cause"], np.where(outputs["stalled"], 3, 0))
         details = {**results.details, "cause": np.array(CAUSES)[cause], "start": context["start"]}
+        if self._own_pace:  # The window is sized by system.speed, which the user's controller may ignore.
+            short = (cause == 0) & ~self._past(context, outputs["indices"], self.duration - RUN_OUT + 0.1)
+            details["cause"] = np.where(short, "too_slow", details["cause"])
+            results = replace(results, unconverged=short)
         return replace(
             results, details=details, unavoidable=False if self.moving else self._hopeless(context)
         )
@@ -201,15 +207,19 @@ class Race(ClosedLoop):
     def witness(self, ev: Array, noise_seed: Array) -> Results | None:
         """MPPI with more samples and a longer horizon, from the same start, at 60% of the speed."""
         scenarios = self.scenarios(context := self.context(ev, Variation()), noise_seed)
-        outputs = self._careful(scenarios, (*self.outputs, "indices"))
+        outputs = self._careful(scenarios, (*Race.outputs, "indices"))
         # Stopping short of the obstacles proves nothing about a way past them. Behind an opponent it is fine.
-        times, touching = self._places(ev[:, :1] if self.moving else ev)
+        past = self.moving | self._past(context, outputs["indices"], self.duration)
+        return Results(outputs["cost"].astype(float), unconverged=~past)
+
+    def _past(self, context: Mapping[str, Array], indices: Array, within: float) -> Array:
+        """Whether the car got by every obstacle that is due within this time of its start."""
+        times, touching = self._places(context["ev"][:, :1] if self.moving else context["ev"])
         began, lap = self.course.time_at(context["start_index"]), self.course.lap_time
         due = np.where(touching & context["present"], (times - began[:, None]) % lap, 0)
-        due = np.where(due < self.duration, due, 0).max(axis=1)
-        covered = np.unwrap(self.course.time_at(np.nan_to_num(outputs["indices"])), period=lap, axis=1)
-        past = self.moving | (covered[:, -1] - covered[:, 0] > due + 0.3)
-        return Results(outputs["cost"].astype(float), unconverged=~past)
+        due = np.where(due < within, due, 0).max(axis=1)
+        covered = np.unwrap(self.course.time_at(np.nan_to_num(indices)), period=lap, axis=1)
+        return covered[:, -1] - covered[:, 0] > due + 0.3
 
     @cached_property
     def _careful(self) -> Compiled:
@@ -224,11 +234,14 @@ class Race(ClosedLoop):
 
     def facts(self) -> Mapping[str, float | str]:
         incidents = ", ".join(f"{station:.0f} m" for station in self.lap.incidents[:10])
+        driven = {"driven_speed": float(np.median(self.lap.starts[:, 3]))} if self._own_pace else {}
         return {
             "vehicle": self.vehicle,
             "top_speed": float(self.course.speed.max()),
+            **driven,
             "obstacle_radius": self.radius,
             "lap_length": self.course.track.length,
+            "direction": "clockwise" if self.course.track.clockwise else "counter-clockwise",
             "lap_without_obstacles": f"incidents at {incidents}" if incidents else "clean",
         }
 

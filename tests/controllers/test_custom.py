@@ -9,6 +9,7 @@ from support import run, system
 
 from falsify.cli.main import main
 from falsify.core.errors import InputError
+from falsify.core.evaluations import Outcome
 
 MANUAL = (Path(__file__).parents[2] / "docs/controllers.md").read_text(encoding="utf-8")
 CIRCLE = 12 * np.stack([np.sin(np.arange(100) / 24), 1 - np.cos(np.arange(100) / 24)], axis=1)[None]
@@ -21,6 +22,14 @@ class Straight:
         self.calls += 1
         assert self.calls == seen["step"] + 1, "an object was used for two scenarios"
         return self.action, None
+class Cruiser:
+    def __init__(self, setup, speed=1.5, ahead=6):
+        self.line, self.wheelbase, self.speed, self.ahead = setup.course.line, setup.vehicle.wheelbase, speed, ahead
+    def reset(self, seen): return None
+    def step(self, memory, seen):
+        dx, dy = self.line[(int(seen["track_index"]) + self.ahead) % len(self.line)] - (seen["x"], seen["y"])
+        steer = 2 * self.wheelbase * np.sin(np.arctan2(dy, dx) - seen["heading"]) / np.hypot(dx, dy)
+        return (steer, 3 * (self.speed - seen["vx"])), None
 class Raises(Straight):
     def step(self, memory, seen): return (0, 1 / (40 - int(seen["step"]))), None
 class Infinite(Straight):
@@ -59,6 +68,18 @@ def test_the_manuals_lidar_controller_laps_the_oval_and_is_falsified(folder, tmp
     status, summary, _ = run(tmp_path, *words, "sampler=random", "budget=60", "analysis.budget=0")
     assert (status, summary["system"]["lap_without_obstacles"]) == (0, "clean")
     assert 0 < summary["failures"] < 30
+
+
+def test_a_racer_too_slow_to_reach_the_obstacle_has_not_passed(folder, tmp_path, capsys):
+    words = [f"controller={folder}/odd.py:Cruiser", "ev.count=1", "prior=uniform"]
+    slow = system(*words)
+    on_line = slow.course.line[[20]][None]
+    results = slow.simulate(on_line, np.zeros(1))
+    assert (results.outcome(0)[0], results.details["cause"][0]) == (Outcome.UNCONVERGED, "too_slow")
+    assert system(*words, "system.speed=1.5").simulate(on_line, np.zeros(1)).outcome(0)[0] == Outcome.FAILED
+    _, summary, _ = run(tmp_path, *words, "sampler=random", "budget=4", "report=brief", "system.reverse=true")
+    assert "system.speed to what the controller drives: about 1.5" in capsys.readouterr().out
+    assert (slow.facts()["direction"], summary["system"]["direction"]) == ("counter-clockwise", "clockwise")
 
 
 def test_driving_through_an_obstacle_fails_though_it_keeps_to_the_reference(folder):
