@@ -20,6 +20,19 @@ class Config(LidarConfig):
     backend: Literal["python", "jax"]
     params: dict[str, Any]
 
+    def defaults(self) -> dict[str, Any]:
+        """Of the keyword arguments that `params` may set."""
+        try:
+            parameters = inspect.signature(load(self.source)).parameters.values()
+        except (
+            TypeError,
+            ValueError,
+        ):  # It has no signature. If it cannot be called either, `build` says so.
+            return {}
+        return {
+            p.name: p.default for p in parameters if p.default is not p.empty and p.kind != p.POSITIONAL_ONLY
+        }
+
 
 @pytree
 class Custom:
@@ -62,7 +75,14 @@ class Checked:
         return self.inner.reset(observation)
 
     def step(self, memory: Any, observation: Observation) -> tuple[Any, Any]:
-        result = self.inner.step(memory, observation)
+        try:
+            result = self.inner.step(memory, observation)
+        except KeyError as error:
+            if error.args in (("scan",), ("scan_angles",)) and "scan" not in observation:
+                raise ValueError(
+                    "there is no scan: on system=mppi, ask for one with controller.beams=108"
+                ) from error
+            raise
         if not (isinstance(result, tuple | list) and len(result) == 2 and _fits(result[0], self.shape)):
             size = "two numbers" if self.shape else "one number"
             form = "the function must return an action" if isinstance(self.inner, Plain) else _STEP
@@ -77,7 +97,11 @@ def build(config: Config, setup: Any) -> Custom:
     try:
         first = factory(setup, **config.params)
     except Exception as error:
-        raise InputError(f"Cannot build {config.source}({arguments}, **params): {describe(error)}") from error
+        known = ", ".join(config.defaults()) if "unexpected keyword" in str(error) else ""
+        offer = f". Its parameters include: {known}." if known else ""
+        raise InputError(
+            f"Cannot build {config.source}({arguments}, **params): {describe(error)}{offer}"
+        ) from error
     for method in ("reset", "step"):
         if not callable(getattr(first, method, None)):
             raise InputError(f"{config.source} needs a `{method}` method: see docs/controllers.md.")

@@ -185,6 +185,8 @@ class ClosedLoop(System):
             else _Stepped(world, controller, options.get("float64", False))
         )
         self.width = self.run.width
+        if not self.differentiable:  # Each step is a call into Python.
+            self.seconds = max(self.seconds, 5e-4 * world.steps)
 
     @abstractmethod
     def example(self) -> dict[str, Array]:

@@ -92,6 +92,8 @@ def _numbers(settings: Settings) -> Values:
     """The controller's numbers or, in a black box, its keyword arguments and fixed inputs."""
     if settings.controller:
         tree: dict[str, Any] = {"controller": settings.controller.model_dump()}
+        if defaults := getattr(settings.controller, "defaults", None):
+            tree["controller"]["params"] = defaults() | tree["controller"]["params"]
     else:
         inputs = getattr(settings.system, "inputs", None) or {}
         fixed = {name: x.choices[0] for name, x in inputs.items() if len(x.choices or ()) == 1}
@@ -116,7 +118,7 @@ def _offer(settings: Settings, known: Values) -> str:
     if known:
         return f"These can be tuned: {', '.join(map('.'.join, known))}."
     if settings.controller:
-        return "The controller has no numbers. Give it some, as in controller.params.gain=2.0."
+        return "The controller has no numbers. Give it keyword arguments, such as gain=2.0."
     if not hasattr(settings.system, "inputs"):
         return f"system={settings.system.name} has no controller to tune."
     section = "kwargs" if settings.system.name in ("function", "simulator", "program") else "inputs"

@@ -34,6 +34,8 @@ class Raises(Straight):
     def step(self, memory, seen): return (0, 1 / (40 - int(seen["step"]))), None
 class Infinite(Straight):
     def step(self, memory, seen): return (np.inf, 0), None
+class Blind(Straight):
+    def step(self, memory, seen): return (seen["scan"][0], 0), None
 class Forgetful(Straight):
     def step(self, memory, seen): return 0.0, 0.0
 """
@@ -109,5 +111,7 @@ def test_wrong_uses_are_explained(folder, capsys):
     assert "needs gradients" in capsys.readouterr().err
     with pytest.raises(InputError, match=r"controller\.backend=python"):
         system(*words, "controller.backend=jax").prepare(gradient=False)
-    with pytest.raises(InputError, match="unexpected keyword argument 'typo'"):
+    with pytest.raises(InputError, match=r"unexpected keyword argument 'typo'.*include: action\."):
         system(*words, "controller.params.typo=1")
+    blind = system("system=lqr", f"controller={folder}/odd.py:Blind")
+    assert "controller.beams=" in blind.simulate(CIRCLE, np.zeros(1)).details["message"][0]

@@ -35,6 +35,16 @@ def test_the_usual_parameters_are_gains_with_bounds_that_the_controller_takes(sy
         assert {path: getattr(with_values(chosen, values).controller, path[1]) for path in values} == values
 
 
+def test_the_defaults_of_your_own_controller_are_tuned_and_the_run_overrides_them(tmp_path):
+    (tmp_path / "own.py").write_text(
+        "class Own:\n    def __init__(self, setup, gain=1.5, ahead=2.0, n=3, log=True): ..."
+    )
+    chosen = settings("system=lqr", f"controller={tmp_path}/own.py:Own", "controller.params.ahead=4.0")
+    assert {p.path[-1]: p.original for p in choose_parameters(chosen, None)} == {"gain": 1.5, "ahead": 4.0}
+    (named,) = choose_parameters(chosen, {"n": {"low": 1, "high": 9, "integer": True}})
+    assert with_values(chosen, {named.path: 5}).controller.params == {"ahead": 4.0, "n": 5}
+
+
 def test_all_ways_to_name_a_parameter_agree():
     forms = [
         {"margin": [0.15, 2.4]},
