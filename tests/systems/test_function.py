@@ -34,6 +34,23 @@ def test_jax_gives_gradients(vectorized):
     assert results.gradient == pytest.approx(np.c_[np.cos(a) * b, np.sin(a)], abs=1e-14)
 
 
+@pytest.mark.parametrize(("count", "processes"), [(2, 1), (11, 2)])
+def test_a_scenario_keeps_its_place_in_a_compiled_chunk(count, processes, monkeypatch):
+    """A gradient's last bit can depend on that place, and results must not depend on `workers`."""
+    write("my.py", "def cost(x): return x[0]")
+    with problem_of(*BOX, HERE, "system.backend=jax", "system.batch=4", "workers=1") as problem:
+        system, sizes = problem.system, []
+        system.prepare(gradient=False)
+        run = system._map
+        monkeypatch.setattr(
+            system, "_map", lambda tasks: sizes.extend(len(t.ev) for t in tasks) or run(tasks)
+        )
+        monkeypatch.setattr(system._pool, "size", processes)
+        system.simulate(np.zeros((count, 2)), np.zeros(count, np.uint32))
+    assert sum(sizes) == count
+    assert all(size % 4 == 0 for size in sizes[:-1])
+
+
 def test_named_inputs_arrive_as_they_were_written():
     write(
         "my.py",

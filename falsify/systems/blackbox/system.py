@@ -115,12 +115,15 @@ class BlackBox(System):
                 for scenario in zip(ev.tolist(), seed.tolist(), strict=True)
             ]
             return [(slice(row, row + 1), answer) for row, answer in enumerate(self._map(tasks))]
-        size = max(1, min(math.ceil(len(ev) * self._rows / self.width), self._batch or len(ev)))
+        # Whole chunks of compiled code, since a gradient's last bit can depend on its place in one.
+        size = max(1, min(math.ceil(len(ev) / self.width) * self._rows, self._batch or len(ev)))
         batches = [slice(first, min(first + size, len(ev))) for first in range(0, len(ev), size)]
+        # With as many rows as columns, code that mixes up the two axes would return the right shape.
+        # JAX code is traced for one row, so it cannot.
+        square = 0 if self.differentiable else ev.shape[1]
         done = []
         while batches:
-            # With as many rows as columns, code that mixes up the two axes would return the right shape.
-            batches = [b for r in batches for b in (_halves(r) if 1 < _size(r) == ev.shape[1] else [r])]
+            batches = [b for r in batches for b in (_halves(r) if 1 < _size(r) == square else [r])]
             answers = self._map([Task(kind, ev[rows], seed[rows], self._tuning) for rows in batches])
             again = []
             for rows, answer in zip(batches, answers, strict=True):
