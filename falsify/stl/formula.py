@@ -45,7 +45,7 @@ class Node:
         """How far past an instant the trace must reach to give the value at that instant."""
         return max([operand.horizon for operand in self.operands], default=0.0)
 
-    @property
+    @cached_property
     def temporal(self) -> bool:
         return any(isinstance(node, Temporal) for node in self.walk())
 

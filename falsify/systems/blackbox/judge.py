@@ -115,6 +115,11 @@ class Judge:
 
     def _measure(self, formula: Formula, traces: Traces, rows: slice) -> tuple[Array, Array, dict[int, str]]:
         check_names(formula, traces)
+        if not formula.temporal and any(map(traces.varies, formula.signals)):
+            raise SignalError(
+                "Only the first instant would be checked. Write always (...) or eventually (...) around it, "
+                "or always[0,0] (...) if that is meant."
+            )
         time = traces["time"][rows.start]
         finished = not traces.broken_off
         if finished != self._clock.finished or not np.array_equal(time, self._clock.time):

@@ -111,6 +111,10 @@ class Traces(Mapping[str, Array]):
             for row in np.flatnonzero(np.isnan(values).reshape(self.count, -1).any(axis=1)).tolist()
         }
 
+    def varies(self, name: str) -> bool:
+        """Whether it was given for each of several time stamps, and not as a single value."""
+        return self.shape[1] > 1 and self._find(name).ndim > 1
+
     def __getitem__(self, name: str) -> Array:
         values = self._find(name)
         if values.ndim > 2:
