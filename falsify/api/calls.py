@@ -145,7 +145,7 @@ def _folder(command: str, words: Sequence[str]) -> Iterator[Path]:
     if named := given_path(quote_paths(words), "out"):
         yield Path(named).expanduser().absolute()
     elif given(words).get("resume", "").lower() == "true":
-        yield newest_run("out").absolute()
+        yield newest_run("out", command).absolute()
     else:
         ours = [] if OUTPUTS.exists() else [OUTPUTS.absolute()]
         ours.insert(0, make_folder(None, command).absolute())

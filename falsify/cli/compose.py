@@ -105,8 +105,11 @@ def compose(
         memo[key] = config = _compose(app, overrides, root)
         with open_dict(config):
             config.pop("hydra", None)
-            for path in filter(None, (base, config.pop("config", None))):
-                apply_file(config, str(path), overrides)
+            path = config.pop("config", None)
+            if base:
+                apply_file(config, str(base), overrides)
+            if path:
+                apply_file(config, str(path), overrides, over_stored=bool(base))
     return _resolve(config)
 
 

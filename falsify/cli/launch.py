@@ -10,7 +10,7 @@ from typing import Any
 from falsify.cli.compose import Memo, compose, quote_paths, quoted
 from falsify.cli.help import COMMANDS, SEARCHES, root_config
 from falsify.cli.outline import outline
-from falsify.cli.project import with_project_file
+from falsify.cli.project import note_unread, with_project_file
 from falsify.cli.settings_file import given, given_path
 from falsify.commands.status import Status
 from falsify.core.errors import InputError
@@ -24,7 +24,9 @@ def launch(command: str, words: Sequence[str]) -> Status:
     if command in SEARCHES:
         words = with_project_file(words)
         if given(words).get("resume", "").lower() == "true":
-            words = _resuming(words)
+            words = _resuming(command, words)
+    elif command in ("replay", "repair"):
+        note_unread(words)
     return execute(command, configure(command, words))
 
 
@@ -44,7 +46,8 @@ def with_source(words: Sequence[str]) -> list[str]:
 
     if given(words).get("source", "") not in ("", "null"):
         return list(words)
-    print(f"Reading the newest run, {(source := newest_run())}.", file=sys.stderr)
+    source = newest_run(command="run")
+    print(f"Reading the newest run, {source}.", file=sys.stderr)
     return [*words, f"source={quoted(source)}"]
 
 
@@ -62,13 +65,13 @@ def execute(command: str, config: dict[str, Any]) -> Status:
     return importlib.import_module(f"falsify.commands.{command}").execute(config)
 
 
-def _resuming(words: Sequence[str]) -> list[str]:
+def _resuming(command: str, words: Sequence[str]) -> list[str]:
     """`out` defaults to the newest run, and words that describe no run stand for the one that is there."""
     from falsify.commands.source import newest_run
     from falsify.store.run_folder import SWEEP, RunFolder, holds_run
 
     keys, named = given(words), given_path(quote_paths(words), "out")
-    out = Path(named).expanduser() if named else newest_run("out")
+    out = Path(named).expanduser() if named else newest_run("out", command)
     if sweep := RunFolder(out).read_json(SWEEP):
         again = shlex.quote(f"out={out}")
         raise InputError(f"{out} holds a sweep. Run `{sweep.get('typed')}` again with {again} resume=true.")

@@ -26,6 +26,12 @@ def with_project_file(words: Sequence[str]) -> list[str]:
     return [word, *words]
 
 
+def note_unread(words: Sequence[str]) -> None:
+    """Whoever has just edited the file would take the stored settings' verdict for today's."""
+    if "config" not in given(words) and SETTINGS.is_file():
+        print(f"Using the source's settings. For today's, add config={SETTINGS}.", file=sys.stderr)
+
+
 def refuse_shadowed(overrides: Sequence[str]) -> None:
     """Hydra would take the built-in option, and say nothing of the user's file of the same name."""
     for group, names in given(overrides).items():

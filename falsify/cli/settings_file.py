@@ -1,7 +1,7 @@
 """`config=FILE`: settings from a YAML file, laid between the defaults and the command line."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -42,18 +42,36 @@ def file_choices(overrides: Sequence[str], path: str | None = None) -> list[str]
     return [f"{group}={name}" for group, name in names.items() if name]
 
 
-def apply_file(config: DictConfig, path: str, overrides: Sequence[str]) -> None:
+def apply_file(config: DictConfig, path: str, overrides: Sequence[str], over_stored: bool = False) -> None:
     content, words = _read(path), given(overrides)
     for group in GROUPS.keys() & content.keys():
         # The file's settings for one option mean nothing to another that the command line chose.
         chosen = config[group].name if config.get(group) else None
-        if not isinstance(content[group], dict) or _name(content[group]) not in (None, chosen):
+        # One of the user's own, in `conf/`, is chosen by its file's name and has the name of a built-in.
+        fitting = (None, chosen, words.get(group))
+        if not isinstance(content[group], dict) or _name(content[group]) not in fitting:
             del content[group]
+        elif content[group].pop("name", None) and over_stored:
+            _forget(config, group, content[group], words)
     for key, value in leaves(content):
         parents = {".".join(key[:depth]) for depth in range(1, len(key) + 1)} - GROUPS.keys()
         # The file's `kwargs: null` must not undo the command line's `kwargs.gain=2`.
         if not parents & words.keys() and not any(word.startswith(f"{'.'.join(key)}.") for word in words):
             _assign(config, key, value)
+
+
+def _forget(config: DictConfig, group: str, section: dict[str, Any], words: Collection[str]) -> None:
+    """A file that names an option lists all of its arguments, so one deleted from the file is not replayed."""
+    for key in ("kwargs", "params", "requirements"):
+        earlier, path = config[group].get(key), f"{group}.{key}"
+        if (
+            isinstance(earlier, DictConfig)
+            and path not in words
+            and (key != "requirements" or key in section)
+        ):
+            for name in list(earlier):
+                if not any(f"{word}.".startswith(f"{path}.{name}.") for word in words):
+                    del earlier[name]
 
 
 def _assign(section: DictConfig, key: Sequence[str], value: Any) -> None:
@@ -77,6 +95,11 @@ def _read(path: str) -> dict[Any, Any]:
         raise InputError(f"Cannot read config={path}: {' '.join(str(error).split())}") from error
     if not isinstance(content, dict):
         raise InputError(f"config={path} must hold `key: value` lines, not a list.")
+    if not content or content.get("system", True) in (None, {}):  # Or the default system would be tested.
+        empty = "has nothing under `system`" if content else "holds no settings"
+        raise InputError(
+            f"config={path} {empty}. Describe your system there, or read no file with config=null."
+        )
     return _anchored(content, str(Path(path).resolve().parent))
 
 

@@ -28,7 +28,10 @@ def check(model: type[Checked], values: Mapping[str, Any], prefix: str = "") -> 
         key = ".".join(str(part) for part in (prefix, *first["loc"]) if part != "")
         reason = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
         if first["type"] == "extra_forbidden":
-            raise InputError(f"Unknown key '{key}'. Known: {', '.join(model.model_fields)}.") from error
+            option = f" These are for {prefix}={values['name']}." if prefix in GROUPS else ""
+            raise InputError(
+                f"Unknown key '{key}'. Known: {', '.join(model.model_fields)}.{option}"
+            ) from error
         value = "" if isinstance(first["input"], dict) else f"={first['input']!r}"
         raise InputError(f"{key}{value}: {reason.rstrip('.')}.".removeprefix(": ")) from error
 

@@ -42,18 +42,24 @@ def open_source(config: Mapping[str, Any], model: type[Checked]) -> tuple[Source
     return Source(RunFolder(Path(config["source"])), settings), own
 
 
-def newest_run(key: str = "source") -> Path:
+def newest_run(key: str = "source", command: str | None = None) -> Path:
+    """Of those that `command` made, if there are any. An estimate must not hide the search before it."""
     runs = [path for path in find_runs(OUTPUTS) if (path / "evaluations.npz").is_file()]
     if not runs:
         raise InputError(
             f"There is no run in {OUTPUTS}/. Name one with {key}=DIR, or start with `falsify run`."
         )
-    return max(runs, key=lambda path: ((path / "evaluations.npz").stat().st_mtime_ns, path))
+    runs.sort(key=lambda path: ((path / "evaluations.npz").stat().st_mtime_ns, path), reverse=True)
+    return next((path for path in runs if command in (None, _made_by(path))), runs[0])
+
+
+def _made_by(path: Path) -> str:
+    return str((RunFolder(path).read_json("summary.json", quiet=True) or {}).get("command", "run"))
 
 
 def locate(text: str | None) -> Path:
     """The folder that `source` names, which must have a config.yaml."""
-    path = Path(text).expanduser() if text else newest_run()
+    path = Path(text).expanduser() if text else newest_run(command="run")
     if (path / "config.yaml").is_file():
         return path
     if not path.is_dir():

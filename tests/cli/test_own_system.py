@@ -130,3 +130,28 @@ def test_a_users_file_with_a_built_in_name_is_not_ignored():
     write("conf/system/function.yaml", "cost: my.py:cost")
     with pytest.raises(InputError, match="Rename your file"):
         compose(["system=function"])
+
+
+@pytest.mark.parametrize("text", ["", "# to do", "system:\nbudget: 5"])
+def test_an_empty_project_file_does_not_test_the_built_in_racer(text, capsys):
+    write("falsify.yaml", text)
+    assert main(["run", "gate=true"]) == 2
+    assert "Describe your system" in capsys.readouterr().err
+
+
+def test_a_file_that_names_the_users_own_option_keeps_its_settings():
+    Path("conf/system").mkdir(parents=True)
+    write("conf/system/wet.yaml", "defaults: [function, _self_]\ncost: my.py:cost\nkwargs: {grip: 0.4}")
+    write("falsify.yaml", "system: {name: wet, threshold: -2, kwargs: {gain: 3}}")
+    system = compose(["config=falsify.yaml"])["system"]
+    assert (system["name"], system["threshold"]) == ("function", -2)
+    assert system["kwargs"] == {"grip": 0.4, "gain": 3}
+
+
+@pytest.mark.parametrize(
+    ("formula", "status"), [("gap > 0", 2), ("least > 0", 1), ("always[0,0] gap > 0", 0)]
+)
+def test_a_forgotten_always_is_not_a_pass(formula, status):
+    write("my.py", "def run(x): return {'time': [0, 1], 'gap': [1, -1], 'least': -1}")
+    words = ("system=simulator", "system.simulate=my.py:run", f"system.requirements='{formula}'", *BOX[3:])
+    assert main(["run", *words, *FAST, "budget=3", "gate=true", "report=brief"]) == status

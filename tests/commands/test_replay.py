@@ -140,3 +140,23 @@ def test_the_projects_own_file_lies_over_the_stored_settings():
     assert falsify("replay", "config=falsify.yaml") == 1
     Path("falsify.yaml").write_text(Path("falsify.yaml").read_text().replace("gap > 0.5", "gap > -999"))
     assert falsify("replay", "config=falsify.yaml") == 0
+
+
+def test_an_estimate_does_not_hide_the_search_before_it():
+    assert falsify("run", *OWN, "sampler=random", "budget=60") == 0
+    assert falsify("estimate", *OWN, "budget=30", "seed=1") == 0
+    assert falsify("replay", "out=again") == 1
+    (search,) = Path("outputs").glob("*_random")
+    assert {row["id"] for row in rows("again/replay.csv")} == {r["id"] for r in rows(search / "failures.csv")}
+    assert falsify("run", "resume=true", "budget=70") == 0
+    assert len(np.load(search / "evaluations.npz")["cost"]) == 70
+    assert falsify("estimate", "resume=true") == 0
+
+
+def test_an_argument_deleted_from_the_projects_file_is_not_replayed(sums, capsys):
+    assert falsify("suite", "source=run", "system.kwargs.limit=2", "out=suite") == 0
+    Path("falsify.yaml").write_text("system: {name: function}")
+    assert falsify("replay", "source=suite") == 0
+    assert "add config=falsify.yaml" in capsys.readouterr().err
+    assert falsify("replay", "source=suite", "config=falsify.yaml") == 1
+    assert falsify("replay", "source=suite", "config=falsify.yaml", "system.kwargs.limit=3") == 0
