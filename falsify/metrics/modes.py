@@ -10,7 +10,7 @@ from falsify.core.evaluations import Evaluations
 from falsify.core.space import Space
 from falsify.metrics.distinct import SEPARATION
 
-MOST_MODES = 8
+MOST_MODES, FEW = 8, 30
 MOST_FITTED = 2000
 """The mixture is fitted to at most this many failures, evenly spread over the run; all get a mode."""
 
@@ -49,15 +49,18 @@ def _cluster(unit: Array) -> Array:
     from threadpoolctl import threadpool_limits
 
     fitted = unit[:: -(-len(unit) // MOST_FITTED)]
+    # A few failures cannot pay for a covariance each, and would be one mode however far apart they lie.
+    shapes = ["full" if unit.shape[1] <= 8 else "diag"] + ["spherical"] * (len(unit) < FEW)
     # The floor on the variance keeps a chain that sat on one point from counting as many sharp modes.
     mixtures = [
         GaussianMixture(
             size,
-            covariance_type="full" if unit.shape[1] <= 8 else "diag",
+            covariance_type=shape,
             reg_covar=(SEPARATION / 2) ** 2,
             init_params="k-means++",
             random_state=0,
         )
+        for shape in shapes
         for size in range(1, min(MOST_MODES, len(fitted)) + 1)
     ]
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), threadpool_limits(1):

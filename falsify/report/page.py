@@ -87,7 +87,10 @@ def _maps(
     """Pictures of where the failures lie, with their captions."""
     scene, sample, figures = problem.system.scene(), pictures.shown(evaluations), []
     if "paths" in scene:
-        marks = {finding["id"]: finding["mode"] for finding in summary["findings"][: summary["modes"]]}
+        marks = {  # At a path's end, or at an obstacle that the failure needs.
+            finding["mode"]: evaluations.ev[finding["id"], (finding.get("obstacles") or [-1])[0]]
+            for finding in summary["findings"][: summary["modes"]]
+        }
         what = "The paths" if scene["paths"] else "The obstacles' centres"
         heat = "" if scene["paths"] else " The glow is darkest where failures are densest."
         caption = f"{what} (a sample, if there are many). Numbers mark the modes.{heat}"

@@ -58,8 +58,8 @@ def draw_track(axes: Axes, scene: Mapping[str, Array]) -> None:
         axes.plot(*scene["reference"].T, color=INK, linestyle=":", linewidth=1)
 
 
-def overview(evaluations: Evaluations, scene: Mapping[str, Array], marks: Mapping[int, int]) -> Figure:
-    """All scenarios on the track, or all paths. `marks` gives the mode of the scenarios to label."""
+def overview(evaluations: Evaluations, scene: Mapping[str, Array], marks: Mapping[int, Array]) -> Figure:
+    """All scenarios on the track, or all paths. `marks` gives the point at which to label each mode."""
     figure, axes = framed(6.5, 4.5, "x [m]", "y [m]")
     draw_track(axes, scene)
     paths = bool(scene["paths"])
@@ -75,10 +75,9 @@ def overview(evaluations: Evaluations, scene: Mapping[str, Array], marks: Mappin
         else:
             x, y = evaluations.ev[rows].reshape(-1, 2).T
             axes.scatter(x, y, s=5, color=colour, linewidths=0, label=label)
-    for row, mode in marks.items():
+    for mode, point in marks.items():
         box = {"boxstyle": "circle,pad=0.15", "facecolor": "white", "edgecolor": INK, "linewidth": 0.6}
         arrow = {"arrowstyle": "-", "linewidth": 0.6}
-        point = evaluations.ev[row, -1 if paths else 0]
         axes.annotate(
             str(mode), point, (12, 12), textcoords="offset points", bbox=box, arrowprops=arrow, fontsize=8
         )

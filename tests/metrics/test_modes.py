@@ -34,3 +34,10 @@ def test_quantiles_are_numpys_and_only_those_that_the_sample_supports():
     assert levels == [0.1, 0.5, 0.75, 0.9, 0.99]
     expected = np.quantile(found.cost, levels, method="inverted_cdf")
     np.testing.assert_array_equal([found.cost[quantile["id"]] for quantile in quantiles], expected)
+
+
+def test_a_few_failures_far_apart_are_several_modes():
+    along = np.repeat([-3.0, 0.0, 3.0], 2) + np.tile([0, 0.05], 3)
+    problem = toy(first_coordinate, dim=4, threshold=-100.0)
+    failures = problem.evaluate(np.column_stack([along] * 4), np.zeros(6, dtype=np.uint32))
+    assert np.bincount(find_modes(failures, problem.system.space).label).tolist() == [2, 2, 2]
