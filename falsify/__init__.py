@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         Replay,
         Result,
         Run,
+        Score,
         SimulatorError,
         load,
     )
@@ -35,6 +36,7 @@ __all__ = [
     "Replay",
     "Result",
     "Run",
+    "Score",
     "SimulatorError",
     "compare",
     "deploy",

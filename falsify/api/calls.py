@@ -22,6 +22,7 @@ from falsify.api.results import (
     Replay,
     Result,
     Run,
+    Score,
     SimulatorError,
 )
 from falsify.api.words import Words
@@ -85,9 +86,9 @@ def deploy(source: Source = None, *words: str, allow_errors: bool = False, **set
     return _call("deploy", Deployment, words, {"source": source} | settings, allow_errors)
 
 
-def score(source: str | os.PathLike[str], *words: str, **settings: Any) -> Result:
+def score(source: str | os.PathLike[str], *words: str, **settings: Any) -> Score:
     """Score a logged drive of an exported scenario: `score(folder, log="drive.csv")`."""
-    return _call("score", Result, words, {"source": source} | settings, False)
+    return _call("score", Score, words, {"source": source} | settings, False)
 
 
 def _with_function(words: Sequence[Any], settings: dict[str, Any]) -> tuple[Sequence[Any], dict[str, Any]]:

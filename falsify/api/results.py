@@ -146,6 +146,17 @@ class Repair(Result):
         return dict(self.summary["overrides"])
 
 
+class Score(Result):
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        return self._json("score.json")
+
+    @property
+    def outcome(self) -> str:
+        """`failed`, `passed` or `undecided`."""
+        return str(self.summary["outcome"])
+
+
 class SimulatorError(Exception):
     """Simulations erred, so the result proves nothing about them. All else was saved, and is in `result`."""
 
@@ -156,6 +167,7 @@ class SimulatorError(Exception):
 
 _KINDS: dict[str, type[Result]] = {
     "repair.json": Repair,
+    "score.json": Score,
     "replay.csv": Replay,
     "exports.csv": Deployment,
     "comparison.csv": Comparison,

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import shapely
 
+import falsify
 from falsify.cli.main import main
 from falsify.export.logs import on_scenario_clock
 from falsify.export.scenario import Export
@@ -49,6 +50,14 @@ def test_a_log_of_a_car_that_waited_is_scored_and_drawn(tmp_path, capsys):
     assert "data:image/png" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
     assert main(words) == 2
     assert "already holds results" in capsys.readouterr().err
+
+
+def test_python_gets_the_outcome(tmp_path):
+    folder = exports.race() / "failure_0"
+    result = falsify.score(
+        folder, log=write(tmp_path / "log.csv", predicted(folder)[:, :3]), out=tmp_path / "out"
+    )
+    assert (result.outcome, falsify.load(result).summary["cause"]) == ("failed", "collision")
 
 
 def test_the_cost_is_minus_shapelys_least_clearance(tmp_path):
