@@ -142,6 +142,8 @@ def _explain(error: Exception, app: Hydra, overrides: Sequence[str], root: str) 
     if isinstance(error, OverrideParseException):
         return f"Cannot read '{error.override}'. Write key=value, and quote odd characters: \"key='a (b)'\"."
     if (found := re.search(r"Could not find '(\w+)/([^']*)'", message)) and found[1] in GROUPS:
+        if found[1] == "controller" and found[2].endswith(".py"):
+            return f"Name the class in the file: controller={found[2]}:CLASS."
         return f"Unknown {found[1]} '{found[2]}'. Choose from: {', '.join(choices(found[1]))}."
     if found := re.search(r"Could not find 'hydra/launcher/([^']*)'", message):
         installed = ", ".join(app.config_loader.get_group_options("hydra/launcher"))
@@ -167,4 +169,6 @@ def _unknown_key(key: str, app: Hydra, overrides: Sequence[str], root: str) -> s
     known = [str(item) for item in section if item not in ("hydra", "name")]
     close = difflib.get_close_matches(name, known, n=1)
     hint = f" Did you mean '{close[0]}'?" if close and close[0] != name else ""
+    if not hint and where == "controller=custom":
+        hint = f" To pass it to your class, write controller.params.{name}."
     return f"Unknown key '{key}'.{hint} {where} has: {', '.join(known) or 'no settings'}."
