@@ -57,6 +57,8 @@ def replay(system: System, ev: Array, noise_seed: Array, progress: Callable[[int
 def _detail(about: dict[str, str], outcome: int) -> str:
     if outcome == Outcome.ERRORED:
         return about.get("message") or "The cost is not a finite number."
+    if about.get("cause") == "too_slow":
+        return "too slow to reach the obstacles: lower system.speed"
     words = [about["cause"].replace("_", " ")] if outcome == Outcome.FAILED and "cause" in about else []
     for key, result in about.items():
         if key.startswith("result.") and result != "passed":
