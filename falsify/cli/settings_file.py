@@ -13,7 +13,7 @@ from yaml import YAMLError
 
 from falsify.core.errors import InputError
 from falsify.core.nested import leaves
-from falsify.core.settings import GROUPS, HERE
+from falsify.core.settings import GROUPS, HERE, ORDERED
 
 
 def given(overrides: Sequence[str]) -> dict[str, str]:
@@ -58,6 +58,18 @@ def apply_file(config: DictConfig, path: str, overrides: Sequence[str], over_sto
         # The file's `kwargs: null` must not undo the command line's `kwargs.gain=2`.
         if not parents & words.keys() and not any(word.startswith(f"{'.'.join(key)}.") for word in words):
             _assign(config, key, value)
+    if not over_stored:
+        _keep_order(config, content)
+
+
+def _keep_order(config: DictConfig, content: dict[Any, Any]) -> None:
+    """The command line is composed first, so an input that it changes would move to the first column."""
+    for group, key in ORDERED:
+        listed = content.get(group, {}).get(key)
+        if isinstance(listed, dict) and isinstance(config[group].get(key), DictConfig):
+            inputs: Any = OmegaConf.to_container(config[group][key])
+            if listed.keys() <= inputs.keys():
+                config[group][key] = dict.fromkeys(listed) | inputs
 
 
 def _forget(config: DictConfig, group: str, section: dict[str, Any], words: Collection[str]) -> None:

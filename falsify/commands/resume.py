@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Evaluations
 from falsify.core.settings import FREE_KEYS, Settings
-from falsify.store.origin import FILES, changes
+from falsify.store.origin import FILES, changes, require_same_columns
 from falsify.store.run_folder import RunFolder, stored_form
 
 
@@ -25,6 +25,7 @@ def require_same(folder: RunFolder, settings: Settings, command: str, digests: M
             )
     if not (folder.path / "evaluations.npz").exists():
         return
+    require_same_columns(stored, settings)
     if command == "estimate" and stored.get("budget") != settings.budget:
         raise InputError(
             f"{refusal}: an estimate plans its stages for its budget, which was {stored.get('budget')}. "

@@ -15,6 +15,7 @@ from falsify.commands.assemble import Checked, check, read_settings
 from falsify.core.errors import InputError
 from falsify.core.problem import System
 from falsify.core.settings import Settings
+from falsify.store.origin import require_same_columns
 from falsify.store.run_folder import OUTPUTS, RunFolder, find_runs
 
 
@@ -39,7 +40,9 @@ def open_source(config: Mapping[str, Any], model: type[Checked]) -> tuple[Source
     own = check(model, {key: config[key] for key in model.model_fields})
     others = model.model_fields.keys() - Settings.model_fields.keys() | {"source"}
     settings = read_settings({key: value for key, value in config.items() if key not in others})
-    return Source(RunFolder(Path(config["source"])), settings), own
+    folder = RunFolder(Path(config["source"]))
+    require_same_columns(folder.read_config(), settings)
+    return Source(folder, settings), own
 
 
 def newest_run(key: str = "source", command: str | None = None) -> Path:

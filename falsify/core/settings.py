@@ -27,6 +27,9 @@ GROUPS = {
 FREE_KEYS = ("budget", "workers", "time_limit", "dask")
 """The settings that change no simulation, so that a resumed run may have others."""
 
+ORDERED = (("system", "inputs"), ("ev", "signals"))
+"""The settings that name inputs. Their order is that of an EV's columns."""
+
 HERE = "${here}"
 """In a file of settings, a path that starts with this is relative to that file's folder."""
 

@@ -7,18 +7,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from falsify.core.settings import GROUPS, Settings
+from falsify.core.errors import InputError
+from falsify.core.settings import GROUPS, ORDERED, Settings
 
 FILES = "files.json"
 """In a run folder: the digest of each file, by the key that names it."""
-
-
-def flatten(tree: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
-    """By dotted keys. A list is one value."""
-    flat: dict[str, Any] = {}
-    for key, value in tree.items():
-        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
-    return flat
 
 
 def file_digests(settings: Settings) -> dict[str, str]:
@@ -31,6 +24,35 @@ def file_digests(settings: Settings) -> dict[str, str]:
             if contents := b"".join(_digest(path) for path in files):
                 digests[f"{group}.{name}"] = hashlib.sha256(contents).hexdigest()[:16]
     return digests
+
+
+def require_same_columns(before: Mapping[str, Any], settings: Settings) -> None:
+    """A stored EV is only numbers, so each must still stand for the same input and the same choice."""
+    for group, key in ORDERED:
+        old = before[group].get(key) if isinstance(before.get(group), dict) else None
+        new = getattr(getattr(settings, group), key, None)
+        if not isinstance(old, dict) or not new:
+            continue
+        if list(old) != list(new):
+            raise InputError(
+                f"The stored scenarios have the {key} {', '.join(map(str, old))}, but {group}.{key} now has "
+                f"{', '.join(new)}. Keep the names and their order, or search again."
+            )
+        for name, variable in new.items():
+            listed = old[name].get("choices") if isinstance(old[name], dict) else None
+            if _renumbered(listed, variable.choices):
+                raise InputError(
+                    f"The stored scenarios hold {group}.{key}.{name} as "
+                    f"{f'a place in {listed}' if listed else 'a number'}, which would now mean something else. "
+                    "Keep it so, adding any new choice at the end, or search again."
+                )
+
+
+def _renumbered(old: list[Any] | None, new: list[Any] | None) -> bool:
+    """Giving a choice or a fixed input a new value is meant to change the scenarios, and is allowed."""
+    if not old or not new:
+        return bool(old) != bool(new)
+    return len(new) < len(old) or any(was != now and was in new for was, now in zip(old, new, strict=False))
 
 
 def changes(

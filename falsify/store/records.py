@@ -8,8 +8,9 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, ValidationError
 
 from falsify.core.errors import InputError
+from falsify.core.nested import leaves
 from falsify.store.discovery import Discovery
-from falsify.store.origin import FILES, flatten
+from falsify.store.origin import FILES
 from falsify.store.run_folder import FORMAT, RunFolder
 
 _Figure = Annotated[float, Field(allow_inf_nan=False)]
@@ -66,7 +67,7 @@ def read_record(path: Path) -> Record:
     if estimate:  # Its draws are weighted, so only the probability means anything.
         config["sampler"] = {"name": "estimate"}
         figures |= dict.fromkeys(("failure_rate", "first_failure", "mean_cost"))
-    settings = {key: _text(value) for key, value in flatten(config).items() if value is not None}
+    settings = {".".join(key): _text(value) for key, value in leaves(config) if value not in (None, {})}
     for key, digest in (folder.read_json(FILES) or {}).items():
         if text := settings.get(key):
             settings[key] = f"{text if text[0] == '[' else PurePosixPath(text).name}@{str(digest)[:8]}"

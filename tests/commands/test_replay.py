@@ -160,3 +160,30 @@ def test_an_argument_deleted_from_the_projects_file_is_not_replayed(sums, capsys
     assert "add config=falsify.yaml" in capsys.readouterr().err
     assert falsify("replay", "source=suite", "config=falsify.yaml") == 1
     assert falsify("replay", "source=suite", "config=falsify.yaml", "system.kwargs.limit=3") == 0
+
+
+def test_stored_numbers_never_go_to_another_input_or_choice(capsys):
+    Path("model.py").write_text(
+        "def cost(speed, road, gain): return speed * gain - {'dry': 9, 'wet': 5}[road]"
+    )
+    inputs = ["speed: [0, 8]", "road: {choices: [dry, wet]}", "gain: 1.0"]
+    text = "system: {name: function, cost: 'model.py:cost', isolate: false, inputs: {%s}}"
+    Path("falsify.yaml").write_text(text % ", ".join(inputs))
+    assert falsify("run", "sampler=random", "budget=30", "report=brief", "out=run") == 0
+    Path("falsify.yaml").write_text(text % ", ".join(inputs[::-1]))
+    speeds = {row["id"]: float(row["input.speed"]) for row in rows("run/failures.csv")}
+    for out, word in enumerate(["config=null", "config=falsify.yaml"]):
+        assert falsify("replay", "source=run", "system.inputs.gain=2.0", word, f"out={out}") == 1
+        costs = {row["id"]: float(row["cost"]) for row in rows(f"{out}/replay.csv")}
+        assert costs == {key: 2 * speed - 5 for key, speed in speeds.items()}
+    assert falsify("replay", "source=run", "system.inputs.road.choices=[dry,wet,ice]") == 1
+    refused = {
+        "replay source=run system.inputs.road.choices=[wet,dry]": "a place in ['dry', 'wet']",
+        "replay source=run system.inputs.speed=1": "as a number",
+        "replay source=run system.inputs.gain=[1,2]": "a place in [1.0]",
+        "replay source=run system.inputs={gain:1,v:[0,8],road:dry}": "names and their order",
+        "run sampler=random budget=40 out=run resume=true": "names and their order",
+    }
+    for line, message in refused.items():
+        assert falsify(*line.split()) == 2
+        assert message in capsys.readouterr().err
