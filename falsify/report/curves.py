@@ -1,16 +1,16 @@
 """Discovery curves: distinct failures by simulations and by seconds."""
 
-import io
 import textwrap
 from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
 from falsify.analysis.comparison import Row
+from falsify.report.pictures import DRIVEN, FAILED, GREEN, INK, PURPLE, png
 from falsify.report.sheet import Picture
 
 MOST_PROBLEMS, MOST_CURVES = 8, 14
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#30343A")
+_COLOURS = (DRIVEN, FAILED, GREEN, PURPLE, "#E69F00", "#56B4E9", INK)
 """Okabe and Ito's, which colour-blind readers can tell apart. The dashes differ too."""
 _DASHES = ("-", "--", "-.", ":")
 
@@ -50,6 +50,4 @@ def _png(rows: Sequence[Row]) -> bytes:
     figure.legend(
         handles=list(left.lines), loc="outside upper center", ncols=columns, frameon=False, fontsize=9
     )
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=130, metadata={"Software": None})
-    return buffer.getvalue()
+    return png(figure)

@@ -14,10 +14,10 @@ from falsify.core.problem import Problem
 from falsify.game.following import Value
 from falsify.game.lead_set import SPEEDS
 from falsify.priors.lead import LeadPrior
-from falsify.report.pictures import DPI, DRIVEN, FAILED, INK, PASSED, data_url
+from falsify.report.pictures import DPI, DRIVEN, FAILED, GREEN, INK, PASSED, PURPLE, data_url
 from falsify.report.scenario import Drawing, animated
 
-LOST, WITNESS = "#CC79A7", "#009E73"
+LOST, WITNESS = PURPLE, GREEN
 MOST_POINTS = 1000
 _MARKS: dict[Outcome, dict[str, Any]] = {
     Outcome.PASSED: {

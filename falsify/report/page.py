@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from falsify.analysis.trials import Likelihood
 from falsify.core.arrays import Array
@@ -14,6 +13,7 @@ from falsify.metrics.distinct import distinct
 from falsify.metrics.influence import Influence, rank_inputs
 from falsify.metrics.mixing import split_r_hat
 from falsify.report import following, pictures, scenario, tables
+from falsify.report.templates import environment
 from falsify.samplers.chains import Chains
 from falsify.systems.blackbox.system import BlackBox
 
@@ -51,10 +51,8 @@ def render(
             drawings[row] = scenario.motion(evaluations.ev[row], trace, scene)
     influences = _influences(problem, evaluations, isinstance(sampler, Chains))
     drawn_from_prior = "cost_quantiles" in summary and summary["stopped"] != "stop_after"
-    environment = Environment(
-        loader=PackageLoader("falsify.report", "."), autoescape=True, undefined=StrictUndefined
-    )
-    return environment.get_template("report.html").render(
+    template = environment().get_template("report.html")
+    return template.render(
         summary=summary,
         tables=tables,
         drawings=drawings,

@@ -16,13 +16,18 @@ from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
 
 FAILED, DRIVEN, PASSED, INK = "#D55E00", "#0072B2", "#B8BEC4", "#30343A"
+GREEN, PURPLE = "#009E73", "#CC79A7"
 MOST_POINTS, MOST_PATHS, MOST_CHAINS, DPI = 3000, 60, 5, 130
 
 
-def data_url(figure: Figure) -> str:
+def png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=DPI, metadata={"Software": None})
-    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+    return buffer.getvalue()
+
+
+def data_url(figure: Figure) -> str:
+    return "data:image/png;base64," + base64.b64encode(png(figure)).decode()
 
 
 def framed(width: float, height: float, x: str, y: str) -> tuple[Figure, Axes]:
@@ -108,7 +113,7 @@ def history(evaluations: Evaluations, threshold: float) -> Figure:
 def chains(evaluations: Evaluations, members: Sequence[Array], threshold: float) -> Figure:
     """`members` are the rows of each chain."""
     figure, axes = framed(5, 3.2, "step", "cost")
-    for rows, colour in zip(members[:MOST_CHAINS], (DRIVEN, FAILED, "#009E73", "#CC79A7", INK), strict=False):
+    for rows, colour in zip(members[:MOST_CHAINS], (DRIVEN, FAILED, GREEN, PURPLE, INK), strict=False):
         steps = _some(evaluations.judged[rows], MOST_POINTS)
         axes.plot(steps + 1, evaluations.cost[rows[steps]], color=colour, linewidth=0.8)
     _scale_costs(axes, evaluations, threshold)

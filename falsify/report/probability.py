@@ -4,11 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rich import box
-from rich.table import Table
-
 from falsify.report import tables
-from falsify.report.terminal import console
+from falsify.report.terminal import console, metric_table
 
 _METRICS = {
     "probability": "Probability of failure",
@@ -57,13 +54,12 @@ def conclusion(result: Mapping[str, Any]) -> str:
 def show_estimate(result: Mapping[str, Any], summary: Mapping[str, Any], folder: Path) -> None:
     out = console()
     out.print(tables.title(summary), style="bold", soft_wrap=True)
-    metrics = Table("Metric", "Value", box=box.SIMPLE_HEAD)
-    metrics.columns[1].justify = "right"
+    rows = []
     for key, label, value in metric_rows(result):
         if key == "plain_high" and result["method"] == "monte carlo":
             continue
         doubted = key == "probability" and result["status"] == "unreliable"
-        metrics.add_row(label + " (unreliable)" * doubted, tables.number(value))
-    out.print(metrics)
+        rows.append((label + " (unreliable)" * doubted, value))
+    out.print(metric_table(rows))
     out.print(conclusion(result), style="bold", soft_wrap=True)
     out.print(f"Saved in {folder / 'estimate.json'}", soft_wrap=True)

@@ -4,10 +4,9 @@ import base64
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from falsify.report.templates import environment
 
 Table = tuple[list[str], list[list[str]]]
 """A header and rows."""
@@ -30,7 +29,8 @@ class Sheet:
 
 
 def html(sheet: Sheet) -> str:
-    return _template().render(sheet=sheet, encode=lambda png: base64.b64encode(png).decode())
+    template = environment().get_template("sheet.html")
+    return template.render(sheet=sheet, encode=lambda png: base64.b64encode(png).decode())
 
 
 def markdown(sheet: Sheet) -> str:
@@ -46,11 +46,3 @@ def markdown(sheet: Sheet) -> str:
 def _text(text: str) -> str:
     """An underscore inside a word is no emphasis, and stays as it is."""
     return re.sub(r"[\\`*\[\]<>|&~$#]|\b_|_\b", r"\\\g<0>", " ".join(text.split()))
-
-
-@cache
-def _template() -> Template:
-    environment = Environment(
-        loader=PackageLoader("falsify.report", "."), autoescape=True, undefined=StrictUndefined
-    )
-    return environment.get_template("sheet.html")

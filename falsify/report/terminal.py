@@ -1,7 +1,7 @@
 """What a run prints."""
 
 import shlex
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -48,17 +48,21 @@ def progress_bar(label: str, total: int) -> Iterator[Callable[..., None]]:
         )
 
 
+def metric_table(rows: Iterable[tuple[str, Any]]) -> Table:
+    table = Table("Metric", "Value", box=box.SIMPLE_HEAD)
+    table.columns[1].justify = "right"
+    for label, value in rows:
+        table.add_row(label, tables.number(value))
+    return table
+
+
 def show_run(summary: Mapping[str, Any], folder: Path) -> None:
     out = console()
     out.print(tables.title(summary), style="bold", soft_wrap=True)
     for label, key in (("System", "system"), ("Prior, held out", "prior_quality")):
         if summary.get(key):
             out.print(f"{label}: {tables.facts(summary[key])}", style="dim")
-    metrics = Table("Metric", "Value", box=box.SIMPLE_HEAD)
-    metrics.columns[1].justify = "right"
-    for _, label, value in tables.metric_rows(summary):
-        metrics.add_row(label, tables.number(value))
-    out.print(metrics)
+    out.print(metric_table((label, value) for _, label, value in tables.metric_rows(summary)))
 
     for header, rows in (tables.requirement_table(summary), tables.difficulty_table(summary)):
         if rows:
