@@ -1,5 +1,6 @@
 """A variational autoencoder over the Fourier coefficients of paths: section IV-B of Parashar et al. (2024)."""
 
+import logging
 from collections.abc import Sequence
 from functools import partial
 from typing import Annotated, Any
@@ -25,6 +26,10 @@ VERSION = 1
 EXAMPLES = 10_000
 BLUR = 0.05
 """The likelihood's variance, as a share of the data's: small enough that every latent coordinate is used."""
+POOR_FIT = 0.5
+"""A VAE of the user's paths is warned of if its error is over this share of their spread."""
+
+log = logging.getLogger(__name__)
 
 
 class Config(fourier.Config):
@@ -148,6 +153,13 @@ def build(config: Config, space: Paths, lines: Sequence[Array] = ()) -> Prior:
     weights, quality = unpack(
         cached("vae", [*content, *map(np.asarray, jax.tree.leaves(space.generator))], train)
     )
+    if lines and quality["path_error"] > POOR_FIT * quality["path_spread"]:
+        log.warning(
+            "The prior's paths are unlike those in prior.data: it misses them by %.1f m, and they differ by %.1f m. "
+            "If they are from a 1:10 track, give prior.scale=10. Otherwise raise prior.latent or lower ev.speed.",
+            quality["path_error"],
+            quality["path_spread"],
+        )
     prior = PathPrior(space, config.latent, partial(_decode, config.terms), weights)
     prior.quality = quality
     return prior

@@ -4,7 +4,7 @@ from scipy import integrate, special
 from support import problem, system
 
 from falsify.core.errors import InputError
-from falsify.priors import fitting
+from falsify.priors import fitting, vae
 
 pytestmark = pytest.mark.xdist_group("lqr")
 
@@ -45,7 +45,7 @@ def test_the_vae_uses_all_four_latents_and_reconstructs_held_out_paths():
     assert np.linalg.svd(moved.reshape(4, -1), compute_uv=False).min() > 10  # Four different ways to move.
 
 
-def test_a_vae_of_the_users_arcs_draws_arcs(tmp_path):
+def test_a_vae_of_the_users_arcs_draws_arcs(tmp_path, caplog, monkeypatch):
     along = np.linspace(0, 60, 200)
     curvatures = np.random.default_rng(0).uniform(0.005, 0.04, (60, 1))
     np.save(
@@ -59,6 +59,10 @@ def test_a_vae_of_the_users_arcs_draws_arcs(tmp_path):
     ends = prior.decode(prior.sample(np.random.default_rng(0), 200))[:, -1]
     curvature = 2 * ends[:, 1] / np.sum(ends**2, axis=1)
     assert np.mean((curvature > 0) & (curvature < 0.045)) > 0.9
+    assert "unlike" not in caplog.text
+    monkeypatch.setattr(vae, "POOR_FIT", 0.9 * prior.quality["path_error"] / prior.quality["path_spread"])
+    problem("system=lqr", f"prior.data={tmp_path}", "prior.training_steps=500", "seed=1")
+    assert "unlike" in caplog.text
 
 
 def test_held_out_windows_of_one_lap_share_no_ground_with_the_others():
