@@ -55,9 +55,16 @@ def apply_file(config: DictConfig, path: str, overrides: Sequence[str], over_sto
             _forget(config, group, content[group], words)
     for key, value in leaves(content):
         parents = {".".join(key[:depth]) for depth in range(1, len(key) + 1)} - GROUPS.keys()
-        # The file's `kwargs: null` must not undo the command line's `kwargs.gain=2`.
-        if not parents & words.keys() and not any(word.startswith(f"{'.'.join(key)}.") for word in words):
+        if parents & words.keys():
+            continue
+        dotted = ".".join(key)
+        if not (below := [word for word in words if word.startswith(f"{dotted}.")]):
             _assign(config, key, value)
+        elif value not in (None, {}):  # The file's `kwargs: null` gives way to `kwargs.gain=2`.
+            raise InputError(
+                f"{below[0]} would drop {dotted}={value!r} of {path}. "
+                f"Write that as `name: value` pairs there, or give the whole of {dotted} here."
+            )
     if not over_stored:
         _keep_order(config, content)
 

@@ -155,3 +155,13 @@ def test_a_forgotten_always_is_not_a_pass(formula, status):
     write("my.py", "def run(x): return {'time': [0, 1], 'gap': [1, -1], 'least': -1}")
     words = ("system=simulator", "system.simulate=my.py:run", f"system.requirements='{formula}'", *BOX[3:])
     assert main(["run", *words, *FAST, "budget=3", "gate=true", "report=brief"]) == status
+
+
+def test_a_requirement_on_the_command_line_does_not_drop_the_files_own():
+    text = "system: {name: simulator, simulate: 'my.py:run', requirements: %s}"
+    words = ["config=falsify.yaml", "system.requirements.b='always b'"]
+    write("falsify.yaml", text % "{a: always a}")
+    assert compose(words)["system"]["requirements"] == {"a": "always a", "b": "always b"}
+    write("falsify.yaml", text % "always a")
+    with pytest.raises(InputError, match="would drop"):
+        compose(words)
