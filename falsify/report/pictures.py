@@ -84,7 +84,13 @@ def overview(evaluations: Evaluations, scene: Mapping[str, Array], marks: Mappin
         box = {"boxstyle": "circle,pad=0.15", "facecolor": "white", "edgecolor": INK, "linewidth": 0.6}
         arrow = {"arrowstyle": "-", "linewidth": 0.6}
         axes.annotate(
-            str(mode), point, (12, 12), textcoords="offset points", bbox=box, arrowprops=arrow, fontsize=8
+            str(mode),
+            tuple(point),
+            (12, 12),
+            textcoords="offset points",
+            bbox=box,
+            arrowprops=arrow,
+            fontsize=8,
         )
     axes.autoscale_view()
     axes.set_aspect("equal", adjustable="datalim")
