@@ -16,7 +16,7 @@ _VERDICTS = {
     "not shown": "The fresh scenarios do not show that it fails less. Raise effort or fresh, or widen the bounds.",
     "not kept": "Do not use this as it is: on fresh scenarios it gives up more nominal performance than allowed.",
     "worse": "Do not use this: it breaks more fresh scenarios than it fixes.",
-    "unchanged": "No setting within the bounds did better{kept}. Widen them, tune more, or loosen keep.",
+    "unchanged": "No setting that was tried did better{kept}. Raise effort, change tune, or loosen keep.",
     "unchecked": "Interrupted. This is the best setting so far, and it was not checked on fresh scenarios.",
 }
 _APART = {
