@@ -33,6 +33,8 @@ CONTROLLERS = ("mppi", "follow_the_gap", "custom")
 PRIORS = {"static": ("npo", "uniform"), "sequence": ("vae", "fourier", "parametric")}
 
 POINTS_PER_WIDTH = 12
+GPU_ROLLOUT_STEPS = 4096 * 256 * 20
+"""Scenarios times samples times horizon that fill a large GPU."""
 MOST_WIDTHS = 10_000
 """The longest lap, and the farthest from the origin, in track widths: the simulation is in float32."""
 
@@ -97,7 +99,9 @@ class Race(ClosedLoop):
             )
         self.setup = Racing(config.dt, car, course, self.radius)
         controller = settings.controller.build(self.setup)
-        super().__init__(self._world(config, speed), controller, 1, settings.workers, gpu_chunk=256)
+        work = getattr(settings.controller, "samples", 0) * getattr(settings.controller, "horizon", 0)
+        gpu_chunk = int(np.clip(GPU_ROLLOUT_STEPS // work, 1, 4096)) if work else 256
+        super().__init__(self._world(config, speed), controller, 1, settings.workers, gpu_chunk=gpu_chunk)
 
     def _world(self, config: Config, speed: float) -> RacingWorld:
         track, lidar = self.course.track, self.settings.controller

@@ -34,7 +34,9 @@ def roll(
 
     def substep(before: Array, _: None) -> tuple[Array, Array]:
         tableau = jnp.array([[0, 1 / 6], [0.5, 1 / 3], [0.5, 1 / 3], [1, 1 / 6]])
-        after = before + jax.lax.scan(stage, (before, jnp.zeros(7), jnp.zeros(7)), tableau)[0][2]
+        unroll = jax.default_backend() != "cpu"  # On a GPU each turn of a loop launches kernels.
+        carry = (before, jnp.zeros(7), jnp.zeros(7))
+        after = before + jax.lax.scan(stage, carry, tableau, unroll=unroll)[0][2]
         return after, after[:3]
 
     return jax.lax.scan(substep, state, length=substeps)
