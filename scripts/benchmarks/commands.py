@@ -28,6 +28,7 @@ CASES = {
     "mala": (f"{LQR} sampler=mala prior=fourier budget=N", 1000, 10_000),
     "chains": (f"{LQR} sampler=ula2 budget=10000 sampler.chains=N", 10, 100),
     "obstacles": (f"{MPPI} sampler=random prior=uniform budget=200 ev.count=N", 2, 20),
+    "large_mppi": (f"{MPPI} sampler=ula2 controller.samples=1920 controller.horizon=100 budget=N", 20, None),
     "opponent": (f"{MPPI} ev=sequence prior=fourier budget=N", 200, 2000),
     "track": (f"{MPPI} budget=200 system.track=trackN.csv", 400, 4000),
     "trace": (f"{RUN} config=traceN.yaml sampler=random", 1000, 10_000),
