@@ -190,6 +190,10 @@ def _shortfall(chooser: "Selection", candidates: int) -> str:
         text += " Search for longer" + (
             ", or take any that still fail with select=worst." if request.likely else "."
         )
+        if chooser.settings.system.name == "mppi" and chooser.stage.scale != 1:
+            text += (
+                " Few failures survive rescaling: search on the lab's own system.track and system.vehicle."
+            )
     return text
 
 
