@@ -1,8 +1,8 @@
 """`sampler=auto`: cover the whole failure set, every region of it, in proportion to the prior.
 
 Each batch refits a surrogate of the cost, and spends most of its simulations on the predicted failures that
-best fill the gaps between those found. The rest of the batch looks for regions not yet seen: by `climbs`,
-and by draws from the prior.
+best fill the gaps between those found. Where the surrogate predicts badly, `breeding` takes over that share.
+The rest of the batch looks for regions not yet seen: by `climbs`, and by draws from the prior.
 """
 
 from dataclasses import dataclass
@@ -17,10 +17,11 @@ from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
 from falsify.core.problem import Problem, Proposal, noise_seeds
 from falsify.core.section import Choice
+from falsify.samplers.breeding import Breeder, Share
 from falsify.samplers.climbs import Climbs
 from falsify.samplers.cloud import Cloud, Walk
 from falsify.samplers.covering import Cover
-from falsify.samplers.features import Features
+from falsify.samplers.features import Features, Shapes
 from falsify.samplers.heights import Heights
 from falsify.samplers.surrogate import Prediction, Surrogate
 
@@ -39,6 +40,7 @@ class Source(IntEnum):
     SCREENED = 2
     PREDICTED = 3
     PRIOR = 4
+    BRED = 5
 
 
 EXPLORING = {Source.CLIMB: (0.37, 0.12), Source.SCREENED: (0.23, 0.08), Source.PRIOR: (0.15, 0.05)}
@@ -91,6 +93,10 @@ class Auto:
         self._cover = Cover(self._walk, self._unit, self._predict)
         self._climbs = Climbs(self._walk, self._features, self.system.threshold)
         self._threads = ThreadpoolController()
+        with self._threads.limit(limits=1, user_api="blas"):
+            self._breeder, self._share = Breeder(self._walk, self._unit, draws), Share()
+        self._draws = draws
+        self._by_shape: tuple[Shapes, Surrogate] | None = None
         self._told = 0
         # What the surrogate rests on. The cost is NaN where there was no verdict.
         self._latent, self._cost, self._untried = draws[:0], np.empty(0), np.empty(0, dtype=bool)
@@ -111,9 +117,10 @@ class Auto:
         if spare:
             parts[Source.PRIOR] = self.prior.sample(self.rng, spare)
         latent = np.vstack(list(parts.values()))
-        self._rows = self.rng.permutation(self._new_first(latent)[:count])  # The budget may cut it anywhere.
-        self._source = np.repeat(list(parts), [len(part) for part in parts.values()])[self._rows]
-        return Proposal(latent[self._rows], noise_seeds(self.rng, count))
+        rows = self.rng.permutation(self._new_first(latent)[:count])  # The budget may cut it anywhere.
+        self._source = np.repeat(list(parts), [len(part) for part in parts.values()])[rows]
+        self._rows = np.concatenate([np.arange(len(part)) for part in parts.values()])[rows]  # In its part.
+        return Proposal(latent[rows], noise_seeds(self.rng, count))
 
     def tell(self, evaluations: Evaluations) -> None:
         latent, failed, source = evaluations.latent, evaluations.failed, self._source
@@ -129,6 +136,12 @@ class Auto:
         new = np.arange(min(len(cost), self.effort.memory // 2))
         if failed.any() and not failed[new].any():
             new[-1] = failed.argmax()  # A large batch is thinned, but not of its only failures.
+        with self._threads.limit(limits=1, user_api="blas"):
+            if (bred := source == Source.BRED).any():
+                self._breeder.tell(self._rows[bred], failed[bred])
+            gain = self._breeder.add(latent[new], units[new], cost[new], failed[new])
+        if len(self._cover.failures) > failed.sum():
+            self._share.tell(gain, failed[new], source[new] == Source.PREDICTED, bred[new])
         old = slice(self.effort.memory - len(new))
         self._latent = np.vstack([self._latent[old], latent[new]])
         self._cost = np.r_[self._cost[old], cost[new]]
@@ -154,23 +167,25 @@ class Auto:
         return np.argsort(~new, kind="stable")
 
     def _plan(self, count: int) -> dict[Source, Array]:
-        """Up to `count` latent points, the climbs first; what is left of the batch goes to the prior."""
+        """Up to `count` latent points; what is left of the batch goes to the prior."""
         x, y = self._features(self._latent), self._heights(np.fmax(self._cost, self._excused))
         if np.ptp(y) == 0:
             return {}
         self._surrogate.learn(x, y, self.effort.learning_steps)
         self._surrogate.fit(x, y)
-        worth = self._surrogate.worth + self._fit_blame(x)
+        worth = self._surrogate.worth + self._fit_blame(x) + self._fit_shapes(y)
         self._cloud.stir()
-        wary = self._surrogate.wary()
-        wary.fit(x, y)
         early = 1 / (1 + (self._told / 250) ** 2) if len(self._cover.failures) else 1
         ends = np.cumsum([late + early * (first - late) for first, late in EXPLORING.values()])
         climbs, screened, plain = np.diff(np.floor(count * ends + self.rng.random()), prepend=0).astype(int)
         parts = {
-            Source.CLIMB: self._climbs.ask(min(climbs, 48), wary, self._latent, self._cost, self._untried),
-            Source.SCREENED: self._screen(min(screened, 32), wary),
+            Source.CLIMB: self._climbs.ask(
+                min(climbs, 48), self._surrogate, self._latent, self._cost, self._untried
+            ),
+            Source.SCREENED: self._screen(min(screened, 32)),
         }
+        bred = int((count - plain - sum(map(len, parts.values()))) * self._share.bred + self.rng.random())
+        parts[Source.BRED] = self._breeder.ask(bred, self._score_child)
         if left := count - plain - sum(map(len, parts.values())):
             parts[Source.PREDICTED] = self._exploit(left, y)
         # Most useful first, for `tell` forgets from the end. Chance parts two that stand in for each other.
@@ -194,6 +209,28 @@ class Auto:
         self._blame.fit(x, y)
         return self._blame.worth
 
+    def _fit_shapes(self, y: Array) -> Array | float:
+        """Once most picks miss, learn the cost from the shapes of paths too. Returns each row's worth to that.
+
+        Making a path takes too long for this model to guide the particles, so it only screens the children.
+        """
+        if not self._by_shape:
+            if self._share.missed <= 0.5 or self.system.space.low.size <= self.prior.dim:
+                return 0.0
+            shapes = Shapes(self._unit(self._draws))
+            self._by_shape = shapes, Surrogate(shapes.dim, self.rng)
+        shapes, surrogate = self._by_shape
+        x = shapes(self._unit(self._latent))
+        surrogate.learn(x, y, self.effort.learning_steps)
+        surrogate.fit(x, y)
+        return surrogate.worth
+
+    def _score_child(self, latent: Array, units: Array) -> Array:
+        if not self._by_shape:
+            return self._score(latent)
+        shapes, surrogate = self._by_shape
+        return surrogate.mean(shapes(units))
+
     def _score(self, latent: Array) -> Array:
         """Above zero where a failure is predicted."""
         x = self._features(latent)
@@ -203,12 +240,12 @@ class Auto:
         prediction = self._surrogate.predict(self._features(latent))
         return prediction._replace(mean=self._score(latent)) if self._blame else prediction
 
-    def _screen(self, count: int, surrogate: Surrogate) -> Array:
+    def _screen(self, count: int) -> Array:
         """Each the likeliest to fail of 64 draws from the prior, among those that are predicted to pass."""
         draws = self.rng.permutation(self._cloud.pool)[: 64 * count]
         if not count:
             return draws
-        prediction = surrogate.predict(self._features(draws))
+        prediction = self._surrogate.predict(self._features(draws))
         hope = np.where(prediction.mean < -0.1, prediction.mean / prediction.widened, -np.inf)
         return draws[hope.reshape(count, 64).argmax(axis=1) + 64 * np.arange(count)]
 

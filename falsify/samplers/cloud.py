@@ -22,10 +22,14 @@ class Walk:
         self.centre, self.spread = draws.mean(axis=0), draws.std(axis=0) + 1e-12
         self._rare = np.quantile(prior.energy(draws)[0], 0.95)
 
+    def rarity(self, latent: Array) -> Array:
+        """Zero for typical points of the prior, and rising beyond, as at corners."""
+        return np.maximum(self.prior.energy(latent)[0] - self._rare, 0) / 2
+
     def plausibility(self, latent: Array) -> Array:
-        """Weights that sum to 1: equal for typical points of the prior, and falling off beyond, as at corners."""
-        excess = np.maximum(self.prior.energy(latent)[0] - self._rare, 0)
-        weights = np.exp((excess.min() - excess) / 2)
+        """Weights that sum to 1: equal for typical points of the prior, and falling off with `rarity`."""
+        rarity = self.rarity(latent)
+        weights = np.exp(rarity.min() - rarity)
         return weights / weights.sum()
 
     def step(self, latent: Array, size: Array) -> tuple[Array, Array]:

@@ -9,6 +9,7 @@ from falsify.core.space import Region
 
 CELLS = 512
 """Along the longer side of a region's raster."""
+COMPONENTS = 16
 
 
 class Features:
@@ -31,6 +32,22 @@ class Features:
             return latent
         ev = self._prior.decode(latent)
         return np.hstack([self._space.unit(ev), self._pairs(ev)]) if self._pairs else self._space.unit(ev)
+
+
+class Shapes:
+    """Maps rows of the unit box, such as paths, to their leading principal components among `units`, whitened.
+
+    A cost that is rough in the phases of a path's sinusoids may be smooth in its shape.
+    """
+
+    def __init__(self, units: Array) -> None:
+        self._centre = units.mean(axis=0)
+        _, sizes, axes = np.linalg.svd((units - self._centre) / len(units) ** 0.5, full_matrices=False)
+        self._axes = (axes.T / (sizes + 1e-3 * sizes[0] + 1e-12))[:, :COMPONENTS]
+        self.dim = self._axes.shape[1]
+
+    def __call__(self, units: Array) -> Array:
+        return (units - self._centre) @ self._axes
 
 
 class ClosestPair:

@@ -5,8 +5,7 @@ Williams, 2006). A stacks a diagonal, which finds the inputs that matter, on a f
 oblique directions. scikit-learn's has no such metric, and cannot resume its optimiser between batches.
 """
 
-from copy import copy
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -58,14 +57,6 @@ class Surrogate:
         scale, _, dense = self._unpack(self._theta)
         squares = scale**2 + np.sum(dense**2, axis=1)
         return np.sqrt(squares / squares.mean())
-
-    def wary(self) -> Self:
-        """A copy, to be fitted anew, that takes no input to be irrelevant: a new region may depend on any."""
-        other = copy(self)
-        other._theta = self._theta.copy()
-        other._theta[: self._dim] = np.maximum(self._theta[: self._dim], self._usual + 1)
-        other._theta[self._dim + 1 :] = 0
-        return other
 
     def learn(self, x: Array, y: Array, steps: int) -> None:
         """Carry on improving the metric and the noise, by Adam (Kingma and Ba, 2015) on minibatches."""

@@ -8,11 +8,10 @@ from benchmarks.common import table
 from benchmarks.recall_measure import arguments, load, mean_curve
 from scipy.stats import gmean
 
-from falsify.samplers import auto, covering, features
+from falsify.samplers import auto, breeding, covering, features
 from falsify.samplers.surrogate import MINIBATCH, Surrogate
 
 REMOVALS = {
-    "nothing": nullcontext(),
     "climbs": patch.dict(auto.EXPLORING, {auto.Source.CLIMB: (0, 0)}),
     "screened draws": patch.dict(auto.EXPLORING, {auto.Source.SCREENED: (0, 0)}),
     "gap filling": patch.object(
@@ -22,18 +21,27 @@ REMOVALS = {
     "local minibatches": patch.object(
         Surrogate, "_minibatch", lambda self, x: self._rng.permutation(len(x))[:MINIBATCH]
     ),
-    "wary copy": patch.object(Surrogate, "wary", lambda self: self),
     "closest pair": patch.object(features, "ClosestPair", lambda region: None),
 }
+BREEDING = {
+    "breeding": patch.object(breeding.Share, "bred", 0.0),
+    "children's odds": patch.object(breeding.Odds, "tell", lambda *_: None),
+    "typicality": patch.object(breeding.Breeder, "_typicality", lambda _, units: np.ones(len(units))),
+    "shapes": patch.object(auto.Auto, "_fit_shapes", lambda *_: 0.0),
+}
+SUITES = (["reefs", "needles", "lqr", "sqp"], REMOVALS), (["sawtooth", "lqr-fourier"], BREEDING)
 
 
 def main(argv: list[str]) -> None:
-    parser = arguments(__doc__, ["reefs", "needles", "lqr", "sqp"], seeds=3)
-    parser.add_argument("--without", nargs="+", choices=REMOVALS, default=list(REMOVALS))
+    parser = arguments(__doc__, [], seeds=3)
+    parser.add_argument("--without", nargs="+", choices=[*REMOVALS, *BREEDING])
     args = parser.parse_args(argv)
-    cases, rows = [load(name) for name in args.problems], []
-    for part in args.without:
-        with REMOVALS[part]:
-            recall = np.array([mean_curve(case, "auto", args.seeds)[-1] for case in cases])
-        rows.append([part, *(f"{value:.2f}" for value in (*recall, gmean(recall)))])
-    table(["Without", *args.problems, "Geometric mean"], rows)
+    for problems, removals in SUITES:
+        if not (parts := [part for part in removals if not args.without or part in args.without]):
+            continue
+        cases, rows = [load(name) for name in args.problems or problems], []
+        for part in ("nothing", *parts):
+            with removals.get(part, nullcontext()):
+                recall = np.array([mean_curve(case, "auto", args.seeds)[-1] for case in cases])
+            rows.append([part, *(f"{value:.2f}" for value in (*recall, gmean(recall)))])
+        table(["Without", *(case.name for case in cases), "Geometric mean"], rows)

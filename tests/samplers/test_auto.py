@@ -65,6 +65,15 @@ def test_it_finds_rare_failures_whatever_the_unit_and_shape_of_the_cost(dim, pow
     assert explore(problem, 400).failed.sum() > 40  # One in 10,000 fails under the prior.
 
 
+def test_it_spreads_over_the_cells_of_a_cost_full_of_cliffs():
+    found = explore(
+        black_box(lambda z: np.sum(5 * stats.norm.cdf(z) % 1, axis=1), dim=4, threshold=3.5), 1500
+    )
+    cells = np.floor(5 * stats.norm.cdf(found.latent[found.failed]))
+    # Each of 625 cells fails in one corner. 1,500 draws from the prior would find 1500 * 0.5**4 / 24 = 4.
+    assert len(np.unique(cells, axis=0)) > 40
+
+
 def test_a_cost_of_only_pass_or_fail_is_enough_once_one_fails():
     found = explore(black_box(lambda z: 1.0 * (np.linalg.norm(z - 1, axis=1) < 0.25)), 700)
     assert found.failed[-200:].mean() > 0.3  # 0.011 under the prior
@@ -148,7 +157,7 @@ def test_it_keeps_to_constraints_integers_and_choices(tmp_path):
 def test_it_tries_every_discrete_scenario_before_it_repeats_one(tmp_path):
     inputs = "{n:{low:0,high:9,integer:true},m:{low:0,high:9,integer:true}}"
     found = explore(own(tmp_path, f"system.inputs={inputs}", "system.threshold=16"), 130)
-    assert len(np.unique(found.ev[:85], axis=0)) == 85
+    assert len(np.unique(found.ev[:84], axis=0)) == 84  # The next batch is larger than the 16 left.
     assert len(np.unique(found.ev[found.failed], axis=0)) == 3
 
 
