@@ -108,7 +108,7 @@ def main(argv: list[str]) -> None:
         ratios = [f"{recall['auto'] / best:.1f}" if best else "" for best in (best_tool, best_own)]
         rows.append([label, case.problem.prior.dim, *cells, *ratios])
     table(["Problem", "Inputs", "auto", *tools, *PAPER, "auto / best tool", "auto / best chain"], rows)
-    print("* Held out until the design was fixed.")
+    print("* Held out: never used for tuning.")
     for group, mark in (("All", ""), ("Held out", "*")):
         if chosen := [lead for label, lead in leads.items() if label.endswith(mark)]:
             print(f"{group}, auto / best tool: geometric mean {gmean(chosen):.1f}, least {min(chosen):.1f}.")

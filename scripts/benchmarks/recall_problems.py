@@ -19,7 +19,7 @@ class Synthetic:
     noise: float = 0.0
     """The standard deviation of what the noise seed adds to the cost."""
     held_out: bool = False
-    """Not run until the sampler's design was fixed."""
+    """Never used to tune the sampler."""
 
 
 def seeded_noise(noise_seed: Array) -> Array:
