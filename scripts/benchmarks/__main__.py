@@ -23,7 +23,8 @@ listing = "scripts/benchmark NAME [--help]\n" + "\n".join(
     f"  {n:<20}{text}" for n, text in benchmarks.items()
 )
 if words and words[0] not in benchmarks:
-    sys.exit(listing)
+    print(listing)
+    sys.exit(0 if words[0] in ("-h", "--help") else 2)
 configure_jax()
 importlib.import_module(f"benchmarks.{words[0] if words else 'mppi'}").main(words[1:])
 if not words:
