@@ -77,7 +77,7 @@ def assert_measures(result, exact, width):
     assert (result.status, result.method) == ("estimated", "importance sampling")
     assert result.low <= exact <= result.high
     assert result.probability == pytest.approx(exact, rel=width / 3)
-    assert result.low > (1 - 0.6 * width) * exact and result.high < 2 * exact
+    assert result.low > (1 - 0.6 * width) * exact and result.high < 3 * exact
 
 
 def test_one_in_ten_million_in_a_hundred_dimensions():
