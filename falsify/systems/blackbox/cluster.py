@@ -27,6 +27,7 @@ from falsify.systems.blackbox.workers import Fault
 
 try:
     from distributed import Client, Future, KilledWorker
+    from distributed.comm import CommClosedError
 except ImportError as error:
     raise InputError("dask.scheduler needs Dask: pip install distributed") from error
 
@@ -34,10 +35,14 @@ CONNECT_SECONDS = 10.0
 _PULSE_SECONDS = 1.0
 _LEAVE_SECONDS = 5.0
 
-# Closed while it looks for a lost scheduler, the client would bury our one message under its traceback.
-logging.getLogger("distributed.client").addFilter(
-    lambda record: not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
-)
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """A client that sends to a lost scheduler, or is closed as it looks for one, would bury our one message."""
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError | CommClosedError))
+
+
+for _logger in ("distributed.client", "distributed.batched"):
+    logging.getLogger(_logger).addFilter(_is_news)
 
 
 def _on_worker(name: str) -> Callable[..., Any]:
