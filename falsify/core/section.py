@@ -4,7 +4,9 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from falsify.core.errors import InputError
 
 AbsolutePath = Annotated[
     Path,
@@ -28,3 +30,10 @@ class Choice(Section):
     def build(self, *arguments: Any) -> Any:
         """Call the `build` function of the option's module with these settings."""
         return sys.modules[type(self).__module__].build(self, *arguments)
+
+
+def damaged(path: Path, error: ValidationError) -> InputError:
+    """For a file of ours that no longer fits its model."""
+    first = error.errors()[0]
+    place = f" at {'.'.join(map(str, first['loc']))}" if first["loc"] else ""
+    return InputError(f"{path} is damaged{place}: {first['msg']}.")

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
+from falsify.core.section import damaged
 from falsify.export.request import Target
 from falsify.geometry.track import Track
 from falsify.readers.centre_line import read_centre_line
@@ -134,10 +135,7 @@ class Export:
             table = np.genfromtxt(read_text(path).splitlines(), delimiter=",", names=True, loose=False)
             trajectory = {name: table[name] for name in ("time", "x", "y", *(table.dtype.names or ()))}
         except ValidationError as error:
-            first = error.errors()[0]
-            raise InputError(
-                f"{path} is damaged: {' '.join(map(str, first['loc']))}: {first['msg']}."
-            ) from error
+            raise damaged(path, error) from error
         except (ValueError, IndexError) as error:
             raise InputError(f"{path} is damaged: {' '.join(str(error).split())[:200]}") from error
         track = read_centre_line(folder / scenario.track_file, None) if scenario.on_track else None

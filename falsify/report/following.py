@@ -14,7 +14,7 @@ from falsify.core.problem import Problem
 from falsify.game.following import Value
 from falsify.game.lead_set import SPEEDS
 from falsify.priors.lead import LeadPrior
-from falsify.report.pictures import DPI, DRIVEN, FAILED, GREEN, INK, PASSED, PURPLE, data_url
+from falsify.report.pictures import DPI, DRIVEN, FAILED, GREEN, INK, PASSED, PURPLE, data_url, finish
 from falsify.report.scenario import Drawing, animated
 
 LOST, WITNESS = PURPLE, GREEN
@@ -68,12 +68,6 @@ def _wide() -> tuple[Figure, Axes]:
     return figure, figure.add_subplot()
 
 
-def _finish(axes: Axes, x: str, y: str) -> None:
-    axes.set(xlabel=x, ylabel=y)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.tick_params(labelsize=8)
-
-
 def _legend(figure: Figure, axes: Axes, columns: int = 5) -> None:
     figure.legend(
         *axes.get_legend_handles_labels(),
@@ -110,7 +104,7 @@ def winning_set(game: Value, evaluations: Evaluations, limit: float, max_gap: fl
     floor = min(value.min(initial=limit), limit) - 0.12 * np.ptp(np.append(value, [limit, limit + 1]))
     axes.axhspan(floor, limit, color=LOST, alpha=0.35, linewidth=0, zorder=0, label="B: the lead wins")
     axes.set_ylim(bottom=floor)
-    _finish(axes, "ego speed [m/s]", "V: the least gap that can be guaranteed [m]")
+    finish(axes, "ego speed [m/s]", "V: the least gap that can be guaranteed [m]")
     _legend(figure, axes)
     return figure
 
@@ -119,7 +113,7 @@ def least_gaps(evaluations: Evaluations, limit: float) -> Figure:
     figure, axes = _wide()
     _scatter(axes, evaluations, evaluations.details["witness_gap"], evaluations.details["least_gap"])
     axes.axhline(limit, color=INK, linewidth=0.8)
-    _finish(axes, "the witness's least gap [m]", "the controller's least gap [m]")
+    finish(axes, "the witness's least gap [m]", "the controller's least gap [m]")
     _legend(figure, axes)
     return figure
 
@@ -146,9 +140,9 @@ def crash(trace: Mapping[str, Array], dt: float, limit: float) -> Drawing:
     gaps.set_yscale("symlog", linthresh=2)
     gaps.yaxis.set_major_formatter("{x:g}")
     gaps.axhline(limit, color=PASSED, linewidth=0.8, zorder=0)
-    _finish(gaps, "", "gap [m]")
-    _finish(speeds, "", "speed [m/s]")
-    _finish(accels, "time [s]", "accel. [m/s²]")
+    finish(gaps, "", "gap [m]")
+    finish(speeds, "", "speed [m/s]")
+    finish(accels, "time [s]", "accel. [m/s²]")
     _legend(figure, speeds)
 
     # The replay is seen from the lead: the controller comes up in one lane, and the witness in the other.
@@ -192,6 +186,6 @@ def lead_set(prior: LeadPrior, top_speed: float) -> Figure:
                 label="braking before a crash",
             )
     axes.set(xlim=(0, top_speed), ylim=(-10.3, max(bounds[1].max(), 4) + 0.5))
-    _finish(axes, "the lead's speed [m/s]", "its acceleration [m/s²]")
+    finish(axes, "the lead's speed [m/s]", "its acceleration [m/s²]")
     _legend(figure, axes)
     return figure

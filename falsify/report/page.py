@@ -56,6 +56,7 @@ def render(
         summary=summary,
         tables=tables,
         drawings=drawings,
+        most_pictures=MOST_PICTURES,
         following=following.section(problem, evaluations, ids, traces) if "game" in summary else None,
         maps=_maps(summary, problem, evaluations, influences),
         probability=Likelihood.of(evaluations.outcome).figures() if drawn_from_prior else None,

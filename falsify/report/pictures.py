@@ -33,11 +33,15 @@ def data_url(figure: Figure) -> str:
 def framed(width: float, height: float, x: str, y: str) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(width, height), dpi=DPI)
     axes = figure.add_axes((0.7 / width, 0.5 / height, 1 - 0.8 / width, 1 - 0.85 / height))
+    finish(axes, x, y)
+    return figure, axes
+
+
+def finish(axes: Axes, x: str, y: str) -> None:
     axes.set_xlabel(x, parse_math=False)
     axes.set_ylabel(y, parse_math=False)
     axes.spines[["top", "right"]].set_visible(False)
     axes.tick_params(labelsize=8)
-    return figure, axes
 
 
 def legend(axes: Axes) -> None:

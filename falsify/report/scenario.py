@@ -18,6 +18,7 @@ from falsify.report.pictures import (
     along,
     data_url,
     draw_track,
+    finish,
     framed,
     legend,
 )
@@ -157,8 +158,7 @@ def signals(recorded: Mapping[str, Array], broken: Sequence[Formula], threshold:
             axes.broken_barh(bars, (0, 1), transform=axes.get_xaxis_transform(), color=colour, alpha=0.35)
             if part.limit is not None:
                 axes.axhline(part.limit, color=INK, linewidth=0.8, linestyle="--")
-        axes.set_ylabel(name, parse_math=False, fontsize=8)
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.tick_params(labelsize=8)
+        finish(axes, "", name)
+        axes.yaxis.label.set_fontsize(8)
     panels[-1].set_xlabel("time", fontsize=8)
     return still(figure)

@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
+from falsify.core.section import damaged
 from falsify.core.settings import HERE, Settings
 from falsify.store.run_folder import FORMAT, RunFolder, stored_form
 
@@ -126,10 +127,7 @@ def _read_suite(folder: RunFolder) -> Scenarios:
             }
         )
     except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(
-            f"{path} is damaged at {'.'.join(map(str, first['loc']))}: {first['msg']}."
-        ) from error
+        raise damaged(path, error) from error
     except (ValueError, TypeError) as error:
         raise InputError(f"{path} is damaged: each `ev` must hold as many numbers as the others.") from error
     if not np.isfinite(scenarios.ev).all() or len(set(scenarios.id)) < len(scenarios):
