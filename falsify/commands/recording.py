@@ -164,7 +164,7 @@ class Recording:
 
     def _describe(self) -> None:
         self.folder.write_json(FILES, self._digests)
-        self.folder.write_config(self.settings.model_dump(mode="json", exclude={"out"}))
+        self.folder.write_config(self.settings.stored())
         self._described = True
 
     def _advise(self) -> None:

@@ -146,7 +146,7 @@ class _Repair:
             "seconds": time.perf_counter() - self._began,
         }
         self.folder.write_json("repair.json", self.result)
-        repaired = with_values(self.settings, best).model_dump(mode="json", exclude={"out"})
+        repaired = with_values(self.settings, best).stored()
         self.folder.write_config(repaired, "repaired.yaml")
         self.folder.write_table(
             "trials.csv",

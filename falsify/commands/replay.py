@@ -67,7 +67,7 @@ def execute(config: dict[str, Any]) -> Status:
                 tolerated=(own.fail_on == "new" and before[row]) or (own.marginal == "skip" and marginal),
             )
         )
-    used = source.settings.model_dump(mode="json", exclude={"out"})
+    used = source.settings.stored()
     folder = RunFolder.create(own.out, f"{source.settings.system.name}_replay", used)
     folder.write_table("replay.csv", *report.csv_table(cases))
     folder.write_text(

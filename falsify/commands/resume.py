@@ -16,7 +16,7 @@ def require_same(folder: RunFolder, settings: Settings, command: str, digests: M
     earlier = (folder.read_json("summary.json", quiet=True) or {}).get("command", command)
     if earlier != command:
         raise InputError(f"{refusal} with `falsify {command}`: it was made by `falsify {earlier}`.")
-    for key, old, new in changes(stored, stored_form(settings.model_dump(mode="json")), settings):
+    for key, old, new in changes(stored, stored_form(settings.stored()), settings):
         if key.partition(".")[0] not in (*FREE_KEYS, "out"):
             config = shlex.quote(f"config={folder.path / 'config.yaml'}")
             raise InputError(

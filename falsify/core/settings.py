@@ -76,3 +76,7 @@ class Settings(Section):
     """Never stored: results do not depend on it, and opening a run must not send code to anyone's scheduler."""
     resume: bool = Field(default=False, exclude=True)
     report: Literal["full", "brief"] = Field(default="full", exclude=True)
+
+    def stored(self, *groups: str) -> dict[str, Any]:
+        """As they are written to a file: all but `out`, or only these groups."""
+        return self.model_dump(mode="json", include=set(groups) or None, exclude={"out"})

@@ -101,7 +101,7 @@ def changed(settings: Settings, **groups: dict[str, Any]) -> Settings:
 
 
 def dumped(settings: Settings) -> dict[str, dict[str, Any]]:
-    return settings.model_dump(mode="json", include={"system", "ev", "controller"})
+    return settings.stored("system", "ev", "controller")
 
 
 def driven(start: Array, states: Array, dt: float) -> Trajectory:

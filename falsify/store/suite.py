@@ -83,7 +83,7 @@ def read_scenarios(folder: RunFolder, ids: Sequence[int] | None) -> Scenarios:
 def write_suite(folder: RunFolder, scenarios: Scenarios, settings: Settings) -> list[str]:
     """Returns the paths outside the project, which stay absolute."""
     here, outside = folder.path.resolve(), list[str]()
-    sections = stored_form(settings.model_dump(mode="json", include={"system", "controller", "ev", "prior"}))
+    sections = stored_form(settings.stored("system", "controller", "ev", "prior"))
     config = _portable(sections, here, _project(here), outside)
     # A line for each scenario keeps diffs short. `str` gives the fewest digits that read back as the same number.
     lines = [

@@ -21,10 +21,10 @@ from falsify.core.section import AbsolutePath
 from falsify.core.settings import Settings
 from falsify.ev.inputs import Input
 from falsify.ev.waveform import Waveform
+from falsify.requirements.traces import Unfinished
 from falsify.stl.exact import SignalError, check_names
 from falsify.systems.blackbox import config as own
 from falsify.systems.blackbox.job import Job, Simulator
-from falsify.systems.blackbox.traces import Unfinished
 from falsify.systems.blackbox.workers import SimulationError
 
 try:

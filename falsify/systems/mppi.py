@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 import jax.numpy as jnp
 import numpy as np
-from pydantic import Field, PositiveFloat
+from pydantic import Field
 
 from falsify.controllers import mppi
 from falsify.controllers.setups import Racing
@@ -17,13 +17,12 @@ from falsify.core.compiled import Compiled
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Results
 from falsify.core.problem import Variation
-from falsify.core.section import AbsolutePath, Choice
 from falsify.core.settings import Settings
 from falsify.dynamics.single_track import GRAVITY, VEHICLES
 from falsify.geometry.course import Course
-from falsify.geometry.track import Track, oval
-from falsify.readers.track import read_track
+from falsify.geometry.track import Track
 from falsify.systems.closed_loop import ClosedLoop, drive, rms_rate
+from falsify.systems.racing import circuit
 from falsify.systems.racing.lap import Lap, drive_lap
 from falsify.systems.racing.opponent import HEAD_START, opponent_paths
 from falsify.systems.racing.windows import RUN_OUT, RUN_UP, Gaps, Stretch, WindowObstacles, first_and_spread
@@ -32,19 +31,12 @@ from falsify.systems.racing.world import CAUSES, RacingWorld
 CONTROLLERS = ("mppi", "follow_the_gap", "custom")
 PRIORS = {"static": ("npo", "uniform"), "sequence": ("vae", "fourier", "parametric")}
 
-POINTS_PER_WIDTH = 12
 GPU_ROLLOUT_STEPS = 4096 * 256 * 20
 """Scenarios times samples times horizon that fill a large GPU."""
-MOST_WIDTHS = 10_000
-"""The longest lap, and the farthest from the origin, in track widths: the simulation is in float32."""
 
 
-class Config(Choice):
-    track: AbsolutePath | None
-    track_width: PositiveFloat | None
-    reverse: bool
+class Config(circuit.Config):
     section: tuple[float, float] | None
-    vehicle: Literal["f1tenth", "autorally", "full_size"] | None
     speed: Annotated[float, Field(ge=0.5, le=100)] | None
     steps: Annotated[int, Field(ge=2, le=10_000)]
     dt: Annotated[float, Field(ge=0.005, le=0.1)]
@@ -66,8 +58,8 @@ class Race(ClosedLoop):
         self.stochastic = settings.controller.name == "mppi"
         self._own_pace = settings.controller.name == "custom" and ev.name == "static"
         self.outputs += ("indices",) * self._own_pace
-        track = track or _track(config)
-        self.vehicle = config.vehicle or _fitting_vehicle(track)
+        self.circuit = circuit.Circuit(track, config.vehicle) if track else circuit.choose(config)
+        track, self.vehicle = self.circuit.track, self.circuit.vehicle
         self.car = car = VEHICLES[self.vehicle]
         if (narrowest := (track.left + track.right).min()) < 1.5 * car.width:
             raise InputError(
@@ -246,6 +238,7 @@ class Race(ClosedLoop):
             "obstacle_radius": self.radius,
             "lap_length": self.course.track.length,
             "direction": "clockwise" if self.course.track.clockwise else "counter-clockwise",
+            **self.circuit.facts,
             "lap_without_obstacles": f"incidents at {incidents}" if incidents else "clean",
         }
 
@@ -253,27 +246,6 @@ class Race(ClosedLoop):
         body = np.array([self.car.length, self.car.width])
         sizes = {"radius": np.array(self.radius), "body": body}
         return {"paths": np.array(self.moving), "edges": self.course.track.edges, **sizes}
-
-
-def _track(config: Config) -> Track:
-    if config.track:
-        track = read_track(config.track, config.track_width)
-    else:
-        track = oval()
-        if config.track_width:
-            half = np.full(len(track.points), config.track_width / 2)
-            track = Track(track.points, half, half)
-    if track.length > MOST_WIDTHS * track.width:
-        raise InputError(f"The track is over {MOST_WIDTHS} times as long as it is wide. Are both in metres?")
-    if np.abs(track.points).max() > MOST_WIDTHS / 2 * track.width:
-        raise InputError(
-            "The track lies too far from the origin to simulate precisely. Subtract its first point."
-        )
-    return (track.reversed() if config.reverse else track).resampled(track.width / POINTS_PER_WIDTH)
-
-
-def _fitting_vehicle(track: Track) -> str:
-    return "f1tenth" if track.width < 2.8 else "autorally" if track.width < 7 else "full_size"
 
 
 def _stretch(course: Course, section: tuple[float, float] | None) -> Stretch:

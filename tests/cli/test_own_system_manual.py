@@ -1,4 +1,4 @@
-"""Every example of docs/own-system.md, run as it is printed."""
+"""Every example of the pages on users' own systems, run as it is printed."""
 
 import csv
 import json
@@ -16,7 +16,8 @@ from falsify.cli.main import main
 from falsify.core.user_code import load
 from falsify.systems.chasing_cars import REQUIREMENTS
 
-MANUAL = (Path(__file__).parents[2] / "docs/own-system.md").read_text(encoding="utf-8")
+PAGES = ("own-system", "gymnasium", "fmu", "inputs")
+MANUAL = "\n".join((Path(__file__).parents[2] / f"docs/{page}.md").read_text("utf-8") for page in PAGES)
 SECTIONS = {part.partition("\n")[0]: part for part in MANUAL.split("\n## ") if "```sh" in part}
 
 

@@ -15,10 +15,10 @@ from falsify.core.settings import Settings
 from falsify.core.user_code import Reference, is_live
 from falsify.ev.inputs import Input, Inputs
 from falsify.ev.variable import Variable
+from falsify.requirements.judge import Judge
 from falsify.stl.parser import parse
 from falsify.systems.blackbox.constraints import anchor, build_constraint
 from falsify.systems.blackbox.job import Job
-from falsify.systems.blackbox.judge import Judge
 from falsify.systems.blackbox.place import Place
 from falsify.systems.blackbox.region import Polygon, confine
 from falsify.systems.blackbox.system import BlackBox

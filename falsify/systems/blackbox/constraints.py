@@ -14,11 +14,11 @@ from falsify.core.errors import InputError
 from falsify.core.user_code import Reference, describe, load
 from falsify.ev.inputs import Inputs
 from falsify.ev.waveform import Waveform
+from falsify.requirements.traces import Traces
 from falsify.stl.exact import check_names, robustness
 from falsify.stl.formula import Always, Formula
 from falsify.stl.parser import parse
 from falsify.stl.semantics import Clock, TraceError
-from falsify.systems.blackbox.traces import Traces
 
 _REFERENCE = re.compile(r"[^<>=]+\.py:\w+|[\w.]+:\w+")
 _BETWEEN = 8  # instants checked from one control point to the next, where a signal is interpolated

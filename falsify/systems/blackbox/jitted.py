@@ -10,13 +10,13 @@ from loky import cpu_count
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.ev.inputs import Inputs
+from falsify.requirements.judge import Verdicts
+from falsify.requirements.traces import Traces, as_signals, split_index
 from falsify.stl.exact import check_names
 from falsify.stl.semantics import Clock, TraceError
 from falsify.systems.blackbox.job import Job, Task, Tuning
-from falsify.systems.blackbox.judge import Verdicts
 from falsify.systems.blackbox.place import Place
 from falsify.systems.blackbox.system import BlackBox
-from falsify.systems.blackbox.traces import Traces, as_signals, split_index
 from falsify.systems.blackbox.workers import SimulationError
 
 _SAMPLES = 1 << 22  # of signals held at once

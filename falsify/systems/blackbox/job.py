@@ -14,9 +14,9 @@ from falsify.core.nested import KeyPath, replaced
 from falsify.core.user_code import unpack
 from falsify.ev.inputs import Inputs
 from falsify.ev.variable import Variable
+from falsify.requirements.judge import Judge, Verdicts
+from falsify.requirements.traces import Traces, read_measures
 from falsify.stl.exact import SignalError
-from falsify.systems.blackbox.judge import Judge, Verdicts
-from falsify.systems.blackbox.traces import Traces, read_measures
 
 Kind = Literal["judge", "gradient", "record", "measure"]
 Tuning = Mapping[KeyPath, float]

@@ -10,10 +10,10 @@ from pydantic import PositiveInt
 from falsify.core.errors import InputError
 from falsify.core.settings import Settings
 from falsify.core.user_code import load
+from falsify.requirements.judge import Judge
 from falsify.systems.blackbox.config import OwnConfig, build_black_box, build_space, choose_place
 from falsify.systems.blackbox.jitted import JittedBlackBox, JittedJob
 from falsify.systems.blackbox.job import Job, Simulator
-from falsify.systems.blackbox.judge import Judge
 from falsify.systems.blackbox.system import BlackBox
 
 

@@ -12,8 +12,8 @@ from falsify.core.errors import InputError
 from falsify.core.evaluations import Results
 from falsify.core.problem import System
 from falsify.ev.inputs import Inputs
+from falsify.requirements.judge import Verdicts
 from falsify.systems.blackbox.job import Job, Kind, Misfit, Task, Tuning
-from falsify.systems.blackbox.judge import Verdicts
 from falsify.systems.blackbox.place import Place
 from falsify.systems.blackbox.workers import Fault, Pool
 

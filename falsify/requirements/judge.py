@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from falsify.core.arrays import Array
+from falsify.requirements.traces import Traces, read_costs
 from falsify.stl.exact import TIE, SignalError, check_names, robustness
 from falsify.stl.formula import Formula
 from falsify.stl.semantics import Clock, TraceError
-from falsify.systems.blackbox.traces import Traces, read_costs
 
 
 class Verdicts(NamedTuple):

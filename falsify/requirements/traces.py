@@ -21,6 +21,12 @@ class Unfinished(NamedTuple):
     reason: str
 
 
+class Terminated(NamedTuple):
+    """Signals of an episode that reached a terminal state. What has not happened by then never will."""
+
+    signals: Mapping[str, Any]
+
+
 def read_costs(output: Any, count: int | None, what: str = "The cost") -> Array:
     """`count` costs from a vectorised call, or with None, one from a plain call."""
     if isinstance(output, Mapping) and "cost" in output:
@@ -53,7 +59,7 @@ def read_measures(output: Any, count: int | None, names: Sequence[str]) -> Array
 
 def as_signals(output: Any) -> Any:
     """Anything with `items`, which a data frame has too."""
-    output = output.signals if isinstance(output, Unfinished) else output
+    output = output.signals if isinstance(output, Unfinished | Terminated) else output
     if isinstance(output, tuple | list) and len(output) == 2 and isinstance(output[1], Mapping):
         return {**output[1], "time": output[0]}
     if not hasattr(output, "items"):
