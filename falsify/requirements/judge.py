@@ -124,7 +124,7 @@ class Judge:
         finished = not traces.broken_off
         if finished != self._clock.finished or not np.array_equal(time, self._clock.time):
             self._clock = Clock(time, finished)
-        lower, upper, vacuous = robustness(
+        lower, upper, vacuous, _ = robustness(
             formula, self._clock, {n: traces[n][rows] for n in formula.signals}
         )
         value = np.where(-upper > self.threshold, upper, np.where(-lower <= self.threshold, lower, np.nan))

@@ -8,6 +8,7 @@ import numpy as np
 from falsify.core.arrays import Array
 from falsify.stl import formula as stl
 from falsify.stl.semantics import Algebra, Clock, Evaluation, TraceError
+from falsify.stl.vacuity import tested
 
 TIE = 1e-300
 """A tie has robustness -TIE under `>` and +TIE under `>=`, so that even then the sign is the truth value."""
@@ -17,6 +18,7 @@ _LISTED = 60
 EXACT = Algebra(
     xp=np,
     top=np.inf,
+    certain=1e300,
     margin=lambda x, strict: x - TIE if strict else x + TIE,
     minimum=np.minimum,
     maximum=np.maximum,
@@ -35,15 +37,23 @@ class Robustness(NamedTuple):
     upper: Array
     vacuous: Array
     """Whether the formula has an implication whose premise never held."""
+    untested: Array
+    """(n, premises): whether each of `Formula.premises` never held where it mattered."""
 
 
-def robustness(formula: stl.Formula, clock: Clock, signals: Mapping[str, Array]) -> Robustness:
-    """Signals have shape (n, time). A trace with a NaN or an infinity in one that is read gets NaN."""
+def robustness(
+    formula: stl.Formula, clock: Clock, signals: Mapping[str, Array], threshold: float = 0.0
+) -> Robustness:
+    """Signals have shape (n, time). A trace with a NaN or an infinity in one that is read gets NaN.
+
+    A trace fails below minus the threshold. What is true or false by no margin is put clear of that line.
+    """
     check_names(formula, signals)
     used = {name: as_signal(signals[name]) for name in formula.signals}
     _check_kinds(formula, used)
     count = len(used[formula.signals[0]])
-    result = Robustness(np.empty(count), np.empty(count), np.zeros(count, dtype=bool))
+    untested = np.empty((count, len(formula.premises)), dtype=bool)
+    result = Robustness(np.empty(count), np.empty(count), np.zeros(count, dtype=bool), untested)
     complete = clock.finished and clock.covers(formula.horizon)
     size = max(1, _BLOCK // len(clock.time))
     with np.errstate(all="ignore"):
@@ -52,9 +62,11 @@ def robustness(formula: stl.Formula, clock: Clock, signals: Mapping[str, Array])
             block = {name: values[rows].T for name, values in used.items()}
             evaluation = Evaluation(EXACT, clock, block, result.lower[rows].shape)
             lower = evaluation.bound(formula, range(1), upper=False)[0]
-            for premise in evaluation.premises:
-                result.vacuous[rows] |= premise.max(axis=0) < 0
+            for column, held in enumerate(tested(evaluation, formula, range(1), None)):
+                untested[rows, column] = ~held
+                result.vacuous[rows] |= ~held
             upper = lower if complete else evaluation.bound(formula, range(1), upper=True)[0]
+            lower, upper = (np.where(x == -EXACT.certain, -1 - max(threshold, 0), x) for x in (lower, upper))
             broken = np.isnan(lower) | np.isnan(upper)
             for values in block.values():
                 if values.dtype.kind == "f":

@@ -46,6 +46,16 @@ class Node:
         return max([operand.horizon for operand in self.operands], default=0.0)
 
     @cached_property
+    def terminal_horizon(self) -> float:
+        """The same for a trace that has terminated, on which no obligation is waited for."""
+        return max([operand.terminal_horizon for operand in self.operands], default=0.0)
+
+    @cached_property
+    def premises(self) -> tuple["Node", ...]:
+        """One for each implication: outer before inner, and left before right."""
+        return tuple(node.operands[0] for node in self.walk() if isinstance(node, Implies))
+
+    @cached_property
     def temporal(self) -> bool:
         return any(isinstance(node, Temporal) for node in self.walk())
 
@@ -109,6 +119,8 @@ class Implies(Formula):
 class Temporal(Formula):
     start: float
     end: float
+    obligation: bool = False
+    """Whether the requirement asks here that something happen: `eventually`, `until` or `not always`."""
 
     @property
     def bounded(self) -> bool:
@@ -119,6 +131,11 @@ class Temporal(Formula):
         """An unbounded window ends with the trace, so the trace need only reach its start."""
         reach = self.end if self.bounded else self.start
         return reach + max([operand.horizon for operand in self.operands])
+
+    @cached_property
+    def terminal_horizon(self) -> float:
+        reach = 0.0 if self.obligation else self.end if self.bounded else self.start
+        return reach + max([operand.terminal_horizon for operand in self.operands])
 
 
 class Always(Temporal):

@@ -2,7 +2,7 @@
 
 from functools import cache
 from itertools import pairwise
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
 
@@ -27,7 +27,7 @@ def parse(text: str, key: str = "the requirement") -> stl.Formula:
         reader.refuse_syntax(error)
     reader.check_depth(tree)
     reader.check_scope(tree)
-    formula = reader.formula(tree)
+    formula = reader.formula(tree, _Place())
     if not formula.signals:
         reader.refuse(0, "it names no signal, so it says the same of every scenario.")
     return formula
@@ -36,6 +36,18 @@ def parse(text: str, key: str = "the requirement") -> stl.Formula:
 @cache
 def _grammar() -> Lark:
     return Lark.open_from_package("falsify.stl", "grammar.lark", parser="lalr", propagate_positions=True)
+
+
+class _Place(NamedTuple):
+    """Where a part stands in the whole formula."""
+
+    negated: bool = False
+    premise: bool = False
+
+    def inside(self, kind: str, index: int) -> "_Place":
+        """The place of an operand of the operator that stands here."""
+        premise = kind == "implies" and index == 0
+        return _Place(self.negated != (premise or kind == "negation"), self.premise or premise)
 
 
 class _Reader:
@@ -96,24 +108,28 @@ class _Reader:
         for child in children:
             self.check_scope(child)
 
-    def formula(self, tree: Any) -> stl.Formula:
+    def formula(self, tree: Any, place: _Place) -> stl.Formula:
         kind, children = tree.data, tree.children
         if kind == "group":
-            return self.formula(children[0])
+            return self.formula(children[0], place)
         if kind == "signal":
             return stl.Flag((), children[0].strip("`"))
         if kind == "comparison":
             links = [self.compare(*children[i : i + 3]) for i in range(0, len(children) - 1, 2)]
             return links[0] if len(links) == 1 else stl.And(tuple(links))
         if kind in _CONNECTIVES:
-            return _CONNECTIVES[kind](tuple(map(self.formula, children)))
+            return _CONNECTIVES[kind](
+                tuple(self.formula(child, place.inside(kind, i)) for i, child in enumerate(children))
+            )
         if kind not in _TEMPORAL:
             self.refuse(tree, "expected something true or false. Compare this with <, <=, >, >=, == or !=.")
         *left, interval, right = children
         start, end = map(float, interval.children) if interval else (0.0, float("inf"))
         if start > end or start == float("inf"):
             self.refuse(interval, "the interval ends before it starts.")
-        return _TEMPORAL[kind](tuple(map(self.formula, [*left, right])), start, end)
+        operands = tuple(self.formula(child, place) for child in [*left, right])
+        obligation = not place.premise and (kind == "always") == place.negated
+        return _TEMPORAL[kind](operands, start, end, obligation)
 
     def compare(self, left: Any, relation: str, right: Any) -> stl.Formula:
         if relation.startswith("!"):

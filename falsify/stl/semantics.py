@@ -8,7 +8,8 @@ With W(i) the samples j >= i whose time lies in t_i + [a, b]:
 
 Where a window reaches past the end of the trace, only a lower and an upper bound are known. An unbounded
 window ends with the trace: `always` holds unless it is seen to fail there, and `eventually` and `until` fail
-unless they are seen to hold.
+unless they are seen to hold. A trace that has terminated has no sequel, so an obligation fails unless it is
+seen to be met.
 """
 
 from collections.abc import Callable, Mapping
@@ -33,6 +34,8 @@ class Algebra:
     """NumPy or `jax.numpy`."""
     top: float
     """The robustness of "true"."""
+    certain: float
+    """The robustness of what is true by no margin that could be measured. It exceeds every margin."""
     margin: Callable[[Any, bool], Any]
     """The robustness of `x > 0` (strict) or of `x >= 0`."""
     minimum: Callable[[Any, Any], Any]
@@ -67,14 +70,17 @@ class _Reach:
 class Clock:
     """Time stamps, and the windows found on them so far. Traces with the same stamps share one."""
 
-    def __init__(self, time: Array, finished: bool = True) -> None:
-        """If the trace was broken off, not finished, unbounded windows too reach past its end."""
+    def __init__(self, time: Array, finished: bool = True, terminated: bool = False) -> None:
+        """If the trace was broken off, not finished, unbounded windows too reach past its end.
+
+        If it has terminated, as an episode does in a terminal state, nothing could have followed.
+        """
         time = np.array(time, dtype=float)
         if time.ndim != 1 or not len(time):
             raise TraceError(f"time must be a list of one or more time stamps, but has shape {time.shape}.")
         if not np.isfinite(time).all() or (time[1:] < time[:-1]).any():
             raise TraceError("The time stamps must be finite and must never go back.")
-        self.time, self.finished = time, finished
+        self.time, self.finished, self.terminated = time, finished, terminated
         self.duration = float(time[-1] - time[0])
         # Stamps summed step by step, or stored as float32, miss the bound that they are meant to lie on.
         self._slack = min(3e-7 * max(abs(time[0]), abs(time[-1])), 0.01 * self.duration / len(time))
@@ -82,6 +88,9 @@ class Clock:
 
     def covers(self, horizon: float, instants: Any = 0) -> Any:
         return self.time[instants] + horizon <= self.time[-1] + self._slack
+
+    def horizon(self, node: stl.Node) -> float:
+        return node.terminal_horizon if self.terminated else node.horizon
 
     def ends(self, node: stl.Temporal) -> bool:
         """Whether the operator's window ends with the trace."""
@@ -94,12 +103,14 @@ class Clock:
             now = self.time[instants]
             first = np.maximum(np.searchsorted(self.time, now + (node.start - self._slack)), instants)
             stop = np.searchsorted(self.time, now + (node.end + self._slack), side="right")
-            cut = ~self.covers(node.horizon if self.ends(node) else node.end, instants)
-            if len(empty := now[(first >= stop) & ~cut]):
+            cut = ~self.covers(self.horizon(node) if self.ends(node) else node.end, instants)
+            if len(empty := now[(first >= stop) & ~cut & self.covers(node.start, instants)]):
                 raise TraceError(
                     f"No sample lies in the window [{node.start:g}, {node.end:g}] after time {empty[0]:g}. "
                     "Record samples more often, or widen the window."
                 )
+            if self.terminated and node.obligation and node.bounded:
+                cut[:] = False
             self._reaches[node] = _Reach(instants, first, stop, cut)
         return self._reaches[node]
 
@@ -112,8 +123,8 @@ class Evaluation:
     clock: Clock
     signals: Mapping[str, Any]
     batch: tuple[int, ...] = ()
-    premises: list[Any] = field(default_factory=list)
-    """For each implication met, its premise at the instants where the implication could be judged."""
+    premises: dict[stl.Node, Any] = field(default_factory=dict)
+    """The robustness of each premise met, over its span."""
 
     def bound(self, node: stl.Node, span: range, upper: bool) -> Any:
         """The upper or lower bound at each instant of the span. They are equal where the trace suffices."""
@@ -133,9 +144,7 @@ class Evaluation:
                 join = algebra.minimum if isinstance(node, stl.And) else algebra.maximum
                 return reduce(join, (self.bound(operand, span, upper) for operand in node.operands))
             case stl.Implies(operands=(premise, conclusion)):
-                held = self.bound(premise, span, not upper)
-                judged = np.count_nonzero(self.clock.covers(node.horizon, slice(span.start, span.stop)))
-                self.premises.append(held[: judged or None])
+                held = self.premises[premise] = self.bound(premise, span, not upper)
                 return algebra.maximum(-held, self.bound(conclusion, span, upper))
         assert isinstance(node, stl.Temporal)
         reach = self.clock.reach(node, span)
@@ -145,12 +154,15 @@ class Evaluation:
             value, hope = self._until(node, reach, inner)
         else:
             value, hope = self._extreme(node, reach, inner), algebra.top
+        column = (-1, *[1] * len(self.batch))
+        if self.clock.terminated and node.obligation:
+            empty = (reach.first >= reach.stop).reshape(column)
+            value = algebra.xp.where(empty, algebra.certain if universal else -algebra.certain, value)
         if upper == universal or not reach.cut.any():
             return value
         if self.clock.ends(node):
             hope = algebra.top
-        cut = reach.cut.reshape(-1, *[1] * len(self.batch))
-        return algebra.xp.where(cut, -hope if universal else hope, value)
+        return algebra.xp.where(reach.cut.reshape(column), -hope if universal else hope, value)
 
     def _term(self, node: stl.Node, span: range) -> Any:
         if isinstance(node, stl.Number):

@@ -20,6 +20,7 @@ def smooth_robustness(
     algebra = Algebra(
         xp=jnp,
         top=1e30,  # infinity would give NaN gradients
+        certain=1e30,
         margin=lambda x, strict: jnp.asarray(x / smoothing),
         minimum=lambda a, b: -jnp.logaddexp(-a, -b),
         maximum=jnp.logaddexp,
