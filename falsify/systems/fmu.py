@@ -1,13 +1,13 @@
 """`system=fmu`: a Functional Mock-up Unit, as Simulink and Modelica tools export, run by FMPy."""
 
-import contextlib
-import difflib
+import math
 import shutil
 import tempfile
 import weakref
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,7 +19,6 @@ from falsify.core.errors import InputError
 from falsify.core.problem import System
 from falsify.core.section import AbsolutePath
 from falsify.core.settings import Settings
-from falsify.ev.inputs import Input
 from falsify.ev.waveform import Waveform
 from falsify.requirements.traces import Unfinished
 from falsify.stl.exact import SignalError, check_names
@@ -29,7 +28,10 @@ from falsify.systems.blackbox.workers import SimulationError
 
 try:
     import fmpy
-    from fmpy.simulation import instantiate_fmu, settable_in_initialization_mode, settable_in_instantiated
+    from fmpy.simulation import instantiate_fmu
+
+    from falsify.systems.blackbox.fmu_inputs import check_input, check_value
+    from falsify.systems.blackbox.fmu_run import Run
 except ImportError as error:
     raise InputError("system=fmu needs the package FMPy: pip install fmpy") from error
 
@@ -37,7 +39,12 @@ CONTROLLERS = ()
 PRIORS = own.PRIORS
 MAX_STEPS = 10_000_000
 MAX_UNPACKED = 16 << 30
-_REAL = ("Real", "Float32", "Float64")
+SLACK = 1e-3
+"""The share of a step by which rounding may move a time stamp."""
+TOLERANCE = 1e-5
+"""FMPy's, for a model that states none."""
+TIGHTER = 0.01
+"""The factor on the solver's tolerance when a failure is confirmed."""
 
 
 class Config(own.OwnConfig):
@@ -53,46 +60,56 @@ class Model(Simulator):
     outputs: list[str]
     duration: float
     step: float
+    interface: str
+    tolerance: float | None
 
     def start(self) -> bool:
         self._description = description = fmpy.read_model_description(self.folder, validate=False)
+        self._variables = {v.name: v for v in description.modelVariables}
         self._driven = {v.name for v in description.modelVariables if v.causality == "input"}
         self._begin = float(getattr(description.defaultExperiment, "startTime", None) or 0)
         return False
 
     def __call__(self, inputs: dict[str, Any], seed: int) -> Any:
         signals = {n: x for n, x in inputs.items() if isinstance(x, Waveform) or n in self._driven}
+        for name, value in inputs.items():
+            if not isinstance(value, Waveform):  # `repair` tries values that the config does not state
+                check_value(self._variables[name], value)
         log: list[bytes] = []
         unit = None
         try:
             # A new instance each time: few FMUs reset fully.
             unit = instantiate_fmu(
-                self.folder, self._description, logger=lambda *entry: log.append(entry[-1])
+                self.folder, self._description, self.interface, logger=lambda *entry: log.append(entry[-1])
             )
-            with contextlib.redirect_stdout(None):  # FMPy names each input that keeps its start value
-                result = fmpy.simulate_fmu(
-                    self.folder,
-                    model_description=self._description,
-                    fmu_instance=unit,
-                    start_time=self._begin,
-                    stop_time=self._begin + self.duration,
-                    output_interval=self.step,
-                    start_values={name: value for name, value in inputs.items() if name not in signals},
-                    input=self._table(signals) if signals else None,
-                    output=self.outputs,
-                )
+            run = Run(unit, self._description, self.outputs)
+            trace = run.simulate(
+                self.folder,
+                start_time=self._begin,
+                stop_time=self._begin + self.duration,
+                output_interval=self.step,
+                relative_tolerance=self.tolerance,
+                start_values={name: value for name, value in inputs.items() if name not in signals},
+                input=self._table(signals) if signals else None,
+            )
         except Exception as error:  # FMPy raises plain exceptions
             raise SimulationError(f"{_last(log)}The FMU failed: {error}") from error
         finally:
             if unit is not None:
                 unit.freeInstance()
-        trace = {name: np.asarray(result[name]) for name in result.dtype.names}
         trace["time"] = trace["time"] - self._begin
-        if trace["time"][-1] < self.duration - 0.999 * self.step:
-            return Unfinished(
-                trace, f"{_last(log)}The FMU stopped at {trace['time'][-1]:g} s of {self.duration:g}."
-            )
+        end = trace["time"][-1]
+        if run.discarded or end < self._end() - SLACK * self.step:
+            why = ", where it discarded a step" if run.discarded else ""
+            return Unfinished(trace, f"{_last(log)}The FMU stopped at {end:g} s of {self.duration:g}{why}.")
         return trace
+
+    def _end(self) -> float:
+        """An FMU whose steps cannot vary leaves out a last, shorter one."""
+        stepping = self._description.coSimulation if self.interface == "CoSimulation" else None
+        if stepping is None or stepping.canHandleVariableCommunicationStepSize:
+            return self.duration
+        return self.step * math.floor(self.duration / self.step + SLACK)
 
     def files(self) -> list[Path]:
         return [Path(self.folder)]
@@ -141,31 +158,8 @@ def _describe(config: Config) -> Any:
     return description
 
 
-def _check_input(item: Input, variables: dict[str, Any], version: str) -> None:
-    def fits(variable: Any) -> bool:
-        if variable.causality == "input" or (item.interpolation and variable.variability == "tunable"):
-            return True
-        starts = settable_in_instantiated(variable) or settable_in_initialization_mode(variable)
-        return not item.interpolation and (variable.start is not None if version == "1.0" else starts)
-
-    if item.name not in variables or not fits(variable := variables[item.name]):
-        known = [name for name, variable in variables.items() if fits(variable)]
-        listed = ", ".join(difflib.get_close_matches(item.name, known, n=30, cutoff=0)) or "none"
-        how = "driven by a signal" if item.interpolation else "set"
-        raise InputError(f"The FMU has no variable '{item.name}' that can be {how}. It has: {listed}.")
-    if variable.shape or (variable.type == "String" and variable.causality == "input"):
-        raise InputError(
-            f"The FMU's '{item.name}' is an array or a text input. Only single values can be searched."
-        )
-    if variable.type not in _REAL and not item.variable.discrete:
-        raise InputError(
-            f"The FMU's '{item.name}' is of type {variable.type}. Give it `integer: true`, or choices."
-        )
-    if variable.variability != "continuous" and item.interpolation not in (None, "hold"):
-        raise InputError(f"The FMU's '{item.name}' changes only in steps, so its interpolation must be hold.")
-
-
-def build(config: Config, settings: Settings) -> System:
+def build(config: Config, settings: Settings, finer: bool = False) -> System:
+    """`finer` builds the system that confirms failures."""
     description = _describe(config)
     experiment, variables = description.defaultExperiment, {v.name: v for v in description.modelVariables}
     begin, end, step = (
@@ -181,7 +175,7 @@ def build(config: Config, settings: Settings) -> System:
         )
     space = own.build_space(config, settings, duration, named=True)
     for item in space.inputs:
-        _check_input(item, variables, description.fmiVersion)
+        check_input(item, variables, description.fmiVersion)
     judge = own.build_judge(config.requirements, config.threshold)
     outputs = [name for name, variable in variables.items() if variable.causality == "output"]
     for name, formula in judge.requirements.items():
@@ -193,11 +187,18 @@ def build(config: Config, settings: Settings) -> System:
         except SignalError as error:
             raise InputError(f"In requirement '{name}': {error}") from error
     outputs += [name if name in variables else name.partition("[")[0] for name in judge.signals]
-    model = Model(tempfile.mkdtemp(prefix="falsify-fmu-"), outputs, duration, step)
+    interface, tolerance = "CoSimulation" if description.coSimulation else "ModelExchange", None
+    if finer:
+        interface, step = "ModelExchange", step / 2
+        tolerance = TIGHTER * float(getattr(experiment, "tolerance", None) or TOLERANCE)
+    model = Model(tempfile.mkdtemp(prefix="falsify-fmu-"), outputs, duration, step, interface, tolerance)
     system = own.build_black_box(config, settings, Job(model, space, judge))
     weakref.finalize(system, shutil.rmtree, model.folder, ignore_errors=True)
     try:
         fmpy.extract(config.path, model.folder)
     except Exception as error:
         raise InputError(f"Cannot unpack system.path={config.path}: {error}") from error
-    return own.halving(system, config, settings, step)
+    # In co-simulation the integrator is the FMU's own, and shorter exchanges need not shorten its step.
+    if description.modelExchange:
+        system.refine = partial(build, config, settings, finer=True)
+    return system
