@@ -1,20 +1,21 @@
 """Finding a function or class that the user names in the config."""
 
-import importlib
-import importlib.util
+import inspect
 import pickle
 import sys
 import sysconfig
 import traceback
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import wraps
 from pathlib import Path
-from types import ModuleType
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
 from falsify.core.errors import InputError
+from falsify.core.imports import Imports
+from falsify.core.interrupts import is_interrupt
 
 
 def _anchor(reference: str) -> str:
@@ -88,7 +89,11 @@ def pickled(target: Any) -> bytes:
 
 
 def load(reference: str) -> Any:
-    """The object that a `Reference` names. A file may import the modules beside it."""
+    """The object that a `Reference` names.
+
+    Inside `with Imports()`, as in any job of `Workers` or `InProcess`, references share their modules, and the object
+    must be used there. Elsewhere the code is loaded anew, and a function takes its imports with it. A class does not.
+    """
     if reference in _provided:
         return _provided[reference]
     source, _, name = reference.rpartition(":")
@@ -99,14 +104,40 @@ def load(reference: str) -> Any:
         )
     if source.endswith(".py") and not Path(source).is_file():
         raise InputError(f"Cannot load {reference}: there is no file {source}.")
+    if Imports.current:
+        return _find(Imports.current, source, name)
+    with Imports() as imports:
+        target = _find(imports, source, name)
+    return _within(imports, target) if callable(target) and not inspect.isclass(target) else target
+
+
+def _find(imports: Imports, source: str, name: str) -> Any:
+    with blaming(f"Cannot load {source}:{name}:"):
+        module = imports.file(Path(source)) if source.endswith(".py") else imports.module(source)
+        if hasattr(module, name):
+            return getattr(module, name)
+    known = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
+    raise InputError(f"{source} has no '{name}'. It defines: {', '.join(known) or 'nothing callable'}.")
+
+
+def _within(imports: Imports, function: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        with imports:
+            return function(*arguments, **keywords)
+
+    return call
+
+
+@contextmanager
+def blaming(words: str) -> Iterator[None]:
+    """Whatever the user's code raises meanwhile, even `SystemExit`, is bad input, with a message that starts so."""
     try:
-        module = _import(source)
-    except (Exception, SystemExit) as error:
-        raise InputError(f"Cannot load {reference}: {describe(error)}") from error
-    if not hasattr(module, name):
-        known = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
-        raise InputError(f"{source} has no '{name}'. It defines: {', '.join(known) or 'nothing callable'}.")
-    return getattr(module, name)
+        yield
+    except BaseException as error:
+        if is_interrupt(error):
+            raise
+        raise InputError(f"{words} {describe(error)}") from error
 
 
 def describe(error: BaseException) -> str:
@@ -115,19 +146,3 @@ def describe(error: BaseException) -> str:
     frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(ours)]
     place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {str(error).partition(chr(10))[0]}{place}"
-
-
-def _import(source: str) -> ModuleType:
-    is_file = source.endswith(".py")
-    folder = str(Path(source).absolute().parent if is_file else Path.cwd())
-    if folder not in sys.path:
-        sys.path.append(folder)
-    if not is_file:
-        return importlib.import_module(source)
-    # A name of its own, so that a user's `random.py` or two files called `model.py` cannot collide.
-    name = "falsify_user_" + "".join(c if c.isalnum() else "_" for c in str(Path(source).absolute()))
-    spec = importlib.util.spec_from_file_location(name, source)
-    assert spec is not None and spec.loader is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module

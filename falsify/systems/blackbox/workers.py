@@ -24,6 +24,8 @@ import loky
 from loky.backend.process import LokyProcess
 
 from falsify.core.errors import InputError
+from falsify.core.imports import Imports
+from falsify.core.interrupts import is_interrupt
 
 MAX_MESSAGE = 2000
 _START_SECONDS = 300.0  # loading a simulator may take far longer than one simulation
@@ -82,7 +84,9 @@ def shorten(message: str) -> str:
 def attempt(action: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return action(*arguments)
-    except (Exception, SystemExit) as error:
+    except BaseException as error:
+        if is_interrupt(error):
+            raise
         return Fault(_traceback(error))
 
 
@@ -92,13 +96,15 @@ class InProcess:
     size = 1
 
     def __init__(self, job: Job) -> None:
-        self._job = job
+        self._job, self._imports = job, Imports()
 
     def start(self) -> Any:
-        return _started(attempt(self._job.start))
+        with self._imports:
+            return _started(attempt(self._job.start))
 
     def map(self, tasks: Sequence[Any]) -> list[Any]:
-        return [attempt(self._job, task) for task in tasks]
+        with self._imports:
+            return [attempt(self._job, task) for task in tasks]
 
     def close(self) -> None:
         pass
@@ -268,7 +274,7 @@ def _serve(job: Job, connection: Connection, parent: int) -> None:
     if hasattr(os, "setsid"):
         os.setsid()  # one signal then ends the worker and the programs that it started
         threading.Thread(target=_follow_parent, args=(parent,), daemon=True).start()
-    with contextlib.suppress(EOFError, ConnectionError):
+    with Imports(), contextlib.suppress(EOFError, ConnectionError):
         connection.send(attempt(job.start))
         while True:
             for task in connection.recv():
