@@ -8,7 +8,7 @@ import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.stl import formula as stl
-from falsify.stl.exact import EXACT, as_signal
+from falsify.stl.exact import EXACT, as_signal, rounded
 from falsify.stl.semantics import Clock, Evaluation
 
 
@@ -39,7 +39,8 @@ class _Recorded(Evaluation):
 def blame(formula: stl.Formula, signals: Mapping[str, Array], threshold: float = 0.0) -> list[Blame]:
     """For one trace with its `time`. Empty unless its robustness is below minus the threshold."""
     clock = Clock(signals["time"])
-    recorded = _Recorded(EXACT, clock, {name: as_signal(signals[name]) for name in formula.signals})
+    used = {name: as_signal(signals[name]) for name in formula.signals}
+    recorded = _Recorded(EXACT, clock, used, rounded=rounded(signals))
     with np.errstate(all="ignore"):
         recorded.bound(formula, range(1), upper=True)
 

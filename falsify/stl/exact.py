@@ -15,6 +15,13 @@ TIE = 1e-300
 
 _BLOCK = 1 << 15  # samples evaluated together: few enough to stay in the processor's cache
 _LISTED = 60
+
+
+def _whole(values: Array) -> Array:
+    whole = values[-1] % 1 == 0  # One sample rules out nearly every continuous signal.
+    return (values == np.rint(values)).all(axis=0) if whole.any() else whole
+
+
 EXACT = Algebra(
     xp=np,
     top=np.inf,
@@ -23,6 +30,7 @@ EXACT = Algebra(
     minimum=np.minimum,
     maximum=np.maximum,
     least=lambda x: x.min(axis=0, keepdims=True),
+    whole=_whole,
 )
 
 
@@ -49,7 +57,8 @@ def robustness(
     A trace fails below minus the threshold. What is true or false by no margin is put clear of that line.
     """
     check_names(formula, signals)
-    used = {name: as_signal(signals[name]) for name in formula.signals}
+    given = {name: signals[name] for name in formula.signals}
+    used = {name: as_signal(values) for name, values in given.items()}
     _check_kinds(formula, used)
     count = len(used[formula.signals[0]])
     untested = np.empty((count, len(formula.premises)), dtype=bool)
@@ -60,13 +69,17 @@ def robustness(
         for start in range(0, count, size):
             rows = slice(start, start + size)
             block = {name: values[rows].T for name, values in used.items()}
-            evaluation = Evaluation(EXACT, clock, block, result.lower[rows].shape)
+            narrow = rounded({name: values[rows].T for name, values in given.items()})
+            evaluation = Evaluation(EXACT, clock, block, result.lower[rows].shape, narrow)
             lower = evaluation.bound(formula, range(1), upper=False)[0]
             for column, held in enumerate(tested(evaluation, formula, range(1), None)):
                 untested[rows, column] = ~held
                 result.vacuous[rows] |= ~held
-            upper = lower if complete else evaluation.bound(formula, range(1), upper=True)[0]
-            lower, upper = (np.where(x == -EXACT.certain, -1 - max(threshold, 0), x) for x in (lower, upper))
+            lower = upper = _finite(evaluation, formula, lower, False, threshold)
+            if not complete:
+                upper = evaluation.bound(formula, range(1), upper=True)[0]
+                upper = _finite(evaluation, formula, upper, True, threshold)
+                lower = np.minimum(lower, upper)  # A bound that modes decided is on another scale.
             broken = np.isnan(lower) | np.isnan(upper)
             for values in block.values():
                 if values.dtype.kind == "f":
@@ -76,16 +89,38 @@ def robustness(
     return result
 
 
+def _finite(
+    evaluation: Evaluation, formula: stl.Formula, bound: Array, upper: bool, threshold: float
+) -> Array:
+    """The bound, with a number of ordinary size where it is true or false by no margin."""
+    certain = np.abs(bound) == EXACT.certain
+    if not certain.any():
+        return bound
+    plain, widest = evaluation.by_modes(formula, upper)
+    clear = np.where(bound > 0, plain + widest + max(-threshold, 0), plain - max(threshold, 0))
+    return np.where(certain, clear, bound)
+
+
 def check_names(formula: stl.Formula, known: Collection[str]) -> None:
     for name in formula.signals:
         if name not in known:
             listed = ", ".join(list(known)[:_LISTED]) + (", ..." if len(known) > _LISTED else "")
-            raise SignalError(f"There is no signal '{name}'. The known ones are: {listed}.")
+            hint = " Test a flag as `crashed` or `not crashed`." * (name.lower() in ("true", "false"))
+            raise SignalError(f"There is no signal '{name}'. The known ones are: {listed}.{hint}")
 
 
 def as_signal(values: Array) -> Array:
     # Unsigned integers would wrap round in a difference, and float32 would swallow TIE.
     return values if values.dtype.kind == "U" else values.astype(float, copy=False)
+
+
+def rounded(signals: Mapping[str, Array]) -> dict[str, Array]:
+    """Those of less than double precision, moved halfway to the next number that their type can hold."""
+    return {
+        name: (values.astype(float) + np.nextafter(values, values.dtype.type(0))) / 2
+        for name, values in signals.items()
+        if values.dtype.kind == "f" and values.itemsize < 8
+    }
 
 
 def _check_kinds(formula: stl.Formula, signals: Mapping[str, Array]) -> None:

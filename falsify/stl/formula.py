@@ -56,6 +56,26 @@ class Node:
         return tuple(node.operands[0] for node in self.walk() if isinstance(node, Implies))
 
     @cached_property
+    def initial_signals(self) -> tuple[str, ...]:
+        """The names that it reads outside every temporal operator, and so at the first instant alone.
+
+        Premises count: `asked -> eventually done` has nearly always lost its `always`. Whoever means the
+        first instant writes `always[0,0]`.
+        """
+        if isinstance(self, Temporal):
+            return ()
+        if isinstance(self, Signal | Flag):
+            return (self.name,)
+        return tuple(dict.fromkeys(name for operand in self.operands for name in operand.initial_signals))
+
+    @cached_property
+    def may_test_mode(self) -> bool:
+        return any(
+            isinstance(node, Flag) or (isinstance(node, Positive) and (node.equality or node.optional))
+            for node in self.walk()
+        )
+
+    @cached_property
     def temporal(self) -> bool:
         return any(isinstance(node, Temporal) for node in self.walk())
 
@@ -89,11 +109,17 @@ class Positive(Formula):
     """Every comparison, as `operand > 0` or `operand >= 0`."""
 
     strict: bool
+    equality: bool = False
+    """Whether it is `operand == 0`, as `-abs(operand) >= 0`."""
+    premise: bool = False
+    """Whether it stands in the premise of an implication."""
+    optional: bool = False
+    """Whether it stands in a premise or in one of several alternatives."""
 
 
 @dataclass(frozen=True, eq=False)
 class Flag(Formula):
-    """A Boolean signal or, with a label, `name == 'label'`. Its robustness is 1 or -1."""
+    """A Boolean signal or, with a label, `name == 'label'`."""
 
     name: str
     label: str | None = None

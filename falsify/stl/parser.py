@@ -1,5 +1,6 @@
 """The text of a requirement, turned into a formula."""
 
+import re
 from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple, NoReturn
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
 
 from falsify.core.errors import InputError
+from falsify.stl import dialects
 from falsify.stl import formula as stl
 
 MAX_LENGTH = 100_000
@@ -26,8 +28,8 @@ def parse(text: str, key: str = "the requirement") -> stl.Formula:
     except UnexpectedInput as error:
         reader.refuse_syntax(error)
     reader.check_depth(tree)
-    reader.check_scope(tree)
     formula = reader.formula(tree, _Place())
+    reader.check_scope(tree)
     if not formula.signals:
         reader.refuse(0, "it names no signal, so it says the same of every scenario.")
     return formula
@@ -43,11 +45,16 @@ class _Place(NamedTuple):
 
     negated: bool = False
     premise: bool = False
+    optional: bool = False
 
     def inside(self, kind: str, index: int) -> "_Place":
         """The place of an operand of the operator that stands here."""
         premise = kind == "implies" and index == 0
-        return _Place(self.negated != (premise or kind == "negation"), self.premise or premise)
+        alternative = kind == ("conjunction" if self.negated else "disjunction")
+        # `p until q` is `q or (p and, next, p until q)`.
+        alternative |= kind == "until" and (index == 1 or self.negated)
+        negated = self.negated != (premise or kind == "negation")
+        return _Place(negated, self.premise or premise, self.optional or premise or alternative)
 
 
 class _Reader:
@@ -71,9 +78,9 @@ class _Reader:
             found, position = "end", len(self.text.rstrip())
         else:
             found = repr(str(error.token))
-        if found == "'='":
-            hint = "Write == to compare, and -> to imply."
-        elif "NAME" in expected:
+        if foreign := dialects.explain(self.text, position):
+            self.refuse(*foreign)
+        if "NAME" in expected:
             hint = (
                 "Expected a signal, a number or '('. Put a signal named like an operator in backticks: `F`."
             )
@@ -82,7 +89,10 @@ class _Reader:
         elif self.text.count("(") != self.text.count(")"):
             hint = "The parentheses do not balance."
         else:
-            hint = "Expected an operator such as <, and, or, -> or until."
+            last = re.search(r"([\w.]+)\s*$", self.text[max(0, position - _EXCERPT) : position])
+            hint = "Expected an operator such as <, and, or, -> or until" + (
+                f" after '{last[1]}'." if last else "."
+            )
         self.refuse(position, f"unexpected {found}. {hint}")
 
     def check_depth(self, tree: Tree[Token]) -> None:
@@ -103,7 +113,7 @@ class _Reader:
                 self.refuse(
                     right,
                     f"'{left.data}' does not reach this far, so only the first instant would be checked. "
-                    f"Write {left.data} (a and b), or ({left.data} a) and b if that is meant.",
+                    f"Write {left.data} (a and b), with brackets round all that it covers.",
                 )
         for child in children:
             self.check_scope(child)
@@ -115,33 +125,42 @@ class _Reader:
         if kind == "signal":
             return stl.Flag((), children[0].strip("`"))
         if kind == "comparison":
-            links = [self.compare(*children[i : i + 3]) for i in range(0, len(children) - 1, 2)]
+            place = place.inside("conjunction", 0) if len(children) > 3 else place
+            links = [self.compare(*children[i : i + 3], place=place) for i in range(0, len(children) - 1, 2)]
             return links[0] if len(links) == 1 else stl.And(tuple(links))
+        if kind in ("implies", "until") and children[-1].data == kind:
+            word = "->" if kind == "implies" else kind
+            self.refuse(
+                children[-1],
+                f"tools disagree on how a chain of '{word}' groups. "
+                f"Add brackets: a {word} (b {word} c), or (a {word} b) {word} c.",
+            )
         if kind in _CONNECTIVES:
             return _CONNECTIVES[kind](
                 tuple(self.formula(child, place.inside(kind, i)) for i, child in enumerate(children))
             )
         if kind not in _TEMPORAL:
+            self.term(tree)  # `next(p)` has a fault of its own to report
             self.refuse(tree, "expected something true or false. Compare this with <, <=, >, >=, == or !=.")
         *left, interval, right = children
         start, end = map(float, interval.children) if interval else (0.0, float("inf"))
         if start > end or start == float("inf"):
             self.refuse(interval, "the interval ends before it starts.")
-        operands = tuple(self.formula(child, place) for child in [*left, right])
+        operands = tuple(self.formula(child, place.inside(kind, i)) for i, child in enumerate([*left, right]))
         obligation = not place.premise and (kind == "always") == place.negated
         return _TEMPORAL[kind](operands, start, end, obligation)
 
-    def compare(self, left: Any, relation: str, right: Any) -> stl.Formula:
+    def compare(self, left: Any, relation: str, right: Any, place: _Place) -> stl.Formula:
         if relation.startswith("!"):
-            return stl.Not((self.compare(left, "==", right),))
+            return stl.Not((self.compare(left, "==", right, place),))
         if relation == "==" and {left.data, right.data} == {"signal", "text"}:
             name, label = (left, right) if left.data == "signal" else (right, left)
             return stl.Flag((), name.children[0].strip("`"), label.children[0][1:-1])
         larger, smaller = (right, left) if relation[0] in "<≤" else (left, right)
         margin = stl.Apply((self.term(larger), self.term(smaller)), "subtract")
-        if relation == "==":
-            margin = stl.Apply((stl.Apply((margin,), "abs"),), "negative")
-        return stl.Positive((margin,), strict=relation in ("<", ">"))
+        return stl.Positive(
+            (margin,), relation in ("<", ">"), relation == "==", place.premise, place.optional
+        )
 
     def term(self, tree: Any) -> stl.Term:
         kind, children = tree.data, tree.children
@@ -162,10 +181,12 @@ class _Reader:
     def call(self, tree: Any) -> stl.Term:
         name, *arguments = tree.children
         if name not in stl.FUNCTIONS:
+            if index := re.fullmatch(r"\(\s*t\b[^,]*", self.text[name.end_pos : tree.meta.end_pos]):
+                self.refuse(tree, dialects.indexed(name, index[0]))
+            unknown = f"there is no function '{name}'. The functions are {', '.join(stl.FUNCTIONS)}."
             self.refuse(
                 tree,
-                f"there is no function '{name}'. The functions are {', '.join(stl.FUNCTIONS)}. "
-                "Put a signal whose name has parentheses in backticks.",
+                f"{dialects.advice(name) or unknown} Put a signal whose name has parentheses in backticks.",
             )
         function, count = stl.FUNCTIONS[name]
         terms = tuple(map(self.term, arguments))

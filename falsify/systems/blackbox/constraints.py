@@ -41,6 +41,12 @@ def build_constraint(text: str, space: Inputs) -> Callable[[Array], Array]:
                 f"In system.constraints: {leaf.name} is never '{label}', only {', '.join(known)}."
             )
     formula = formula if formula.temporal else Always((formula,), 0.0, math.inf)
+    for item in space.inputs:
+        if item.interpolation and item.name in formula.initial_signals:
+            raise InputError(
+                f"In system.constraints: {item.name} would be checked at the first instant only. "
+                "Write always (...) around that part, or always[0,0] (...) if that is meant."
+            )
     holds = partial(_holds, formula, Clock(_instants(formula, space)), space)
     holds(space.low[None])  # a wrong name is reported before anything starts
     return holds
