@@ -1,15 +1,15 @@
 """A job with the user's files that it needs, for a machine that may have none of them."""
 
-import ast
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from falsify.core.errors import InputError
 from falsify.core.runtime import configure_jax
+from falsify.core.sources import Sources
 from falsify.systems.blackbox.job import Job, Task
 
 MOST_BYTES = 256 << 20
@@ -31,7 +31,7 @@ class Placed:
     def start(self) -> bool:
         configure_jax()
         os.chdir(self.folder)
-        sys.path += self.imports
+        sys.path += self.imports  # for the imports of objects that the Python API was given
         return self.job.start()
 
     def __call__(self, task: Task) -> Any:
@@ -53,12 +53,13 @@ class Parcel:
         folders, paths = [Path.cwd()], [*upload, *job.simulator.files()]
         for reference in job.simulator.references():
             source = reference.rpartition(":")[0]
-            paths += [Path(source)] if source.endswith(".py") else _modules(Path.cwd(), source)
-            folders += [Path(source).parent] if source.endswith(".py") else []
+            paths += Sources([Path.cwd()]).of(source)
+            if source.endswith(".py"):
+                folders += [Path(source).parent, Path(source).resolve().parent]
         folders += job.simulator.folders()
         files: dict[Path, File] = {}
         size = 0
-        for path in _with_imports(paths, folders):
+        for path in Sources(folders).with_imports(paths):
             try:
                 if (size := size + path.stat().st_size) > MOST_BYTES:
                     raise InputError(
@@ -105,41 +106,3 @@ def _holds(path: Path, file: File) -> bool:
 
 def _normal(path: Path) -> Path:
     return Path(os.path.normpath(path))
-
-
-def _with_imports(paths: Iterable[Path], roots: Sequence[Path]) -> Iterator[Path]:
-    """The files, those in the folders, and the user's modules that they import, and nothing else."""
-    seen, queue = set(), list(paths)
-    while queue:
-        if (path := _normal(queue.pop())) in seen:
-            continue
-        seen.add(path)
-        if path.is_dir():
-            inside = (
-                entry for entry in path.iterdir() if entry.name[0] != "." and entry.name != "__pycache__"
-            )
-            queue += [entry for entry in inside if entry.is_file() or not entry.is_symlink()]
-        elif path.is_file():
-            yield path
-            queue += _imported(path, [path.parent, *roots]) if path.suffix == ".py" else []
-
-
-def _imported(path: Path, roots: Sequence[Path]) -> Iterator[Path]:
-    """`modulefinder` fails on a package without `__init__.py`."""
-    try:
-        tree = ast.parse(path.read_bytes())
-    except (SyntaxError, ValueError):  # Loading it will say so.
-        return
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            level, module = getattr(node, "level", 0), getattr(node, "module", None)
-            for root in path.parents[level - 1 : level] if level else roots:
-                for alias in node.names:
-                    yield from _modules(root, f"{module}.{alias.name}" if module else alias.name)
-
-
-def _modules(root: Path, name: str) -> list[Path]:
-    """The files below `root` that importing a dotted name runs."""
-    parts = name.split(".")
-    stems = [root.joinpath(*parts[: depth + 1]) for depth in range(len(parts))]
-    return [path for stem in stems for path in (Path(f"{stem}.py"), stem / "__init__.py") if path.is_file()]
