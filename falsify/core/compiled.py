@@ -48,7 +48,8 @@ class Compiled:
         self._simulation, self._float64 = simulation, float64
         self._executables: dict[bool, Any] = {}
         with jax.enable_x64(float64):
-            self._parameters = jax.device_put(parameters)
+            # By way of NumPy, since an array that JAX made under JAX_ENABLE_X64=1 would stay at 64 bits.
+            self._parameters = jax.device_put(jax.device_get(parameters))
 
     @property
     def width(self) -> int:

@@ -1,6 +1,7 @@
 """How JAX should run. Set through the environment, so that runs without JAX never import it."""
 
 import os
+import sys
 
 from falsify.core.cache import cache_folder, mend_compiled
 
@@ -9,6 +10,13 @@ from falsify.core.cache import cache_folder, mend_compiled
 # Do not add xla_cpu_prefer_vector_width=512, though it is faster: with it jaxlib 0.10.2 gave wrong results,
 # and different ones from call to call, in the gradient of a scan.
 _FUSE_LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=16000000"
+
+
+def uses_float64() -> bool:
+    """Whether JAX is set to 64 bits in this process, or would be on being imported."""
+    if "jax" in sys.modules:
+        return bool(sys.modules["jax"].enable_x64.value)
+    return os.environ.get("JAX_ENABLE_X64", "").lower() in ("1", "true", "t", "yes", "y", "on")
 
 
 def configure_jax() -> None:

@@ -58,6 +58,7 @@ def probe(region: Region) -> tuple[Array, Array]:
     return points, inside
 
 
+@jax.enable_x64(False)  # The cache must hold the same weights whatever the user has set.
 def train(region: Region, points: Array, inside: Array, steps: int) -> tuple[Any, dict[str, float]]:
     """From what `probe` returned: the weights, and the width and held-out accuracies."""
     rng, (low, high) = np.random.default_rng(1), frame(region)

@@ -141,6 +141,7 @@ def build(config: Config, space: Paths, lines: Sequence[Array] = ()) -> Prior:
         fitting.cut(lines, space, config.scale) if lines else (None, np.arange(EXAMPLES) % 10 == 0)
     )
 
+    @jax.enable_x64(False)  # The cache must hold the same weights whatever the user has set.
     def train() -> dict[str, Array]:
         if windows is None:
             low, high = config.bounds()

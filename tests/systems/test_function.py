@@ -27,7 +27,8 @@ def test_plain_and_vectorised_costs(words):
 
 @pytest.mark.parametrize("vectorized", ["true", "false"])
 def test_jax_gives_gradients(vectorized):
-    write("my.py", "import jax.numpy as jnp\ndef cost(x): return jnp.sin(x[..., 0]) * x[..., 1]")
+    precise = "import jax, jax.numpy as jnp\njax.config.update('jax_enable_x64', True)\n"
+    write("my.py", precise + "def cost(x): return jnp.sin(x[..., 0]) * x[..., 1]")
     results = simulate(EV, *BOX, HERE, "system.backend=jax", f"system.vectorized={vectorized}", gradient=True)
     a, b = EV.T
     assert results.cost == pytest.approx(np.sin(a) * b, abs=1e-14)

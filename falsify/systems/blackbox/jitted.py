@@ -1,5 +1,7 @@
 """A user's JAX function: compiled, batched and differentiated. JAX is imported only where it runs."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -29,6 +31,8 @@ class JittedJob(Job):
     smoothing: float
     gradient: bool = False
     """Whether to compile the gradient on starting, so that no timeout counts the compiler's time."""
+    float64: bool = True
+    """How JAX is set before the code is imported. The code may set it otherwise, as it would on its own."""
 
     @property
     def vectorized(self) -> bool:
@@ -37,9 +41,14 @@ class JittedJob(Job):
     def start(self) -> bool:
         import jax
 
-        self._example = {"ev": (self.space.low + self.space.high)[None] / 2, "seed": np.zeros(1, np.uint32)}
-        with jax.enable_x64():
+        with _precision(self.float64):
             seeded = super().start()
+            self._float64 = jax.enable_x64.value
+        if not self._float64:
+            _check_integers(self.space)
+        self._example = self._scenarios((self.space.low + self.space.high)[None] / 2, np.zeros(1, np.uint32))
+        self._stamps: dict[str, Array] = {}
+        with jax.enable_x64(self._float64):
             # Under jit the time stamps are not known, and the windows of a requirement need them.
             self._time = self._probe() if self.judge.requirements else None
         self._traced = partial(self._simulation)  # A new one, since what it returns depends on the fields.
@@ -50,7 +59,7 @@ class JittedJob(Job):
         """The values are arguments of the compiled code, so that new ones need no compilation."""
         from falsify.core.compiled import Compiled
 
-        self._compiled = Compiled(self._traced, dict(tuning), self.chunk, self.threads, float64=True)
+        self._compiled = Compiled(self._traced, dict(tuning), self.chunk, self.threads, float64=self._float64)
         self._compiled.prepare(self._example, self.gradient)
         super().tune(tuning)
 
@@ -61,24 +70,41 @@ class JittedJob(Job):
         parts = []
         for first in range(0, len(task.ev), size):
             part = Task(task.kind, task.ev[first : first + size], task.seed[first : first + size])
-            arrays = self._compiled({"ev": part.ev, "seed": part.seed}, keys, task.kind == "gradient")
+            arrays = self._compiled(self._scenarios(part.ev, part.seed), keys, task.kind == "gradient")
             slope = arrays.pop("gradient", None)
             output = {key.removeprefix("signal "): values for key, values in arrays.items()}
-            parts.append(self.answer(part, output, len(part.ev))._replace(gradient=slope))
+            parts.append(self.answer(part, output | self._stamps, len(part.ev))._replace(gradient=slope))
         return Verdicts.concatenate(parts)
+
+    def _scenarios(self, ev: Array, seed: Array) -> dict[str, Array]:
+        """Whole numbers also go as such, since a 32-bit float would round those above 16 million."""
+        pairs = zip(self.space.inputs, self.space.columns, strict=True)
+        whole = {
+            f"whole {x.name}": ev[:, at.start].astype(int)
+            for x, at in pairs
+            if x.variable.whole and not x.interpolation
+        }
+        return {"ev": ev, "seed": seed} | whole
+
+    def _arguments(self, scenario: dict[str, Any]) -> dict[str, Any]:
+        arguments = self.space.arguments(scenario["ev"])
+        return {name: scenario.get(f"whole {name}", value) for name, value in arguments.items()}
 
     def _call(self, tuning: Tuning, scenario: dict[str, Any]) -> Any:
         import jax
 
-        ev, seed = scenario["ev"], scenario["seed"]
         if self.simulator.vectorized:
-            ev, seed = ev[None], seed[None]
+            scenario = {name: values[None] for name, values in scenario.items()}
+        ev, seed = scenario["ev"], scenario["seed"]
         shape = ev.shape[:-1]
         fixed = {name: jax.numpy.full(shape, value) for name, value in self.tune_kwargs(tuning).items()}
-        output = self.simulator(self.space.arguments(ev) | fixed if self.space.named else ev, seed)
+        output = self.simulator(self._arguments(scenario) | fixed if self.space.named else ev, seed)
         if not self.judge.requirements:
             return output if isinstance(output, dict) and "cost" in output else {"cost": output}
-        signals = {name: jax.numpy.asarray(values) for name, values in as_signals(output).items()}
+        signals = dict(as_signals(output).items())
+        if isinstance(time := signals.get("time"), np.ndarray) and time.ndim == 1:
+            self._stamps = {"time": time}  # NumPy's own, which JAX may round to 32 bits
+        signals = {name: jax.numpy.asarray(values) for name, values in signals.items()}
         if self.simulator.vectorized:
             signals = {n: x if n == "time" and x.ndim == 1 else x[0] for n, x in signals.items()}
         return signals
@@ -90,7 +116,7 @@ class JittedJob(Job):
             signals = jax.jit(self._call)(
                 dict(self.tuning), {key: rows[0] for key, rows in self._example.items()}
             )
-            traces = Traces(signals, None, self.space.arguments(self._example["ev"][0]))
+            traces = Traces(signals | self._stamps, None, self.space.arguments(self._example["ev"][0]))
             for formula in self.judge.requirements.values():
                 check_names(formula, traces)
         except TraceError as error:
@@ -121,6 +147,28 @@ class JittedJob(Job):
         clock, formulas = Clock(self._time), self.judge.requirements.values()
         margins = jnp.stack([smooth_robustness(f, clock, signals, self.smoothing) for f in formulas])
         return arrays | {"guide": self.smoothing * jax.nn.logsumexp(-margins / self.smoothing)}
+
+
+@contextmanager
+def _precision(float64: bool) -> Iterator[None]:
+    """Unlike `jax.enable_x64`, it yields to a `jax.config.update` in the user's code, and undoes that afterwards."""
+    import jax
+
+    before = jax.enable_x64.get_global()
+    jax.config.update("jax_enable_x64", float64)
+    try:
+        yield
+    finally:
+        jax.config.update("jax_enable_x64", before)
+
+
+def _check_integers(space: Inputs) -> None:
+    for item in space.inputs:
+        values = item.variable.choices or (item.variable.box() if item.variable.whole else ())
+        if any((item.variable.whole or isinstance(x, int)) and not -(2**31) <= x < 2**31 for x in values):
+            raise InputError(
+                f"The input '{item.name}' does not fit JAX's 32-bit integers. Narrow it, or set JAX_ENABLE_X64=1."
+            )
 
 
 def _number(name: str, value: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import PositiveInt
 
 from falsify.core.errors import InputError
+from falsify.core.runtime import uses_float64
 from falsify.core.settings import Settings
 from falsify.core.user_code import load
 from falsify.requirements.judge import Judge
@@ -99,5 +100,5 @@ def build_python(
         return build_black_box(config, settings, Job(function, space, judge), config.batch)
     chunk = config.batch or (16 if judge.requirements else 64)
     threads, workers = (1, settings.workers) if settings.dask.scheduler else (settings.workers, None)
-    job = JittedJob(function, space, judge, chunk, threads, smoothing)
+    job = JittedJob(function, space, judge, chunk, threads, smoothing, float64=uses_float64())
     return JittedBlackBox(job, choose_place(config, settings, job, workers))
