@@ -12,5 +12,5 @@ system:
   setup: null # FILE.py:FUNCTION, called on the environment after reset; it may return the new observation
   signals: null # FILE.py:FUNCTION, from the environment to a dict of more signals
   requirements: ??? # a formula, a list of them, or name: formula
-  dt: 1.0 # the time of one step, in the units of the requirements
-  steps: 10000 # an episode that has not ended by itself ends here
+  dt: null # seconds in one step; by default the environment's own
+  steps: null # the length of an episode that does not end sooner; by default it must end by itself

@@ -1,8 +1,11 @@
 """`system=gymnasium`: a policy in a Gymnasium environment, one episode for each scenario."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+import math
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -12,16 +15,26 @@ from falsify.core.errors import InputError
 from falsify.core.problem import System
 from falsify.core.settings import Settings
 from falsify.core.user_code import Reference, describe, is_live
-from falsify.ev.waveform import Waveform
+from falsify.requirements.traces import Terminated, Unfinished
+from falsify.stl.formula import Formula, Temporal
 from falsify.systems.blackbox import config as own
+from falsify.systems.blackbox.gym_checks import (
+    check_clock,
+    check_new_attributes,
+    count_repeats,
+    find_observer,
+)
+from falsify.systems.blackbox.gym_env import registered
+from falsify.systems.blackbox.gym_episode import Hook, Plan, Sample, fresh
+from falsify.systems.blackbox.gym_inputs import Scenario, route, trial_scenarios
 from falsify.systems.blackbox.job import Job, Simulator
-from falsify.systems.blackbox.python import check_call, load_function, parameters
+from falsify.systems.blackbox.python import load_function
 from falsify.systems.blackbox.workers import SimulationError
 
 CONTROLLERS = ()
 PRIORS = own.PRIORS
-MAX_RECORDED = 4096
-"""An observation with more numbers than this, such as an image, is not kept as a signal."""
+MAX_STEPS = 10_000
+"""Without `system.steps`, an episode that lasts longer is broken off."""
 
 
 def _anchor(env: str) -> str:
@@ -35,66 +48,66 @@ class Config(own.OwnConfig):
     setup: Reference | None
     signals: Reference | None
     requirements: own.Requirements
-    dt: PositiveFloat
-    steps: int = Field(ge=1, le=10_000_000)
-
-
-class _Hook:
-    """A function of the user's. After its first argument it gets, by name, whatever it asks for."""
-
-    def __init__(self, reference: str, function: Callable[..., Any], first: str, offered: set[str]) -> None:
-        self.function = function
-        self.names = offered.intersection(list(parameters(function))[1:])
-        check_call(reference, function, first, names=self.names)
-
-    def __call__(self, first: Any, context: Mapping[str, Any]) -> Any:
-        return self.function(first, **{name: context[name] for name in self.names})
+    dt: PositiveFloat | None
+    steps: Annotated[int, Field(ge=1, le=10_000_000)] | None
 
 
 @dataclass
-class Episode(Simulator):
+class Environment(Simulator):
     config: Config
     names: tuple[str, ...]
     signal_names: tuple[str, ...]
-    read: set[str]
-    """The signals that the requirements read."""
+    requirements: list[Formula]
+    trials: list[Scenario]
     kwargs: dict[str, Any] | None = None
 
     def start(self) -> bool:
         config, offered = self.config, {*self.names, "env", "seed", "time", "observation", "info"}
-        self._make = load_function(config.env) if "env" in self._code() else None
-        self._open().close()
-        self._policy = load_function(config.policy)
-        self._offered = offered
-        self._setup, self._signals = (
-            _Hook(reference, load_function(reference), "env", offered) if reference else None
+        # The user's files come first, since one of them may register the environment.
+        new_policy = partial(fresh, config.policy, load_function(config.policy), offered)
+        setup, signals = (
+            Hook(reference, load_function(reference), "env", offered) if reference else None
             for reference in (config.setup, config.signals)
         )
-        claimed = {
-            name for hook in (self._fresh_policy(), self._setup, self._signals) if hook for name in hook.names
-        }
-        self._options = [name for name in self.names if name not in claimed and name != "seed"]
-        for name in set(self._options).intersection(self.signal_names):
+        if "env" in self._code():
+            make = load_function(config.env)
+            constructor = _parameters(make)
+        else:
+            make, entry_point = registered(config.env)
+            constructor = _parameters(entry_point)
+        read = {name.partition("[")[0] for formula in self.requirements for name in formula.signals}
+        steps = config.steps or MAX_STEPS
+        plan = Plan(make, self.kwargs or {}, new_policy, setup, signals, steps, read, config.dt)
+        hooks = [hook for hook in (new_policy(), setup, signals) if hook]
+        each_step = {name for hook in hooks if hook is not setup for name in hook.names}
+        for name in (name for name in self.signal_names if name not in each_step):
             raise InputError(
-                f"Nothing reads the signal '{name}'. Give system.policy a parameter of that name."
+                f"Nothing reads the signal '{name}' as it changes. Give system.policy a parameter of that name."
             )
+        plan = self._with_inputs(plan, hooks, constructor)
+        policy_gets_env = "env" in hooks[0].names
+        if setup or signals or policy_gets_env:
+            check_new_attributes(plan, self.trials, policy_gets_env)
+        if setup:
+            plan = replace(plan, observe=find_observer(plan, self.trials))
+        self._plan = plan if config.dt else self._with_clock(plan, each_step)
         return "seed" not in self.names
 
-    def __call__(self, inputs: dict[str, Any], seed: int) -> dict[str, Any]:
-        env = self._open()  # a new one, so that no episode depends on those before it
-        try:
-            samples = list(self._play(env, {"seed": seed} | inputs))
-        finally:
-            env.close()
-        # `reset` often reports less than `step`: the first step then stands in for it.
-        samples[0] = samples[1] | samples[0]
-        columns = {name: [sample[name] for sample in samples if name in sample] for name in samples[0]}
-        return {
-            n: c for n, c in columns.items() if len(c) == len(samples) and len(set(map(np.shape, c))) == 1
-        }
+    def __call__(self, inputs: dict[str, Any], seed: int) -> Any:
+        with replace(self._plan, kwargs=self.kwargs or {}).open({"seed": seed} | inputs) as episode:
+            samples = list(episode.samples())
+        signals = self._columns(samples)
+        if episode.outcome["terminated"]:
+            return Terminated(signals)
+        if episode.ended or self.config.steps:
+            return signals
+        return Unfinished(
+            signals, f"The episode had not ended after {MAX_STEPS:,} steps. Give its length as system.steps."
+        )
 
     def references(self) -> list[str]:
-        return list(self._code().values())
+        registers = [self.config.env] if ":" in self.config.env and "env" not in self._code() else []
+        return [*self._code().values(), *registers]
 
     def moved(self, move: Callable[[str], str]) -> Self:
         code = {key: move(reference) for key, reference in self._code().items()}
@@ -105,92 +118,76 @@ class Episode(Simulator):
         keys = ["env"] * made + ["policy", "setup", "signals"]
         return {key: reference for key in keys if (reference := getattr(self.config, key))}
 
-    def _open(self) -> Any:
+    def _with_inputs(self, plan: Plan, hooks: list[Hook], constructor: dict[str, inspect.Parameter]) -> Plan:
+        """Those that no function of the user's names go to the environment."""
+        claimed = {"seed", *(name for hook in hooks for name in hook.names)}
+        names = [name for name in self.names if name not in claimed]
+        required = {name for name, x in constructor.items() if x.default is x.empty} - plan.kwargs.keys()
+        plan = replace(plan, arguments=tuple(name for name in names if name.partition(".")[0] in required))
         try:
-            import gymnasium
-        except ImportError as error:
-            raise InputError("system=gymnasium needs the package: pip install gymnasium") from error
-        kwargs = self.kwargs or {}
-        if self._make:
-            return self._make(**kwargs)
-        try:
-            return gymnasium.make(self.config.env, **kwargs)
-        except (gymnasium.error.Error, ImportError, TypeError, ValueError) as error:
-            raise InputError(
-                f"Cannot make system.env={self.config.env}: {describe(error)} An environment from another "
-                "package is written PACKAGE:ID, as in highway_env:highway-fast-v0."
-            ) from error
+            with plan.open(self.trials[0]):
+                pass
+        except (TypeError, ValueError) as error:
+            raise InputError(f"Cannot make system.env={self.config.env}: {describe(error)}") from error
+        known = [*constructor, *(name for hook in hooks for name in hook.parameters)]
+        return route(plan, names, self.trials, known) if names else plan
 
-    def _fresh_policy(self) -> _Hook:
-        policy: Any = self._policy() if inspect.isclass(self._policy) else self._policy
-        return _Hook(self.config.policy, policy, "observation", self._offered)
+    def _with_clock(self, plan: Plan, each_step: set[str]) -> Plan:
+        plan = replace(
+            plan,
+            repeats=count_repeats(plan, self.trials),
+            timed_inputs=bool(self.signal_names) or ("time" in each_step and "time" not in self.names),
+            timed_requirements="time" in plan.read or any(map(_has_interval, self._operators)),
+        )
+        if plan.timed_inputs or plan.timed_requirements:
+            check_clock(plan, self.trials)
+        return plan
 
-    def _play(self, env: Any, inputs: dict[str, Any]) -> Iterator[dict[str, Any]]:
-        def context(step: int) -> dict[str, Any]:
-            time = step * self.config.dt
-            now = {name: x(time) if isinstance(x, Waveform) else x for name, x in inputs.items()}
-            return {"env": env, "time": time, "observation": observation, "info": info} | now
+    @cached_property
+    def _operators(self) -> list[Temporal]:
+        return [
+            node for formula in self.requirements for node in formula.walk() if isinstance(node, Temporal)
+        ]
 
-        seed, policy = int(inputs["seed"]), self._fresh_policy()
-        env.action_space.seed(seed)
-        observation, info = env.reset(seed=seed, options=_nest({n: inputs[n] for n in self._options}) or None)
-        if self._setup and (changed := self._setup(env, context(0))) is not None:
-            observation = changed
-        reward, terminated, truncated = 0.0, False, False
-        for step in range(self.config.steps + 1):
-            known = context(step)
-            # `info` holds all sorts of things; a NaN there matters only if a requirement reads it.
-            sample = {name: x for name, x in _flatten("", info) if name in self.read or (x == x).all()}
-            sample |= _flatten("obs", observation)
-            sample |= {
-                "reward": reward,
-                "terminated": terminated,
-                "truncated": truncated,
-                "time": known["time"],
-            }
-            if self._signals:
-                if not isinstance(more := self._signals(env, known), Mapping):
-                    raise SimulationError(f"system.signals must return a dict of numbers, not {more!r}.")
-                sample |= _flatten("", more)
-            yield sample
-            if terminated or truncated or step == self.config.steps:
-                return
-            observation, reward, terminated, truncated, info = env.step(policy(observation, known))
+    def _columns(self, samples: list[Sample]) -> dict[str, Any]:
+        """What only `step` reports, such as the reward, is of the whole step: the first one begins at time 0."""
+        late = samples[1].keys() - samples[0].keys()
+        first_step = samples[1]["time"] - samples[0]["time"]
+        for node in self._operators:
+            if _reach(node) < 0.999 * first_step:
+                for name in late.intersection(name.partition("[")[0] for name in node.signals):
+                    raise SimulationError(
+                        f"'{name}' has no value until the first step ends at time {first_step:g}, so none in "
+                        f"the window [{node.start:g}, {node.end:g}]. Widen the window."
+                    )
+        samples[0] = samples[1] | samples[0]
+        columns = {name: [sample[name] for sample in samples if name in sample] for name in samples[0]}
+        return {
+            n: c for n, c in columns.items() if len(c) == len(samples) and len(set(map(np.shape, c))) == 1
+        }
 
 
-def _flatten(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """The numbers and text in nested dicts and tuples, copied: environments reuse their arrays."""
-    if isinstance(value, Mapping | tuple):
-        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
-            yield from _flatten(
-                f"{name}[{key}]" if isinstance(value, tuple) else f"{name}.{key}".lstrip("."), item
-            )
-    elif isinstance(value, int | float | str | np.generic | np.ndarray | list):
-        try:
-            array = np.array(value)
-        except ValueError:  # a ragged list
-            return
-        if array.dtype.kind in "biufU" and array.size <= MAX_RECORDED:
-            yield name, array
+def _reach(node: Temporal) -> float:
+    return max(inner.end for inner in node.walk() if isinstance(inner, Temporal))
 
 
-def _nest(options: Mapping[str, Any]) -> dict[str, Any]:
-    """`config.density` as {"config": {"density": ...}}."""
-    tree: dict[str, Any] = {}
-    for name, value in options.items():
-        *parents, leaf = name.split(".")
-        branch = tree
-        for parent in parents:
-            branch = branch.setdefault(parent, {})
-        branch[leaf] = value
-    return tree
+def _has_interval(node: Temporal) -> bool:
+    return node.start > 0 or 0 < node.end < math.inf
+
+
+def _parameters(constructor: Callable[..., Any] | None) -> dict[str, inspect.Parameter]:
+    with suppress(TypeError, ValueError):  # there is none, or it is compiled
+        named = inspect.signature(constructor).parameters.items()  # type: ignore[arg-type]
+        return {name: x for name, x in named if x.kind not in (x.VAR_POSITIONAL, x.VAR_KEYWORD)}
+    return {}
 
 
 def build(config: Config, settings: Settings) -> System:
     space = own.build_space(config, settings, named=True)
     judge = own.build_judge(config.requirements, config.threshold)
     signals = tuple(item.name for item in space.inputs if item.interpolation)
-    episode = Episode(
-        config, space.names, signals, {name.partition("[")[0] for name in judge.signals}, config.kwargs
+    requirements = list(judge.requirements.values())
+    environment = Environment(
+        config, space.names, signals, requirements, trial_scenarios(space), config.kwargs
     )
-    return own.build_black_box(config, settings, Job(episode, space, judge))
+    return own.build_black_box(config, settings, Job(environment, space, judge))
