@@ -8,6 +8,7 @@ import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.stl import formula as stl
+from falsify.stl.atoms import Atoms
 from falsify.stl.exact import EXACT, as_signal, rounded
 from falsify.stl.semantics import Clock, Evaluation
 
@@ -40,7 +41,7 @@ def blame(formula: stl.Formula, signals: Mapping[str, Array], threshold: float =
     """For one trace with its `time`. Empty unless its robustness is below minus the threshold."""
     clock = Clock(signals["time"])
     used = {name: as_signal(signals[name]) for name in formula.signals}
-    recorded = _Recorded(EXACT, clock, used, rounded=rounded(signals))
+    recorded = _Recorded(EXACT, clock, Atoms(np, formula, used, threshold, rounded(signals)))
     with np.errstate(all="ignore"):
         recorded.bound(formula, range(1), upper=True)
 

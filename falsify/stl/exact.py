@@ -7,6 +7,7 @@ import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.stl import formula as stl
+from falsify.stl.atoms import Atoms
 from falsify.stl.semantics import Algebra, Clock, Evaluation, TraceError
 from falsify.stl.vacuity import tested
 
@@ -15,22 +16,13 @@ TIE = 1e-300
 
 _BLOCK = 1 << 15  # samples evaluated together: few enough to stay in the processor's cache
 _LISTED = 60
-
-
-def _whole(values: Array) -> Array:
-    whole = values[-1] % 1 == 0  # One sample rules out nearly every continuous signal.
-    return (values == np.rint(values)).all(axis=0) if whole.any() else whole
-
-
 EXACT = Algebra(
     xp=np,
     top=np.inf,
-    certain=1e300,
     margin=lambda x, strict: x - TIE if strict else x + TIE,
     minimum=np.minimum,
     maximum=np.maximum,
     least=lambda x: x.min(axis=0, keepdims=True),
-    whole=_whole,
 )
 
 
@@ -70,16 +62,13 @@ def robustness(
             rows = slice(start, start + size)
             block = {name: values[rows].T for name, values in used.items()}
             narrow = rounded({name: values[rows].T for name, values in given.items()})
-            evaluation = Evaluation(EXACT, clock, block, result.lower[rows].shape, narrow)
+            atoms = Atoms(np, formula, block, threshold, narrow)
+            evaluation = Evaluation(EXACT, clock, atoms, result.lower[rows].shape)
             lower = evaluation.bound(formula, range(1), upper=False)[0]
             for column, held in enumerate(tested(evaluation, formula, range(1), None)):
                 untested[rows, column] = ~held
                 result.vacuous[rows] |= ~held
-            lower = upper = _finite(evaluation, formula, lower, False, threshold)
-            if not complete:
-                upper = evaluation.bound(formula, range(1), upper=True)[0]
-                upper = _finite(evaluation, formula, upper, True, threshold)
-                lower = np.minimum(lower, upper)  # A bound that modes decided is on another scale.
+            upper = lower if complete else evaluation.bound(formula, range(1), upper=True)[0]
             broken = np.isnan(lower) | np.isnan(upper)
             for values in block.values():
                 if values.dtype.kind == "f":
@@ -87,18 +76,6 @@ def robustness(
             result.lower[rows] = np.where(broken, np.nan, lower)
             result.upper[rows] = np.where(broken, np.nan, upper)
     return result
-
-
-def _finite(
-    evaluation: Evaluation, formula: stl.Formula, bound: Array, upper: bool, threshold: float
-) -> Array:
-    """The bound, with a number of ordinary size where it is true or false by no margin."""
-    certain = np.abs(bound) == EXACT.certain
-    if not certain.any():
-        return bound
-    plain, widest = evaluation.by_modes(formula, upper)
-    clear = np.where(bound > 0, plain + widest + max(-threshold, 0), plain - max(threshold, 0))
-    return np.where(certain, clear, bound)
 
 
 def check_names(formula: stl.Formula, known: Collection[str]) -> None:

@@ -69,13 +69,6 @@ class Node:
         return tuple(dict.fromkeys(name for operand in self.operands for name in operand.initial_signals))
 
     @cached_property
-    def may_test_mode(self) -> bool:
-        return any(
-            isinstance(node, Flag) or (isinstance(node, Positive) and (node.equality or node.optional))
-            for node in self.walk()
-        )
-
-    @cached_property
     def temporal(self) -> bool:
         return any(isinstance(node, Temporal) for node in self.walk())
 

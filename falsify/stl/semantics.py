@@ -10,21 +10,18 @@ Where a window reaches past the end of the trace, only a lower and an upper boun
 window ends with the trace: `always` holds unless it is seen to fail there, and `eventually` and `until` fail
 unless they are seen to hold. A trace that has terminated has no sequel, so an obligation fails unless it is
 seen to be met.
-
-A test of a mode, such as `gear == 3`, is true or false and lends no margin, like an input in the output
-robustness of Ferrere et al. (2019). Its value lies beyond every margin, so that min and max pass it over.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
-from operator import and_
 from typing import Any
 
 import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.stl import formula as stl
+from falsify.stl.atoms import Atoms
 from falsify.stl.windows import Element, Monoid, Windows
 
 
@@ -38,16 +35,12 @@ class Algebra:
     """NumPy or `jax.numpy`."""
     top: float
     """The robustness of "true"."""
-    certain: float
-    """The robustness of what is true by no margin that could be measured. It exceeds every margin."""
     margin: Callable[[Any, bool], Any]
     """The robustness of `x > 0` (strict) or of `x >= 0`."""
     minimum: Callable[[Any, Any], Any]
     maximum: Callable[[Any, Any], Any]
     least: Callable[[Any], Any]
     """Over the first axis, which stays."""
-    whole: Callable[[Any], Any]
-    """Whether all along the first axis are whole numbers."""
 
     def until(self, early: Element, late: Element) -> Element:
         """Join two stretches, each given as (always p, p until q)."""
@@ -127,14 +120,8 @@ class Evaluation:
 
     algebra: Algebra
     clock: Clock
-    signals: Mapping[str, Any]
+    atoms: Atoms
     batch: tuple[int, ...] = ()
-    rounded: Mapping[str, Any] = field(default_factory=dict)
-    """The signals that came in less than double precision, each moved by as much as rounding may have."""
-    modes: bool = True
-    """If not, tests of modes have margins like any comparison: 1 where there is none to measure."""
-    margins: list[Any] = field(default_factory=list, init=False)
-    """Of the inequalities met, if `modes` is off."""
     premises: dict[stl.Node, Any] = field(default_factory=dict, init=False)
     """The robustness of each premise met, over its span."""
 
@@ -145,11 +132,12 @@ class Evaluation:
         if not span:
             return algebra.xp.zeros(shape)
         match node:
-            case stl.Positive():
-                return algebra.xp.broadcast_to(algebra.margin(self._compare(node, span), node.strict), shape)
-            case stl.Flag(name=name, label=label):
-                holds = self.signals[name][span.start : span.stop] == (1 if label is None else label)
-                return algebra.margin(algebra.xp.where(holds, self._certain, -self._certain), True)
+            case stl.Positive(strict=strict):
+                return algebra.xp.broadcast_to(
+                    algebra.margin(self.atoms.comparison(node, span), strict), shape
+                )
+            case stl.Flag():
+                return algebra.margin(self.atoms.flag(node, span), True)
             case stl.Not(operands=(operand,)):
                 return -self.bound(operand, span, not upper)
             case stl.And() | stl.Or():
@@ -169,69 +157,13 @@ class Evaluation:
         column = (-1, *[1] * len(self.batch))
         if self.clock.terminated and node.obligation:
             empty = (reach.first >= reach.stop).reshape(column)
-            missed = algebra.margin(self._certain if universal else -self._certain, True)
+            missed = algebra.margin(self.atoms.truth(1.0 if universal else -1.0), True)
             value = algebra.xp.where(empty, missed, value)
         if upper == universal or not reach.cut.any():
             return value
         if self.clock.ends(node):
             hope = algebra.top
         return algebra.xp.where(reach.cut.reshape(column), -hope if universal else hope, value)
-
-    def by_modes(self, formula: stl.Formula, upper: bool) -> tuple[Any, Any]:
-        """For traces that tests of modes decide: the robustness if they had margins, and the widest margin.
-
-        Adding the second to a pass ranks it behind the passes in which the mode did occur.
-        """
-        xp, plain = self.algebra.xp, replace(self, modes=False)
-        value = plain.bound(formula, range(1), upper)[0]
-        sizes = (xp.where(xp.isfinite(x), xp.abs(x), 0).max(axis=0) for x in plain.margins)
-        return value, reduce(xp.maximum, sizes, 0.0)
-
-    @property
-    def _certain(self) -> float:
-        return self.algebra.certain if self.modes else 1.0
-
-    @cached_property
-    def _whole(self) -> dict[str, Any]:
-        """For each signal of numbers, the traces in which it holds nothing but whole ones."""
-        return {name: self.algebra.whole(x) for name, x in self.signals.items() if x.dtype.kind != "U"}
-
-    def _compare(self, node: stl.Positive, span: range) -> Any:
-        xp, (term,) = self.algebra.xp, node.operands
-        margin = self._term(term, span, self.signals)
-        if narrow := [name for name in node.signals if name in self.rounded]:
-            moved = (self._term(term, span, {**self.signals, name: self.rounded[name]}) for name in narrow)
-            margin = xp.where(abs(margin) < sum(abs(other - margin) for other in moved), 0.0, margin)
-        if node.equality:
-            margin = -abs(margin)
-        elif not self.modes and node.signals:
-            self.margins.append(margin)
-        if not node.equality and not node.optional:
-            return margin
-        tie = margin == 0
-        mode = self._tests_mode(node, tie)
-        if xp is np and not np.any(mode):
-            return margin
-        signed = xp.where(tie, -1.0 if node.strict else 1.0, margin)
-        return xp.where(mode, xp.sign(signed) * self._certain if self.modes else signed, margin)
-
-    def _tests_mode(self, node: stl.Positive, tie: Any) -> Any:
-        whole = reduce(and_, (self._whole[name] for name in node.signals), True)
-        if node.equality:
-            return node.optional | whole | tie
-        # Where every signal is whole, nothing tells a gear from a speed, and only a tie gives up its margin.
-        beside_measure = ~reduce(and_, self._whole.values(), np.True_)
-        return (whole & beside_measure) | (tie if node.premise else tie & whole)
-
-    def _term(self, node: stl.Node, span: range, signals: Mapping[str, Any]) -> Any:
-        if isinstance(node, stl.Number):
-            return node.value
-        if isinstance(node, stl.Signal):
-            return signals[node.name][span.start : span.stop]
-        assert isinstance(node, stl.Apply)
-        function = getattr(self.algebra.xp, node.function)
-        operands = [self._term(operand, span, signals) for operand in node.operands]
-        return function(*operands) if len(operands) == 1 else reduce(function, operands)
 
     def _extreme(self, node: stl.Temporal, reach: _Reach, upper: bool) -> Any:
         algebra = self.algebra

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from falsify.stl import formula as stl
+from falsify.stl.atoms import Atoms
 from falsify.stl.semantics import Algebra, Clock, Evaluation
 
 
@@ -20,17 +21,11 @@ def smooth_robustness(
     algebra = Algebra(
         xp=jnp,
         top=1e30,  # infinity would give NaN gradients
-        certain=1e18,
         margin=lambda x, strict: jnp.asarray(x / smoothing),
         minimum=lambda a, b: -jnp.logaddexp(-a, -b),
         maximum=jnp.logaddexp,
         least=lambda x: -jax.nn.logsumexp(-x, axis=0, keepdims=True),
-        whole=lambda x: (x == jnp.round(x)).all(axis=0),
     )
     floats = {name: jnp.asarray(signals[name], dtype=float) for name in formula.signals}
-    evaluation = Evaluation(algebra, clock, floats)
-    value = smoothing * evaluation.bound(formula, range(1), upper=True)[0]
-    if not formula.may_test_mode:
-        return value
-    plain, widest = evaluation.by_modes(formula, upper=True)
-    return jnp.where(abs(value) < algebra.certain / 2, value, smoothing * plain + (value > 0) * widest)
+    evaluation = Evaluation(algebra, clock, Atoms(jnp, formula, floats))
+    return smoothing * evaluation.bound(formula, range(1), upper=True)[0]

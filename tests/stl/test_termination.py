@@ -23,9 +23,9 @@ def bounds(text, terminated, threshold=0.0):
         ("x > 0 until[0,10] x > 5", -1.5),
         ("always (asked -> eventually[0,5] x > 4)", -0.5),
         ("always (asked -> eventually[0,5] x > 3)", 0.5),
-        ("eventually[5,10] x > 0", -1),
-        ("eventually[5,inf] x > 0", -1),
-        ("not always[5,10] x > 0", -1),
+        ("eventually[5,10] asked", -1),
+        ("eventually[5,inf] asked", -1),
+        ("not always[5,10] asked", -1),
     ],
 )
 def test_an_obligation_is_settled_by_what_was_seen(text, expected):
