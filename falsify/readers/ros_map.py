@@ -19,7 +19,6 @@ from falsify.readers.trace import trace
 
 MAX_YAML_LENGTH = 10_000
 UNKNOWN_GREY = 205  # what map_saver writes for a cell that was never seen
-ALIGNED = np.cos(np.radians(30))
 
 
 class MapFile(BaseModel, allow_inf_nan=False):
@@ -40,7 +39,8 @@ class MapFile(BaseModel, allow_inf_nan=False):
         return data | {"mode": data["mode"].lower()} if isinstance(data.get("mode"), str) else data
 
 
-def read_ros_map(path: Path) -> Track:
+def read_ros_map(path: Path) -> tuple[Track, tuple[float, float, float]]:
+    """The lane, counter-clockwise and turned by the origin's yaw, and that origin."""
     spec = _read_yaml(path)
     grey = _read_image(path.parent / spec.image)[::-1]
     if spec.mode == "raw":
@@ -54,18 +54,7 @@ def read_ros_map(path: Path) -> Track:
     track = trace(
         Grid(path, (occupancy < spec.free_thresh) & ~occupied, occupied, spec.resolution, spec.origin)
     )
-    if not _mapped_clockwise(track):
-        return track
-    order = -np.arange(len(track.points))
-    return Track(track.points[order], track.left[order], track.right[order])
-
-
-def _mapped_clockwise(track: Track) -> bool:
-    """SLAM puts the origin where the car started, facing +x. `track` starts nearest the origin."""
-    x, y = track.points[0]
-    dx, dy = track.chords[0] / np.linalg.norm(track.chords[0])
-    side = track.left[0] if dy * x - dx * y > 0 else track.right[0]
-    return bool(np.hypot(x, y) <= side and dx < -ALIGNED)
+    return track, spec.origin
 
 
 def _read_yaml(path: Path) -> MapFile:

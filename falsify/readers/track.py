@@ -1,48 +1,46 @@
 """A track from any of the file formats that `system.track` takes."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from falsify.core.errors import InputError
 from falsify.geometry.track import Track
 from falsify.readers.centre_line import read_centre_line
+from falsify.readers.maps import Direction, Yaw, is_map, read_map
 
+IMAGES = (".png", ".pgm", ".bmp", ".jpg", ".jpeg")
 WIDTHS = (0.05, 100.0)  # m, from edge to edge
 LAP_IN_WIDTHS = (2.0, 10_000.0)
 MAX_OFFSET_IN_WIDTHS = 10_000.0  # float32 then still resolves a thousandth of the width
 
 
-def read_track(path: Path, width: float | None = None) -> Track:
-    """A closed loop in driving order. `width`, from edge to edge in metres, replaces the file's widths."""
+class Reading(NamedTuple):
+    track: Track
+    """A closed loop in driving order."""
+    facts: dict[str, str]
+    """The grounds of what a map left open."""
+
+
+def read_track(
+    path: Path, width: float | None = None, direction: Direction | None = None, yaw: Yaw | None = None
+) -> Reading:
+    """`width`, from edge to edge in metres, replaces the file's widths. `direction` and `yaw` are for maps."""
     if width is not None and not WIDTHS[0] <= width <= WIDTHS[1]:
         raise InputError(f"system.track_width must be from {WIDTHS[0]:g} to {WIDTHS[1]:g} m, got {width:g}.")
     try:
-        track = _read(path, width)
-        _check_size(path, track)
-    except InputError as error:
-        raise InputError(f"system.track: {error}") from error
-    return track
-
-
-def _read(path: Path, width: float | None) -> Track:
-    # The readers of grids are imported late, as their libraries are slow to load.
-    match path.suffix.lower():
-        case ".yaml" | ".yml":
-            from falsify.readers.ros_map import read_ros_map
-
-            track = read_ros_map(path)
-        case ".npz":
-            from falsify.readers.costmap import read_costmap
-
-            track = read_costmap(path)
-        case ".png" | ".pgm" | ".bmp" | ".jpg" | ".jpeg":
+        if path.suffix.lower() in IMAGES:
             raise InputError(
                 f"{path} is an image, which has no scale. Give the map's YAML file, which names it."
             )
-        case _:
-            return read_centre_line(path, width)
-    return track if width is None else Track(track.points, *np.full((2, len(track.points)), width / 2))
+        track, facts = read_map(path, direction, yaw) if is_map(path) else (read_centre_line(path, width), {})
+        if width is not None:
+            track = Track(track.points, *np.full((2, len(track.points)), width / 2))
+        _check_size(path, track)
+    except InputError as error:
+        raise InputError(f"system.track: {error}") from error
+    return Reading(track, facts)
 
 
 def _check_size(path: Path, track: Track) -> None:

@@ -20,23 +20,25 @@ def write(folder, *columns, header=""):
 
 
 def test_columns_go_by_name_and_else_by_position(tmp_path):
-    named = read_track(write(tmp_path, WIDTHS[:, ::-1], CIRCLE, header="w_tr_left_m,w_tr_right_m,x_m,y_m"))
-    for track in named, read_track(write(tmp_path, CIRCLE, WIDTHS)):
+    named = read_track(
+        write(tmp_path, WIDTHS[:, ::-1], CIRCLE, header="w_tr_left_m,w_tr_right_m,x_m,y_m")
+    ).track
+    for track in named, read_track(write(tmp_path, CIRCLE, WIDTHS)).track:
         np.testing.assert_array_equal(track.points, CIRCLE)
         np.testing.assert_array_equal(np.column_stack([track.right, track.left]), WIDTHS)
 
 
 def test_a_given_width_replaces_the_files(tmp_path):
-    track = read_track(write(tmp_path, CIRCLE, -WIDTHS), 3.0)
+    track = read_track(write(tmp_path, CIRCLE, -WIDTHS), 3.0).track
     assert set(track.left) == set(track.right) == {1.5}
 
 
 def test_one_width_column_is_from_edge_to_edge(tmp_path):
-    assert set(read_track(write(tmp_path, CIRCLE, WIDTHS[:, 1], header="x,y,width")).left) == {1.0}
+    assert set(read_track(write(tmp_path, CIRCLE, WIDTHS[:, 1], header="x,y,width")).track.left) == {1.0}
 
 
 def test_repeated_points_are_dropped(tmp_path):
-    track = read_track(write(tmp_path, CIRCLE[[0, 0, *range(100), 99, 0]]), 2.0)
+    track = read_track(write(tmp_path, CIRCLE[[0, 0, *range(100), 99, 0]]), 2.0).track
     np.testing.assert_array_equal(track.points, CIRCLE)
 
 
@@ -52,7 +54,7 @@ def test_racelines_and_logged_waypoints_have_no_widths(tmp_path, columns, header
     path = write(tmp_path, *columns, header=header)
     with pytest.raises(InputError, match=r"system\.track_width"):
         read_track(path)
-    np.testing.assert_array_equal(read_track(path, 2.0).points, CIRCLE)
+    np.testing.assert_array_equal(read_track(path, 2.0).track.points, CIRCLE)
 
 
 @pytest.mark.parametrize(
@@ -101,4 +103,4 @@ def test_a_table_loads_neither_jax_nor_imaging_libraries(tmp_path):
     ],
 )
 def test_public_tracks_have_their_known_lengths(name, width, length):
-    assert read_track(TRACKS / name, width).length == pytest.approx(length, abs=0.6)
+    assert read_track(TRACKS / name, width).track.length == pytest.approx(length, abs=0.6)

@@ -21,7 +21,7 @@ def test_the_centre_line_is_where_the_cost_is_zero_and_the_edges_where_it_is_one
     tmp_path, left, right, beyond
 ):
     cost = np.where(OUT > 0, OUT / right, -OUT / left)
-    track = read_track(write(tmp_path, np.where(cost < 1, cost, beyond)))
+    track = read_track(write(tmp_path, np.where(cost < 1, cost, beyond))).track
     np.testing.assert_allclose(np.linalg.norm(track.points - MIDDLE, axis=1), 6, atol=0.07)
     np.testing.assert_allclose(track.left, left, atol=0.12)
     np.testing.assert_allclose(track.right, right, atol=0.12)

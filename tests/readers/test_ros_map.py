@@ -64,7 +64,7 @@ def assert_ring(track, middle=(0, 0), radii=(3, 5), cells=1.2):
     ],
 )
 def test_a_ring_is_recovered_from_every_kind_of_image(tmp_path, pixels, keys):
-    assert_ring(read_track(write(tmp_path, pixels, **keys)))
+    assert_ring(read_track(write(tmp_path, pixels, **keys)).track)
 
 
 @settings(derandomize=True, deadline=None, max_examples=10)
@@ -77,25 +77,25 @@ def test_noise_and_the_origins_pose_leave_the_ring_in_place(tmp_path_factory, se
     pixels = paint(pixels, rng.random(OFF.shape) < 0.005, rng.choice([0, 205, 254], OFF.shape))
     patch = np.hypot(X - 6.5, Y - 9.6)
     pixels = paint(pixels, patch < 0.3, np.where(patch < 0.2, 205, 254))  # no ray happened to cross it
-    track = read_track(write(tmp_path_factory.getbasetemp(), pixels, origin=[40, -30, yaw]))
+    track = read_track(write(tmp_path_factory.getbasetemp(), pixels, origin=[40, -30, yaw])).track
     middle = 40 - 30j + complex(*MIDDLE) * np.exp(1j * yaw)
     assert_ring(track, (middle.real, middle.imag), cells=3.5)
 
 
 @pytest.mark.parametrize(("y", "radii"), [(4.5, (5, 3)), (-4.5, (3, 5)), (5.5, (3, 5))])
 def test_the_lap_follows_x_from_an_origin_in_the_lane_and_else_runs_counter_clockwise(tmp_path, y, radii):
-    track = read_track(write(tmp_path, SLAM, origin=[-6.5, -5.6 - y, 0]))
+    track = read_track(write(tmp_path, SLAM, origin=[-6.5, -5.6 - y, 0])).track
     assert_ring(track, (0, -y), radii)
     np.testing.assert_allclose(track.points[0], [0, 4 * np.sign(y) - y], atol=0.3)
 
 
 def test_a_given_width_replaces_the_maps(tmp_path):
-    assert set(read_track(write(tmp_path, SLAM), 1.5).left) == {0.75}
+    assert set(read_track(write(tmp_path, SLAM), 1.5).track.left) == {0.75}
 
 
 @pytest.mark.parametrize(("radius", "gap"), [(3.6, (3.8, 5)), (4.4, (3, 4.2))])
 def test_the_track_passes_an_island_on_its_wider_side(tmp_path, caplog, radius, gap):
-    track = read_track(write(tmp_path, paint(SLAM, np.hypot(X - 6.5 - radius, Y - 5.6) < 0.2, 0)))
+    track = read_track(write(tmp_path, paint(SLAM, np.hypot(X - 6.5 - radius, Y - 5.6) < 0.2, 0))).track
     for edge, x in zip(edges(track), gap, strict=True):
         assert shapely.LinearRing(edge).distance(shapely.Point(x, 0)) < 1.5 * CELL
     assert not shapely.Polygon(edges(track)[1], [edges(track)[0]]).contains(shapely.Point(radius, 0))
@@ -103,7 +103,7 @@ def test_the_track_passes_an_island_on_its_wider_side(tmp_path, caplog, radius, 
 
 
 def test_a_wall_with_small_breaks_is_one_wall(tmp_path):
-    track = read_track(write(tmp_path, paint(THIN, (np.abs(Y - 5.6) < 0.2) & (RADIUS < 4), 255)))
+    track = read_track(write(tmp_path, paint(THIN, (np.abs(Y - 5.6) < 0.2) & (RADIUS < 4), 255))).track
     np.testing.assert_allclose(np.linalg.norm(track.points, axis=1), 4, atol=0.1)
 
 
@@ -144,7 +144,7 @@ def test_a_huge_image_is_refused_from_its_header(tmp_path, side):
 @pytest.mark.parametrize("folder", sorted(TRACKS.glob("*")), ids=lambda folder: folder.name)
 def test_public_maps_match_their_walls_and_centre_lines(folder):
     path = folder / f"{folder.name}_map.yaml"
-    track, spec = read_track(path), yaml.safe_load(path.read_text())
+    track, spec = read_track(path).track, yaml.safe_load(path.read_text())
     walls = np.argwhere(np.asarray(Image.open(path.with_suffix(".png")))[::-1] <= 128)[:, ::-1] + 0.5
     cells = (np.vstack(edges(track)) - spec["origin"][:2]) / spec["resolution"]
     assert KDTree(walls).query(cells)[0].max() < 2
