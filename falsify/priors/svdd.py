@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import yaml
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from falsify.core.errors import InputError
 from falsify.core.section import AbsolutePath, Choice, Section
@@ -35,6 +35,7 @@ class Columns(Section):
     speed: str | None
     accel: str | None
     id: str | None
+    rate: PositiveFloat | None = None
 
 
 class Config(Choice):

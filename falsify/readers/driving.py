@@ -1,5 +1,6 @@
 """Driving logs: NGSIM pairs and its native export, OpenACC, QUADRIS, and the user's own tables."""
 
+import logging
 import math
 import re
 from collections.abc import Iterator, Mapping
@@ -11,9 +12,10 @@ import numpy as np
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.game.driving import Driving, Events, Track
+from falsify.readers.clock import frame_rate, possible_clock, speed_gain
 from falsify.readers.files import data_files
 from falsify.readers.log import SECONDS
-from falsify.readers.table import Column, Row, Table, heading_pattern, read_table
+from falsify.readers.table import Column, Row, Table, named_column, read_table
 
 FOOT = 0.3048
 UNITS = {"m/s": 1.0, "km/h": 1 / 3.6, "mph": 0.44704, "ft/s": FOOT}
@@ -21,8 +23,12 @@ MOST_SAMPLES = 20_000_000
 MOST_PLATOON = 20
 STEPS = (1e-4, 2.0)
 """The shortest and longest usual time between rows [s]."""
+GAINS = (1 / 1.5, 1.5)
+"""How far a logged acceleration may be from the change of speed: less than a mile is from a kilometre."""
+NO_TIME = "none"
 
 # A heading without a unit gets the factor NaN, so that nothing can take it for SI.
+_TIME = {"": math.nan} | SECONDS
 _SPEED = {"": math.nan} | {
     name: UNITS[unit]
     for unit, names in {
@@ -44,36 +50,51 @@ _IDS = ("trajectory|traj|track", "vehicle|veh|car", "lead|leader|lv", "pair|case
 
 # Of the columns whose names begin alike, such as `time` and `time2`, the first that a file has is read.
 COLUMNS = {
-    "time": Column("time", SECONDS),
-    "time2": Column("t", SECONDS),
-    "time3": Column("time_?stamp", SECONDS),
+    "time": Column("time", _TIME),
+    "time2": Column("t", _TIME),
+    "time3": Column("time_?stamp", _TIME),
+    "time4": Column("time_?index", _TIME),
+    "time5": Column("frame_id", _TIME),
+    "time6": Column("frame", _TIME),
     "speed": Column(f"{_LEAD}_?{_V}|{_V}_?{_LEAD}", _SPEED),
     "speed2": Column(_V, _SPEED),
     "accel": Column(f"{_LEAD}_?{_A}|{_A}_?{_LEAD}", _ACCEL),
     "accel2": Column(_A, _ACCEL),
+    "accel3": Column("x_?acceleration", _ACCEL),
     "id": Column("id"),
     **{f"id{n}": Column(f"(?:{names})(?:_?id)?") for n, names in enumerate(_IDS, 2)},
     **{name: Column(name) for name in ("x_leader", "x_follower", "leader_length", "spacing", "dv")},
-    **{name: Column(name) for name in ("frame_id", "total_frames", "location", "ivs1")},
+    **{name: Column(name) for name in ("frame_id", "total_frames", "location")},
     "v_vel": Column("v_vel", _SPEED),
     **{f"car{n}": Column(f"speed{n}", _SPEED) for n in range(1, MOST_PLATOON + 1)},
+    **{f"gap{n}": Column(f"ivs{n}") for n in range(1, MOST_PLATOON)},
     **{name: Column(name) for name in ("v_c", "a_1", "a_2", "tau_1", "tau_2", "weight")},
 }
+_IN_SECONDS = ("time", "time2", "time3")
+"""Under any other heading, whole numbers may as well count frames."""
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none"}
+_COMPANION = re.compile(r"(specifications|_recordingmeta|_tracksmeta)$", re.IGNORECASE)
+"""The tables that OpenACC and highD keep beside their logs."""
+
+log = logging.getLogger(__name__)
 
 
 def read_driving(
-    path: Path, units: str | None = None, headings: Mapping[str, str | None] | None = None
+    path: Path, units: str | None = None, headings: Mapping[str, str | float | None] | None = None
 ) -> tuple[Driving, Events]:
-    """From a file, or all below a folder. `units` and `headings` are about the user's own tables."""
-    named = {f"own_{role}": heading for role, heading in (headings or {}).items() if heading}
-    kinds = {"own_time": SECONDS, "own_speed": _SPEED, "own_accel": _ACCEL, "own_id": {}}
-    columns = COLUMNS | {role: Column(heading_pattern(text), kinds[role]) for role, text in named.items()}
+    """From a file, or all below a folder. `units` and `headings` (`prior.columns`) are about the user's own."""
+    given = {role: value for role, value in (headings or {}).items() if value}
+    rate = float(given.pop("rate", 0)) or None
+    timeless = given.get("time") == NO_TIME and bool(given.pop("time"))
+    named = {f"own_{role}": str(heading) for role, heading in given.items()}
+    kinds = {"own_time": _TIME, "own_speed": _SPEED, "own_accel": _ACCEL, "own_id": {}}
+    columns = COLUMNS | {role: named_column(text, kinds[role]) for role, text in named.items()}
     tracks: list[Driving] = []
     events: list[Events] = []
     known: dict[Path, str] = {}
     try:
         files = data_files(path, (".csv", ".tsv"), "driving logs")
+        files = [file for file in files if not _COMPANION.search(file.stem)] or files
         for file in files:
             table = read_table(file, columns, lean=True)
             if {"v_c", "a_1", "a_2", "tau_1", "tau_2"} <= table.found.keys():
@@ -84,7 +105,10 @@ def read_driving(
                 known[file] = unit
             else:
                 _require_named(table, named)
-            tracks += _plausible(file, list(_tracks(table, unit or units)))
+            if (time := _first(table, "time")) and (unit or not timeless):
+                tracks += _plausible(file, list(_timed(table, time, unit or units, None if unit else rate)))
+            else:
+                tracks += _plausible(file, [_untimed(table, unit or units, timeless)])
             if sum(map(len, tracks)) > MOST_SAMPLES:
                 raise InputError(f"{path} is over the limit of {MOST_SAMPLES:,} samples. Give a part of it.")
         if units and len(known) == len(files) and units not in known.values():
@@ -99,7 +123,8 @@ def read_driving(
 
 def _known_unit(table: Table) -> str | None:
     found = table.found.keys()
-    if {"car1", "ivs1"} <= found:
+    # OpenACC leaves out the columns of a car that gave no data, which may be the first.
+    if any({f"car{n}", f"gap{n}"} <= found for n in range(1, MOST_PLATOON)):
         return "m/s"
     if {"v_vel", "frame_id"} <= found:
         return "ft/s"
@@ -122,33 +147,118 @@ def _listing(table: Table) -> str:
 
 
 def _first(table: Table, role: str) -> str | None:
-    return next((name for name in (f"own_{role}", role, f"{role}2", f"{role}3") if name in table.found), None)
+    names = (f"own_{role}", *(name for name in COLUMNS if name.rstrip("0123456789") == role))
+    return next((name for name in names if name in table.found), None)
 
 
-def _tracks(table: Table, unit: str | None) -> Iterator[Driving]:
-    time, speed, accel = (_first(table, role) for role in ("time", "speed", "accel"))
-    speeds = [speed] if speed else [name for name in table.found if name.startswith("car")]
-    if not speed and {"v_vel", "frame_id"} <= table.found.keys():
-        table, time, speeds = _frames_as_time(table), "frame_id", ["v_vel"]
-    if time and speeds:
-        for name in speeds:
-            rows = _complete(table, time, name)
-            yield from map(Driving.smoothed, _separate(rows, rows.numbers(time), _in_si(rows, name, unit)))
-    elif speed and accel:
-        rows = _complete(table, speed, accel)
-        if math.isnan(table.found[accel][1]) and _factor(table, speed, unit) not in (1.0, FOOT):
-            heading = table.header[table.found[accel][0]]
-            raise InputError(
-                f"{table.path}: the unit of {heading!r} is not known. Head it '{heading} [m/s^2]', say."
-            )
-        per_second = next(name for name, factor in UNITS.items() if factor == _factor(table, speed, unit))
-        yield Driving.screened(_in_si(rows, speed, unit), _in_si(rows, accel, per_second))
-    else:
-        role = "time" if speeds else "speed"
+def _heading(table: Table, name: str) -> str:
+    return table.header[table.found[name][0]]
+
+
+def _speeds(table: Table) -> list[str]:
+    if speed := _first(table, "speed"):
+        return [speed]
+    if speeds := [name for name in table.found if name.startswith("car") or name == "v_vel"]:
+        return speeds
+    raise _unknown(table, "speed")
+
+
+def _unknown(table: Table, role: str) -> InputError:
+    return InputError(
+        f"{table.path} has no column that is known to hold the lead's {role}. {_listing(table)} "
+        f"Head one '{role}', or name it with prior.columns.{role}=HEADING."
+    )
+
+
+def _timed(table: Table, time: str, unit: str | None, rate: float | None) -> Iterator[Driving]:
+    speeds = _speeds(table)
+    if {"v_vel", "frame_id"} <= table.found.keys() and (
+        speeds == ["v_vel"] or _same(table, time, "frame_id")
+    ):
+        table, time = _frames_as_time(table), "frame_id"
+    for speed in speeds:
+        rows = _complete(table, time, speed)
+        counts = rows.numbers_at(rows.found[time][0])
+        seconds, values = counts * _tick(rows, time, counts, rate), _in_si(rows, speed, unit)
+        trips = _separate(rows, seconds, values)
+        _check_against_accel(rows, (time, speed), np.column_stack([seconds, values]), trips, unit)
+        for trip in trips:
+            # A velocity along the road is negative in the other carriageway, as in highD.
+            sign = -1 if values[trip].max(initial=0) <= 0 else 1
+            yield Driving.smoothed(Track(seconds[trip], sign * values[trip]))
+
+
+def _same(table: Table, name: str, *others: str) -> bool:
+    return any(table.found[name][0] == table.found[other][0] for other in others if other in table.found)
+
+
+def _tick(table: Table, time: str, counts: Array, rate: float | None) -> float:
+    """The seconds in one unit of the time column."""
+    if not math.isnan(factor := table.found[time][1]):
+        return factor
+    signs_of_seconds = bool(np.any(counts % 1)), _same(table, time, *_IN_SECONDS)
+    if all(signs_of_seconds) or (any(signs_of_seconds) and rate is None):
+        return 1.0
+    if rate := rate or frame_rate(table.path):
+        return 1 / rate
+    heading = _heading(table, time)
+    raise InputError(
+        f"{table.path} does not say whether {heading!r} counts seconds, frames or something else. Give its "
+        f"counts in a second, such as prior.columns.rate=25 (1 for seconds), or head it '{heading} [ms]', say."
+    )
+
+
+def _check_against_accel(
+    table: Table, names: tuple[str, str], motion: Array, trips: list[Array], unit: str | None
+) -> None:
+    """A wrong clock or unit scales every acceleration, so the log's own column is a witness."""
+    (time, speed), accel = names, _first(table, "accel")
+    if not trips or accel is None:
+        return
+    if accel != "own_accel" and _same(table, speed, "speed") != _same(table, accel, "accel"):
+        return  # Only one of them is the lead's.
+    try:
+        logged = table.numbers_at(table.found[accel][0])
+    except InputError:  # It is not needed, so it may have gaps.
+        return
+    rows, factor = np.concatenate(trips), table.found[accel][1]
+    if (gain := speed_gain(motion[rows, 0], motion[rows, 1], logged[rows])) is None:
+        return
+    if math.isnan(factor):
+        usual = (1.0, _factor(table, speed, unit), _ACCEL["g"])
+        factor = min(usual, key=lambda each: abs(math.log(gain / each)))
+    if not GAINS[0] < gain / factor < GAINS[1]:
         raise InputError(
-            f"{table.path} has no column that is known to hold the lead's {role}. {_listing(table)} "
-            f"Head one '{role}', or name it with prior.columns.{role}=HEADING."
+            f"{table.path}: over {_heading(table, time)!r}, {_heading(table, speed)!r} changes {gain / factor:.2g} "
+            f"times as fast as {_heading(table, accel)!r} says. If the time counts frames, give those in a second "
+            "as prior.columns.rate; else correct prior.units, or the units in these headings."
         )
+
+
+def _untimed(table: Table, unit: str | None, asked: bool) -> Driving:
+    """Without a clock nothing can be filtered, and a sensor's noise would pass for braking."""
+    speed, accel = _speeds(table)[0], _first(table, "accel")
+    if accel is None:
+        raise _unknown(table, "accel" if asked else "time")
+    if not asked:
+        taken = {index for index, _ in table.found.values()}
+        if heading := possible_clock(read_table(table.path, COLUMNS), taken):
+            raise InputError(
+                f"{table.path} has no column that is known to hold the time, but {heading!r} may. Name it with "
+                f"prior.columns.time, or give prior.columns.time={NO_TIME} to take {_heading(table, accel)!r} "
+                "as it is, with its noise."
+            )
+        log.warning(
+            "%s has no time, so %r is taken as it is, with its noise.", table.path, _heading(table, accel)
+        )
+    if math.isnan(table.found[accel][1]) and _factor(table, speed, unit) not in (1.0, FOOT):
+        heading = _heading(table, accel)
+        raise InputError(
+            f"{table.path}: the unit of {heading!r} is not known. Head it '{heading} [m/s^2]', say."
+        )
+    rows = _complete(table, speed, accel)
+    per_second = next(name for name, factor in UNITS.items() if factor == _factor(table, speed, unit))
+    return Driving.screened(_in_si(rows, speed, unit), _in_si(rows, accel, per_second))
 
 
 def _factor(table: Table, name: str, unit: str | None) -> float:
@@ -186,21 +296,21 @@ def _frames_as_time(table: Table) -> Table:
     return replace(table, found={**table.found, "frame_id": (index, 0.1)}, rows=list(map(plain, table.rows)))
 
 
-def _separate(table: Table, time: Array, speed: Array) -> Iterator[Track]:
-    """The file's cars and trips. NGSIM gives one number to several cars, which `Total_Frames` tells apart."""
+def _separate(table: Table, time: Array, speed: Array) -> list[Array]:
+    """The rows of each car and trip. NGSIM gives one number to several cars, which `Total_Frames` tells apart."""
     names = [name for name in table.found if name.startswith("id") or name in ("total_frames", "location")]
     keys = [table.text(name) for name in (["own_id"] if "own_id" in table.found else names)]
     groups: dict[tuple[str, ...], list[int]] = {}
     # A column that differs on every row numbers the rows, not the cars.
     for row, *key in zip(range(len(time)), *(key for key in keys if len(set(key)) < len(key)), strict=True):
         groups.setdefault(tuple(key), []).append(row)
-    steps, clashes = [np.empty(0)], 0
+    trips, steps, clashes = [], [np.empty(0)], 0
     for group in groups.values():
         for rows in _trips(np.array(group), time):
             later = np.diff(time[rows], prepend=-np.inf) > 0
             clashes += int(np.count_nonzero(np.diff(speed[rows])[~later[1:]]))
             steps.append(np.diff(time[rows[later]]))
-            yield Track(time[rows[later]], speed[rows[later]])
+            trips.append(rows[later])
     if clashes > len(time) / 5:
         raise InputError(
             f"{table.path} has several speeds at the same time in {clashes:,} rows. If it holds several cars, "
@@ -211,6 +321,7 @@ def _separate(table: Table, time: Array, speed: Array) -> Iterator[Track]:
             f"{table.path} has a row every {np.median(every):.3g} s, but that must be {STEPS[0]:g} to {STEPS[1]:g} s. "
             "If its time is not in seconds, put the unit in the heading, as in 'time [ms]'."
         )
+    return trips
 
 
 def _trips(rows: Array, time: Array) -> list[Array]:

@@ -5,7 +5,17 @@ from pathlib import Path
 from falsify.core.errors import InputError
 
 MAX_FILE_BYTES = 200_000_000
-NOTES = ("readme", "licen", "copying", "notice", "notes", "makefile", "cmakelists", "requirements")
+NOTES = (
+    "readme",
+    "licen",
+    "copying",
+    "copyright",
+    "notice",
+    "notes",
+    "makefile",
+    "cmakelists",
+    "requirements",
+)
 MAX_FILES = 100_000
 
 
@@ -56,5 +66,5 @@ def data_files(path: Path, suffixes: tuple[str, ...], what: str) -> list[Path]:
 def _holds_data(file: Path, suffixes: tuple[str, ...]) -> bool:
     """Files named .txt or with no extension may be data or notes, so their names decide."""
     if file.suffix.lower() in ("", ".txt"):
-        return not file.name.lower().startswith(NOTES)
+        return not file.name.lower().startswith(NOTES) and not file.stem.lower().endswith("_notes")
     return file.suffix.lower() in suffixes

@@ -24,7 +24,7 @@ _COMMENT = re.compile(r'\s*"?#(?!N/A|[A-Z/0]+[!?])')
 _SUMMARY = re.compile(r"(total|sum|mean|average)s?:?", re.IGNORECASE)
 _NUMBER = re.compile(r"[+-]?((\d+([.,]\d+|\.)?|[.,]\d+)(e[+-]?\d+)?|nan|inf)", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+(e[+-]?\d+)?", re.IGNORECASE)
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.' ])\d{3}(?:\1\d{3})*(?:(?!\1)([.,])\d+)?")
 _BRACKETS = re.compile(r"([^\[(]*)[\[(]([^\])]*)[\])]")
 
 
@@ -50,7 +50,7 @@ class Table:
     decimal_comma: bool
 
     def text(self, name: str) -> list[str]:
-        return self._cells(self.found[name][0])
+        return self.cells(self.found[name][0])
 
     def numbers(self, name: str) -> Array:
         """A named column in SI units."""
@@ -59,10 +59,12 @@ class Table:
 
     def numbers_at(self, index: int) -> Array:
         """A column by position. Every cell must hold a finite number."""
-        cells = self._cells(index)
+        cells = self.cells(index)
         # Swapping the marks, not replacing one, makes a point in a file of decimal commas an error.
         marks = str.maketrans(",._", ".,," if self.decimal_comma else ",.,")
         values = np.array([_to_float(cell.translate(marks)) for cell in cells])
+        if not np.isfinite(values).all():
+            values = np.array([_to_float(cell.translate(marks)) for cell in self._ungrouped(cells)])
         for bad in np.flatnonzero(~np.isfinite(values))[:1]:
             column = _quote(self.header[index]) if self.header else index + 1
             fix = (
@@ -76,7 +78,21 @@ class Table:
             )
         return values
 
-    def _cells(self, index: int) -> list[str]:
+    def _ungrouped(self, cells: list[str]) -> list[str]:
+        """Without thousands separators, if a cell shows that they are no decimal marks: 1,234 alone does not."""
+        decimal = "," if self.decimal_comma else "."
+        groups = [_GROUPED.fullmatch(cell) for cell in cells]
+        marks = {
+            match[1]
+            for match in groups
+            if match and (match[2] == decimal or match[1] in "' " or match[0].count(match[1]) > 1)
+        } - {decimal}
+        return [
+            cell.replace(match[1], "") if match and match[1] in marks else cell
+            for cell, match in zip(cells, groups, strict=True)
+        ]
+
+    def cells(self, index: int) -> list[str]:
         return [cells[index] if index < len(cells) else "" for _, cells in self.rows]
 
 
@@ -85,7 +101,8 @@ def read_table(path: Path, columns: Mapping[str, Column], lean: bool = False) ->
 
     A `lean` table forgets the numbers in all other columns, which in a long log take most of the memory.
     """
-    text = read_text(path).replace("\N{MINUS SIGN}", "-").replace("\N{NO-BREAK SPACE}", " ")
+    text = read_text(path).replace("\N{MINUS SIGN}", "-")
+    text = text.replace("\N{NO-BREAK SPACE}", " ").replace("\N{NARROW NO-BREAK SPACE}", " ")
     lines = [(n, line) for n, line in enumerate(io.StringIO(text, newline=None), 1) if line.strip()]
     if any(len(line) > MAX_LINE_LENGTH for _, line in lines):
         raise InputError(f"{path} has a line of over {MAX_LINE_LENGTH:,} characters. Write one row per line.")
@@ -101,7 +118,8 @@ def read_table(path: Path, columns: Mapping[str, Column], lean: bool = False) ->
         rows.pop()
     if not any(_digits(row.cells) for row in rows):
         raise InputError(
-            f"{path} has no rows of numbers. Write one row per line, with commas between columns."
+            f"{path} has no rows of numbers. Write one row of two or more per line, with commas between them, "
+            "no units in the cells, and any time in seconds."
         )
     return Table(
         path=path,
@@ -109,12 +127,14 @@ def read_table(path: Path, columns: Mapping[str, Column], lean: bool = False) ->
         found=_locate(path, header, units, columns),
         rows=rows,
         width=_common_width(path, rows, header, separator),
-        decimal_comma=any(
-            "," in cell and _DECIMAL_COMMA.fullmatch(cell) and not _THOUSANDS.fullmatch(cell)
-            for row in rows
-            for cell in row.cells
-        ),
+        decimal_comma=any("," in cell and _has_decimal_comma(cell) for row in rows for cell in row.cells),
     )
+
+
+def _has_decimal_comma(cell: str) -> bool:
+    if grouped := _GROUPED.fullmatch(cell):
+        return grouped[2] == ","
+    return bool(_DECIMAL_COMMA.fullmatch(cell))
 
 
 def _uncommented(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
@@ -169,7 +189,7 @@ def _trim(cells: list[str]) -> list[str]:
 
 def _digits(cells: list[str]) -> int:
     """How many characters are in numbers, if the row has two or more. The right separator has most."""
-    numbers = [len(cell) for cell in cells if _NUMBER.fullmatch(cell)]
+    numbers = [len(cell) for cell in cells if _NUMBER.fullmatch(cell) or _GROUPED.fullmatch(cell)]
     return sum(numbers) if len(numbers) > 1 else 0
 
 
@@ -222,9 +242,12 @@ def _plain(heading: str) -> str:
     return re.sub(r"[\W_]+", "_", heading.lower()).strip("_")
 
 
-def heading_pattern(heading: str) -> str:
-    """The `Column.pattern` for a heading that the user names, with or without its unit in brackets."""
-    return re.escape(_plain(re.sub(r"[\[(].*", "", heading)))
+def named_column(heading: str, units: Mapping[str, float]) -> Column:
+    """For a heading that the user names, with or without its unit in brackets."""
+    plain = _plain(re.sub(r"[\[(].*", "", heading))
+    # A unit at its end, as in `stamp_ms`, must be there but is still read as a unit.
+    ending = re.search(rf"(?<=.)_(in_)?({'|'.join(filter(None, units))})$", plain)
+    return Column(f"{plain[: ending.start()]}(?={ending[0]}$)" if ending else plain, units)
 
 
 def _unit(heading: str, column: Column) -> str | None:

@@ -38,6 +38,27 @@ def read(tmp_path, header, rows, *options):
         ("t,v", lambda n: f"{n % 30 / 10},{ramp(n % 30)}", ("m/s",), 2),
         ("car_id,t,v", lambda n: f"c{n % 2},{n // 2 / 10},{ramp(n // 2 + n % 2 * 20)}", ("m/s",), 2),
         ("Zeit,Tempo (m/s)", lambda n: f"{n / 10},{ramp(n)}", (None, {"time": "zeit", "speed": "Tempo"}), 1),
+        ("Time,Speed2,Speed4,Speed5,IVS4", lambda n: f"{n / 10}" + f",{ramp(n)}" * 3 + ",9", (), 3),
+        ("Time_Index,Speed_LV,Acc_LV", lambda n: f"{n / 10},{ramp(n)},{(-1) ** n * 5}", ("m/s",), 1),
+        ("t,v", lambda n: f'"{4000 + n / 10:,.1f}",{ramp(n)}', ("m/s",), 1),
+        ("frame,v", lambda n: f"{n},{ramp(n)}", ("m/s", {"time": "frame", "rate": 10}), 1),
+        ("t,v,a", lambda n: f"{n},{ramp(n)},-2", ("m/s", {"rate": 10}), 1),
+        ("t,v,a", lambda n: f"{n / 10},{ramp(n, 1 / 3.6)},-2", ("km/h",), 1),
+        ("t,lead_speed,a", lambda n: f"{n / 10},{ramp(n)},-0.5", ("m/s",), 1),
+        (
+            "uhr_ms,u_kmh",
+            lambda n: f"{100 * n},{ramp(n, 1 / 3.6)}",
+            ("m/s", {"time": "uhr_ms", "speed": "u_kmh"}),
+            1,
+        ),
+        (
+            "Frame_ID,v_Vel",
+            lambda n: f"{n},{ramp(n, 0.3048)}",
+            (None, {"time": "Frame_ID", "speed": "v_Vel"}),
+            1,
+        ),
+        ("uhr,v,a", lambda n: f"{n},{ramp(n)},-2", ("m/s", {"time": "none"}), 1),
+        (",time_gap,v,a", lambda n: f"{n},{n % 2},{ramp(n)},-2", ("m/s",), 1),
         ("speed [mph],accel [g]", lambda n: f"{ramp(n, 0.44704)},{-2 / 9.80665}", (), 1),
         ("speed,accel", lambda n: f"{ramp(n, 0.3048)},{-2 / 0.3048}", ("ft/s",), 1),
     ],
@@ -55,6 +76,13 @@ def test_each_layout_gives_the_ramp_in_si(tmp_path, header, row, options, tracks
         (PAIR, lambda n: f"{n / 10},0,1,0,9,{ramp(n)},0,4.5,5,0", (), "prior.units"),
         (PAIR, lambda n: f"{n / 10},0,1,0,9,{ramp(n)},0,15,5,0", ("m/s",), "public format"),
         ("speed,accel", lambda n: f"{ramp(n)},-2", ("km/h",), "unit of 'accel'"),
+        ("uhr,v,a", lambda n: f"{n / 10},{ramp(n)},-2", ("m/s",), "'uhr' may.*prior.columns.time"),
+        ("when,v,a", lambda n: f"12:00:{n:02},{ramp(n)},-2", ("m/s",), "'when' may"),
+        ("car,k,v,a", lambda n: f"{n % 6},{n // 6},{ramp(n)},-2", ("m/s",), "'k' may"),
+        ("frame,v", lambda n: f"{n},{ramp(n)}", ("m/s", {"time": "frame"}), "prior.columns.rate"),
+        ("Time_Index,v", lambda n: f"{n},{ramp(n)}", ("m/s",), "prior.columns.rate"),
+        ("t,v,a", lambda n: f"{n},{ramp(n)},-2", ("m/s",), "0.1 times as fast.*prior.columns.rate"),
+        ("t,v,a", lambda n: f"{n / 10},{ramp(n)},-0.556", ("m/s",), "times as fast.*prior.units"),
         ("t,v [knots]", lambda n: f"{n / 10},{ramp(n)}", (), "knots"),
         ("t,tempo", lambda n: f"{n / 10},{ramp(n)}", ("m/s",), "prior.columns.speed"),
         ("t,v", lambda n: f"{n / 10},{ramp(n)}", ("m/s", {"id": "who"}), "no column 'who'"),
@@ -67,6 +95,20 @@ def test_each_layout_gives_the_ramp_in_si(tmp_path, header, row, options, tracks
 def test_what_would_need_a_guess_is_refused(tmp_path, header, row, options, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, header, map(row, STEPS), *options)
+
+
+def test_whole_numbers_headed_as_time_are_seconds(tmp_path):
+    driving = read(tmp_path, "time,v,a", (f"{n},{ramp(n)},-0.2" for n in STEPS), "m/s")[0]
+    np.testing.assert_allclose(driving.accel, -0.2, atol=0.002)
+
+
+def test_highds_frames_take_the_rate_of_their_recording_in_both_carriageways(tmp_path):
+    rows = [f"{n},{car},{car * (30 - 4 * n / 25):.3f},{-4 * car}" for car in (1, -1) for n in range(100)]
+    (tmp_path / "07_tracks.csv").write_text("\n".join(["frame,id,xVelocity,xAcceleration", *rows]))
+    (tmp_path / "07_recordingMeta.csv").write_text("id,frameRate,weekDay\n7,25,Tue\n")
+    driving = read_driving(tmp_path, "m/s", {"time": "frame", "speed": "xVelocity"})[0]
+    np.testing.assert_allclose(driving.accel, -4, atol=0.02)
+    assert len(set(driving.track)) == 2
 
 
 def test_quadris_ramps_run_back_from_the_incident(tmp_path):

@@ -52,6 +52,8 @@ def test_a_table_reads_the_same_however_it_is_saved(tmp_path, text):
         ("oops,2\n3,4\n5,6\n", "line 1.*oops"),
         ("x,y\n1,2\n1_0,2\n", "line 3"),
         ("x;y\n1,234;2\n3;4\n", "thousands"),
+        ('x,y\n"1,234",2\n"1,235",4\n', "thousands"),
+        ("x;y\n1,234.5;2,5\n", "thousands"),
         ("x;y\n1,5;2\n1.234;4\n", "line 3.*decimal"),
         ("x,y\n1,5,2,5\n", "4 values"),
         ("t,x,y,v\n0,1,2,3\n1,2,3\n2,3,4,5\n", "line 3: 3 values"),
@@ -68,6 +70,19 @@ def test_a_table_reads_the_same_however_it_is_saved(tmp_path, text):
 def test_a_doubtful_table_is_refused_with_its_cause(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'x,y\n"1,234.5",2\n"1,000",3\n',
+        "x;y\n1.234,5;2\n1.000;3\n",
+        "x;y\n1'234.5;2\n1'000;3\n",
+        "x\ty\n1\N{NARROW NO-BREAK SPACE}234,5\t2\n1 000\t3\n",
+    ],
+)
+def test_thousands_separators_are_read_where_the_column_shows_what_they_are(tmp_path, text):
+    assert read(tmp_path, text).tolist() == [[1234.5, 2], [1000, 3]]
 
 
 def test_a_file_over_the_limit_is_refused(tmp_path):
