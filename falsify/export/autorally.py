@@ -80,8 +80,8 @@ class Writer:
             home=home.as_posix(),
             spawn=to_gazebo(np.array([scenario.start]))[0],
             speed=line.speed.max(),
-            # The follower loops for ever if every waypoint is within its radius.
-            radius=min(1.0, np.ptp(points, axis=0).max() / 4),
+            # The follower loops for ever if every waypoint is within its radius, which it keeps to 0.5 or more.
+            radius=np.clip(np.ptp(points, axis=0).max() / 4, 0.5, 1.0),
         )
 
     def _raster(self, export: Export) -> Raster:

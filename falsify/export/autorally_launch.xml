@@ -27,8 +27,9 @@
     <include file="$(find autorally_control)/launch/constantSpeedController.launch"/>
     <node name="waypointFollower" pkg="autorally_control" type="gpsWaypoint" output="screen">
       <param name="WaypointFile" value="{{ home }}/waypoints"/>
-      <param name="WaypointRadius" value="{{ [radius] | numbers }}"/>
-      <param name="HeadingP" value="2.5"/>
+      <!-- These two overwrite the stock file's WaypointRadius and HeadingP. Positive steering is to the right. -->
+      <param name="wpRadius" type="double" value="{{ [radius] | numbers }}"/>
+      <param name="pGain" type="double" value="-2.5"/>
       <remap from="/waypointFollower/Speeds" to="/wheelSpeeds"/>
       <remap from="/waypointFollower/Odom" to="/ground_truth/state"/>
     </node>

@@ -99,6 +99,14 @@ def test_the_launch_file_spawns_the_car_at_the_start_and_names_files_that_exist(
     assert len(named & set(map(str, folder.iterdir()))) == 3
 
 
+def test_the_follower_is_set_by_the_names_that_it_reconfigures_itself_with():
+    node = ElementTree.parse(on_track()[0] / "failure_0.launch").find(".//node[@type='gpsWaypoint']")
+    values = {item.get("name"): item.get("value") for item in node.iter("param")}
+    assert values.keys() == {"WaypointFile", "wpRadius", "pGain"}
+    assert float(values["wpRadius"]) == 1
+    assert float(values["pGain"]) < 0  # It steers by the bearing's error to the left, and +1 turns right.
+
+
 def test_the_stock_spawn_is_the_maps_origin():
     assert autorally.to_gazebo(np.array([[0, 0, 2.356]]))[0] == pytest.approx([0, -8.5, 0.7855], abs=1e-3)
 
