@@ -18,10 +18,11 @@ from falsify.core.evaluations import OUTCOME_NAMES, Evaluations
 from falsify.core.settings import Settings
 from falsify.export.request import Request
 from falsify.export.scenario import Export
+from falsify.export.scratch import INDEX, clear_abandoned, publishing
 from falsify.export.wording import chance
 from falsify.metrics.modes import find_modes
 from falsify.report.terminal import activity, console, plain_table, progress_bar, short_path
-from falsify.store.run_folder import RunFolder, make_folder, require_unused
+from falsify.store.run_folder import OUTPUTS, RunFolder, make_folder, require_unused
 
 if TYPE_CHECKING:
     from falsify.export.selection import Selection
@@ -33,6 +34,7 @@ TARGETS = {"mppi": CARS, "lqr": CARS, "sqp": CARS, "acc": ("openscenario",)}
 def execute(config: dict[str, Any]) -> Status:
     source, request = open_source(config, Request)
     settings, name = source.settings, short_path(source.folder.path)
+    _clear_up(settings.out)
     _check(settings, request)
     run = source.folder.read_evaluations()
     _check_failures(run, request, name)
@@ -80,16 +82,26 @@ def execute(config: dict[str, Any]) -> Status:
     existed = settings.out and settings.out.exists()
     out = RunFolder(make_folder(settings.out, f"{settings.system.name}_{target}"))
     try:
-        with activity("Writing the folders"):
-            folders.write_all(out.path, request.location or out.path.absolute(), exports, write)
+        with activity("Writing the folders"), publishing(out.path) as scratch:
+            folders.write_all(scratch, request.location or out.path.absolute(), exports, write)
+            RunFolder(scratch).write_table(INDEX, *_index(exports, chooser.skipped))
     except BaseException:
         if not existed:
             with suppress(OSError):
                 out.path.rmdir()
         raise
-    out.write_table("exports.csv", *_index(exports, chooser.skipped))
     _show(chooser, exports, len(candidates), out.path)
     return Status.SIMULATOR_ERRED if chooser.errors else Status.DONE
+
+
+def _clear_up(out: Path | None) -> None:
+    """After earlier deploys that were killed. No later one returns to a folder that was made in outputs/."""
+    if out:
+        clear_abandoned(out)
+    for folder in OUTPUTS.glob("*/"):
+        if clear_abandoned(folder):
+            with suppress(OSError):
+                folder.rmdir()
 
 
 def _check(settings: Settings, request: Request) -> None:

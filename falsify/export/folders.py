@@ -1,18 +1,15 @@
-"""Writing the folders of chosen failures: all of them, or none."""
+"""Writing the folders of chosen failures."""
 
 import csv
 import json
 import re
 import shlex
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from falsify.core.errors import InputError
 from falsify.export import autorally, f1tenth, openscenario, placement
 from falsify.export.drawing import draw
 from falsify.export.race_stage import RaceStage
@@ -46,20 +43,12 @@ def exports_of(pair: Pair, stage: Stage, **heading: Any) -> Iterator[Export]:
 
 
 def write_all(out: Path, location: Path, exports: Sequence[Export], write: Write) -> None:
-    """They are written out of sight, and then renamed."""
-    with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=out) as scratch, ExitStack() as undo:
-        names = [export.scenario.name for export in exports]
-        for name in names:
-            if (out / name).exists():
-                raise InputError(f"{out / name} already exists. Name a new out=DIR.")
-        for name, export in zip(names, exports, strict=True):
-            (folder := Path(scratch, name)).mkdir()
-            write(folder, location / name, export)
-            _write_common(folder, location / name, export)
-        for name in names:
-            Path(scratch, name).rename(out / name)
-            undo.callback((out / name).rename, Path(scratch, name))
-        undo.pop_all()
+    """`location` is where the folders will later lie."""
+    for export in exports:
+        name = export.scenario.name
+        (folder := out / name).mkdir()
+        write(folder, location / name, export)
+        _write_common(folder, location / name, export)
 
 
 def _write_common(folder: Path, home: Path, export: Export) -> None:

@@ -1,4 +1,6 @@
 import csv
+import subprocess
+import sys
 from html.parser import HTMLParser
 
 import exports
@@ -8,6 +10,8 @@ import shapely
 
 from falsify.cli.main import main
 from falsify.export import folders
+from falsify.export.scratch import publishing
+from falsify.readers.track import read_track
 
 
 def index(out):
@@ -177,3 +181,46 @@ def test_bad_input_gets_one_message_and_no_folder(tmp_path, capsys, source, word
     assert deploy(source(), tmp_path / "out", word) == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+def test_an_exported_map_is_driven_as_its_centre_line_is():
+    facts = read_track(exports.race() / "control_0" / "control_0_map.yaml").facts
+    assert facts["direction_from"] == "control_0_centerline.csv"
+
+
+KILLED = """
+import os, signal, sys
+from pathlib import Path
+from falsify.export.scratch import INDEX, publishing
+
+with publishing(out := Path(sys.argv[1])) as scratch:
+    (scratch / "failure_7").mkdir()
+    (scratch / "control_7").mkdir()
+    if sys.argv[2] == "moving":
+        (scratch / INDEX).write_text("id")
+        (scratch / "failure_7").rename(out / "failure_7")
+    os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def kill_while(doing, out):
+    out.mkdir(parents=True)
+    subprocess.run([sys.executable, "-c", KILLED, out, doing], check=False)
+    assert list(out.glob(".unfinished-*"))
+
+
+def test_the_next_deploy_clears_up_after_killed_ones_but_not_after_a_living_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for doing, out in ("writing", "out"), ("writing", "outputs/begun"), ("moving", "outputs/whole"):
+        kill_while(doing, tmp_path / out)
+    (living := tmp_path / "outputs/living").mkdir()
+    with publishing(living) as scratch:
+        assert deploy(exports.lane_run(), tmp_path / "out") == 0
+        assert list(tmp_path.rglob(".unfinished-*")) == [scratch]
+        (scratch / "exports.csv").touch()
+    assert not (tmp_path / "outputs/begun").exists()
+    assert {path.name for path in tmp_path.glob("outputs/whole/*")} == {
+        "failure_7",
+        "control_7",
+        "exports.csv",
+    }
