@@ -7,7 +7,9 @@ from pydantic import Field
 
 from falsify.commands.assemble import check
 from falsify.commands.status import Status
+from falsify.core.errors import InputError
 from falsify.core.section import AbsolutePath, Section
+from falsify.export.logged_point import Point, centred, in_words, possible_points
 from falsify.export.logs import on_scenario_clock
 from falsify.export.scenario import Export, positions
 from falsify.export.wording import what_happens
@@ -20,6 +22,7 @@ class Config(Section):
     source: AbsolutePath
     log: AbsolutePath
     began: float | None
+    point: Point | None
     tolerance: Annotated[float, Field(ge=0, le=1)]
     gate: bool
     out: AbsolutePath | None
@@ -36,7 +39,24 @@ def execute(config: dict[str, Any]) -> Status:
     from falsify.report.pictures import data_url
 
     scenario, expected = export.scenario, export.scenario.expected
-    judged = scoring.score(scenario, export.track, driven, own.tolerance)
+    points = possible_points(positions(driven)[0], scenario) if own.point is None else [own.point]
+    drives = [centred(driven, point, scenario) for point in points]
+    scores = [scoring.score(scenario, export.track, drive, own.tolerance) for drive in drives]
+    point, driven, judged = points[0], drives[0], scores[0]
+    for other, score in zip(points, scores, strict=True):
+        if (score.outcome == "passed") != (judged.outcome == "passed"):
+            raise InputError(
+                f"Where {own.log} starts does not show which point of the car it holds, and it is {judged.outcome} "
+                f"as {in_words(point)} but {score.outcome} as {in_words(other)}. Give point=centre, rear_axle, "
+                "front_axle or front_bumper, or the metres ahead of the centre."
+            )
+    ground = (
+        "as given"
+        if own.point is not None
+        else "by its start"
+        if len(points) == 1
+        else "a guess, on which no pass depends"
+    )
     both = export.trajectory["time"] <= driven["time"][-1]
     logged = scoring.poses_of(driven, export.trajectory["time"][both])[:, :2]
     apart = np.linalg.norm(logged - positions(export.trajectory)[both], axis=1)
@@ -50,6 +70,7 @@ def execute(config: dict[str, Any]) -> Status:
         "rms_distance": float(np.sqrt(np.mean(apart**2))),
         "max_distance": float(apart.max()),
         "began": began,
+        "point": point,
     }
     figures = [
         ["Cost", f"{judged.cost:.4g}"],
@@ -57,6 +78,7 @@ def execute(config: dict[str, Any]) -> Status:
         ["Fails above", f"{scenario.threshold:.4g}"],
         ["Distance from the prediction", f"{result['rms_distance']:.2f} m RMS, at most {apart.max():.2f} m"],
         ["Set off at", f"{began:.2f} s in the log"],
+        ["The log is of", f"{in_words(point)} ({ground})"],
     ]
     happens = what_happens(scenario, judged.outcome, judged.cause, judged.time, judged.cost)
     agreement = (
@@ -88,4 +110,5 @@ def execute(config: dict[str, Any]) -> Status:
     out.print(
         f"Next: open {short_path(folder.path) / 'report.html'} to see it over the prediction.", soft_wrap=True
     )
-    return Status.GATE if own.gate and judged.outcome != "passed" else Status.DONE
+    statuses = {"passed": Status.DONE, "failed": Status.GATE, "undecided": Status.SIMULATOR_ERRED}
+    return statuses[judged.outcome] if own.gate else Status.DONE

@@ -5,6 +5,7 @@ import numpy as np
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.dynamics.single_track import VEHICLES
+from falsify.export.logged_point import possible_points
 from falsify.export.scenario import Export, Trajectory, at_times, positions
 from falsify.readers.log import Log
 
@@ -25,6 +26,8 @@ def on_scenario_clock(log: Log, export: Export, began: float | None) -> tuple[Tr
             f"{log.path} has a row every {usual:.3g} s. Log at 10 Hz or more; if the time is not in seconds, "
             "head it time_ms, time_us or time_ns."
         )
+    if scenario.kind == "following":
+        log = _from_the_players_start(log, export, began)
     if began is None:
         began = _setting_off(log, export)
     elif not log.time[0] - LONGEST_GAP <= began < log.time[-1]:
@@ -53,6 +56,21 @@ def on_scenario_clock(log: Log, export: Export, began: float | None) -> tuple[Tr
     if log.heading is not None:
         heading = _logged_headings(log, times, points, heading)
     return {"time": times - began, "x": points[:, 0], "y": points[:, 1], "heading": heading}, began
+
+
+def _from_the_players_start(log: Log, export: Export, began: float | None) -> Log:
+    """A player may write its first row after one step, in which a car at speed covers an axle's distance."""
+    late = log.time[0] - (began or 0.0)
+    if not 0 < late <= LONGEST_GAP:
+        return log
+    # The mean speed before the first row lies between the scenario's first speed and the first logged step's.
+    step, start = log.time[1] - log.time[0], export.trajectory["speed"][0]
+    speed = np.interp(late / 2, [0, late + step / 2], [start, (log.points[1, 0] - log.points[0, 0]) / step])
+    first = log.points[0] - [late * speed, 0]
+    if began is None and len(possible_points(first, export.scenario)) > 1:
+        return log  # The clock just happens to start there.
+    heading = None if log.heading is None else np.append(log.heading[0], log.heading)
+    return Log(log.path, np.append(began or 0.0, log.time), np.vstack([first, log.points]), heading)
 
 
 def _steps(points: Array) -> Array:

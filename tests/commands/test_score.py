@@ -128,3 +128,85 @@ def test_a_log_that_cannot_be_judged_is_refused(tmp_path, capsys, change, header
     assert main(["score", f"source='{folder}'", f"log={log}", f"out={tmp_path / 'out'}"]) == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+def following(depth, step=0.05):
+    """Time and the ego's centre, as it brakes evenly from 20 m/s to stop this deep in the lead, which stops too."""
+    lead = 10 + 20 * 0.5 + 17 * 1.5 + 7.2 * 1.7 + 0.2 * 0.1
+    time, stop = np.arange(0, 12.001, step), (lead + depth) / 10
+    braking = np.minimum(time, stop)
+    return time, 20 * braking - 10 / stop * braking**2
+
+
+def score_file(tmp_path, folder, *words):
+    out = tmp_path / f"out{len(list(tmp_path.iterdir()))}"
+    status = main(
+        ["score", f"source='{folder}'", f"log={tmp_path / 'log.csv'}", f"out={out}", "gate=true", *words]
+    )
+    return status, json.loads((out / "score.json").read_text()) if out.exists() else None
+
+
+@pytest.mark.parametrize(
+    ("behind", "depth", "step", "skip", "point"),
+    [
+        (1.5, 0.7, 0.05, 0, "rear_axle"),
+        (1.5, -0.7, 0.05, 0, "rear_axle"),
+        (0, -0.7, 0.05, 0, "centre"),
+        (1.5, 0.7, 0.075, 1, "rear_axle"),  # Its first row lies where the centre started.
+    ],
+)
+def test_a_players_log_is_of_the_point_that_starts_in_its_place(tmp_path, behind, depth, step, skip, point):
+    time, x = following(depth, step)
+    write(tmp_path / "log.csv", np.column_stack([time, x - behind, 0 * x])[skip:])
+    status, result = score_file(tmp_path, exports.deployed(exports.lane_run()) / "failure_0")
+    assert (status, result["point"]) == (int(depth > 0), point)
+    assert result["cost"] == pytest.approx(depth, abs=0.01)
+
+
+def test_a_log_of_an_unknown_point_needs_it_named_if_a_pass_depends_on_it(tmp_path, capsys):
+    folder, (time, x) = exports.deployed(exports.lane_run()) / "failure_0", following(0.3)
+    write(tmp_path / "log.csv", np.column_stack([time, x - 0.5, 0 * x]))
+    assert score_file(tmp_path, folder)[0] == 2
+    assert "point=centre" in capsys.readouterr().err
+    assert score_file(tmp_path, folder, "point=-0.5")[1]["cost"] == pytest.approx(0.3, abs=0.01)
+    write(tmp_path / "log.csv", np.column_stack([time, following(-4)[1] - 0.5, 0 * x]))
+    assert score_file(tmp_path, folder)[0] == 0
+
+
+def test_a_small_cars_rear_axle_is_moved_to_its_centre_along_its_heading(tmp_path):
+    folder = exports.race() / "control_0"
+    rows = predicted(folder)
+    centre = scored(folder, write(tmp_path / "log.csv", rows, "time,x,y,yaw"))
+    rows[:, 1:3] -= 0.17145 * np.column_stack([np.cos(rows[:, 3]), np.sin(rows[:, 3])])
+    write(tmp_path / "log.csv", rows, "time,x,y,yaw")
+    assert score_file(tmp_path, folder, "point=rear_axle")[1]["cost"] == pytest.approx(centre.cost, abs=1e-4)
+
+
+def test_an_undecided_log_gives_a_gate_no_verdict(tmp_path):
+    time, x = following(-4)
+    write(tmp_path / "log.csv", np.column_stack([time, x, 0 * x])[:40])
+    status, result = score_file(tmp_path, exports.deployed(exports.lane_run()) / "failure_0")
+    assert (status, result["outcome"]) == (3, "undecided")
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        (
+            "time, id, name, x, y, h, t, s",
+            "{t}, 1, Lead, 99, 0, 0, -1.75, 9\n{t}, 0, Ego, {x}, 0, 0, -1.75, 9",
+        ),
+        (
+            "Number of Vehicles: 2\nIndex [-], TimeStamp [s], "
+            + "".join(
+                f"#{n} Entity_Name [-], #{n} World_Position_X [m], #{n} World_Position_Y [m], "
+                for n in (1, 2)
+            ),
+            "7, {t}, Ego, {x}, 0, Lead, 99, 0, ",
+        ),
+    ],
+)
+def test_the_ego_is_picked_from_esminis_logs(tmp_path, header, row):
+    (tmp_path / "log.csv").write_text("\n".join([header, *(row.format(t=n / 10, x=2 * n) for n in range(4))]))
+    log = read_log(tmp_path / "log.csv")
+    assert (log.time.tolist(), log.points[:, 0].tolist()) == ([0, 0.1, 0.2, 0.3], [0, 2, 4, 6])
