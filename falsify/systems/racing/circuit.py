@@ -70,7 +70,7 @@ class Config(Choice):
         if "direction" not in stored and maps.is_map(self.track) and kept:
             words = " ".join(f"system.{key}={value}" for key, value in kept.items() if value)
             log.warning("These scenarios keep what they were found with: %s.", words)
-        return self.model_validate(dict(self) | kept)
+        return self.model_copy(update=kept)
 
 
 class Circuit(NamedTuple):
