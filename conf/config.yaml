@@ -9,7 +9,7 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-config: null # a YAML file of settings, such as a run's config.yaml; the command line wins over it
+config: null # a YAML file of settings, by default falsify.yaml; the command line wins over it
 budget: 1000 # simulations that the search may spend
 seed: 0
 stop_after: null # end at this many failures

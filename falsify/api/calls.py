@@ -26,9 +26,8 @@ from falsify.api.results import (
     SimulatorError,
 )
 from falsify.api.words import Words
-from falsify.cli.compose import quote_paths, quoted
 from falsify.cli.launch import launch
-from falsify.cli.settings_file import given, given_path
+from falsify.cli.words import given, given_path, quoted, with_out
 from falsify.commands.source import newest_run
 from falsify.commands.status import Status
 from falsify.core.errors import InputError
@@ -117,7 +116,7 @@ def _call(
         if not isinstance(word, str) or "=" not in word:
             raise InputError(f"{word!r} is no setting. Give a function first, then 'key=value' or keywords.")
     translated, source = Words(), settings.get("source")
-    line = [*words, *translated.of(settings)]
+    line = with_out([*words, *translated.of(settings)], sweeping=start is not launch)
     carried = source.objects if isinstance(source, Result) else {}
     objects = {**carried, **translated.objects}
     current = {reference: item.today() for reference, item in objects.items()}
@@ -143,7 +142,7 @@ def _call(
 @contextmanager
 def _folder(command: str, words: Sequence[str]) -> Iterator[Path]:
     """The result must know its folder, so a new one is chosen here. Bad input leaves none behind."""
-    if named := given_path(quote_paths(words), "out"):
+    if named := given_path(words, "out"):
         yield Path(named).expanduser().absolute()
     elif given(words).get("resume", "").lower() == "true":
         yield newest_run("out", command).absolute()

@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from hydra._internal.grammar.utils import escape_special_characters
 
-from falsify.cli.compose import quoted
+from falsify.cli.words import quoted
 from falsify.core.errors import InputError
 from falsify.core.settings import GROUPS
 from falsify.core.user_code import UNNAMED, pickled
@@ -64,7 +64,7 @@ class Words:
         if value is None or isinstance(value, bool | int | float):
             return "null" if value is None else repr(value)
         if isinstance(value, str | os.PathLike):
-            return quoted(os.fspath(value).replace("${", r"\${"))
+            return quoted(os.fspath(value))
         if isinstance(value, Mapping):
             items = (f"{escape_special_characters(str(k))}:{self._text(key, v)}" for k, v in value.items())
             return f"{{{','.join(items)}}}"

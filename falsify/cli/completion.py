@@ -36,7 +36,11 @@ def _candidates(words: Sequence[str], word: str) -> list[str]:
     """Whole words. Those after which nothing more can follow end in a space."""
     command, *overrides = [item for item in words if not item.startswith("-")] or [""]
     if word.startswith("-"):
-        return ["--help ", "--multirun ", "-m "] if command else ["--completion ", "--help ", "--version "]
+        return (
+            ["--cfg ", "--help ", "--multirun ", "-m "]
+            if command
+            else ["--completion ", "--help ", "--version "]
+        )
     if command not in COMMANDS:
         return [f"{name} " for name in COMMANDS] if command in ("", "help") else []
     key, equals, value = word.partition("=")
@@ -63,10 +67,10 @@ def _settings(command: str, overrides: Sequence[str]) -> dict[str, object]:
         lines = own_settings(command).splitlines()
         return dict.fromkeys(line.partition(":")[0] for line in lines if line[:1].isalpha())
     from falsify.cli.compose import defaults
-    from falsify.cli.project import SETTINGS
+    from falsify.cli.settings_file import PROJECT_FILE
 
     chosen = [word.split(",")[0] for word in overrides if word.partition("=")[0] in (*GROUP_NAMES, "config")]
     with suppress(InputError):
-        project = [f"config={SETTINGS}"] * (command in SEARCHES and SETTINGS.is_file())
+        project = [f"config={PROJECT_FILE}"] * (command in SEARCHES and PROJECT_FILE.is_file())
         return defaults([*project, *chosen]) | dict.fromkeys((*GROUP_NAMES, "hydra/launcher"))
     return {}

@@ -1,174 +1,208 @@
-"""From words on the command line to one config, by Hydra, with its errors put plainly."""
+"""From words on the command line to one config.
 
-import difflib
-import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+Each of these wins over the one before: the options, the files of settings, `+experiment=`, and the other words.
+"""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from contextlib import chdir
 from copy import deepcopy
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-from hydra._internal.hydra import Hydra
-from hydra._internal.utils import create_automatic_config_search_path
-from hydra.core.config_search_path import SearchPathQuery
-from hydra.core.global_hydra import GlobalHydra
-from hydra.core.override_parser.types import Quote, QuotedString
-from hydra.errors import HydraException, OverrideParseException
-from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf, open_dict
-from omegaconf.errors import OmegaConfBaseException
-
-from falsify.cli.help import choices
-from falsify.cli.project import OPTIONS, refuse_shadowed
-from falsify.cli.settings_file import apply_file, file_choices, given
+from falsify.cli import overrides
+from falsify.cli.checkout import in_this_checkout
+from falsify.cli.interpolation import resolve
+from falsify.cli.options import Options, chooses, load_options
+from falsify.cli.settings_file import PROJECT_FILE, SettingsFile, read_file
+from falsify.cli.tree import ABSENT, Keys, Tree, get, merged, option_name, put
+from falsify.cli.words import expand, given, given_path, key_of, parse
+from falsify.core.environment import escaped
 from falsify.core.errors import InputError
 from falsify.core.nested import leaves
-from falsify.core.settings import GROUPS
+from falsify.core.settings import GROUPS, ORDERED, RECORDED, Origin, Settings
+from falsify.store.run_folder import holds_run
 
-_OPEN_SECTIONS = (
-    "controller.params.",
-    "system.inputs.",
-    "system.requirements.",
-    "system.kwargs.",
-    "ev.signals.",
-    "tune.",
-    "keep.",
-)
-_PATHS = ("out", "source", "baseline", "suite", "config", "start_from", "log", "location")
-_NOT_PLAIN = re.compile(r"null$|$|['\"[]|.*\$\{|(range|choice)\(")
+Memo = dict[Any, Any]
+"""Options and files read so far. Reading them takes as long as a short search, so a sweep's jobs share them."""
 
-Memo = dict[tuple[str, ...], DictConfig]
-"""Configs composed so far. Composing takes as long as a short search, so jobs that differ by seed share it."""
+_AS_FALSIFY_DOES = {("job", "chdir"): False, ("output_subdir",): None}
+_FOR_HYDRA = ("launcher", "sweeper", "job", "job_logging", "hydra_logging", "searchpath", "run", "sweep")
+"""The parts of Hydra's own settings that a launcher or falsify may read."""
 
 
-def quoted(text: object) -> str:
-    return QuotedString(str(text), Quote.single).with_quotes()
+@dataclass
+class Draft:
+    """The settings of the options and the files, before the command line's values."""
+
+    options: Options
+    tree: Tree
+    users: Tree
+    """What the user's own files say."""
+
+    def digest(self, keys: Keys) -> str | None:
+        """Of what the user's files say of this setting, which is the same in a copy of the project."""
+        said: Any = self.users
+        for key in keys:
+            if isinstance(said, dict):
+                said = get(said, [key])
+        if said is ABSENT:
+            return None
+        text = json.dumps(said, default=str, ensure_ascii=False).replace(escaped(str(Path.cwd())), "")
+        return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:8]
 
 
-@contextmanager
-def hydra_app(overrides: Sequence[str], root: str = "config") -> Iterator[Hydra]:
-    """Hydra itself, not `hydra.main`, which drops jobs' results and exits with 1 on bad input."""
-    GlobalHydra.instance().clear()
-    refuse_shadowed(overrides)
-    search_path = create_automatic_config_search_path(None, None, "pkg://falsify.conf")
-    if OPTIONS.is_dir():
-        search_path.prepend("user", f"file://{OPTIONS.absolute()}", SearchPathQuery(provider="schema"))
-    app = Hydra.create_main_hydra2("falsify", search_path)
-    try:
-        yield app
-    except (HydraException, OmegaConfBaseException) as error:
-        raise InputError(_explain(error, app, overrides, root)) from error
-    finally:
-        GlobalHydra.instance().clear()
-
-
-def quote_paths(words: Sequence[str]) -> list[str]:
-    """2027_01 is a folder's name, not the number 202701."""
-    return [
-        f"{key}={','.join(map(quoted, value.split(',')))}"
-        if key in _PATHS and not _NOT_PLAIN.match(value)
-        else word
-        for word in words
-        for key, _, value in [word.partition("=")]
-    ]
-
-
-def expand(words: Sequence[str]) -> list[str]:
-    """Hydra's overrides for these words: `controller=my.py:Mine` and `config=FILE` stand for several."""
-    overrides = []
-    for word in quote_paths(words):
-        key, _, value = word.partition("=")
-        if key == "controller" and ":" in value and not value.startswith("{"):
-            overrides += ["controller=custom", f"controller.source={value}"]
-        elif key.startswith(_OPEN_SECTIONS):
-            overrides.append(f"++{word}")  # Only the user knows these keys.
-        else:
-            overrides.append(word)
-    return file_choices(overrides) + overrides
-
-
-def compose(
-    words: Sequence[str], root: str = "config", base: Path | None = None, memo: Memo | None = None
-) -> dict[str, Any]:
-    """Each wins over the one before: the defaults, the file `base`, `config=FILE`, the words."""
-    overrides = expand(words)
-    if base:
-        overrides = file_choices(overrides, str(base)) + overrides
+def compose(words: Sequence[str], root: str = "config", memo: Memo | None = None) -> dict[str, Any]:
     memo = {} if memo is None else memo
-    key = tuple("seed" if re.fullmatch(r"seed=\d+", word) else word for word in overrides)
-    if key in memo:
-        config = deepcopy(memo[key])
-        if (seed := given(overrides).get("seed", "")).isdecimal():
-            config.seed = int(seed)
-        return _resolve(config)
-    with hydra_app(overrides, root) as app:
-        memo[key] = config = _compose(app, overrides, root)
-        with open_dict(config):
-            config.pop("hydra", None)
-            path = config.pop("config", None)
-            if base:
-                apply_file(config, str(base), overrides)
-            if path:
-                apply_file(config, str(path), overrides, over_stored=bool(base))
-    return _resolve(config)
+    words, file = expand(words), named_file(words, memo)
+    settings = draft(words, [file] if file else [], root, memo)
+    typed = set_values(settings, words)
+    if "system" not in settings.tree:
+        return finish(settings, None)
+    if (
+        file
+        and (holds_run(file.path.parent) or (file.path.parent / "suite.json").is_file())
+        and file.path.name == "config.yaml"
+    ):
+        return finish(settings, repeated(file.origin, words, typed, memo))
+    origin = Origin(
+        project=str(Path.cwd()),
+        config=str(file.path) if file else None,
+        standalone=not file and ("config" in given(words) or PROJECT_FILE.is_file()),
+    )
+    return finish(settings, with_words(origin, words, typed, settings))
+
+
+def named_file(words: Sequence[str], memo: Memo) -> SettingsFile | None:
+    """That of `config=FILE`."""
+    if not (path := given_path(words, "config")):
+        return None
+    if (key := Path(path).expanduser().absolute()) not in memo:
+        file = read_file(Path(path).expanduser())
+        memo[key] = in_this_checkout(file)[1] if file.origin else file
+    return memo[key]
+
+
+def options_for(words: Sequence[str], root: str, memo: Memo) -> Options:
+    key = (Path.cwd(), root, *words)
+    if key not in memo:
+        memo[key] = load_options(words, root)
+    return memo[key]
+
+
+def choice_words(words: Sequence[str], files: Sequence[SettingsFile], root: str, memo: Memo) -> list[str]:
+    """The words that choose options, and before them those that the files stand for."""
+    chosen = [word for word in words if chooses(word)]
+    taken = set(given(chosen))
+    if any(word.startswith("+") for word in chosen):
+        taken |= options_for(chosen, root, memo).appended_choices.keys()
+    names = {
+        group: name for file in files for group in GROUPS if (name := option_name(file.content.get(group)))
+    }
+    return [*(f"{group}={name}" for group, name in names.items() if group not in taken), *chosen]
+
+
+def draft(words: Sequence[str], files: Sequence[SettingsFile], root: str, memo: Memo) -> Draft:
+    chosen = choice_words(words, files, root, memo)
+    options = options_for(chosen, root, memo)
+    names, said = given(chosen) | options.appended_choices, dict[Any, Any]()
+    for file in files:
+        content = dict(file.content)
+        for group in GROUPS.keys() & content.keys():
+            # One of the user's own, in `conf/`, is chosen by its file's name and has the name of a built-in.
+            fitting = (None, option_name(options.defaults.get(group)), names.get(group))
+            section = content.pop(group)
+            # The file's settings for one option mean nothing to another.
+            if isinstance(section, dict) and option_name(section) in fitting and f"~{group}" not in words:
+                content[group] = {key: value for key, value in section.items() if key != "name"}
+        said = merged(said, content)
+    said = merged(said, options.appended)
+    tree = merged(options.defaults, said)
+    for keys in ORDERED:  # A file's inputs come in its own order, whatever the options list.
+        if isinstance(listed := get(said, keys), dict):
+            put(tree, keys, dict.fromkeys(listed) | get(tree, keys))
+    return Draft(options, tree, merged(options.own, said))
+
+
+def set_values(settings: Draft, words: Sequence[str]) -> list[Keys]:
+    """Returns the keys that the words set."""
+    values = [parse(word) for word in words if not chooses(word) and not key_of(word).startswith("hydra.")]
+    for word in words:
+        if key_of(word).startswith("hydra.") and not chooses(word):
+            put(settings.tree, key_of(word).split("."), parse(word).value())
+    options = settings.options
+    return overrides.apply(
+        settings.tree, values, merged(options.defaults, options.appended), options.built_in
+    )
+
+
+def with_words(origin: Origin, words: Sequence[str], typed: Sequence[Keys], files: Draft | None) -> Origin:
+    """With what the command line added to the files."""
+    chosen = (
+        word for word in (*origin.options, *words) if chooses(word) and not key_of(word).startswith("hydra/")
+    )
+    by_key = {word if word.startswith("+") else key_of(word): word for word in chosen}
+    options = sorted(by_key.values(), key=lambda word: (word[0] == "+", "" if word[0] == "+" else word))
+    changed = {key_of(word) for word in set(origin.options) - set(options)}
+    kept = {key: was for key, was in origin.overrides.items() if key.partition(".")[0] not in changed}
+    for keys in typed:
+        if (
+            keys[0] in Settings.model_fields
+            and keys[0] != "out"
+            and not Settings.model_fields[keys[0]].exclude
+        ):
+            kept[".".join(keys)] = files.digest(keys) if files else None
+    return origin.model_copy(update={"options": tuple(options), "overrides": dict(sorted(kept.items()))})
+
+
+def repeated(origin: Origin | None, words: Sequence[str], typed: Sequence[Keys], memo: Memo) -> Origin | None:
+    """Stored settings that are used again still come from where they first did."""
+    if not origin:
+        return None
+    try:
+        with chdir(origin.project or "."):
+            files = draft(
+                origin.options, [read_file(Path(origin.config))] if origin.config else [], "config", memo
+            )
+            return with_words(origin, words, typed, files)
+    except (InputError, OSError):  # The stored settings need none of those files.
+        return with_words(origin, words, typed, None)
+
+
+def finish(settings: Draft, origin: Origin | None) -> dict[str, Any]:
+    tree = deepcopy(settings.tree)
+    hydra = tree.pop("hydra", None) or {}
+    refuse_ignored(hydra)
+    tree.pop("config", None)
+    if "out" in tree and tree["out"] is None and get(hydra, ("run", "dir")) is not ABSENT:
+        tree["out"] = hydra["run"]["dir"]
+    for key in tree.keys() & RECORDED:
+        raise InputError(f"Unknown key '{key}'. It is falsify's own note on stored settings.")
+    _mark_removed(tree, settings.options.built_in)
+    return resolve(tree) | ({"origin": origin} if origin else {})
+
+
+def refuse_ignored(hydra: Any) -> None:
+    for keys, value in leaves(hydra) if isinstance(hydra, dict) else ():
+        if keys[0] not in _FOR_HYDRA if keys not in _AS_FALSIFY_DOES else value != _AS_FALSIFY_DOES[keys]:
+            raise InputError(f"hydra.{'.'.join(keys)} would have no effect on falsify. Remove it.")
+
+
+def _mark_removed(tree: Tree, built_in: Tree) -> None:
+    """A default requirement that is removed stays as null, or it would come back with the stored settings."""
+    keys = ("system", "requirements")
+    if isinstance(named := get(tree, keys), dict):
+        defaults = get(built_in, keys)
+        removed = dict.fromkeys(defaults) if isinstance(defaults, dict) else {}
+        put(tree, keys, removed | {name: text for name, text in named.items() if text is not None})
 
 
 def defaults(words: Sequence[str]) -> dict[str, Any]:
     """By dotted key, the settings that these words' options bring."""
-    overrides = expand(words)
-    with hydra_app(overrides) as app:
-        tree: Any = OmegaConf.to_container(_compose(app, overrides, "config"))
-    del tree["hydra"]
-    return {".".join(key): value for key, value in leaves(tree) if key[-1] != "name"}
-
-
-def _resolve(config: DictConfig) -> dict[str, Any]:
-    try:
-        return cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
-    except OmegaConfBaseException as error:
-        reason = str(error).splitlines()[0]
-        missing = reason.startswith("Missing mandatory")
-        raise InputError(
-            f"{error.full_key} needs a value." if missing else f"{error.full_key}: {reason}"
-        ) from error
-
-
-def _compose(app: Hydra, overrides: Sequence[str], root: str) -> DictConfig:
-    return app.compose_config(root, list(overrides), RunMode.RUN, from_shell=True)
-
-
-def _explain(error: Exception, app: Hydra, overrides: Sequence[str], root: str) -> str:
-    message = str(error).strip()
-    if isinstance(error, OverrideParseException):
-        return f"Cannot read '{error.override}'. Write key=value, and quote odd characters: \"key='a (b)'\"."
-    if (found := re.search(r"Could not find '(\w+)/([^']*)'", message)) and found[1] in GROUPS:
-        if found[1] == "controller" and found[2].endswith(".py"):
-            return f"Name the class in the file: controller={found[2]}:CLASS."
-        return f"Unknown {found[1]} '{found[2]}'. Choose from: {', '.join(choices(found[1]))}."
-    if found := re.search(r"Could not find 'hydra/launcher/([^']*)'", message):
-        installed = ", ".join(app.config_loader.get_group_options("hydra/launcher"))
-        extra = "" if "joblib" in installed else " For more: pip install 'falsify-autonomy[sweeps]'"
-        return f"Unknown launcher '{found[1]}'. Choose from: {installed}.{extra}"
-    if found := re.search(r"Ambiguous value for argument '(.*)'", message):
-        return f"'{found[1]}' has several values. Add -m to sweep over them, or write a list in [brackets]."
-    if found := re.search(r"Could not override '([^']*)'", message):
-        return _unknown_key(found[1], app, overrides, root)
-    return " ".join(f"{message} {error.__cause__ or ''}".split("Config search path")[0].split())
-
-
-def _unknown_key(key: str, app: Hydra, overrides: Sequence[str], root: str) -> str:
-    chosen = [word.split(",")[0] for word in overrides if word.partition("=")[0] in GROUPS.keys() - {key}]
-    section, where = _compose(app, chosen, root), "The top level"
-    *parents, name = key.split(".")
-    for part in parents:
-        if not isinstance(section.get(part), DictConfig):
-            name = part
-            break
-        section = section[part]
-        where = f"{part}={section.name}" if "name" in section else part
-    known = [str(item) for item in section if item not in ("hydra", "name")]
-    close = difflib.get_close_matches(name, known, n=1)
-    hint = f" Did you mean '{close[0]}'?" if close and close[0] != name else ""
-    if not hint and where == "controller=custom":
-        hint = f" To pass it to your class, write controller.params.{name}."
-    return f"Unknown key '{key}'.{hint} {where} has: {', '.join(known) or 'no settings'}."
+    file = named_file(words, {})
+    tree = options_for(
+        choice_words(expand(words), [file] if file else [], "config", {}), "config", {}
+    ).defaults
+    return {".".join(key): value for key, value in leaves(tree) if key[-1] != "name" and key[0] != "hydra"}

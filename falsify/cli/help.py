@@ -12,6 +12,8 @@ class Command(NamedTuple):
     examples: tuple[str, ...]
     stored: bool = False
     """Whether it starts from the settings of the run that `source` names: see `falsify.commands.source`."""
+    today: bool = False
+    """Whether it then reads the files that those came from, as they are today."""
 
 
 COMMANDS = {
@@ -45,6 +47,7 @@ COMMANDS = {
             "falsify replay source=tests/suite baseline=tests/baseline.csv fail_on=new",
         ),
         stored=True,
+        today=True,
     ),
     "estimate": Command(
         "Estimate the probability of failure under the prior, with a 95% interval.",
@@ -74,6 +77,7 @@ COMMANDS = {
             "falsify repair system.kwargs.gain=2.0 'tune.gain=[0.5,8]' keep.trip_time=+5%",
         ),
         stored=True,
+        today=True,
     ),
     "init": Command(
         "Write a small project for your own system: model.py and falsify.yaml.",
@@ -137,10 +141,16 @@ def command_help(name: str, words: Sequence[str] = ()) -> str:
     for group, _, option in (word.partition("=") for word in words):
         if group in GROUP_NAMES and option in choices(group):
             parts.append(f"Settings of {group}={option}:\n{indent(_option_settings(group, option), '  ')}")
-    if command.stored:
+    if command.today:
+        parts.append(
+            "All else is read from the project's files as they are today, unless you override it: "
+            "controller.KEY=VALUE.\nconfig=null uses the settings stored with the source."
+        )
+    elif command.stored:
         parts.append(
             "All else is as in the source's config.yaml, unless you override it: controller.KEY=VALUE."
         )
+    parts.append("--cfg job prints the settings that would be used, and runs nothing.")
     if sweeps:
         parts.append("-m sweeps over values separated by commas, with a folder for each job.")
     return "\n\n".join([*parts, "\n  ".join(["Examples:", *command.examples])])

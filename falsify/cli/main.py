@@ -25,6 +25,7 @@ def _dispatch(words: list[str]) -> Status:
         lines = completion.complete("".join(words[2:3])) if words[0] == "--complete" else [completion.SCRIPT]
         sys.stdout.writelines(f"{line}\n" for line in lines)
         return Status.DONE
+    shown, package = _take(words, "--cfg", "-c"), _take(words, "--package", "-p")
     flags = [word for word in words if word.startswith("-")]
     command, *overrides = [word for word in words if not word.startswith("-")] or [""]
     if "--version" in flags:
@@ -39,11 +40,17 @@ def _dispatch(words: list[str]) -> Status:
         problem = f"Unknown command '{command}'" if command else "No command given"
         raise InputError(f"{problem}. Choose from: {', '.join(COMMANDS)}.")
     for flag in flags:
-        if flag not in ("-m", "--multirun"):
+        if flag not in ("-m", "--multirun") and not (shown and flag == "--resolve"):
             raise InputError(
                 f"Unknown option {flag}. Settings are key=value: see `falsify {command} --help`."
             )
 
+    if shown is not None or package is not None:
+        if shown != "job" or {"-m", "--multirun"} & set(flags):
+            raise InputError("`--cfg job` prints the settings of one job. Write it so, without -m.")
+        from falsify.cli.launch import show
+
+        return show(command, overrides, package)
     if flags:
         from falsify.cli.sweep import sweep
 
@@ -51,3 +58,14 @@ def _dispatch(words: list[str]) -> Status:
     from falsify.cli.launch import launch
 
     return launch(command, overrides)
+
+
+def _take(words: list[str], *names: str) -> str | None:
+    """Remove an option that has a value from the words, and return that value."""
+    for index, word in enumerate(words):
+        name, joined, value = word.partition("=")
+        if name in names:
+            value = value if joined else "".join(words[index + 1 : index + 2])
+            del words[index : index + (1 if joined else 2)]
+            return value
+    return None

@@ -1,5 +1,6 @@
 """`-m`: a job for each combination of values, run here or by one of Hydra's launchers."""
 
+import re
 import shlex
 import sys
 import time
@@ -13,20 +14,24 @@ from hydra._internal.callbacks import Callbacks
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig
 
-from falsify.cli.compose import Memo, expand, hydra_app, quote_paths, quoted
+from falsify.cli.compose import Memo, choice_words, draft, named_file, refuse_ignored, set_values
 from falsify.cli.help import COMMANDS, SEARCHES, root_config
 from falsify.cli.launch import configure, execute, precheck, with_source
+from falsify.cli.options import hydra_app
 from falsify.cli.project import with_project_file
-from falsify.cli.settings_file import given, given_path
+from falsify.cli.tree import get
+from falsify.cli.words import expand, given, given_path, key_of, quote_paths, quoted, with_out
 from falsify.commands.shelf import Shelf, sharing
 from falsify.commands.status import Status, guarded, worst
 from falsify.core.errors import InputError
+from falsify.core.nested import leaves
 from falsify.core.settings import FREE_KEYS
-from falsify.store.run_folder import SWEEP, RunFolder, make_folder, require_unused
+from falsify.store.run_folder import SWEEP, RunFolder, make_folder, read_sweep, require_unused
 
 MOST_JOBS = 100_000
 Job = list[str]
@@ -37,20 +42,25 @@ def sweep(command: str, words: Sequence[str]) -> Status:
     if command in ("compare", "init"):
         raise InputError(f"`falsify {command}` has nothing to sweep over. Drop -m.")
     typed = shlex.join(["falsify", command, "-m", *words])
+    words = with_out(words, sweeping=True)
     words = quote_paths(with_project_file(words) if command in SEARCHES else words)
     if COMMANDS[command].stored:
         words = with_source(words)
-    for_hydra = [word for word in words if _key(word).startswith(("hydra.", "hydra/"))]
-    out = Path(path).expanduser() if (path := given_path(words, "out")) else None
-    jobs = _split([word for word in words if word not in for_hydra and _key(word) not in ("out", "resume")])
-    resume = [word for word in words if _key(word) == "resume"]
+    # Hydra's search path says where a job's options are, so it is one of the job's words.
+    apart = [word for word in words if re.match(r"hydra[./](?!searchpath)", key_of(word))]
+    jobs = _split([word for word in words if word not in apart and key_of(word) not in ("out", "resume")])
+    resume = [word for word in words if key_of(word) == "resume"]
     configs = _compose_all(command, jobs, resume)
-    launcher = _launcher_words(command, jobs[0], for_hydra)
+    launcher, named = _for_hydra(command, jobs[0], apart)
+    if given_path(words, "out"):
+        named = next(word for word in reversed(words) if key_of(word) == "out")
+    # It may refer to the time, or to the settings of the first job.
+    out = Path(str(configure(command, [*jobs[0], named])["out"])).expanduser() if named else None
 
     resumed = bool(configs[0].get("resume"))
     if resumed and not out:
         raise InputError("resume=true needs the sweep's folder: add out=DIR.")
-    earlier = out and resumed and (out / SWEEP).is_file()
+    earlier = out and resumed and read_sweep(out)
     if out and not earlier:
         for place in (out, *(out / str(number) for number in range(len(jobs)))):
             require_unused(place)
@@ -64,12 +74,8 @@ def sweep(command: str, words: Sequence[str]) -> Status:
         return _run(command, folder, jobs, configs, launcher)
 
 
-def _key(word: str) -> str:
-    return next(iter(given([word])))
-
-
 def _split(words: list[str]) -> list[Job]:
-    with hydra_app(words) as app:
+    with hydra_app() as app:
         overrides = OverridesParser.create(app.config_loader).parse_overrides(words)
         count = 1
         for override in overrides:
@@ -93,16 +99,35 @@ def _compose_all(command: str, jobs: list[Job], more: list[str]) -> list[dict[st
     return configs
 
 
-def _launcher_words(command: str, job: Job, for_hydra: list[str]) -> list[str] | None:
-    """The overrides that choose a launcher, which a file of the user's may also do. None to run the jobs here."""
-    words, root = [*(() if COMMANDS[command].stored else expand(job)), *for_hydra], root_config(command)
-    with hydra_app(words, root) as app:
-        hydra = app.compose_config(root, words, RunMode.RUN).hydra
-    if hydra.runtime.choices["hydra/sweeper"] != "basic" or hydra.sweeper.params:
+def _for_hydra(command: str, job: Job, for_hydra: list[str]) -> tuple[list[str] | None, str | None]:
+    """The overrides that choose a launcher, or None to run the jobs here, and the word for `hydra.sweep.dir`.
+
+    An option of the user's may set either.
+    """
+    memo: Memo = {}
+    job = [] if COMMANDS[command].stored else expand(job)
+    files = [file] if (file := named_file(job, memo)) else []
+    chosen = choice_words([*job, *for_hydra], files, root_config(command), memo)
+    settings = draft(chosen, files, root_config(command), memo)
+    keys = [
+        *given(for_hydra),
+        *(".".join(keys) for keys, _ in leaves({"hydra": settings.users.get("hydra", {})})),
+    ]
+    if settings.options.sweeper != "basic" or any(key.startswith("hydra.sweeper.params") for key in keys):
         raise InputError("Give the values to sweep on the command line: Hydra's sweepers are not used.")
-    if any(_key(word).startswith("hydra.sweep.") for word in for_hydra):
-        raise InputError("hydra.sweep has no effect. Name the sweep's folder with out=DIR.")
-    return None if hydra.runtime.choices["hydra/launcher"] == "basic" else words
+    if "hydra.sweep.subdir" in keys:
+        raise InputError("hydra.sweep.subdir has no effect: job N writes the folder N. Remove it.")
+    here = settings.options.launcher == "basic"
+    for key in keys:
+        if here and key.startswith(("hydra.launcher.", "hydra.job.env")):
+            raise InputError(f"{key} has an effect only under a launcher. Choose one: hydra/launcher=joblib.")
+    set_values(settings, for_hydra)
+    refuse_ignored(settings.tree.get("hydra"))
+    folder = get(settings.users, ("hydra", "sweep", "dir"))
+    words = [*chosen, *(word for word in for_hydra if word not in chosen)]
+    return None if here else words, f"out={QuotedString(folder, Quote.single).with_quotes()}" if isinstance(
+        folder, str
+    ) else None
 
 
 def _order(folder: RunFolder, command: str, jobs: list[Job]) -> list[int]:
@@ -115,7 +140,7 @@ def _order(folder: RunFolder, command: str, jobs: list[Job]) -> list[int]:
     places: dict[frozenset[str], list[int]] = {}
 
     def identity(job: Job) -> frozenset[str]:
-        return frozenset(word for word in job if _key(word) not in free)
+        return frozenset(word for word in job if key_of(word) not in free)
 
     for index, job in enumerate(jobs):
         places.setdefault(identity(job), []).append(index)
@@ -191,7 +216,7 @@ def _job(
 def _launch(command: str, folder: RunFolder, count: int, shared: set[str], words: list[str]) -> list[Status]:
     """The launcher only numbers the jobs. Each reads its words from the sweep's folder."""
     root, path = root_config(command), folder.path.absolute()
-    with hydra_app(words, root) as app:
+    with hydra_app() as app:
         config = app.compose_config(root, [*words, f"hydra.sweep.dir={quoted(path)}"], RunMode.MULTIRUN)
         launcher = Plugins.instance().instantiate_launcher(
             HydraContext(app.config_loader, Callbacks(config)),

@@ -2,17 +2,18 @@
 
 import importlib
 import importlib.util
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from types import ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
 from pydantic import ValidationError
 
+from falsify.core.environment import escaped, mapped
 from falsify.core.errors import InputError
 from falsify.core.problem import Problem, Sampler, System
 from falsify.core.section import Section
-from falsify.core.settings import GROUPS, Settings
+from falsify.core.settings import GROUPS, ORDERED, RECORDED, FromEnvironment, Settings
 from falsify.store.run_folder import RunFolder
 
 Checked = TypeVar("Checked", bound=Section)
@@ -29,9 +30,8 @@ def check(model: type[Checked], values: Mapping[str, Any], prefix: str = "") -> 
         reason = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
         if first["type"] == "extra_forbidden":
             option = f" These are for {prefix}={values['name']}." if prefix in GROUPS else ""
-            raise InputError(
-                f"Unknown key '{key}'. Known: {', '.join(model.model_fields)}.{option}"
-            ) from error
+            known = [name for name in model.model_fields if name not in RECORDED]
+            raise InputError(f"Unknown key '{key}'. Known: {', '.join(known)}.{option}") from error
         value = "" if isinstance(first["input"], dict) else f"={first['input']!r}"
         raise InputError(f"{key}{value}: {reason.rstrip('.')}.".removeprefix(": ")) from error
 
@@ -44,7 +44,10 @@ def read_settings(
     sections = {
         group: check(load(_module(group, names[group])).Config, config[group], group) for group in names
     }
-    settings = check(Settings, {**config, **sections})
+    settings = check(Settings, {**config, **sections, "references": ()})
+    if written := config.get("references"):
+        references = tuple(_references(written, config, settings.model_dump(mode="json"), ()))
+        settings = settings.model_copy(update={"references": references})
     if settings.dask.scheduler and not hasattr(settings.system, "isolate"):
         raise InputError(
             f"dask.scheduler is for your own simulators, and system={names['system']} is compiled for this "
@@ -87,6 +90,26 @@ def build_sampler(settings: Settings, problem: Problem) -> Sampler:
             "Use sampler=auto or sampler=random."
         )
     return sampler
+
+
+def _references(written: Any, given: Any, checked: Any, path: tuple[Any, ...]) -> Iterator[FromEnvironment]:
+    """Where the settings as `written` read the environment. Checking may have changed their form."""
+    if written == mapped(given, escaped):
+        return
+    if path[:-1] in ORDERED and isinstance(checked, dict):  # Stored scenarios are matched to the long form.
+        if isinstance(given, list) and isinstance(written, list):
+            written, given = ({"low": low, "high": high} for low, high in (written, given))
+        elif not isinstance(given, dict | list):
+            written, given = {"choices": [written]}, {"choices": [given]}
+    keys: Any = None
+    if isinstance(written, dict) and isinstance(checked, dict):
+        keys = [key for key in written if key in checked and key in given]
+    elif isinstance(written, list) and isinstance(checked, list) and len(written) == len(checked):
+        keys = range(len(written))
+    if keys is None:
+        yield FromEnvironment(path, written, checked)
+    for key in keys or ():
+        yield from _references(written[key], given[key], checked[key], (*path, key))
 
 
 def _module(group: str, name: Any) -> str:

@@ -1,8 +1,8 @@
 """Commands that take `source=DIR`: finding that run, and its settings as they stand today.
 
 Such a command has a root config `conf/NAME.yaml` that lists `config` among its defaults and adds `source` and
-keys of its own, and is marked `stored` in `falsify.cli.help.COMMANDS`. Its `execute` then gets today's
-defaults, under the source's config.yaml, under the command line. So a folder that is older than a key opens.
+keys of its own, and is marked `stored` in `falsify.cli.help.COMMANDS`. Its `execute` then gets the
+settings that `falsify.cli.today` composes, and runs in the project's folder.
 """
 
 from collections.abc import Iterator, Mapping
@@ -47,7 +47,11 @@ def open_source(config: Mapping[str, Any], model: type[Checked]) -> tuple[Source
 
 def newest_run(key: str = "source", command: str | None = None) -> Path:
     """Of those that `command` made, if there are any. An estimate must not hide the search before it."""
-    runs = [path for path in find_runs(OUTPUTS) if (path / "evaluations.npz").is_file()]
+    # From a subfolder, those of the project around it.
+    projects = (folder for folder in Path.cwd().parents if (folder / "falsify.yaml").is_file())
+    in_subfolder = not OUTPUTS.is_dir() and not Path("falsify.yaml").is_file()
+    outputs = next(projects, Path()) / OUTPUTS if in_subfolder else OUTPUTS
+    runs = [path for path in find_runs(outputs) if (path / "evaluations.npz").is_file()]
     if not runs:
         raise InputError(
             f"There is no run in {OUTPUTS}/. Name one with {key}=DIR, or start with `falsify run`."

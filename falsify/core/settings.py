@@ -1,7 +1,12 @@
 """The whole checked config of a run."""
 
+import os
 import re
-from typing import Annotated, Any, Literal
+from contextlib import suppress
+from functools import reduce
+from operator import getitem
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import (
     BeforeValidator,
@@ -13,6 +18,8 @@ from pydantic import (
     SerializeAsAny,
 )
 
+from falsify.core.environment import Unresolved, escaped, fingerprint, mapped
+from falsify.core.nested import leaves
 from falsify.core.section import AbsolutePath, Choice, Section
 
 GROUPS = {
@@ -29,6 +36,9 @@ FREE_KEYS = ("budget", "workers", "time_limit", "dask")
 
 ORDERED = (("system", "inputs"), ("ev", "signals"))
 """The settings that name inputs. Their order is that of an EV's columns."""
+
+RECORDED = ("origin", "references", "variables", "environment")
+"""What falsify notes about the settings. They are not the user's to set."""
 
 HERE = "${here}"
 """In a file of settings, a path that starts with this is relative to that file's folder."""
@@ -57,6 +67,32 @@ class Dask(Section):
     wait: PositiveFloat = 60.0
 
 
+class Origin(Section):
+    """Where a run's settings came from, so that they can be read from there again."""
+
+    project: str | None = None
+    """The working folder. None if no setting depends on it."""
+    inside: bool = False
+    """Whether the results were written inside it, and so are copied and moved with it."""
+    config: str | None = None
+    """The file of settings."""
+    standalone: bool = False
+    """Whether the run was kept apart from the project's falsify.yaml, as by `config=null`."""
+    options: tuple[str, ...] = ()
+    """The words that chose options, such as `system=motorway` and `+experiment=wet`."""
+    overrides: dict[str, str | None] = Field(default_factory=dict)
+    """The keys set on the command line, each with a digest of what the user's files said of it, if anything."""
+
+
+class FromEnvironment(NamedTuple):
+    """A setting that reads an environment variable."""
+
+    path: tuple[Any, ...]
+    written: Any
+    """In OmegaConf's syntax."""
+    value: Any
+
+
 class Settings(Section):
     system: Option
     controller: Option = None
@@ -76,7 +112,61 @@ class Settings(Section):
     """Never stored: results do not depend on it, and opening a run must not send code to anyone's scheduler."""
     resume: bool = Field(default=False, exclude=True)
     report: Literal["full", "brief"] = Field(default="full", exclude=True)
+    origin: Origin | None = Field(default=None, exclude=True)
+    references: tuple[FromEnvironment, ...] = Field(default=(), exclude=True, repr=False)
+    variables: dict[str, str] = Field(default_factory=dict, exclude=True, repr=False)
+    """The environment variables that the settings read, with their values."""
+    environment: tuple[str, ...] = Field(default=(), exclude=True)
+    """The names of those that results depend on."""
 
     def stored(self, *groups: str) -> dict[str, Any]:
-        """As they are written to a file: all but `out`, or only these groups."""
-        return self.model_dump(mode="json", include=set(groups) or None, exclude={"out"})
+        """As they are written to a file: all but `out`, or only these groups.
+
+        A setting that reads an environment variable is an `Unresolved`. A whole run also has a fingerprint
+        of each variable. A run and a suite, which `replay` reads and which have a prior, have their origin.
+        """
+        stored = self.model_dump(mode="json", include=set(groups) or None, exclude={"out"})
+        for reference in self.references:
+            _put_back(stored, reference)
+        if self.environment and not groups:
+            stored["environment"] = {
+                name: fingerprint(name, self.variables[name]) for name in self.environment
+            }
+        if self.origin and "prior" in stored:
+            stored["origin"] = self._stored_origin(self.origin, stored)
+            if (
+                groups and self.origin.project
+            ):  # A suite cannot make a path relative that has a variable in it.
+                prefix = escaped(self.origin.project) + os.sep
+                stored = mapped(
+                    stored,
+                    lambda text: (
+                        Unresolved(text.removeprefix(prefix)) if isinstance(text, Unresolved) else text
+                    ),
+                )
+        return stored
+
+    def _stored_origin(self, origin: Origin, stored: dict[str, Any]) -> dict[str, Any]:
+        texts = (value for _, value in leaves(stored) if isinstance(value, str))
+        own_options = origin.project and any(Path(origin.project, "conf").glob("*/*.yaml"))
+        # Code is named with a colon, and so is an environment variable.
+        needed = (
+            origin.config or own_options or any(":" in text or Path(text).is_absolute() for text in texts)
+        )
+        project = origin.project if needed else None
+        return origin.model_dump(mode="json") | {
+            "project": project,
+            "inside": bool(project and (self.out or Path.cwd()).resolve().is_relative_to(project)),
+            "overrides": {
+                key: was for key, was in origin.overrides.items() if key.partition(".")[0] in stored
+            },
+        }
+
+
+def _put_back(stored: dict[str, Any], reference: FromEnvironment) -> None:
+    """Unless the setting has been given another value since, as by a repair."""
+    *parents, last = reference.path
+    with suppress(LookupError, TypeError):
+        section = reduce(getitem, parents, stored)
+        if section[last] == reference.value:
+            section[last] = mapped(reference.written, Unresolved)

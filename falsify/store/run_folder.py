@@ -1,6 +1,7 @@
 """The files of one run. Each is replaced whole, so the folder opens after a kill at any moment."""
 
 import csv
+import fnmatch
 import json
 import os
 import time
@@ -18,9 +19,11 @@ from filelock import FileLock, Timeout
 from omegaconf import OmegaConf
 
 from falsify.core.arrays import Array
+from falsify.core.environment import Unresolved, escaped, hidden, is_hiding, mapped, reference_to
 from falsify.core.errors import InputError
 from falsify.core.evaluations import OUTCOME_NAMES, Evaluations, Outcome
 from falsify.core.files import remove_scratch, replacing
+from falsify.core.settings import GROUPS
 from falsify.core.space import Space
 
 FORMAT = 1
@@ -30,30 +33,52 @@ SWEEP = "sweep.json"
 _MOST_CHARACTERS = 20_000_000
 _MOST_CELLS = 1_000_000
 """Of inputs in a CSV file. More are too slow to write, and evaluations.npz has them all."""
-_RESULTS = (
+RESULTS = (
     *(SWEEP, "config.yaml", "summary.json", "evaluations.npz", "failures.csv", "metrics.csv", "report.html"),
     *("analysis.npz", "modes.csv", "errors.csv", "traces.npz", "estimate.json"),
     *("junit.xml", "replay.csv", "suite.json", "comparison.csv", "comparison.md", "curves.csv", "runs.csv"),
     *("exports.csv", "scenario.json", "score.json"),
     *("repair.json", "repaired.yaml", "trials.csv", "fresh.npz"),
+    *("files.json", "discovery.json", "value.npz", "tests.npz", "curves_*.png"),
 )
+"""Every file that any command writes in `out`. A folder that holds one is refused, whoever wrote it."""
+_LOCK = ".falsify.lock"
 
 
 def require_unused(path: Path) -> None:
     if path.exists() and not path.is_dir():
         raise InputError(f"out={path} is a file. Name a folder.")
-    for name in _RESULTS:
-        if (path / name).exists():
-            resumable = holds_run(path) or name == SWEEP
-            advice = "carry on in it with resume=true" if resumable else "leave out `out`"
-            raise InputError(f"out={path} already holds results ({name}). Name a new folder, or {advice}.")
+    names = os.listdir(path) if os.access(path, os.R_OK) else []  # noqa: PTH208, as fnmatch takes names
+    for name in (name for pattern in RESULTS for name in fnmatch.filter(names, pattern)):
+        if name == "files.json" and _LOCK in names and _holds_digests(path):
+            continue  # A run was stopped between its first two files.
+        resumable = holds_run(path) or read_sweep(path)
+        advice = "carry on in it with resume=true" if resumable else "leave out `out`"
+        raise InputError(f"out={path} already holds results ({name}). Name a new folder, or {advice}.")
 
 
 def holds_run(path: Path) -> bool:
-    """Whether a search began here. A config.yaml alone may be the user's own."""
-    return (path / "config.yaml").is_file() and any(
-        (path / n).is_file() for n in ("files.json", "evaluations.npz")
-    )
+    """Whether a search began here. A config.yaml and a files.json may be the user's own."""
+    if not (path / "config.yaml").is_file():
+        return False
+    if (path / "evaluations.npz").is_file():
+        return True
+    try:
+        return _holds_digests(path) and RunFolder(path).read_config().keys() >= {*GROUPS, "analysis", "seed"}
+    except InputError:
+        return False
+
+
+def _holds_digests(path: Path) -> bool:
+    """Whether files.json is ours, which is keyed by settings."""
+    content = RunFolder(path).read_json("files.json", quiet=True)
+    return content is not None and all(key.partition(".")[0] in GROUPS for key in content)
+
+
+def read_sweep(path: Path) -> dict[str, Any] | None:
+    """None unless a sweep began here. A sweep.json may be the user's own."""
+    content = RunFolder(path).read_json(SWEEP, quiet=True)
+    return content if content and content.keys() >= {"command", "typed", "jobs"} else None
 
 
 def make_folder(path: Path | None, label: str) -> Path:
@@ -88,17 +113,15 @@ def find_runs(root: Path) -> Iterator[Path]:
 
 
 def stored_form(value: Any) -> Any:
-    """Escape what OmegaConf would take for an interpolation on reading the config back."""
-    if isinstance(value, dict):
-        return {key: stored_form(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [stored_form(item) for item in value]
-    return value.replace("${", r"\${") if isinstance(value, str) else value
+    """Escape text that OmegaConf would take for an interpolation on reading the config back."""
+    return mapped(value, lambda text: str(text) if isinstance(text, Unresolved) else escaped(text))
 
 
 def _cell(value: Any) -> Any:
     """Keep a spreadsheet from taking text for a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+    if not isinstance(value, str):
+        return value
+    return f"'{hidden(value)}" if value.startswith(tuple("=+-@\t\r")) else hidden(value)
 
 
 def _cells(column: Array) -> Iterable[Any]:
@@ -117,11 +140,23 @@ def _fixed(column: Array) -> Array:
 
 
 def _inputs(space: Space, ev: Array) -> dict[str, Array]:
-    return (
-        {f"input.{name}": column for name, column in space.table(ev).items()}
-        if ev.size <= _MOST_CELLS
-        else {}
-    )
+    if ev.size > _MOST_CELLS:
+        return {}
+    columns = {f"input.{name}": column for name, column in space.table(ev).items()}
+    fixed = {
+        f"input.{item.name}" for item in getattr(space, "inputs", ()) if len(item.variable.choices or ()) == 1
+    }
+    for name in fixed & columns.keys() if len(ev) else ():
+        if reference := reference_to(columns[name][:1].tolist()[0]):
+            columns[name] = np.full(len(ev), reference)
+    return columns
+
+
+def _hidden_texts(array: Array) -> Array:
+    if np.asarray(array).dtype.kind != "U" or not is_hiding():
+        return array
+    texts, places = np.unique(array, return_inverse=True)
+    return np.array([hidden(text) for text in texts.tolist()], dtype=str)[places].reshape(array.shape)
 
 
 @dataclass(frozen=True)
@@ -142,7 +177,7 @@ class RunFolder:
         """The system lets go of the lock when its process ends, however that happens."""
         with ExitStack() as stack:
             try:
-                stack.enter_context(FileLock(self.path / ".falsify.lock", timeout=0))
+                stack.enter_context(FileLock(self.path / _LOCK, timeout=0))
             except Timeout as error:
                 raise InputError(
                     f"Another process is running in {self.path}. Wait for it, or choose another out=DIR."
@@ -158,10 +193,14 @@ class RunFolder:
         self.write_text(name, OmegaConf.to_yaml(stored_form(config)))
 
     def write_text(self, name: str, text: str) -> None:
+        """Settings have their references already, and `write_json` hides values in a way that keeps the syntax."""
+        text = text if name.endswith((".yaml", ".json")) else hidden(text)
         with replacing(self.path / name) as scratch:
             scratch.write_text(text, encoding="utf-8")
 
     def write_json(self, name: str, content: Mapping[str, Any], indent: int | None = 2) -> None:
+        if is_hiding():
+            content = mapped(dict(content), hidden)
         self.write_text(name, json.dumps(content, indent=indent, allow_nan=False) + "\n")
 
     def write_table(self, name: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -175,7 +214,7 @@ class RunFolder:
 
     def write_arrays(self, name: str, arrays: Mapping[str, Array]) -> None:
         with replacing(self.path / name) as scratch:
-            np.savez(scratch, allow_pickle=False, **arrays)
+            np.savez(scratch, allow_pickle=False, **{key: _hidden_texts(a) for key, a in arrays.items()})
 
     def write_evaluations(self, evaluations: Evaluations) -> None:
         verdicts = {
@@ -216,7 +255,7 @@ class RunFolder:
         self._write_rows(name, list(columns), (row for block in blocks for row in block))
 
     def read_config(self) -> dict[str, Any]:
-        """As it is written: no interpolation is resolved and no code is loaded, so any folder is safe to read."""
+        """The settings as written. Nothing is resolved and no code is loaded, so any folder is safe to read."""
         path, loader = self.path / "config.yaml", getattr(yaml, "CSafeLoader", yaml.SafeLoader)
         try:
             text = path.read_text(encoding="utf-8")
@@ -231,6 +270,7 @@ class RunFolder:
                 raise ValueError("it holds no settings")
         except (OSError, ValueError, yaml.YAMLError) as error:
             raise InputError(f"Cannot read {path}: {' '.join(str(error).split())}") from error
+        config.pop("origin", None)  # Where they came from makes no difference to any result.
         return config
 
     def read_json(self, name: str, quiet: bool = False) -> dict[str, Any] | None:

@@ -156,8 +156,9 @@ def test_an_estimate_does_not_hide_the_search_before_it():
 def test_an_argument_deleted_from_the_projects_file_is_not_replayed(sums, capsys):
     assert falsify("suite", "source=run", "system.kwargs.limit=2", "out=suite") == 0
     Path("falsify.yaml").write_text("system: {name: function}")
-    assert falsify("replay", "source=suite") == 0
-    assert "add config=falsify.yaml" in capsys.readouterr().err
+    assert falsify("replay", "source=suite", "config=null") == 0
+    assert falsify("replay", "source=suite") == 1
+    assert "system.kwargs.limit from 2 to null" in capsys.readouterr().err
     assert falsify("replay", "source=suite", "config=falsify.yaml") == 1
     assert falsify("replay", "source=suite", "config=falsify.yaml", "system.kwargs.limit=3") == 0
 

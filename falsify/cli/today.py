@@ -1,0 +1,186 @@
+"""The settings of a stored run as they are today: its files are read again, under what its command line set."""
+
+import os
+from collections.abc import Sequence
+from contextlib import chdir
+from pathlib import Path
+from typing import Any
+
+from falsify.cli.basis import TESTED, Basis
+from falsify.cli.checkout import MODEL_KEYS, in_this_checkout, refuse_stray
+from falsify.cli.compose import Draft, Memo, draft, finish, named_file, repeated, set_values, with_words
+from falsify.cli.options import own_option
+from falsify.cli.overrides import keys_of
+from falsify.cli.settings_file import PROJECT_FILE, SettingsFile, read_file
+from falsify.cli.tree import ABSENT, Keys, Tree, get, merged, option_name, put
+from falsify.cli.unrecorded import assumed_origin, likely_sources, likeness
+from falsify.cli.words import PATHS, expand, given, key_of
+from falsify.core.environment import escaped, mapped
+from falsify.core.errors import InputError
+from falsify.core.nested import leaves
+from falsify.core.settings import GROUPS, ORDERED, Origin
+
+
+def compose_again(
+    source: Path, words: Sequence[str], root: str, today: bool, memo: Memo, resuming: bool = False
+) -> dict[str, Any]:
+    """`today` says whether the project's files are read without being named. The config also has its `basis`."""
+    words = expand(words)
+    if (key := ("stored", source)) not in memo:
+        stored = read_file(source / "config.yaml")
+        memo[key] = in_this_checkout(stored)
+        if not memo[key][0]:
+            refuse_stray(stored)
+    (project, stored), named, typed_in = memo[key], named_file(words, memo), Path.cwd()
+    if resuming:  # The time limit of its first command is used up.
+        overrides = (
+            {k: was for k, was in stored.origin.overrides.items() if k != "time_limit"}
+            if stored.origin
+            else {}
+        )
+        origin = stored.origin and stored.origin.model_copy(update={"overrides": overrides})
+        stored = SettingsFile(stored.path, stored.content | {"time_limit": None}, origin)
+    today = bool(named) or (today and "config" not in given(words))
+    with chdir(project or typed_in):
+        origin, files = _sources(stored, named, words, memo) if today else (None, [named] if named else [])
+        kept: list[str] = []
+        if origin:
+            replaced = {key_of(word) for word in words if not word.startswith("+")}
+            options = [word for word in origin.options if key_of(word) not in replaced and word not in words]
+            settings = draft([*options, *words], files, root, memo)
+            origin, kept = _keep_overrides(settings, origin, stored)
+            if not resuming:
+                _keep_order(settings.tree, stored.content)
+        else:
+            settings = draft(words, [stored, *files], root, memo)
+        for name in {"out", "resume"} - (named.content.keys() if named else set()):
+            settings.tree[name] = settings.options.built_in[name]  # The project's are meant for its searches.
+        settings.tree.get("hydra", {}).pop("run", None)
+        typed = set_values(settings, words)
+        if Path.cwd() != typed_in:
+            _anchor(settings.tree, typed, typed_in)
+        used = [os.path.relpath(file.path) for file in files]
+        if origin:
+            used += [str(path) for word in origin.options if (path := own_option(word))]
+            origin = with_words(origin, words, typed, settings)
+        else:
+            typed += [keys for file in files for keys, _ in leaves(file.content) if keys[-1] != "name"]
+            origin = repeated(stored.origin, words, typed, memo)
+        config = finish(settings, origin)
+    if typed_in != (project or typed_in):
+        for name in config.keys() & PATHS:
+            config[name] = config[name] and str(typed_in / Path(str(config[name])).expanduser())
+    return config | {"basis": Basis(project, tuple(used), stored.content, tuple(kept))}
+
+
+def _sources(
+    stored: SettingsFile, named: SettingsFile | None, words: Sequence[str], memo: Memo
+) -> tuple[Origin | None, list[SettingsFile]]:
+    """The files to read, and what is kept of the stored settings. Without an origin, all of them are."""
+    origin = stored.origin
+    if named and origin and origin.config == str(named.path):
+        return _under(origin, named), [named]
+    if named and (
+        option_name(named.content.get("system"))
+        or (not origin and likeness(stored, [], [named], memo) == "same")
+    ):
+        return assumed_origin(stored, [named], [], memo), [named]
+    if named:  # It only changes some settings.
+        origin, files = _sources(stored, None, words, memo)
+        return origin and _under(origin, named, origin.config), [*files, named]
+    if own_option(word := f"system={given(words).get('system')}"):
+        return assumed_origin(stored, [], [word], memo), []
+    if origin and origin.config:
+        return origin, [_read_again(stored, origin)]
+    if origin and (origin.standalone or not PROJECT_FILE.is_file()):
+        return origin, []
+    if origin:  # The file is newer than the run.
+        file = read_file(PROJECT_FILE)
+        if likeness(stored, [], [file], memo) == "same":
+            return assumed_origin(stored, [file], [], memo), [file]
+        return origin, []
+    return likely_sources(stored, memo)
+
+
+def _read_again(stored: SettingsFile, origin: Origin) -> SettingsFile:
+    if not Path(str(origin.config)).is_file():
+        raise InputError(
+            f"{stored.path.parent} was made from {origin.config}, which is gone. "
+            "Name today's settings with config=FILE, or use the stored ones with config=null."
+        )
+    file = read_file(Path(str(origin.config)))
+    file = in_this_checkout(file)[1] if file.origin else file
+    system, typed = option_name(file.content.get("system")), given(origin.options).get("system")
+    if file.path == PROJECT_FILE.resolve() and system and typed not in (None, system):
+        raise InputError(
+            f"{stored.path.parent} is about system={typed}, and {PROJECT_FILE} is now about system={system}. "
+            f"Test that with config={PROJECT_FILE}, or use the stored settings with config=null."
+        )
+    return file
+
+
+def _under(origin: Origin, file: SettingsFile, config: Any = ABSENT) -> Origin:
+    """Without what the run's command line set and this file sets too."""
+    named = {group for group in GROUPS if option_name(file.content.get(group))}
+    said = [
+        ".".join(map(str, keys)) + "."
+        for keys, _ in leaves(file.content)
+        if keys[0] not in GROUPS or keys[1:]
+    ]
+    return origin.model_copy(
+        update={
+            "project": str(Path.cwd()),
+            "config": str(file.path) if config is ABSENT else config,
+            "options": tuple(word for word in origin.options if key_of(word) not in named),
+            "overrides": {
+                key: was
+                for key, was in origin.overrides.items()
+                if not any(f"{key}.".startswith(s) for s in said)
+            },
+        }
+    )
+
+
+def _keep_overrides(settings: Draft, origin: Origin, stored: SettingsFile) -> tuple[Origin, list[str]]:
+    """What the run's command line set stays, unless the files have since been changed on that very setting."""
+    tree, then, overrides, shown = settings.tree, stored.content, dict[str, str | None](), []
+    for key, was in origin.overrides.items():
+        keys = keys_of(key, then)
+        if keys[0] in GROUPS and option_name(tree.get(keys[0])) != option_name(then.get(keys[0])):
+            continue
+        now, value = settings.digest(keys), get(then, keys)
+        if now not in (was, None) and keys not in MODEL_KEYS:
+            if was is None and isinstance(value, dict):  # Of a mapping, the entries that the files give.
+                put(tree, keys, merged(value, get(settings.users, keys)))
+                overrides |= {
+                    f"{key}.{name}": None for name in value if get(settings.users, (*keys, name)) is ABSENT
+                }
+            continue
+        overrides[key] = now
+        if keys[:2] in ORDERED and len(keys) > 3 and isinstance(ends := get(tree, keys[:3]), list):
+            put(tree, keys[:3], dict(zip(("low", "high"), ends, strict=False)))
+        put(tree, keys, value)
+        if keys[0] in TESTED and now:
+            shown.append(key)
+    return origin.model_copy(update={"overrides": overrides}), shown
+
+
+def _keep_order(tree: Tree, stored: Tree) -> None:
+    """Stored scenarios have their inputs in the order of the time."""
+    for keys in ORDERED:
+        new, old = get(tree, keys), get(stored, keys)
+        if isinstance(new, dict) and isinstance(old, dict) and old.keys() <= new.keys():
+            put(tree, keys, dict.fromkeys(old) | new)
+
+
+def _anchor(tree: Tree, typed: Sequence[Keys], folder: Path) -> None:
+    """A file that the command line names is found from where the command was typed."""
+
+    def anchored(text: str) -> str:
+        file = folder / (text.rpartition(":")[0] if ".py:" in text else text)
+        exists = os.path.isfile(file)  # noqa: PTH113, which never raises
+        return str(Path(escaped(str(folder)), text)) if exists else text
+
+    for keys in typed:
+        if keys[0] in GROUPS:
+            put(tree, keys, mapped(get(tree, keys), anchored))
