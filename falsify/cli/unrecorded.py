@@ -72,11 +72,12 @@ def likeness(
 ) -> Literal["same", "other", "unclear"]:
     """Whether these are about the stored model. Another one with the same inputs may be its successor."""
     today, then = draft(words, files, "config", memo), stored.content
-    if option_name(today.tree.get("system")) != option_name(then.get("system")):
-        return "other"
     pairs = [(get(today.users, keys), get(then, keys)) for keys in MODEL_KEYS]
     if any(str(old).startswith(f"{UNNAMED}:") for _, old in pairs):
         return "other"
+    if option_name(today.tree.get("system")) != option_name(then.get("system")):
+        listed = isinstance(get(today.tree, ("system", "inputs")), dict)
+        return "unclear" if listed and same_inputs(today.tree, then) else "other"
     differing = [old for new, old in pairs if new not in (ABSENT, MISSING) and not _is_same(new, old)]
     if any(option_name(file.content.get("controller")) for file in files):
         names = [option_name(tree.get("controller")) for tree in (today.tree, then)]

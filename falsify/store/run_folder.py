@@ -36,7 +36,8 @@ _MOST_CELLS = 1_000_000
 RESULTS = (
     *(SWEEP, "config.yaml", "summary.json", "evaluations.npz", "failures.csv", "metrics.csv", "report.html"),
     *("analysis.npz", "modes.csv", "errors.csv", "traces.npz", "estimate.json"),
-    *("junit.xml", "replay.csv", "suite.json", "comparison.csv", "comparison.md", "curves.csv", "runs.csv"),
+    *("junit.xml", "replay.csv", "replay.json", "suite.json"),
+    *("comparison.csv", "comparison.md", "curves.csv", "runs.csv"),
     *("exports.csv", "scenario.json", "score.json"),
     *("repair.json", "repaired.yaml", "trials.csv", "fresh.npz"),
     *("files.json", "discovery.json", "value.npz", "tests.npz", "curves_*.png"),

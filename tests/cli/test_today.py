@@ -124,6 +124,8 @@ def test_an_unrecorded_origin_is_not_guessed_between_two_models(gain, capsys):
     settle("kwargs: {gain: 7}")
     assert falsify("replay", "source=tests/suite") == 2
     assert "config=falsify.yaml, or use the stored settings with config=null" in capsys.readouterr().err
+    Path("falsify.yaml").write_text("system: {name: simulator, inputs: {speed: [6, 9]}}")
+    assert falsify("replay", "source=tests/suite") == 2
     Path("falsify.yaml").write_text("system: lqr")
     assert gain("tests/suite") == 2
     settle("kwargs: {gain: 7}")
