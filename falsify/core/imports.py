@@ -38,13 +38,13 @@ class Imports:
     current: ClassVar["Imports | None"] = None
 
     def __init__(self) -> None:
-        self.home = Path.cwd()
+        self._home = Path.cwd()
         self._folders: dict[Path, _Folder] = {}
         self._names: set[str] = set()
         """Of the top-level modules in the folders."""
         self._library_path = list(sys.path)
         # The system's while we are outside, and the caller's while we are inside.
-        self._path, self._directory = list(sys.path), str(self.home)
+        self._path, self._directory = list(sys.path), str(Path.cwd())
         self._modules: dict[str, ModuleType] = {}
         # What the last exchange put in place, and how many modules there were then.
         self._placed: list[str] = []
@@ -82,7 +82,8 @@ class Imports:
     def module(self, name: str) -> ModuleType:
         """As `python -m` finds it in the working folder."""
         ours = name.partition(".")[0] == "falsify"
-        return importlib.import_module(name if ours else self._add(self.home).name_of(name))
+        home = self._home if self._folders else Path.cwd()
+        return importlib.import_module(name if ours else self._add(home).name_of(name))
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
@@ -115,6 +116,7 @@ class Imports:
         folder = self._folders[path] = _Folder(path, f"falsify_user_{len(self._folders)}", taken)
         self._names |= names - (taken - SHARED)
         if first:
+            self._home = Path.cwd()  # before the user's code can change it
             self._modules = {name: sys.modules.pop(name) for name in self._unshared()}
             self._path, sys.path = sys.path, list(sys.path)
         sys.path.insert(len(self._folders) - 1, str(path))
@@ -128,7 +130,7 @@ class Imports:
         try:
             here = os.getcwd()  # noqa: PTH109
         except OSError:  # The user's code has removed the folder that it was in.
-            here = str(self.home)
+            here = str(self._home)
             os.chdir(here)
         if here != self._directory:
             with suppress(OSError):

@@ -64,6 +64,9 @@ def test_it_runs_without_the_users_folder(name, tmp_path, monkeypatch):
     sent = pickle.dumps(parcel.Parcel.pack(job_of(name), []))
     monkeypatch.chdir(tmp_path)
     shutil.rmtree("project")
+    Path("installed/lib").mkdir(parents=True)
+    write("installed/lib/__init__.py", "raise RuntimeError('an old copy on the worker')")
+    monkeypatch.syspath_prepend(tmp_path / "installed")
     with closing(Workers(pickle.loads(sent).unpack(tmp_path / "worker"), 1, None)) as pool:
         pool.start()
         (answer,) = pool.map([Task("judge", [3.0], 0)])
