@@ -28,6 +28,12 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--all-mutations", action="store_true", help="Also try every mutation that needs workers."
+    )
+
+
 def pytest_unconfigure():
     if _ours:
         shutil.rmtree(os.environ["FALSIFY_CACHE"], ignore_errors=True)

@@ -10,6 +10,8 @@ analysis:
 system:
   name: lqr
   threshold: 200.0 # on the sum over the path's points of the squared distance from each, in m^2
+  requirements: # add one with system.requirements.NAME=FORMULA, or remove one with NAME=null
+    tracking: always total_error <= threshold
   dt: 0.1 # s between the path's points
   wheelbase: 2.7 # m
   max_steer: 0.45 # rad

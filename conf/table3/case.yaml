@@ -3,6 +3,8 @@
 budget: 250
 system:
   section: [5, 26]
+  requirements:
+    progress: null # the paper counts crashes alone
 ev:
   radius: 0.7
 sampler:

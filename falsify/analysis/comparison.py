@@ -11,9 +11,11 @@ from scipy.special import stdtrit
 
 from falsify.core.arrays import Array
 from falsify.core.settings import GROUPS
-from falsify.store.records import Record
+from falsify.store.records import Record, same_results
 
-PROBLEM = ("system.", "controller.", "ev.")
+Key = frozenset[tuple[str, str]]
+VERSION = "version"
+PROBLEM = ("system.", "controller.", "ev.", VERSION)
 """The settings that say what is tested. The others say how it is searched."""
 _NO_PART_IN_THE_SEARCH = ("seed", "gate", "analysis")
 POINTS = 60
@@ -65,18 +67,41 @@ class Row:
 
 def gather(records: Sequence[Record]) -> tuple[list[Row], list[Record]]:
     """The rows, by problem, and the runs left out for repeating another: they would narrow the intervals."""
-    groups: dict[frozenset[tuple[str, str]], dict[str | None, Record]] = defaultdict(dict)
+    groups: dict[Key, list[Record]] = defaultdict(list)
+    alike: dict[tuple[Key, str | None], list[Record]] = defaultdict(list)
     repeats = []
     for record in records:
         items = record.settings.items()
-        kept = frozenset(item for item in items if item[0].partition(".")[0] not in _NO_PART_IN_THE_SEARCH)
-        if groups[kept].setdefault(record.settings.get("seed"), record) is not record:
+        key = frozenset(item for item in items if item[0].partition(".")[0] not in _NO_PART_IN_THE_SEARCH)
+        if any(same_results(record, other) for other in alike[key, record.settings.get("seed")]):
             repeats.append(record)
+        else:
+            alike[key, record.settings.get("seed")].append(record)
+            groups[key].append(record)
+    groups = {
+        key | version: same for key, runs in groups.items() for version, same in _versions(runs).items()
+    }
     labels = _labels([dict(settings) for settings in groups])
     rows: dict[str, list[Row]] = defaultdict(list)
     for (problem, method), runs in zip(labels, groups.values(), strict=True):
-        rows[problem].append(Row(problem, method, list(runs.values())))
+        rows[problem].append(Row(problem, method, runs))
     return [row for same in rows.values() for row in same], repeats
+
+
+def _versions(runs: list[Record]) -> dict[Key, list[Record]]:
+    """Runs with the same settings and seed but other results are of different versions of the system.
+
+    A sweep's jobs share a version. Where their folders do not tell the versions apart, no runs are averaged.
+    """
+    for folders in ([None] * len(runs), [run.path.parent for run in runs], [run.path for run in runs]):
+        if len(
+            {(folder, run.settings.get("seed")) for folder, run in zip(folders, runs, strict=True)}
+        ) == len(runs):
+            break
+    versions = defaultdict(list)
+    for folder, run in zip(folders, runs, strict=True):
+        versions[frozenset([(VERSION, str(folder))] if folder else [])].append(run)
+    return versions
 
 
 def _labels(rows: list[dict[str, str]]) -> list[tuple[str, str]]:

@@ -46,9 +46,8 @@ def _describe(evaluations: Evaluations, modes: Modes, member: int, space: Space)
     cause = {"cause": str(evaluations.details["cause"][row])} if "cause" in evaluations.details else {}
     size = int(np.sum(modes.label == mode))
     finding = {"id": row, "mode": mode, "mode_size": size, "cost": float(evaluations.cost[row]), **cause}
-    if broken := [
-        name for name, result in evaluations.requirement_results().items() if result[row] == "failed"
-    ]:
+    broken = [name for name, result in evaluations.requirement_results().items() if result[row] == "failed"]
+    if broken and not cause:
         finding["broken"] = broken
     if inputs := space.table(evaluations.ev[[row]]):
         finding["inputs"] = {name: column.item() for name, column in inputs.items()}

@@ -1,17 +1,16 @@
-"""Stored scenarios on today's system: which to keep as a suite, and what they do now."""
+"""Which stored scenarios to keep as a suite, and which of those rounding could flip."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
+from falsify.analysis.replay import simulate
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
-from falsify.core.evaluations import Outcome
+from falsify.core.evaluations import Evaluations
 from falsify.core.problem import System
 from falsify.core.space import Space
 from falsify.ev.inputs import Inputs
-from falsify.search.loop import Slicer
 from falsify.store.suite import Scenarios
 
 ROUNDING = 8 * float(np.finfo(np.float32).eps)
@@ -20,50 +19,12 @@ SAFETY = 10
 MOST_CANDIDATES = 20_000
 
 
-@dataclass(frozen=True)
-class Replay:
-    cost: Array
-    outcome: Array
-    detail: Array
-    """The error, the cause or the broken requirements, as text."""
-    interrupted: bool
-
-
 def require_fit(system: System, ev: Array) -> None:
     if ev.shape[1:] != system.space.low.shape:
         raise InputError(
             f"The stored scenarios have the shape {ev.shape[1:]}, but these settings need {system.space.low.shape}. "
             "Leave the `ev` and the inputs as they were."
         )
-
-
-def replay(system: System, ev: Array, noise_seed: Array, progress: Callable[[int], None]) -> Replay:
-    """A scenario that was not reached counts as errored, so that it can never read as a pass."""
-    cost, outcome = np.full(len(ev), np.nan), np.full(len(ev), Outcome.ERRORED, dtype=np.int8)
-    detail = np.full(len(ev), "Not simulated.", dtype=object)
-    try:
-        for rows in Slicer(system.width)(0, len(ev)):
-            results = system.simulate(ev[rows], noise_seed[rows])
-            cost[rows], outcome[rows] = results.cost, results.outcome(system.threshold)
-            for row, verdict in enumerate(outcome[rows]):
-                about = {key: str(column[row]) for key, column in results.details.items() if column.ndim == 1}
-                detail[rows.start + row] = _detail(about, verdict)
-            progress(rows.stop)
-    except KeyboardInterrupt:
-        return Replay(cost, outcome, detail, interrupted=True)
-    return Replay(cost, outcome, detail, interrupted=False)
-
-
-def _detail(about: dict[str, str], outcome: int) -> str:
-    if outcome == Outcome.ERRORED:
-        return about.get("message") or "The cost is not a finite number."
-    if about.get("cause") == "too_slow":
-        return "too slow to reach the obstacles: lower system.speed"
-    words = [about["cause"].replace("_", " ")] if outcome == Outcome.FAILED and "cause" in about else []
-    for key, result in about.items():
-        if key.startswith("result.") and result != "passed":
-            words.append(f"{key.removeprefix('result.')} {result}")
-    return ", ".join(words)
 
 
 def spread(scenarios: Scenarios, space: Space, count: int) -> Scenarios:
@@ -81,7 +42,7 @@ def spread(scenarios: Scenarios, space: Space, count: int) -> Scenarios:
 
 def probe(
     system: System, scenarios: Scenarios, probes: int, progress: Callable[[int], None]
-) -> tuple[Replay, Array]:
+) -> tuple[Evaluations, Array]:
     """Today's results, and which of them rounding could flip.
 
     Another machine rounds differently. Moving each input by its last few bits has the same kind of effect, and
@@ -89,9 +50,7 @@ def probe(
     """
     space, ev, count = system.space, scenarios.ev, len(scenarios)
     system.prepare(gradient=False)
-    today = replay(system, ev, scenarios.noise_seed, progress)
-    if today.interrupted:
-        raise KeyboardInterrupt
+    today = Evaluations.concatenate(list(simulate(system, ev, scenarios.noise_seed, progress)))
     step = ROUNDING * np.maximum(np.abs(ev), 0.01 * (space.high - space.low))
     if isinstance(space, Inputs):
         for item, columns in zip(space.inputs, space.columns, strict=True):
@@ -100,9 +59,8 @@ def probe(
     moved = ev + step * rng.choice([-1, 1], shape) * rng.uniform(0.5, 1.5, shape)
     moved = moved.clip(np.minimum(space.low, ev), np.maximum(space.high, ev)).astype(ev.dtype)
     seeds = np.tile(scenarios.noise_seed, probes)
-    again = replay(system, np.concatenate(moved), seeds, lambda done: progress(count + done))
-    if again.interrupted:
-        raise KeyboardInterrupt
+    parts = simulate(system, np.concatenate(moved), seeds, lambda done: progress(count + done))
+    again = Evaluations.concatenate(list(parts))
     with np.errstate(invalid="ignore"):
         doubt = SAFETY * np.abs(again.cost.reshape(probes, count) - today.cost).max(axis=0)
         firm = np.abs(today.cost - system.threshold) > doubt + ROUNDING * np.abs(today.cost)

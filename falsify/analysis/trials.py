@@ -44,6 +44,7 @@ class Ledger:
     def __init__(self, budget: int, threshold: float, progress: Callable[[int], None]) -> None:
         self.budget, self.threshold, self.progress = budget, threshold, progress
         self.spent = self.errors = 0
+        self.first_error = ""
         self._rows: list[dict[str, Array]] = []
 
     def spend(
@@ -62,6 +63,10 @@ class Ledger:
         outcome = results.outcome(self.threshold)
         self.spent += len(ev)
         self.errors += int(np.sum(outcome == Outcome.ERRORED))
+        for row in np.flatnonzero(outcome == Outcome.ERRORED)[:1]:
+            self.first_error = (
+                self.first_error or f"In a trial of the kind '{purpose}': {results.message(row)}"
+            )
         labels = {"id": np.full(len(ev), failure), "purpose": np.full(len(ev), purpose)}
         self._rows.append(
             labels | {"ev": ev, "noise_seed": seeds, "cost": results.cost, "outcome": OUTCOME_NAMES[outcome]}

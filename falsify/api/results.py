@@ -14,6 +14,7 @@ from falsify.commands.source import newest_run
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.evaluations import OUTCOME_NAMES, Outcome
+from falsify.requirements import gate
 from falsify.store.run_folder import RunFolder
 
 Rows = list[dict[str, Any]]
@@ -28,6 +29,11 @@ class Result:
     objects: Mapping[str, Any] = field(default_factory=dict)
     """The Python objects that it was given, which go on to `replay` and `repair`."""
 
+    @property
+    def errored(self) -> bool:
+        """Whether a simulation erred. Status 3 may also mean that a gate had no verdict."""
+        return self.status == gate.Gate.UNDECIDED
+
     def table(self, name: str) -> Rows:
         """A CSV file of the folder, as rows that `pandas.DataFrame` takes."""
         with (self.path / name).open(newline="", encoding="utf-8") as file:
@@ -40,11 +46,14 @@ class Result:
         return f"<{type(self).__name__} in {self.path}>"
 
     def _repr_html_(self) -> str | None:
-        """A notebook shows the report, in a frame that keeps it apart from the notebook's own page."""
+        """A notebook shows the report, in a frame that keeps it apart from the notebook's own page.
+
+        The folder may be a stranger's, so the frame runs no scripts.
+        """
         if not (page := self.path / "report.html").is_file():
             return None
         content = html.escape(page.read_text(encoding="utf-8"))
-        return f'<iframe sandbox="allow-scripts" srcdoc="{content}" style="width:100%;height:600px"></iframe>'
+        return f'<iframe sandbox="" srcdoc="{content}" style="width:100%;height:600px"></iframe>'
 
     def _json(self, name: str) -> dict[str, Any]:
         if (content := RunFolder(self.path).read_json(name)) is None:
@@ -74,15 +83,15 @@ class Run(Result):
         return self.table("failures.csv")
 
     def assert_passed(self) -> None:
-        """For a test: the search ended by itself, nothing failed or erred, and something passed."""
+        """For a test: `gate=true` would have exited with 0."""
         __tracebackhide__ = True
-        outcome = self.evaluations["outcome"]
-        counts = {name: int((outcome == name).sum()) for name in OUTCOME_NAMES.tolist()}
-        unfinished = self.summary["stopped"] in ("running", "interrupted")
-        if counts["failed"] or counts["errored"] or not counts["passed"] or unfinished:
-            listed = ", ".join(f"{count} {name}" for name, count in counts.items() if count)
-            heading = f"Of {len(outcome)} scenarios{' of an unfinished search' * unfinished}: {listed}."
-            raise AssertionError(_message(heading, self.failures, self.path))
+        if (decision := gate.of_search(self.summary)).gate != gate.Gate.PASSED:
+            failures = self.failures if self.summary["failures"] else []
+            raise AssertionError(_message(decision.reason, failures, self.path))
+
+    @property
+    def errored(self) -> bool:
+        return gate.of_search(self.summary).errored
 
 
 class Estimate(Run):
@@ -91,8 +100,9 @@ class Estimate(Run):
         return self._json("estimate.json")
 
     @property
-    def probability(self) -> float:
-        return float(self.estimate["probability"])
+    def probability(self) -> float | None:
+        """None if only an upper bound is known, as when nothing failed."""
+        return self.estimate["probability"]
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -112,13 +122,23 @@ class Replay(Result):
         return self.table("replay.csv")
 
     def assert_passed(self) -> None:
-        """For a test: the command would have exited with 0. For a loaded folder, nothing failed or erred."""
+        """For a test: the command exited with 0."""
         __tracebackhide__ = True
-        bad = [row for row in self.rows if row["outcome"] in ("failed", "errored")]
-        if bad if self.status is None else self.status:
+        if stored := RunFolder(self.path).read_json("replay.json"):
+            status, reason = stored["status"], stored["reason"]
+        else:  # The table alone does not tell which scenarios were known failures, or tolerated.
+            outcomes = [row["outcome"] for row in self.rows]
+            status, reason, _ = gate.of_replay([(name, gate.of_case(name, True, False)) for name in outcomes])
+        if status:
             raise AssertionError(
-                _message(f"{len(bad)} of {len(self.rows)} scenarios fail or err.", bad, self.path)
+                _message(reason, [r for r in self.rows if r["outcome"] != "passed"], self.path)
             )
+
+    @property
+    def errored(self) -> bool:
+        return any(row["outcome"] == "errored" for row in self.rows) or bool(
+            self._json("replay.json")["checks"]["errored"]
+        )
 
 
 class Deployment(Result):

@@ -66,7 +66,9 @@ def read_rows(sources: Sequence[Path]) -> tuple[list[Row], list[str]]:
         named = ", ".join(map(str, sources))
         raise InputError(f"There is no finished run in {named}. {''.join(reasons[:1])}".rstrip())
     rows, repeats = gather(records)
-    reasons += [f"{record.path} repeats the settings and the seed of another run." for record in repeats]
+    reasons += [
+        f"{record.path} repeats the settings, the seed and the results of another run." for record in repeats
+    ]
     notes = [f"Left out: {reason}" for reason in reasons[:MOST_NAMED]]
     return rows, notes + [f"Left out: {len(reasons) - MOST_NAMED:,} more runs."] * (len(reasons) > MOST_NAMED)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from falsify.commands.assemble import read_settings
 from falsify.commands.recording import Recording
-from falsify.commands.status import Status, worst
+from falsify.commands.status import Status
 from falsify.core.errors import InputError
 from falsify.report.probability import metric_rows, show_estimate
 
@@ -37,5 +37,4 @@ def execute(config: dict[str, Any]) -> Status:
         )
         run.folder.write_failures(evaluations, run.problem.system.space, {})
     show_estimate(result, summary, run.folder.path)
-    gate = Status.GATE if settings.gate and summary["failures"] else Status.DONE
-    return worst([run.status(evaluations), gate])
+    return run.status(summary)

@@ -4,22 +4,25 @@ import platform
 import shlex
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
 from falsify import __version__
+from falsify.analysis.checks import SEARCH_SHARE, Checks
 from falsify.commands import shelf
 from falsify.commands.assemble import build_problem
-from falsify.commands.resume import earlier_results, require_same
+from falsify.commands.gating import exit_status
+from falsify.commands.resume import earlier_results, require_same, verified
 from falsify.commands.status import Status
-from falsify.core.evaluations import Evaluations, Outcome
+from falsify.core.evaluations import Evaluations, Outcome, error_message
 from falsify.core.problem import Problem, Sampler
 from falsify.core.settings import GROUPS, Settings
 from falsify.metrics.summary import counts
 from falsify.report.terminal import activity, console, progress_bar, short_path
+from falsify.requirements import gate
 from falsify.search.loop import Limits, Stop, search
 from falsify.store.discovery import Discovery
 from falsify.store.origin import FILES, file_digests
@@ -29,6 +32,7 @@ from falsify.store.run_folder import FORMAT, RunFolder, holds_run, make_folder, 
 class Recording:
     problem: Problem
     folder: RunFolder
+    _checks: Checks
 
     def __init__(self, settings: Settings, command: str = "run") -> None:
         self.settings, self._began = settings, time.perf_counter()
@@ -36,6 +40,7 @@ class Recording:
         self.stop, self.discovery = Stop.RUNNING, Discovery()
         self._command, self._digests = command, file_digests(settings)
         self._held, self._described = ExitStack(), False
+        self._first_error = ""
         self._earlier: Evaluations | None = None
         out = settings.out
         self._resumed = RunFolder(out) if settings.resume and out and holds_run(out) else None
@@ -49,15 +54,27 @@ class Recording:
             self.seconds[stage] += time.perf_counter() - began
 
     def finished(self) -> dict[str, Any] | None:
-        """The summary of the run to resume, if nothing is left to do in it."""
+        """The summary of the run to resume, if nothing is left to do in it and its results are today's."""
         if not (folder := self._resumed):
             return None
         with folder.locked():
             require_same(folder, self.settings, self._command, self._digests)
             summary, budget = folder.read_json("summary.json", quiet=True) or {}, self.settings.budget
             spent = summary.get("simulations") == folder.read_config().get("budget") == budget
-        ended = summary.get("stopped") == Stop.STOP_AFTER or (summary.get("stopped") == Stop.BUDGET and spent)
-        return summary if ended and summary.get("report") in ("full", self.settings.report) else None
+            stopped, reported = (
+                summary.get("stopped"),
+                summary.get("report") in ("full", self.settings.report),
+            )
+            if not (reported and (stopped == Stop.STOP_AFTER or (stopped == Stop.BUDGET and spent))):
+                return None
+            with closing(self.settings.system.build(self.settings)) as system:
+                verified(folder, folder.read_evaluations(), checks := Checks(system))
+                seen = {
+                    key: text
+                    for key, text in checks.figures().items()
+                    if key in ("failed", "errored") and text
+                }
+        return summary | {"checks": summary.get("checks", {}) | seen}
 
     @contextmanager
     def building(self) -> Iterator[Problem]:
@@ -75,6 +92,7 @@ class Recording:
             with self.timed("prior"), activity("Preparing the prior (trained once, then cached)"):
                 self.problem = shared or build_problem(self.settings, system)
             shelf.put(self.settings, self._digests, self.problem)
+            self._checks = Checks(system)
             try:
                 yield self.problem
             except (OSError, KeyboardInterrupt):
@@ -92,6 +110,9 @@ class Recording:
                 prior = self.problem.prior
                 latent = prior.sample(np.random.default_rng(0), 1)
                 prior.pull_back(latent, np.zeros_like(prior.decode(latent)))
+        if self._resumed and self._earlier:
+            self._earlier = verified(self._resumed, self._earlier, self._checks)
+            self._checks.simulations = 0  # The summary is to be that of an unbroken run.
         self._open_folder(label)
         limits = Limits(settings.budget, settings.stop_after, settings.time_limit)
         clock = self.discovery.clock
@@ -113,8 +134,23 @@ class Recording:
         self._earlier = None
         if evaluations is None:
             raise KeyboardInterrupt
-        self._checkpoint(evaluations)
+        for row in np.flatnonzero(evaluations.outcome == Outcome.ERRORED)[:1]:
+            self._first_error = (
+                f"The first error, in scenario {row}:\n{error_message(evaluations.details, row)}"
+            )
+        self._check(evaluations)
         return evaluations
+
+    def _check(self, evaluations: Evaluations) -> None:
+        """The results are saved first, but the summary says that the search has ended only after the check."""
+        self._save(evaluations)
+        if self.stop != Stop.INTERRUPTED:
+            try:
+                with activity("Checking that the system repeats itself"):
+                    self._checks.check_repeats(evaluations, SEARCH_SHARE)
+            except KeyboardInterrupt:
+                self.stop = Stop.INTERRUPTED
+        self.folder.write_json("summary.json", self.summary(evaluations))
 
     def summary(self, evaluations: Evaluations) -> dict[str, Any]:
         options = {group: getattr(self.settings, group) for group in GROUPS}
@@ -128,24 +164,21 @@ class Recording:
             "seed": self.settings.seed,
             "threshold": self.problem.system.threshold,
             "stopped": str(self.stop),
-            **counts(evaluations),
+            **counts(evaluations, self.problem.system.requirements),
+            "checks": self._checks.figures(),
             "system": dict(self.problem.system.facts()),
             "prior_quality": dict(self.problem.prior.quality),
             "seconds": self.seconds,
         }
 
-    def status(self, evaluations: Evaluations) -> Status:
+    def status(self, summary: dict[str, Any]) -> Status:
         """Also shows the first error, which is in the user's own words where their code raised it."""
-        errored = evaluations.outcome == Outcome.ERRORED
-        if errored.any():
-            row = int(errored.argmax())
-            message = evaluations.details["message"][row] if "message" in evaluations.details else ""
+        if self._first_error:
             stopped = "The first simulations all erred, so the search stopped. " * (self.stop == Stop.ERRORS)
-            text = f"{stopped}The first error, in scenario {row}:\n{message or 'The cost is not a finite number.'}"
-            console(stderr=True).print(text, soft_wrap=True)
+            console(stderr=True).print(stopped + self._first_error, soft_wrap=True)
         if self.stop == Stop.INTERRUPTED:
             return Status.INTERRUPTED
-        return Status.SIMULATOR_ERRED if errored.any() else Status.DONE
+        return exit_status(gate.of_search(summary), self.settings.gate)
 
     def _open_folder(self, label: str) -> None:
         if self._resumed:
@@ -174,11 +207,13 @@ class Recording:
             console(stderr=True).print(f"To carry on: {shlex.join(words)}", soft_wrap=True)
 
     def _checkpoint(self, evaluations: Evaluations) -> None:
+        self._save(evaluations)
+        self.folder.write_failures(evaluations, self.problem.system.space, {})
+        self.folder.write_json("summary.json", self.summary(evaluations))
+
+    def _save(self, evaluations: Evaluations) -> None:
         if not self._described:  # Only now, so that a refusal to resume leaves the folder as it was.
             self._describe()
         self.discovery.write(self.folder)
         self.folder.write_evaluations(evaluations)
         self.folder.write_errors(evaluations, self.problem.system.space)
-        if self.stop == Stop.RUNNING:
-            self.folder.write_failures(evaluations, self.problem.system.space, {})
-        self.folder.write_json("summary.json", self.summary(evaluations))

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from falsify.analysis.regression import require_fit
 from falsify.commands.assemble import build_problem, build_sampler
+from falsify.commands.gating import exit_status
 from falsify.commands.source import Source, open_source
 from falsify.commands.status import Status
 from falsify.core.evaluations import Evaluations
@@ -18,6 +19,7 @@ from falsify.core.section import Section
 from falsify.core.settings import Settings
 from falsify.report import repair as shown
 from falsify.report.terminal import activity, progress_bar
+from falsify.requirements.gate import decide
 from falsify.search.loop import Limits, Stop, search
 from falsify.store.run_folder import RunFolder, make_folder, require_unused
 from falsify.store.suite import read_scenarios
@@ -122,14 +124,13 @@ class _Repair:
     def _check(self, fresh: int) -> Status:
         if self.tuner.best == self.bench.original:
             self.result["verdict"] = "unchanged"
-            return Status.GATE if self.settings.gate else Status.DONE
+            return exit_status(decide("", "The known failures remain.", ""), self.settings.gate)
         check = Check(self.bench, self.tuner.best, fresh, self._checking)
         self.result |= check.result | {"verdict": check.verdict()}
         self.folder.write_arrays("fresh.npz", check.arrays())
-        if check.total("errors", "before") or check.total("errors", "after"):
+        if (decision := check.decision()).errored:
             self.result["error"] = self.bench.last_error
-            return Status.SIMULATOR_ERRED
-        return Status.GATE if self.settings.gate and check.total("failures", "after") else Status.DONE
+        return exit_status(decision, self.settings.gate)
 
     def _changes(self, values: Values) -> dict[str, float]:
         return {p.key: values[p.path] for p in self.bench.parameters if values[p.path] != p.original}

@@ -5,17 +5,19 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, StrictInt
 
-from falsify.analysis.regression import replay, require_fit
+from falsify.analysis.regression import require_fit
+from falsify.analysis.replay import Replay
+from falsify.commands.gating import exit_status
 from falsify.commands.source import open_source
 from falsify.commands.status import Status
 from falsify.core.errors import InputError
-from falsify.core.evaluations import OUTCOME_NAMES, Outcome
 from falsify.core.section import AbsolutePath, Section
 from falsify.readers.baseline import read_baseline
 from falsify.report import replay as report
 from falsify.report.terminal import activity, progress_bar, short_path
+from falsify.requirements import gate
 from falsify.store.run_folder import RunFolder, require_unused
-from falsify.store.suite import Scenarios, read_scenarios
+from falsify.store.suite import Scenarios, read_known, read_scenarios
 
 Ids = Annotated[
     Annotated[list[StrictInt], Field(min_length=1)] | None,
@@ -28,6 +30,7 @@ class Config(Section):
     baseline: AbsolutePath | None
     fail_on: Literal["any", "new"]
     marginal: Literal["count", "skip"]
+    trials: Annotated[int, Field(ge=2, le=100_000)]
     out: AbsolutePath | None
 
 
@@ -46,14 +49,18 @@ def execute(config: dict[str, Any]) -> Status:
         require_fit(system, scenarios.ev)
         with activity("Compiling the simulator"):
             system.prepare(gradient=False)
-        began = time.perf_counter()
-        with progress_bar("Replaying", len(scenarios)) as progress:
-            today = replay(system, scenarios.ev, scenarios.noise_seed, progress)
-        seconds = time.perf_counter() - began
+        began, today, interrupted = time.perf_counter(), Replay(system, scenarios), False
+        try:
+            with progress_bar("Replaying", len(scenarios)) as progress:
+                today.run(source.settings.prior.name, read_known(source.folder), own.trials, progress)
+        except KeyboardInterrupt:
+            interrupted = True
+        seconds, checks = time.perf_counter() - began, today.checks.figures()
 
     cases = []
-    for row, outcome in enumerate(OUTCOME_NAMES[today.outcome].tolist()):
+    for row, outcome in enumerate(today.outcome.tolist()):
         marginal = bool(scenarios.marginal[row])
+        tolerated = (own.fail_on == "new" and before[row]) or (own.marginal == "skip" and marginal)
         cases.append(
             report.Case(
                 id=int(scenarios.id[row]),
@@ -63,22 +70,22 @@ def execute(config: dict[str, Any]) -> Status:
                 marginal=marginal,
                 stored_cost=float(scenarios.cost[row]),
                 checksum=checksums[row],
+                trials=int(today.trials[row]),
                 detail=today.detail[row],
-                tolerated=(own.fail_on == "new" and before[row]) or (own.marginal == "skip" and marginal),
+                gate=gate.of_case(outcome, before[row], tolerated),
             )
         )
-    used = source.settings.stored()
-    folder = RunFolder.create(own.out, f"{source.settings.system.name}_replay", used)
+    errored = "The replay was interrupted." if interrupted else checks["errored"]
+    decision = gate.of_replay([(case.outcome, case.gate) for case in cases], errored)
+    folder = RunFolder.create(own.out, f"{source.settings.system.name}_replay", source.settings.stored())
     folder.write_table("replay.csv", *report.csv_table(cases))
-    folder.write_text(
-        "junit.xml", report.junit(cases, source.folder.path.resolve().name, system.threshold, seconds)
-    )
+    folder.write_json("replay.json", {"status": decision.gate, "reason": decision.reason, "checks": checks})
+    name = source.folder.path.resolve().name
+    folder.write_text("junit.xml", report.junit(cases, decision, name, system.threshold, seconds))
     report.show(cases, system.threshold, f"Saved replay.csv and junit.xml in {short_path(folder.path)}")
-    if today.interrupted:
+    if interrupted:
         raise KeyboardInterrupt
-    if (today.outcome == Outcome.ERRORED).any():
-        return Status.SIMULATOR_ERRED
-    return Status.GATE if any(case.trips for case in cases) else Status.DONE
+    return exit_status(decision, gated=True)
 
 
 def _failed_before(scenarios: Scenarios, checksums: list[int], own: Config) -> list[bool]:

@@ -2,10 +2,16 @@
 
 import shlex
 from collections.abc import Mapping
+from dataclasses import replace
 
+import numpy as np
+
+from falsify.analysis.checks import Checks
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Evaluations
 from falsify.core.settings import FREE_KEYS, Settings
+from falsify.report.terminal import activity
+from falsify.requirements.judge import texts_in
 from falsify.store.origin import FILES, changes, require_same_columns
 from falsify.store.run_folder import RunFolder, stored_form
 
@@ -37,6 +43,32 @@ def require_same(folder: RunFolder, settings: Settings, command: str, digests: M
                 f"{refusal}: the file that {key} names has changed. Choose a new out=DIR; or, if the change "
                 f"cannot alter any result, delete {folder.path / FILES}."
             )
+
+
+def verified(folder: RunFolder, stored: Evaluations, checks: Checks) -> Evaluations:
+    """The stored results, once some have been simulated again: no list of files can tell every change."""
+    repeated = (folder.read_json("summary.json", quiet=True) or {}).get("checks", {}).get("repeats")
+    system = checks.system
+    with activity("Checking the stored results against today's system"):
+        if system.requirements and not stored.requirement_results():
+            # It was stored with a cost alone, so every scenario has yet to be judged by the requirements.
+            today = system.simulate(stored.ev, stored.noise_seed)
+            same = np.array_equal(today.outcome(system.threshold), stored.outcome)
+            stored = replace(stored, details=today.details)
+        else:
+            same = checks.still_gives(stored, repeated)
+    if not same:
+        raise InputError(
+            f"Cannot resume {folder.path}: its scenarios give other results today, so the system has changed. "
+            "Choose a new out=DIR."
+        )
+    for name, formula in system.requirements.items():
+        absent = {"untested": stored.untested_premises(name)} if formula.premises else {}
+        absent |= {"unseen": np.zeros(len(stored), dtype=int)} if texts_in(formula) else {}
+        stored = replace(
+            stored, details={f"{k}.{name}": bits for k, bits in absent.items()} | dict(stored.details)
+        )
+    return stored
 
 
 def earlier_results(folder: RunFolder, budget: int) -> Evaluations | None:

@@ -11,7 +11,7 @@ from falsify.analysis.trials import Ledger
 from falsify.commands.assemble import build_sampler, read_settings
 from falsify.commands.following import review
 from falsify.commands.recording import Recording
-from falsify.commands.status import Status, worst
+from falsify.commands.status import Status
 from falsify.core.evaluations import Evaluations
 from falsify.core.problem import Sampler
 from falsify.core.settings import Settings
@@ -27,7 +27,8 @@ def execute(config: dict[str, Any]) -> Status:
     settings = read_settings(config)
     run = Recording(settings)
     if settings.out and (summary := run.finished()):
-        return _conclude(summary, settings, settings.out)
+        _show(summary, settings, settings.out)
+        return run.status(summary)
     with run.building() as problem:
         sampler = build_sampler(settings, problem)
         evaluations = run.search(sampler, f"{settings.system.name}_{settings.sampler.name}")
@@ -57,17 +58,15 @@ def execute(config: dict[str, Any]) -> Status:
         # `report` comes last, so it also tells that the folder is whole.
         summary = run.summary(evaluations) | found | {"report": settings.report}
         run.folder.write_json("summary.json", summary)
-    return worst([_conclude(summary, settings, run.folder.path), run.status(evaluations)])
+    _show(summary, settings, run.folder.path)
+    return run.status(summary)
 
 
-def _conclude(summary: dict[str, Any], settings: Settings, folder: Path) -> Status:
+def _show(summary: dict[str, Any], settings: Settings, folder: Path) -> None:
     if settings.report == "brief":
         print(tables.verdict(summary))
     else:
         show_run(summary, folder)
-    if summary["errors"] or summary["analysis_errors"]:
-        return Status.SIMULATOR_ERRED
-    return Status.GATE if settings.gate and summary["failures"] else Status.DONE
 
 
 def _classify(run: Recording, evaluations: Evaluations, modes: Modes) -> tuple[dict[str, Any], Signals]:
@@ -87,6 +86,8 @@ def _classify(run: Recording, evaluations: Evaluations, modes: Modes) -> tuple[d
     if ledger.spent:
         run.folder.write_arrays("analysis.npz", ledger.arrays())
     found = {"analysis_simulations": ledger.spent, "analysis_errors": ledger.errors, "findings": findings}
+    if ledger.errors:
+        found["analysis_error"] = ledger.first_error
     if answers := list(confirmed.values()):
         column = np.array([confirmed.get(row, "") for row in np.flatnonzero(evaluations.failed).tolist()])
         run.folder.write_failures(evaluations, system.space, {"mode": modes.label, "confirmed": column})

@@ -1,10 +1,12 @@
 """The user's own controller: a class built as `Class(setup, **params)`, with `reset` and `step`."""
 
 import inspect
-from functools import partial
-from typing import Any, Literal
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from pydantic import PositiveFloat
 
 from falsify.controllers.lidar import LidarConfig
 from falsify.core.controller import Observation, pytree, static
@@ -19,19 +21,50 @@ class Config(LidarConfig):
     source: Reference
     backend: Literal["python", "jax"]
     params: dict[str, Any]
+    timeout: PositiveFloat | None = None
+    isolate: bool = True
 
-    def defaults(self) -> dict[str, Any]:
-        """Of the keyword arguments that `params` may set."""
+
+def defaults(source: str) -> dict[str, Any]:
+    """Of the keyword arguments that `params` may set. This runs the user's code."""
+    try:
+        parameters = inspect.signature(load(source)).parameters.values()
+    except (TypeError, ValueError):  # It has no signature. If it cannot be called either, `check` says so.
+        return {}
+    return {p.name: p.default for p in parameters if p.default is not p.empty and p.kind != p.POSITIONAL_ONLY}
+
+
+@dataclass(eq=False)
+class Factory:
+    """Makes the user's object. It loads their code only where it is first used, which is usually a worker."""
+
+    source: str
+    params: dict[str, Any]
+    setup: Any
+
+    def __call__(self, tuned: dict[KeyPath, float]) -> Any:
+        return self._maker(self.setup, **replaced(self.params, tuned))
+
+    @cached_property
+    def _maker(self) -> Any:
+        loaded = load(self.source)
+        is_function = hasattr(self.setup, "inputs") and callable(loaded) and not inspect.isclass(loaded)
+        return partial(Plain, loaded) if is_function else loaded
+
+    def check(self) -> None:
+        is_function = getattr(self._maker, "func", None) is Plain
         try:
-            parameters = inspect.signature(load(self.source)).parameters.values()
-        except (
-            TypeError,
-            ValueError,
-        ):  # It has no signature. If it cannot be called either, `build` says so.
-            return {}
-        return {
-            p.name: p.default for p in parameters if p.default is not p.empty and p.kind != p.POSITIONAL_ONLY
-        }
+            first = self({})
+        except Exception as error:
+            known = ", ".join(defaults(self.source)) if "unexpected keyword" in str(error) else ""
+            offer = f". Its parameters include: {known}." if known else ""
+            arguments = ", ".join(self.setup.inputs) if is_function else "setup"
+            raise InputError(
+                f"Cannot build {self.source}({arguments}, **params): {describe(error)}{offer}"
+            ) from error
+        for method in ("reset", "step"):
+            if not callable(getattr(first, method, None)):
+                raise InputError(f"{self.source} needs a `{method}` method: see docs/controllers.md.")
 
 
 @pytree
@@ -44,7 +77,22 @@ class Custom:
 
     def make(self) -> Any:
         """The user's object. Each scenario gets a new one, so nothing that it keeps on `self` leaks."""
-        return self.factory(self.tuned)
+        return Checked(self.factory(self.tuned), self.action_shape)
+
+    @classmethod
+    def idle(cls, action_shape: tuple[int, ...]) -> "Custom":
+        """One that does nothing, to compile a world or learn its shapes without running the user's code."""
+        return cls({}, lambda tuned: _Idle(action_shape), False, action_shape)
+
+
+class _Idle(NamedTuple):
+    shape: tuple[int, ...]
+
+    def reset(self, observation: Observation) -> None:
+        return None
+
+    def step(self, memory: None, observation: Observation) -> tuple[Any, None]:
+        return np.zeros(self.shape), None
 
 
 def _fits(action: Any, shape: tuple[int, ...]) -> bool:
@@ -91,23 +139,5 @@ class Checked:
 
 
 def build(config: Config, setup: Any) -> Custom:
-    factory, arguments = load(config.source), "setup"
-    if hasattr(setup, "inputs") and callable(factory) and not inspect.isclass(factory):
-        factory, arguments = partial(Plain, factory), ", ".join(setup.inputs)
-    try:
-        first = factory(setup, **config.params)
-    except Exception as error:
-        known = ", ".join(config.defaults()) if "unexpected keyword" in str(error) else ""
-        offer = f". Its parameters include: {known}." if known else ""
-        raise InputError(
-            f"Cannot build {config.source}({arguments}, **params): {describe(error)}{offer}"
-        ) from error
-    for method in ("reset", "step"):
-        if not callable(getattr(first, method, None)):
-            raise InputError(f"{config.source} needs a `{method}` method: see docs/controllers.md.")
-    shape = getattr(setup, "action_shape", (2,))
-
-    def make(tuned: dict[KeyPath, float]) -> Checked:
-        return Checked(factory(setup, **replaced(config.params, tuned)), shape)
-
-    return Custom({}, make, config.backend == "jax", shape)
+    factory = Factory(config.source, config.params, setup)
+    return Custom({}, factory, config.backend == "jax", getattr(setup, "action_shape", (2,)))

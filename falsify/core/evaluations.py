@@ -21,6 +21,10 @@ class Outcome(IntEnum):
 OUTCOME_NAMES = np.array([outcome.name.lower() for outcome in Outcome])
 
 
+def error_message(details: Mapping[str, Array], row: int) -> str:
+    return str(details["message"][row] if "message" in details else "") or "The cost is not a finite number."
+
+
 @dataclass(frozen=True)
 class Results:
     """What a simulator returns for n scenarios. A scenario that crashed has a NaN cost."""
@@ -34,6 +38,10 @@ class Results:
     unconverged: Array | bool = False
     details: Mapping[str, Array] = field(default_factory=dict)
     """More arrays of n rows to store, such as `cause` or `message`. The same keys on every call."""
+
+    def message(self, row: int) -> str:
+        """Why this scenario errored."""
+        return error_message(self.details, row)
 
     def outcome(self, threshold: float) -> Array:
         """The one place where verdicts are made: a failure is a cost strictly above the threshold."""
@@ -84,6 +92,11 @@ class Evaluations:
         """For each requirement by name, if there are any: passed, failed, vacuous or errored in each row."""
         details = self.details.items()
         return {key.removeprefix("result."): column for key, column in details if key.startswith("result.")}
+
+    def untested_premises(self, requirement: str) -> Array:
+        """For each row, a bit for each premise that never held. Without that column, all bits or none."""
+        stored = self.details.get(f"untested.{requirement}")
+        return -(self.details[f"result.{requirement}"] == "vacuous").astype(int) if stored is None else stored
 
     def columns(self) -> dict[str, Array]:
         return {name: getattr(self, name) for name in _COLUMNS} | dict(self.details)

@@ -19,5 +19,5 @@ def replaced(tree: Mapping[str, Any], values: Mapping[KeyPath, Any]) -> dict[str
     """A copy with these values in it."""
     copy = dict(tree)
     for (first, *rest), value in values.items():
-        copy[first] = replaced(copy[first], {tuple(rest): value}) if rest else value
+        copy[first] = replaced(copy.get(first, {}), {tuple(rest): value}) if rest else value
     return copy

@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from falsify.core.arrays import Array
-from falsify.core.evaluations import Evaluations, Results
+from falsify.core.evaluations import Evaluations, Outcome, Results
 from falsify.core.prior import Prior
 from falsify.core.space import Space
 
@@ -34,6 +34,12 @@ class System(ABC):
     differentiable: bool = False
     stochastic: bool = False
     """Whether the noise seed matters."""
+    runs_user_code: bool = False
+    """If so, nothing is assumed of it that can be checked."""
+    requirements: Mapping[str, Any] = MappingProxyType({})
+    """The formulas that judge it, by name. It has none if the user's code gives a cost."""
+    shadowing: frozenset[str] = frozenset()
+    """The signals so far that requirements read from the simulator, though an input has the same name."""
     noisy: bool = False
     """Whether `vary` can disturb the dynamics."""
     width: int = 1
@@ -46,6 +52,14 @@ class System(ABC):
     @abstractmethod
     def simulate(self, ev: Array, noise_seed: Array, gradient: bool = False) -> Results:
         """Simulate EVs (n, ...) with their seeds (n,)."""
+
+    def repeat(self, ev: Array, noise_seed: Array) -> Results:
+        """Simulate scenarios again as a check, from which the system may learn that it is `stochastic`."""
+        return self.simulate(ev, noise_seed)
+
+    def incidents(self) -> Mapping[Outcome, str]:
+        """A sentence for a failure and for an error in simulations that the system ran to prepare itself."""
+        return {}
 
     def vary(self, ev: Array, noise_seed: Array, variation: Variation) -> Results:
         """Simulate under changed conditions. A system ignores those that it does not know."""

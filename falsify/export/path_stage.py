@@ -25,10 +25,10 @@ from falsify.export.scenario import Layout, Trajectory, rows, timed
 from falsify.export.stage import Alternatives, Stage, changed, circles, driven, dumped, moved_obstacles
 from falsify.geometry.collision import swept_distance
 from falsify.geometry.path import judge_deviation
-from falsify.systems.closed_loop import FAR, Scenario
 from falsify.systems.lqr import GUST, PathTracking
 from falsify.systems.racing.world import roll
 from falsify.systems.sqp import Avoidance
+from falsify.systems.world import FAR, Scenario
 
 SETTLE = 1.0
 """The least time to reach the path's first speed, and the time then spent at it [s]."""
@@ -93,13 +93,18 @@ class FloorWorld:
         ]
         return state, state
 
-    def judge(self, records: jax.Array, scenario: Scenario) -> dict[str, jax.Array]:
+    def ends(self, before: jax.Array, record: jax.Array, scenario: Scenario, step: jax.Array) -> jax.Array:
+        """A path is followed to its end."""
+        return jnp.array(False)
+
+    def measure(self, records: jax.Array, actions: jax.Array, scenario: Scenario) -> dict[str, Any]:
         poses = jnp.concatenate([scenario["start"][None], records])[:, :3]
         outputs = judge_deviation(poses[self.lead_in :: self.stride], scenario["reference"])
         centres = jnp.broadcast_to(scenario["obstacles"], (len(poses), *scenario["obstacles"].shape))
         clearance = swept_distance(poses, centres, self.car.length, self.car.width).min() - self.radius
         cost = with_collision(outputs["cost"], clearance, self.threshold)
-        return outputs | {"cost": cost, "collided": clearance < 0, "states": records}
+        signals = dict(zip(("x", "y", "heading"), poses.T, strict=True))
+        return outputs | {"cost": cost, "collided": clearance < 0, "states": records, "signals": signals}
 
 
 class FloorStage(Stage):
@@ -123,7 +128,7 @@ class FloorStage(Stage):
         lead_in, substeps = len(self._strides_to_go), math.ceil(dt / 0.01 - 1e-9)
         world = FloorWorld(car, dt, self.radius, self.threshold, lead_in + steps, substeps, lead_in, stride)
         controller = settings.controller.build(Tracking(dt, bicycle_of(car)))
-        super().__init__(world, controller, 16, settings.workers)
+        super().__init__(settings, world, controller, 16)
 
     def carry(self, ev: Array) -> Array:
         return self.scale * ev

@@ -27,6 +27,11 @@ def natural_scale(source: Race, vehicle: str) -> float:
 
 
 class RaceStage(Stage, Race):
+    judged_by = (
+        ("no_collision", "always clearance >= -threshold"),
+        ("on_track", "always edge_clearance >= -threshold"),
+    )
+
     def __init__(self, source: Race, vehicle: str, scale: float) -> None:
         car, track, config = VEHICLES[vehicle], source.course.track, source.settings.system
         self.scale, self.margin, self._source = scale, 0.15 * car.width, source

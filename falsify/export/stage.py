@@ -26,6 +26,8 @@ class Stage(ClosedLoop):
     margin: float
     """By how much a cost must clear the threshold for the verdict to be the same in another simulator."""
     track: Track | None = None
+    judged_by: tuple[tuple[str, str], ...] = ()
+    """Names and formulas. With none, it is judged by its world's own cost."""
 
     @abstractmethod
     def carry(self, ev: Array) -> Array:
@@ -56,16 +58,21 @@ class Stage(ClosedLoop):
         return ev + strength * radius * rng.standard_normal(ev.shape)
 
     def rehearse(self, anchor: Array, ev: Array, noise_seed: Array, noise: float = 0.0) -> Results:
-        context, outputs = self._outputs(anchor, ev, noise_seed, self.outputs, noise)
-        details = {"message": outputs["message"]} if "message" in outputs else {}
-        return self.conclude(Results(outputs["cost"].astype(float), details=details), context, outputs)
+        return self.results(self._context(anchor, ev), noise_seed, noise)
+
+    def requirement_texts(self, settings: Settings) -> dict[str, str]:
+        """An export is judged as `falsify score` judges a drive of it: by contact, or by deviation from a path."""
+        return dict(self.judged_by)
+
+    def _context(self, anchor: Array, ev: Array) -> dict[str, Array]:
+        present = np.isfinite(ev[..., 0]) if isinstance(self.space, Obstacles) else None
+        return self.pinned(anchor, np.where(np.isnan(ev), anchor, ev), Variation(present))
 
     def _outputs(
-        self, anchor: Array, ev: Array, noise_seed: Array, keys: tuple[str, ...], noise: float = 0.0
+        self, anchor: Array, ev: Array, noise_seed: Array, keys: tuple[str, ...]
     ) -> tuple[Mapping[str, Array], Mapping[str, Array]]:
-        present = np.isfinite(ev[..., 0]) if isinstance(self.space, Obstacles) else None
-        context = self.pinned(anchor, np.where(np.isnan(ev), anchor, ev), Variation(present))
-        return context, self.run(self.scenarios(context, noise_seed, noise), keys)
+        context = self._context(anchor, ev)
+        return context, self.run(self.scenarios(context, noise_seed), keys)
 
 
 def moved_obstacles(ev: Array, radius: float, trouble: Array, ahead: Array) -> Alternatives:

@@ -1,8 +1,12 @@
 """What a timed path asks of the vehicle that follows it."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
+
+DEVIATION_SIGNALS = ("total_error", "error", "x", "y", "heading")
 
 
 def wrap(angle: Array) -> Array:
@@ -39,8 +43,10 @@ def tracking_error(position: Array, heading: Array, speed: Array, reference: Arr
     )
 
 
-def judge_deviation(states: Array, reference: ArrayLike) -> dict[str, Array]:
+def judge_deviation(states: Array, reference: ArrayLike) -> dict[str, Any]:
     """Eq. 11 of Parashar et al. (2024): the sum, not the mean, of the squared distances from the reference."""
     squares = jnp.sum((states[:, :2] - reference) ** 2, axis=1)
+    signals = dict(zip(("x", "y", "heading"), states.T, strict=False))
+    signals |= {"error": jnp.sqrt(squares + 1e-18), "total_error": jnp.cumsum(squares)}
     outputs = {"position": states[:, :2], "heading": states[:, 2], "moment": squares.argmax()}
-    return outputs | {"cost": squares.sum(), "guide": squares.sum()}
+    return outputs | {"cost": squares.sum(), "guide": squares.sum(), "signals": signals}

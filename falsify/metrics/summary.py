@@ -1,16 +1,19 @@
 """The figures of one search."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations, Outcome
 from falsify.metrics.distinct import MOST_DISTINCT
 from falsify.metrics.modes import Modes
+from falsify.requirements.judge import texts_in
+from falsify.requirements.verdicts import always_set
+from falsify.stl.formula import Formula
 
 
-def counts(evaluations: Evaluations) -> dict[str, Any]:
+def counts(evaluations: Evaluations, requirements: Mapping[str, Formula]) -> dict[str, Any]:
     """The figures that are cheap enough for every checkpoint. Costs are of the scenarios with a verdict."""
     costs, failed = evaluations.cost[evaluations.judged], np.flatnonzero(evaluations.failed)
     figures: dict[str, Any] = {
@@ -31,25 +34,29 @@ def counts(evaluations: Evaluations) -> dict[str, Any]:
         cause = evaluations.details["cause"]
         names, sizes = np.unique(cause[evaluations.failed], return_counts=True)
         figures["causes"] = dict(zip(names.tolist(), sizes.tolist(), strict=True))
-        figures["stalls"] = int(
-            np.count_nonzero((cause == "stall") & (evaluations.outcome == Outcome.PASSED))
-        )
-    if results := evaluations.requirement_results():
+        figures["stalls"] = int(np.count_nonzero((cause == "stall") & evaluations.judged))
+    if requirements:
         figures["requirements"] = {
-            name: _requirement(result, evaluations.details[f"robustness.{name}"])
-            for name, result in results.items()
+            name: _requirement(evaluations, name, formula) for name, formula in requirements.items()
         }
     return figures
 
 
-def _requirement(result: Array, robustness: Array) -> dict[str, Any]:
-    failed, known = np.flatnonzero(result == "failed"), robustness[np.isfinite(robustness)]
-    return {
-        kind: int(np.count_nonzero(result == kind)) for kind in ("failed", "passed", "vacuous", "errored")
-    } | {
+def _requirement(evaluations: Evaluations, name: str, formula: Formula) -> dict[str, Any]:
+    """An unavoidable or unconverged scenario says nothing of any requirement."""
+    counted = evaluations.judged | (evaluations.outcome == Outcome.ERRORED)
+    result, robustness = (evaluations.details[f"{column}.{name}"] for column in ("result", "robustness"))
+    kinds = {kind: counted & (result == kind) for kind in ("failed", "passed", "vacuous", "errored")}
+    failed, known = np.flatnonzero(kinds["failed"]), counted & np.isfinite(robustness)
+    figures: dict[str, Any] = {kind: int(np.count_nonzero(rows)) for kind, rows in kinds.items()} | {
         "first_failure": int(failed[0]) + 1 if len(failed) else None,
-        "least_robustness": float(known.min()) if len(known) else None,
+        "least_robustness": float(robustness[known].min()) if known.any() else None,
+        "tested": not always_set(evaluations.untested_premises(name)[known], len(formula.premises)).any(),
     }
+    if (texts := texts_in(formula)) and known.any():
+        unseen = always_set(evaluations.details[f"unseen.{name}"][known], len(texts))
+        figures["unseen"] = [list(pair) for pair, never in zip(texts, unseen, strict=True) if never]
+    return figures
 
 
 def diversity(count: int, modes: Modes) -> dict[str, Any]:

@@ -20,7 +20,7 @@ _VERDICTS = {
     "unchecked": "Interrupted. This is the best setting so far, and it was not checked on fresh scenarios.",
 }
 _APART = {
-    "stalls": "passed by stopping",
+    "stalls": "stopped short",
     "errors": "errored, not judged",
     "unconverged": "unconverged, not judged",
 }

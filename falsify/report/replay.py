@@ -9,9 +9,11 @@ from xml.etree import ElementTree
 
 from falsify.report import tables
 from falsify.report.terminal import console, plain_table
+from falsify.requirements.gate import Decision, Gate
 
 NEW, STILL, FIXED = "newly failing", "still failing", "fixed"
 MOST_SHOWN = 20
+_ELEMENTS = {Gate.FAILED: "failure", Gate.UNDECIDED: "error", None: "skipped"}
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
@@ -24,13 +26,10 @@ class Case(NamedTuple):
     marginal: bool
     stored_cost: float
     checksum: int
+    trials: int
     detail: str
-    tolerated: bool
-    """Whether it may fail without tripping the gate."""
-
-    @property
-    def trips(self) -> bool:
-        return self.outcome == "failed" and not self.tolerated
+    gate: Gate | None
+    """What it means to the gate; None if it is left out."""
 
 
 def change(outcome: str, failed_before: bool) -> str:
@@ -40,7 +39,7 @@ def change(outcome: str, failed_before: bool) -> str:
 
 def csv_table(cases: Sequence[Case]) -> tuple[list[str], list[list[Any]]]:
     """Without the details, which may hold tracebacks: the file is fit to commit as a baseline."""
-    header = ["id", "cost", "failed", "outcome", "change", "marginal", "stored_cost", "checksum"]
+    header = ["id", "cost", "failed", "outcome", "change", "marginal", "stored_cost", "checksum", "trials"]
     return header, [
         [
             c.id,
@@ -51,38 +50,39 @@ def csv_table(cases: Sequence[Case]) -> tuple[list[str], list[list[Any]]]:
             int(c.marginal),
             c.stored_cost,
             c.checksum,
+            c.trials,
         ]
         for c in cases
     ]
 
 
-def junit(cases: Sequence[Case], name: str, threshold: float, seconds: float) -> str:
+def junit(cases: Sequence[Case], decision: Decision, name: str, threshold: float, seconds: float) -> str:
+    """A CI server that reads only this file comes to the gate's own conclusion."""
     root, name = ElementTree.Element("testsuites"), _NOT_XML.sub("?", name)
-    suite, kinds = ElementTree.SubElement(root, "testsuite", name=name), Counter[str]()
-    for case in cases:
-        element = ElementTree.SubElement(suite, "testcase", classname=name, name=f"scenario {case.id}")
-        if case.outcome == "passed":
-            continue
-        kind = "error" if case.outcome == "errored" else "failure" if case.trips else "skipped"
-        kinds[kind] += 1
-        detail = _NOT_XML.sub("?", case.detail)
-        if kind == "error":
-            message = (detail.strip().splitlines() or [""])[-1]
-        else:
-            message = f"{_label(case)}: cost {case.cost:.6g}, threshold {threshold:g}" + f"; {detail}" * bool(
-                detail
-            )
-        ElementTree.SubElement(element, kind, message=message).text = detail if kind == "error" else message
-    counts = {
-        "tests": len(cases),
-        "failures": kinds["failure"],
-        "errors": kinds["error"],
-        "skipped": kinds["skipped"],
-    }
+    suite = ElementTree.SubElement(root, "testsuite", name=name)
+    tests = [(f"scenario {case.id}", case.gate, _description(case, threshold)) for case in cases]
+    if decision.gate == Gate.UNDECIDED and all(case.gate != Gate.UNDECIDED for case in cases):
+        tests.append(("gate", decision.gate, decision.reason))
+    for title, gate, text in tests:
+        element = ElementTree.SubElement(suite, "testcase", classname=name, name=title)
+        if gate != Gate.PASSED:
+            text = _NOT_XML.sub("?", text)
+            message = (text.strip().splitlines() or [""])[-1]
+            ElementTree.SubElement(element, _ELEMENTS[gate], message=message).text = text
+    gates = Counter(gate for _, gate, _ in tests)
+    counts = {"tests": len(tests), "failures": gates[Gate.FAILED], "errors": gates[Gate.UNDECIDED]}
     for element in (root, suite):
         element.attrib |= {key: str(count) for key, count in counts.items()} | {"time": f"{seconds:.3f}"}
+    suite.set("skipped", str(gates[None]))  # Jenkins's schema allows this on a suite only.
     ElementTree.indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
+
+
+def _description(case: Case, threshold: float) -> str:
+    if case.outcome == "errored":
+        return case.detail
+    cost = [f"cost {case.cost:.6g}, threshold {threshold:g}"] * math.isfinite(case.cost)
+    return f"{_label(case)}: {'; '.join(filter(None, [*cost, case.detail]))}"
 
 
 def show(cases: Sequence[Case], threshold: float, closing: str) -> None:
@@ -113,6 +113,8 @@ def show(cases: Sequence[Case], threshold: float, closing: str) -> None:
     out.print(
         f"Replayed {total}, which fail above a cost of {threshold:g}: {counts}.", style="bold", soft_wrap=True
     )
+    if (trials := max(case.trials for case in cases)) > 1:
+        out.print(f"The system does not repeat its results, so each was tried up to {trials} times.")
     out.print(closing, soft_wrap=True)
 
 

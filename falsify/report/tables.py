@@ -23,6 +23,7 @@ _WHEN_ANY = {
     "rechecked": "Failures run again at half the step",
     "confirmed": "  that still fail",
     "refuted": "  that then pass",
+    "checks": "Simulated again as a check",
 }
 
 
@@ -42,7 +43,10 @@ def metric_rows(summary: Mapping[str, Any]) -> list[tuple[str, str, Any]]:
     rows[3:3] = [
         (f"cause_{name}", f"  {name.replace('_', ' ')}", n) for name, n in summary.get("causes", {}).items()
     ]
-    return rows + [(key, label, summary[key]) for key, label in _WHEN_ANY.items() if summary.get(key)]
+    others = dict(summary, checks=summary.get("checks", {}).get("simulations"))
+    if "stall" in summary.get("causes", {}):  # They are listed among the failures.
+        others["stalls"] = 0
+    return rows + [(key, label, others[key]) for key, label in _WHEN_ANY.items() if others.get(key)]
 
 
 def likelihood(figures: Mapping[str, float] | None) -> str:
@@ -74,6 +78,12 @@ def _inputs(values: Mapping[str, Any]) -> str:
     return " ".join(shown) + " ..." * (len(values) > len(shown))
 
 
+def _alone(likelihoods: Mapping[str, Any]) -> str:
+    """Obstacles are numbered as in the pictures."""
+    shares = (f"#{one} {figures['share']:.0%}" for one, figures in likelihoods.items() if figures)
+    return ", ".join(shares) or "-"
+
+
 _FINDINGS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "mode": ("Mode", number),
     "mode_size": ("Size", number),
@@ -83,7 +93,7 @@ _FINDINGS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "likelihood": ("Recurs", likelihood),
     "likelihood_with_noise": ("With noise", likelihood),
     "type": ("Type", str),
-    "obstacles": ("Needs", lambda needed: "+".join(map(str, needed)) or "none"),
+    "alone": ("Each obstacle alone", _alone),
     "avoidable": ("Avoidable", str),
     "broken": ("Breaks", ", ".join),
     "inputs": ("Inputs", _inputs),
@@ -153,7 +163,7 @@ def verdict(summary: Mapping[str, Any]) -> str:
     simulations, failures, errors = (summary[key] for key in ("simulations", "failures", "errors"))
     if failures:
         text = f"Found {failures:,} failure{'s' * (failures > 1)} in {simulations:,} simulations."
-    elif errors == simulations:
+    elif errors + summary["unconverged"] + summary["unavoidable"] == simulations:
         text = "No simulation gave a result."
     else:
         text = f"Found no failure in {simulations:,} simulations. That does not show that the system is safe."
@@ -164,13 +174,17 @@ def verdict(summary: Mapping[str, Any]) -> str:
             f" {summary['unconverged']:,} ended before the car got past the obstacles, and count as unconverged."
             f" Set system.speed to what the controller drives: about {speed:.1f}."
         )
+    if summary.get("checks", {}).get("repeats") is False:
+        text += " The system does not repeat its results, so a replay will try each scenario many times."
     if summary.get("refuted"):
         text += (
             f" At half the step, {summary['refuted']:,} no longer fail: the integrator may have made them."
         )
     for name, figures in summary.get("requirements", {}).items():
-        if figures["vacuous"] and not figures["passed"] + figures["failed"]:
+        if figures["vacuous"] and not figures.get("tested", figures["passed"] + figures["failed"]):
             text += f" Requirement '{name}' was not fully tested: a premise in it never held."
+        for signal, value in figures.get("unseen", ()):
+            text += f" '{signal}' was never {value!r}, which requirement '{name}' compares it with."
     return text + ending(summary)
 
 

@@ -13,6 +13,9 @@ from falsify.ev.waveform import Waveform
 from falsify.stl.exact import SignalError
 from falsify.stl.semantics import TraceError
 
+INPUT = "input."
+"""With this before it, a name means the input, whatever the simulator returns."""
+
 
 class Unfinished(NamedTuple):
     """Signals of a simulation that stopped before its time. They settle only what no sequel could change."""
@@ -83,9 +86,10 @@ class Traces(Mapping[str, Array]):
         The inputs are signals too, unless the output has one of the same name.
         """
         self.broken_off = output.reason if isinstance(output, Unfinished) else ""
+        self.terminated = isinstance(output, Terminated)
         output = as_signals(output)
         arrays = {str(name): _array(values, f"Signal '{name}'") for name, values in output.items()}
-        self.count = count or 1
+        self.count, self.returned = count or 1, tuple(arrays)
         self._arrays = arrays if count else {name: values[None] for name, values in arrays.items()}
         if "time" not in arrays and any(values.ndim > 1 for values in self._arrays.values()):
             raise TraceError(f"The signals have no 'time' with their time stamps, only: {', '.join(arrays)}.")
@@ -121,6 +125,16 @@ class Traces(Mapping[str, Array]):
         """Whether it was given for each of several time stamps, and not as a single value."""
         return self.shape[1] > 1 and self._find(name).ndim > 1
 
+    def is_input(self, name: str) -> bool:
+        return name not in self.returned and self._input(name) is not None
+
+    def shadows(self, name: str) -> bool:
+        """Whether the simulator returned it, and an input has its name too."""
+        return name in self.returned and name in self._inputs
+
+    def _input(self, name: str) -> Any:
+        return self._inputs.get(name if name in self._inputs else name.removeprefix(INPUT))
+
     def __getitem__(self, name: str) -> Array:
         values = self._find(name)
         if values.ndim > 2:
@@ -128,8 +142,8 @@ class Traces(Mapping[str, Array]):
         return values if values.ndim == 2 else np.broadcast_to(values[:, None], self.shape)
 
     def _find(self, name: str) -> Array:
-        if name not in self._arrays and name in self._inputs:
-            values = self._sample(self._inputs[name])
+        if name not in self._arrays and self.is_input(name):
+            values = self._sample(self._input(name))
             self._arrays[name] = values.astype(str) if values.dtype == object else values
         if name not in self._arrays:
             vector, index = split_index(name)

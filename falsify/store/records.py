@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
 from falsify.core.errors import InputError
@@ -72,6 +73,12 @@ def read_record(path: Path) -> Record:
         if text := settings.get(key):
             settings[key] = f"{text if text[0] == '[' else PurePosixPath(text).name}@{str(digest)[:8]}"
     return Record(path, settings, figures, None if estimate else Discovery.read(folder))
+
+
+def same_results(first: Record, second: Record) -> bool:
+    """Of two runs with the same settings and seed, as far as both went. They differ if the system changed."""
+    a, b = (RunFolder(record.path).read_evaluations().cost for record in (first, second))
+    return bool(np.allclose(a[: len(b)], b[: len(a)], rtol=1e-6, atol=0, equal_nan=True))
 
 
 def _text(value: Any) -> str:

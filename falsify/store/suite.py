@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
+from falsify.core.evaluations import Evaluations
 from falsify.core.section import damaged
 from falsify.core.settings import HERE, Settings
 from falsify.store.run_folder import FORMAT, RunFolder, stored_form
@@ -33,6 +34,8 @@ class Scenarios:
     failed: Array
     marginal: Array
     """Whether rounding could flip the verdict. Only a suite knows."""
+    broken: Array
+    """For each, a dict of the requirements that it broke, with the bits of their premises that did not hold."""
 
     def __len__(self) -> int:
         return len(self.id)
@@ -53,6 +56,14 @@ class _Scenario(BaseModel):
     marginal: bool
     noise_seed: Annotated[int, Field(ge=0, lt=2**32)]
     ev: list[Any]
+    broken: dict[str, Annotated[int, Field(ge=-1, lt=2**63)]] = {}
+
+
+class Known(BaseModel):
+    """What the checks of a run had shown of its system."""
+
+    repeats: bool | None = None
+    shadowing: list[str] = []
 
 
 class _Suite(BaseModel):
@@ -68,7 +79,13 @@ def read_scenarios(folder: RunFolder, ids: Sequence[int] | None) -> Scenarios:
     else:
         run = folder.read_evaluations()
         scenarios = Scenarios(
-            np.arange(len(run)), run.ev, run.noise_seed, run.cost, run.failed, np.zeros(len(run), bool)
+            np.arange(len(run)),
+            run.ev,
+            run.noise_seed,
+            run.cost,
+            run.failed,
+            np.zeros(len(run), bool),
+            _broken(run),
         )
         chosen = run.failed
     if ids is not None:
@@ -80,7 +97,24 @@ def read_scenarios(folder: RunFolder, ids: Sequence[int] | None) -> Scenarios:
     return scenarios[chosen]
 
 
-def write_suite(folder: RunFolder, scenarios: Scenarios, settings: Settings) -> list[str]:
+def _broken(run: Evaluations) -> Array:
+    broken = np.full(len(run), {})
+    for name, result in run.requirement_results().items():
+        rows = np.flatnonzero(run.failed & (result == "failed"))
+        pairs = zip(broken[rows], run.untested_premises(name)[rows].tolist(), strict=True)
+        broken[rows] = [others | {name: bits} for others, bits in pairs]
+    return broken
+
+
+def read_known(folder: RunFolder) -> Known:
+    name = NAME if (folder.path / NAME).is_file() else "summary.json"
+    try:
+        return Known.model_validate((folder.read_json(name) or {}).get("checks", {}))
+    except ValidationError as error:
+        raise damaged(folder.path / name, error) from error
+
+
+def write_suite(folder: RunFolder, scenarios: Scenarios, known: Known, settings: Settings) -> list[str]:
     """Returns the paths outside the project, which stay absolute."""
     here, outside = folder.path.resolve(), list[str]()
     sections = stored_form(settings.stored("system", "controller", "ev", "prior"))
@@ -93,6 +127,7 @@ def write_suite(folder: RunFolder, scenarios: Scenarios, settings: Settings) -> 
                 "cost": float(scenarios.cost[row]) if np.isfinite(scenarios.cost[row]) else None,
                 "failed": bool(scenarios.failed[row]),
                 "marginal": bool(scenarios.marginal[row]),
+                "broken": scenarios.broken[row],
                 "noise_seed": int(scenarios.noise_seed[row]),
                 "ev": scenarios.ev[row].astype(str).astype(float).tolist(),
             }
@@ -100,7 +135,8 @@ def write_suite(folder: RunFolder, scenarios: Scenarios, settings: Settings) -> 
         for row in range(len(scenarios))
     ]
     precision = "float32" if scenarios.ev.dtype == np.float32 else "float64"
-    head = f'{{"format": {FORMAT}, "precision": "{precision}", "scenarios": [\n'
+    checks = json.dumps(known.model_dump())
+    head = f'{{"format": {FORMAT}, "precision": "{precision}", "checks": {checks}, "scenarios": [\n'
     folder.write_text(NAME, head + ",\n".join(lines) + "\n]}\n")
     folder.write_text("config.yaml", OmegaConf.to_yaml(config))
     return outside
@@ -119,6 +155,7 @@ def _read_suite(folder: RunFolder) -> Scenarios:
             "cost": float,
             "failed": bool,
             "marginal": bool,
+            "broken": object,
         }
         scenarios = Scenarios(
             **{

@@ -9,7 +9,7 @@ import math
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from types import MappingProxyType
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -33,7 +33,9 @@ from falsify.ev.waveform import Waveform
 from falsify.game.following import Value, require_room
 from falsify.game.lead_set import MOST_ACCEL, SPEEDS
 from falsify.priors.lead import LeadPrior
-from falsify.systems.closed_loop import ClosedLoop, Scenario
+from falsify.requirements.config import BuiltInRequirements, over_defaults
+from falsify.systems.closed_loop import ClosedLoop
+from falsify.systems.world import Scenario, from_start
 
 CONTROLLERS = ("acc", "idm", "custom")
 PRIORS = {"signal": ("svdd", "bounds")}
@@ -41,6 +43,8 @@ PRIORS = {"signal": ("svdd", "bounds")}
 LEAST_START_GAP = 1.0
 LEAST_SEEN_GAP = 0.01
 """A run goes on through a crash, to measure its depth, but no controller sees a gap below this [m]."""
+NODES, MOST_ERROR = (161, 321, 641), 1.0
+"""By default the game is solved on these grids in turn, until its value is this exact [m]."""
 USUAL_DURATION, MOST_STEPS = 12.0, 10_000
 
 
@@ -51,7 +55,8 @@ class Config(Choice):
     dt: Annotated[float, Field(ge=0.005, le=0.1)]
     top_speed: Annotated[float, Field(ge=1, le=SPEEDS[-1])]
     max_gap: Annotated[float, Field(gt=LEAST_START_GAP, le=10_000)]
-    nodes: Annotated[int, Field(ge=9)]
+    nodes: Annotated[int, Field(ge=9)] | None
+    requirements: Annotated[BuiltInRequirements, over_defaults("no_collision")] = Field(default_factory=dict)
 
     @property
     def delay_steps(self) -> int:
@@ -98,17 +103,25 @@ class Lane:
         taken = following.step(pair, commands[0], profile[step], self.dt)
         return State(taken.end, commands[1:], profile, step + 1), (pair, taken)
 
-    def judge(self, records: tuple[Pair, Step], scenario: Scenario) -> dict[str, jax.Array]:
+    def ends(
+        self, before: State, record: tuple[Pair, Step], scenario: Scenario, step: jax.Array
+    ) -> jax.Array:
+        return record[1].least_gap < 0
+
+    def measure(self, records: tuple[Pair, Step], actions: jax.Array, scenario: Scenario) -> dict[str, Any]:
         pairs, taken = records
         least, hit = taken.least_gap.min(), taken.least_gap < 0
         # A small gap that is not closing is no danger, so chains follow the time to collision. They then find
         # three times as many crashes.
         closing = jnp.maximum(pairs.ego_speed - pairs.lead_speed, 0) + 0.1
         time_left = ((taken.least_gap + self.threshold) / closing).min()
-        return _history(scenario, taken) | {
+        history = _history(scenario, taken)
+        gap = jnp.append(scenario["ev"][0], jnp.where(hit, least, taken.least_gap))
+        return history | {
+            "signals": history | {"gap": gap, "accel": from_start(taken.ego_accel)},
+            "ended": jnp.append(False, hit),
             "cost": -least,
             "guide": jnp.where(time_left > 0, self.threshold - time_left, -least),
-            "position": taken.end.gap,
             "impact_speed": jnp.where(hit.any(), following.contact_speed(pairs, taken)[hit.argmax()], 0),
         }
 
@@ -161,6 +174,7 @@ class CarFollowing(ClosedLoop):
     space: LeadProfiles
     noisy = False
     seconds = 2e-5
+    signals, guided = (*Pair._fields, "accel"), ("no_collision",)
     outputs = ("cost", "guide", "impact_speed")
     kept = MappingProxyType({"speed": "-3%", "gap": "+10%", "acceleration": "+10%"})
     measured = ("gap", "ego_speed", "accel")
@@ -168,12 +182,12 @@ class CarFollowing(ClosedLoop):
 
     def __init__(self, settings: Settings) -> None:
         self.config = config = settings.system
-        require_room(config.nodes)
+        require_room(config.nodes or NODES[0])
         self._values: dict[Prior, Value] = {}
         self.space, self.threshold = _profiles(config, settings.ev), config.threshold
         lane = Lane(config.accel, config.dt, config.threshold, self.space.basis.shape[1], config.delay_steps)
         controller = settings.controller.build(Following(config.dt, config.accel, config.delay))
-        super().__init__(lane, controller, 32, settings.workers, gpu_chunk=4096, float64=True)
+        super().__init__(settings, lane, controller, 32, gpu_chunk=4096, float64=True)
         self._witness = Compiled(_brake_fully, lane, 64, workers=1, float64=True)
 
     def example(self) -> dict[str, Array]:
@@ -195,7 +209,10 @@ class CarFollowing(ClosedLoop):
         assert isinstance(prior, LeadPrior)
         if prior not in self._values:
             c = self.config
-            self._values[prior] = Value.solve(prior.lead_set, c.accel, c.dt, c.delay, c.top_speed, c.nodes)
+            for nodes in [c.nodes] if c.nodes else NODES:
+                self._values[prior] = Value.solve(prior.lead_set, c.accel, c.dt, c.delay, c.top_speed, nodes)
+                if self._values[prior].error <= MOST_ERROR:
+                    break
         return self._values[prior]
 
     def critical(self, prior: Prior, shares: Array, value: Array, closing: float) -> Array:
@@ -225,8 +242,12 @@ class CarFollowing(ClosedLoop):
         self, results: Results, context: Mapping[str, Array], outputs: Mapping[str, Array]
     ) -> Results:
         best = self.braking(context["ev"], ["least_gap"])["least_gap"]
-        details = {"least_gap": -results.cost, "impact_speed": outputs["impact_speed"], "witness_gap": best}
-        unavoidable = (results.cost > self.threshold) & (-best > self.threshold)
+        details = {
+            "least_gap": -outputs["cost"],
+            "impact_speed": outputs["impact_speed"],
+            "witness_gap": best,
+        }
+        unavoidable = (outputs["cost"] > self.threshold) & (-best > self.threshold)
         return replace(results, unavoidable=unavoidable, details={**results.details, **details})
 
     def performance(self, outputs: Mapping[str, Array]) -> dict[str, Array]:

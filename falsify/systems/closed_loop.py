@@ -1,80 +1,27 @@
-"""A controller in a world, step by step: compiled as one loop, or driven from Python for a Python controller."""
+"""What the built-in systems share: a loop gives signals, and requirements judge them."""
 
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from falsify.controllers.custom import Custom
 from falsify.core.arrays import Array
-from falsify.core.compiled import Compiled
-from falsify.core.controller import Controller, Observation
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Results
+from falsify.core.nested import KeyPath
 from falsify.core.problem import System, Variation
-from falsify.core.redo import redone_for_gradients
-from falsify.core.user_code import describe
+from falsify.core.settings import Settings
+from falsify.requirements.config import in_force
+from falsify.requirements.judge import Judge, Verdicts
+from falsify.stl.exact import SignalError, check_names
+from falsify.systems.blackbox.config import place_for
+from falsify.systems.runners import Batching, Rows, Runner, UserRunner
+from falsify.systems.world import Loop, Monitor, World
 
-FAR = 1e4
-"""An obstacle that is taken away is moved this far [m]."""
-
-Scenario = dict[str, jax.Array]
-"""`ev`, `noise_seed`, `noise` (the strength of disturbances), and whatever else the system adds."""
-
-
-class World(Protocol):
-    """A pytree of everything but the controller. It works on one scenario."""
-
-    @property
-    def steps(self) -> int: ...
-
-    @property
-    def dt(self) -> float: ...
-
-    def begin(self, scenario: Scenario) -> Any:
-        """The first state."""
-
-    def observe(self, state: Any, scenario: Scenario, step: jax.Array) -> Observation: ...
-
-    def advance(self, state: Any, action: jax.Array, gust: jax.Array) -> tuple[Any, Any]:
-        """The next state, and a record for `judge`. `gust` is four normal numbers times the noise's strength."""
-
-    def judge(self, records: Any, scenario: Scenario) -> dict[str, jax.Array]:
-        """`cost`, `guide`, `position` (T, 2) and any other outputs, from the stacked records."""
-
-
-def _randomness(world: World, scenario: Scenario) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """For each step its number, a key for the controller, and a gust: half steady, half from step to step."""
-    keys, gusts = jax.random.split(jax.random.PRNGKey(scenario["noise_seed"]))
-    gusts = jax.lax.cond(
-        scenario["noise"] > 0,
-        lambda: scenario["noise"] * jax.random.normal(gusts, (world.steps + 1, 4)),
-        lambda: jnp.zeros((world.steps + 1, 4)),
-    )
-    return jnp.arange(world.steps), jax.random.split(keys, world.steps), (gusts[0] + gusts[1:]) / np.sqrt(2)
-
-
-def _observe(world: World, state: Any, scenario: Scenario, step: jax.Array, key: jax.Array) -> Observation:
-    return world.observe(state, scenario, step) | {"step": step, "time": step * world.dt, "key": key}
-
-
-def _judge(world: World, records: Any, actions: jax.Array, scenario: Scenario) -> dict[str, jax.Array]:
-    """An action that is not a number is an error, even if saturation or a minimum would hide it."""
-    outputs = world.judge(records, scenario)
-    sound = jnp.isfinite(actions).all() & jnp.isfinite(outputs["position"]).all()
-    verdict = {"cost": jnp.where(sound, outputs["cost"], jnp.nan), "unconverged": jnp.array(False)}
-    return outputs | verdict | {"action": actions}
-
-
-def _begin(world: World, scenario: Scenario) -> tuple[Any, tuple[jax.Array, ...]]:
-    return world.begin(scenario), _randomness(world, scenario)
-
-
-def _advance(world: World, state: Any, action: jax.Array, gust: jax.Array) -> tuple[Any, Any]:
-    return world.advance(state, action, gust)
+_CONSTANTS = ("time", "threshold")
+_NOT_FINITE = "An action of the controller, or the state that followed, is not a finite number."
 
 
 def rms_rate(values: Array, dt: float) -> Array:
@@ -82,111 +29,57 @@ def rms_rate(values: Array, dt: float) -> Array:
     return np.sqrt(np.mean(np.diff(values, axis=1) ** 2, axis=1)) / dt
 
 
-def drive(parts: tuple[World, Controller | Custom], scenario: Scenario) -> dict[str, jax.Array]:
-    world = parts[0]
-    controller = parts[1].make() if isinstance(parts[1], Custom) else parts[1]
-
-    def advance(carry: tuple[Any, Any], inputs: tuple[jax.Array, ...]) -> tuple[tuple[Any, Any], Any]:
-        step, key, gust = inputs
-        action, memory = controller.step(carry[1], _observe(world, carry[0], scenario, step, key))
-        action = jnp.asarray(action, dtype=float)
-        state, record = world.advance(carry[0], action, gust)
-        return (state, memory), (record, action)
-
-    steps, keys, gusts = _randomness(world, scenario)
-    state = world.begin(scenario)
-    memory = controller.reset(_observe(world, state, scenario, steps[0], ~keys[0]))
-
-    def taped(carry: tuple[Any, Any], inputs: tuple[Any, Any]) -> tuple[tuple[Any, Any], Any]:
-        after = redone_for_gradients(advance)(carry, inputs[0], known=inputs[1])
-        return after[0], after
-
-    tape = jax.lax.scan(taped, (state, memory), ((steps, keys, gusts), scenario.get("tape")))[1]
-    outputs = _judge(world, tape[1][0], tape[1][1], scenario)
-    if getattr(controller, "dear", False):
-        outputs["tape"] = tape
-    if hasattr(controller, "unconverged"):  # An optimiser that plans in `reset`.
-        outputs["unconverged"] = controller.unconverged(memory)
-    return outputs
-
-
-class _Stepped:
-    """Runs a Python controller, with the world's compiled steps between its calls."""
-
-    width = 1
-
-    def __init__(self, world: World, controller: Custom, float64: bool) -> None:
-        self._controller, self._float64 = controller, float64
-        with jax.enable_x64(float64):
-            self._world = jax.device_put(world)
-        self._begin, self._advance = jax.jit(_begin), jax.jit(_advance)
-        self._observe, self._judge = jax.jit(_observe), jax.jit(_judge)
-
-    def prepare(self, example: Mapping[str, Array], gradient: bool) -> None:
-        """Its few small steps compile when first used."""
-
-    def __call__(
-        self, scenarios: Mapping[str, Array], keys: Collection[str], gradient: bool = False
-    ) -> dict[str, Array]:
-        with jax.enable_x64(self._float64):
-            rows = [
-                self._run({name: c[row] for name, c in scenarios.items()})
-                for row in range(len(scenarios["ev"]))
-            ]
-        return {key: np.array([row[key] for row in rows]) for key in (*keys, "message")}
-
-    def _run(self, row: dict[str, Array]) -> dict[str, Any]:
-        world, scenario = self._world, jax.device_put(row)
-        state, randomness = self._begin(world, scenario)
-        records, actions, message = [], [], ""
-        for step, key, gust in zip(*jax.device_get(randomness), strict=True):
-            seen = {
-                name: np.array(value)[()]
-                for name, value in self._observe(world, state, scenario, step, key).items()
-            }
-            action = np.full(self._controller.action_shape, np.nan)
-            try:
-                if step == 0:
-                    controller = self._controller.make()
-                    memory = controller.reset(seen | {"key": ~key})
-                if not message:
-                    result, memory = controller.step(memory, seen)
-                    action = np.asarray(result, dtype=float)
-            except (Exception, SystemExit) as error:
-                message = describe(error)
-            state, record = self._advance(world, state, action, gust)
-            records.append(record)
-            actions.append(action)
-        stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *records)
-        if not message and not np.isfinite(actions).all():
-            message = "The controller returned an action that is not a finite number."
-        return jax.device_get(self._judge(world, stacked, np.array(actions), scenario)) | {
-            "message": message[:300]
-        }
-
-
 class ClosedLoop(System):
-    """A built-in system. Subclasses say how EVs become scenarios, and outputs results."""
+    """A built-in system. Subclasses say how EVs become scenarios, and outputs results.
+
+    `system.threshold` is a term of the default requirements, so that it means nothing to one that a user adds.
+    The cost is the threshold less the least robustness, which by default is the case's own measure of failure.
+    """
 
     noisy = True
+    signals: tuple[str, ...] = ()
+    """Those that the world gives."""
+    guided: tuple[str, ...] = ()
+    """The default requirements, for which the world's own guide stands."""
+    unscored: tuple[str, ...] = ()
+    """The default requirements that enter the cost only when they fail, since their margins would mask it."""
     outputs: tuple[str, ...] = ("cost", "guide")
     measured: tuple[str, ...] = ()
     """The further outputs that `performance` reads."""
 
-    def __init__(
-        self, world: World, controller: Any, chunk: int, workers: int | None, **options: Any
-    ) -> None:
+    def __init__(self, settings: Settings, world: World, controller: Any, chunk: int, **options: Any) -> None:
         self.world, self.controller = world, controller
-        self.differentiable = not isinstance(controller, Custom) or controller.compiled
-        self.stochastic |= isinstance(controller, Custom)  # It may use its key.
-        self.run: Compiled | _Stepped = (
-            Compiled(drive, (world, controller), chunk, workers, **options)
-            if self.differentiable
-            else _Stepped(world, controller, options.get("float64", False))
-        )
+        texts = self.requirement_texts(settings)
+        self.judge = Judge.parse(texts, threshold=0.0)
+        self.requirements = self.judge.requirements
+        for name, formula in self.requirements.items():
+            try:
+                check_names(formula, [*self.signals, *_CONSTANTS])
+            except SignalError as error:
+                raise InputError(f"In requirement '{name}': {error}") from error
+        own = tuple(text for name, text in texts.items() if name not in self.guided)
+        read = tuple(name for name in self.judge.signals if name not in _CONSTANTS)
+        self.monitor = Monitor(self.threshold, read, own, not own or len(own) < len(texts), world.dt)
+
+        loop, batching = Loop(world, controller, self.monitor), Batching(chunk, settings.workers, **options)
+        self.runs_user_code = isinstance(controller, Custom)
+        self.differentiable = not self.runs_user_code or controller.compiled
+        self.stochastic |= self.runs_user_code  # It may use its key.
+        self.run: Runner | UserRunner
+        if self.runs_user_code:
+            # Compiled code runs on all cores in one process.
+            processes = None if controller.compiled else settings.workers
+            place = place_for("controller", settings, [controller.factory.source], processes)
+            self.run = UserRunner(loop, batching, place)
+        else:
+            self.run = Runner(loop, batching)
         self.width = self.run.width
         if not self.differentiable:  # Each step is a call into Python.
             self.seconds = max(self.seconds, 5e-4 * world.steps)
+
+    def requirement_texts(self, settings: Settings) -> dict[str, str]:
+        """With none, scenarios are judged by the world's own cost."""
+        return in_force(settings.system.requirements)
 
     @abstractmethod
     def example(self) -> dict[str, Array]:
@@ -196,27 +89,28 @@ class ClosedLoop(System):
         """The scenarios' arrays, other than their seeds and noise."""
         return {"ev": ev}
 
-    def conclude(
-        self, results: Results, context: Mapping[str, Array], outputs: Mapping[str, Array]
-    ) -> Results:
+    def conclude(self, results: Results, context: Rows, outputs: Rows) -> Results:
         """Add what only this system knows."""
         return results
 
-    def performance(self, outputs: Mapping[str, Array]) -> dict[str, Array]:
+    def performance(self, outputs: Rows) -> dict[str, Array]:
         """Each measure of `kept`, for each scenario."""
         return {}
 
     def prepare(self, gradient: bool) -> None:
-        try:
-            self.run.prepare(self.scenarios(self.example(), np.zeros(1)), gradient)
-        except Exception as error:
-            if not isinstance(self.controller, Custom):
-                raise
-            advice = "If it is not written in JAX, use controller.backend=python."
-            raise InputError(f"Cannot compile the controller: {describe(error)}. {advice}") from error
+        self.run.prepare(self.scenarios(self.example(), np.zeros(1)), gradient)
+        self.width = self.run.width
+
+    def close(self) -> None:
+        self.run.close()
+
+    def tune(self, tuning: Mapping[KeyPath, float]) -> None:
+        """From now on the user's controller has these values, by paths that start with "params"."""
+        assert isinstance(self.run, UserRunner)
+        self.run.tune({path[1:]: value for path, value in tuning.items()})
 
     @staticmethod
-    def scenarios(context: Mapping[str, Array], noise_seed: Array, noise: float = 0.0) -> dict[str, Array]:
+    def scenarios(context: Rows, noise_seed: Array, noise: float = 0.0) -> dict[str, Array]:
         return {
             **context,
             "noise_seed": noise_seed.astype(np.uint32),
@@ -224,29 +118,74 @@ class ClosedLoop(System):
         }
 
     def simulate(self, ev: Array, noise_seed: Array, gradient: bool = False) -> Results:
-        return self._results(ev, noise_seed, Variation(), gradient)
+        return self.results(self.context(ev, Variation()), noise_seed, gradient=gradient)
 
     def vary(self, ev: Array, noise_seed: Array, variation: Variation) -> Results:
-        return self._results(ev, noise_seed, variation, gradient=False)
+        return self.results(self.context(ev, variation), noise_seed, variation.noise)
 
     def measure(self, ev: Array, noise_seed: Array, names: Sequence[str]) -> Results:
         for name in set(names) - self.kept.keys():
             raise InputError(f"keep.{name}: this system measures only {', '.join(self.kept) or 'its cost'}.")
-        return self._results(ev, noise_seed, Variation(), gradient=False, measuring=True)
+        return self.results(self.context(ev, Variation()), noise_seed, measuring=True)
 
-    def trace(self, ev: Array, noise_seed: Array) -> Mapping[str, Array]:
-        outputs = self.run(
-            self.scenarios(self.context(ev, Variation()), noise_seed), ("position", "heading", "moment")
-        )
-        outputs.pop("message", None)
-        return outputs | {"dt": np.full(len(ev), self.world.dt)}
+    def trace(self, ev: Array, noise_seed: Array) -> Rows:
+        keys = ("position", "heading", "moment")
+        outputs = self.drive(self.scenarios(self.context(ev, Variation()), noise_seed), keys)
+        return {key: outputs[key] for key in keys} | {"dt": np.full(len(ev), self.world.dt)}
 
-    def _results(
-        self, ev: Array, noise_seed: Array, variation: Variation, gradient: bool, measuring: bool = False
+    def results(
+        self,
+        context: Rows,
+        noise_seed: Array,
+        noise: float = 0.0,
+        gradient: bool = False,
+        measuring: bool = False,
     ) -> Results:
-        context, keys = self.context(ev, variation), self.outputs + self.measured * measuring
-        outputs = self.run(self.scenarios(context, noise_seed, variation.noise), keys, gradient)
-        details = {"message": outputs["message"]} if "message" in outputs else {}
+        keys = self.outputs + self.measured * measuring
+        outputs = self.drive(self.scenarios(context, noise_seed, noise), keys, gradient)
+        details = {key: outputs[key] for key in self.judge.columns(self.judge.blank(0))}
         details |= self.performance(outputs) if measuring else {}
-        cost, guide = outputs["cost"].astype(float), outputs["guide"].astype(float)
-        return self.conclude(Results(cost, guide, outputs.get("gradient"), details=details), context, outputs)
+        guide = outputs["guide"].astype(float)
+        results = Results(outputs["judged_cost"], guide, outputs.get("gradient"), details=details)
+        return self.conclude(results, context, outputs)
+
+    def drive(
+        self, scenarios: Rows, keys: Collection[str], gradient: bool = False, steps: int | None = None
+    ) -> dict[str, Array]:
+        """These outputs of the loop, with the judge's columns and the `judged_cost`."""
+        outputs = self.run(scenarios, {*keys, "cost", "signals", "last"}, gradient, steps)
+        cost, verdicts = outputs["cost"].astype(float), self._verdicts(outputs)
+        if self.requirements:
+            cost = self._cost(verdicts)
+        for row in np.flatnonzero(~np.isfinite(outputs["cost"])).tolist():
+            verdicts.messages[row] = ("message" in outputs and outputs["message"][row]) or _NOT_FINITE
+        return outputs | self.judge.columns(verdicts) | {"judged_cost": cost}
+
+    def worst_broken(self, outputs: Rows, causes: Mapping[str, str]) -> Array:
+        """The requirement with the least robustness in each scenario, by the name in `causes` if it has one."""
+        margins = [outputs[f"robustness.{name}"] for name in self.requirements]
+        names = np.array([causes.get(name, name) for name in self.requirements])
+        return names[np.nan_to_num(margins, nan=np.inf).argmin(axis=0)]
+
+    def _cost(self, verdicts: Verdicts) -> Array:
+        scored = [name not in self.unscored for name in self.requirements]
+        margin = verdicts.robustness[:, scored].min(axis=1) if any(scored) else -verdicts.cost
+        # A tie's margin is too small to show in the sum, and must still be a cost above the threshold.
+        failing = np.maximum(self.threshold + verdicts.cost, np.nextafter(self.threshold, np.inf))
+        return np.where(verdicts.cost <= 0, self.threshold - margin, failing)
+
+    def _verdicts(self, outputs: Rows) -> Verdicts:
+        """Each trace is judged up to where its scenario ended."""
+        verdicts, sound = self.judge.blank(len(outputs["cost"])), np.isfinite(outputs["cost"])
+        for last in np.unique(outputs["last"][sound]).tolist() if self.requirements else ():
+            rows = np.flatnonzero(sound & (outputs["last"] == last))
+            signals = outputs["signals"][rows, :, : last + 1].astype(float).swapaxes(0, 1)
+            trace = dict(zip(self.monitor.signals, signals, strict=True))
+            trace["time"] = self.world.dt * np.arange(last + 1)
+            try:
+                verdicts.put(
+                    rows, self.judge(trace, len(rows), {"threshold": np.full(len(rows), self.threshold)})
+                )
+            except SignalError as error:
+                raise InputError(str(error)) from error
+        return verdicts

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import cached_property
 from types import MappingProxyType
-from typing import Annotated
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
@@ -21,8 +21,10 @@ from falsify.core.settings import Settings
 from falsify.dynamics import bicycle
 from falsify.dynamics.bicycle import Bicycle
 from falsify.ev.sequence import Paths
-from falsify.geometry.path import demands, judge_deviation
-from falsify.systems.closed_loop import ClosedLoop, Scenario, rms_rate
+from falsify.geometry.path import DEVIATION_SIGNALS, demands, judge_deviation
+from falsify.requirements.config import BuiltInRequirements, over_defaults
+from falsify.systems.closed_loop import ClosedLoop, rms_rate
+from falsify.systems.world import Scenario, from_start
 
 CONTROLLERS = ("lqr", "pure_pursuit", "custom")
 PRIORS = {"sequence": ("vae", "fourier", "parametric")}
@@ -37,6 +39,7 @@ class Config(Choice):
     wheelbase: PositiveFloat
     max_steer: Annotated[float, Field(gt=0, le=1.2)]
     max_accel: PositiveFloat
+    requirements: Annotated[BuiltInRequirements, over_defaults("tracking")] = Field(default_factory=dict)
 
 
 @pytree
@@ -77,8 +80,15 @@ class TrackingWorld:
         state = bicycle.step(self.car.wheelbase, state, bicycle.saturate(self.car, action) + error, self.dt)
         return state, state
 
-    def judge(self, records: jax.Array, scenario: Scenario) -> dict[str, jax.Array]:
-        return judge_deviation(jnp.concatenate([self.begin(scenario)[None], records]), scenario["ev"])
+    def ends(self, before: jax.Array, record: jax.Array, scenario: Scenario, step: jax.Array) -> jax.Array:
+        return jnp.array(False)
+
+    def measure(self, records: jax.Array, actions: jax.Array, scenario: Scenario) -> dict[str, Any]:
+        states = jnp.concatenate([self.begin(scenario)[None], records])
+        outputs = judge_deviation(states, scenario["ev"])
+        steer, accel = from_start(jax.vmap(lambda action: bicycle.saturate(self.car, action))(actions)).T
+        outputs["signals"] |= {"speed": states[:, 3], "steer": steer, "accel": accel}
+        return outputs
 
 
 def _best_effort(world: TrackingWorld, scenario: Scenario) -> dict[str, jax.Array]:
@@ -91,7 +101,7 @@ def _best_effort(world: TrackingWorld, scenario: Scenario) -> dict[str, jax.Arra
         records = jax.lax.scan(
             lambda s, u: world.advance(s, u, jnp.zeros(4)), world.begin(scenario), shares * limit
         )
-        return world.judge(records[1], scenario)["cost"]
+        return world.measure(records[1], shares * limit, scenario)["cost"]
 
     def improve(carry: tuple[jax.Array, optax.OptState], _: None) -> tuple[tuple, jax.Array]:
         value, slope = jax.value_and_grad(cost)(carry[0])
@@ -106,6 +116,7 @@ def _best_effort(world: TrackingWorld, scenario: Scenario) -> dict[str, jax.Arra
 
 class PathTracking(ClosedLoop):
     seconds = 5e-5
+    signals, guided = (*DEVIATION_SIGNALS, "speed", "steer", "accel"), ("tracking",)
     kept = MappingProxyType({"tracking_error": "+5%", "steering_rate": "+25%", "jerk": "+25%"})
     measured = ("action",)
 
@@ -122,7 +133,7 @@ class PathTracking(ClosedLoop):
         self.threshold, self.car = config.threshold, car
         controller = settings.controller.build(Tracking(config.dt, car))
         super().__init__(
-            TrackingWorld(car, config.dt, ev.points - 1), controller, 16, settings.workers, gpu_chunk=2048
+            settings, TrackingWorld(car, config.dt, ev.points - 1), controller, 16, gpu_chunk=2048
         )
 
     def example(self) -> dict[str, Array]:
@@ -142,6 +153,8 @@ class PathTracking(ClosedLoop):
         return Compiled(_best_effort, self.world, chunk=1)
 
     def witness(self, ev: Array, noise_seed: Array) -> Results | None:
+        if self.monitor.formulas:  # It knows nothing of the user's requirements.
+            return None
         return Results(self._optimiser({"ev": ev}, ["cost"])["cost"].astype(float))
 
     def scene(self) -> Mapping[str, Array]:

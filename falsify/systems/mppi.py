@@ -1,6 +1,6 @@
 """A car races on a track with obstacles or an opponent: case 3 of Parashar et al. (2024)."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
@@ -15,22 +15,30 @@ from falsify.controllers.setups import Racing
 from falsify.core.arrays import Array
 from falsify.core.compiled import Compiled
 from falsify.core.errors import InputError
-from falsify.core.evaluations import Results
+from falsify.core.evaluations import Outcome, Results
+from falsify.core.nested import KeyPath
 from falsify.core.problem import Variation
 from falsify.core.settings import Settings
 from falsify.dynamics.single_track import GRAVITY, VEHICLES
 from falsify.geometry.course import Course
 from falsify.geometry.track import Track
-from falsify.systems.closed_loop import ClosedLoop, drive, rms_rate
+from falsify.requirements.config import BuiltInRequirements, over_defaults
+from falsify.systems.closed_loop import ClosedLoop, rms_rate
 from falsify.systems.racing import circuit
 from falsify.systems.racing.lap import Lap, drive_lap
 from falsify.systems.racing.opponent import HEAD_START, opponent_paths
 from falsify.systems.racing.windows import RUN_OUT, RUN_UP, Gaps, Stretch, WindowObstacles, first_and_spread
-from falsify.systems.racing.world import CAUSES, RacingWorld
+from falsify.systems.racing.world import SIGNALS, RacingWorld
+from falsify.systems.runners import Rows
+from falsify.systems.world import Loop, Monitor, drive
 
 CONTROLLERS = ("mppi", "follow_the_gap", "custom")
 PRIORS = {"static": ("npo", "uniform"), "sequence": ("vae", "fourier", "parametric")}
 
+CAUSES = {"no_collision": "collision", "on_track": "off_track", "progress": "stall"}
+"""The default requirements, and what a failure of each is called."""
+OVERTIME = (2, 5)
+"""A car that is still on its way gets so many windows. The last is enough for one that just keeps `progress`."""
 GPU_ROLLOUT_STEPS = 4096 * 256 * 20
 """Scenarios times samples times horizon that fill a large GPU."""
 
@@ -42,11 +50,13 @@ class Config(circuit.Config):
     dt: Annotated[float, Field(ge=0.005, le=0.1)]
     threshold: Annotated[float, Field(le=0)]
     guide: Literal["nearest", "all"]
+    requirements: Annotated[BuiltInRequirements, over_defaults(*CAUSES)] = Field(default_factory=dict)
 
 
 class Race(ClosedLoop):
     seconds = 1e-3
-    outputs: tuple[str, ...] = ("cost", "guide", "cause", "stalled")
+    outputs: tuple[str, ...] = ("cost", "guide", "stalled")
+    signals, guided, unscored = SIGNALS, tuple(CAUSES), ("progress",)
     kept = MappingProxyType({"speed": "-3%", "steering_rate": "+25%", "stalls": "+0.02"})
     measured = ("indices", "states")
     world: RacingWorld
@@ -56,8 +66,6 @@ class Race(ClosedLoop):
         config, ev = settings.system, settings.ev
         self.settings, self.threshold = settings, config.threshold
         self.stochastic = settings.controller.name == "mppi"
-        self._own_pace = settings.controller.name == "custom" and ev.name == "static"
-        self.outputs += ("indices",) * self._own_pace
         self.circuit = circuit.Circuit(track, config.vehicle) if track else circuit.choose(config)
         track, self.vehicle = self.circuit.track, self.circuit.vehicle
         self.car = car = VEHICLES[self.vehicle]
@@ -70,6 +78,7 @@ class Race(ClosedLoop):
         grip = car.friction * GRAVITY
         self.course = course = Course.plan(track, speed, 0.55 * grip, 0.4 * min(grip, car.max_accel))
         stretch, self.duration = _stretch(course, config.section), config.steps * config.dt
+        self._stretch = stretch
         if min(self.duration - RUN_OUT, course.lap_time - 0.5) < RUN_UP + 0.1:
             raise InputError(
                 f"A scenario needs {RUN_UP + RUN_OUT + 0.1:.1f} s, and a lap {RUN_UP + 0.6:.1f} s, but they last "
@@ -93,7 +102,7 @@ class Race(ClosedLoop):
         controller = settings.controller.build(self.setup)
         work = getattr(settings.controller, "samples", 0) * getattr(settings.controller, "horizon", 0)
         gpu_chunk = int(np.clip(GPU_ROLLOUT_STEPS // work, 1, 4096)) if work else 256
-        super().__init__(self._world(config, speed), controller, 1, settings.workers, gpu_chunk=gpu_chunk)
+        super().__init__(settings, self._world(config, speed), controller, 1, gpu_chunk=gpu_chunk)
 
     def _world(self, config: Config, speed: float) -> RacingWorld:
         track, lidar = self.course.track, self.settings.controller
@@ -106,6 +115,8 @@ class Race(ClosedLoop):
             radius=self.radius,
             track=jnp.asarray(np.column_stack([track.points, track.left, track.right])),
             edges=jnp.asarray(track.edges),
+            planned_speed=jnp.asarray(self.course.speed),
+            spacing=spacing,
             scan_angles=jnp.asarray(lidar.angles() if has_scan else np.zeros(0)),
             scan_range=scan_range,
             crawl=0.1 * self.course.speed.min(),
@@ -145,6 +156,10 @@ class Race(ClosedLoop):
         super().prepare(gradient)
         _ = self.lap
 
+    def tune(self, tuning: Mapping[KeyPath, float]) -> None:
+        super().tune(tuning)
+        vars(self).pop("lap", None)  # Scenarios start from the tuned controller's lap, as in a new run.
+
     def context(self, ev: Array, variation: Variation) -> dict[str, Array]:
         centres = ev[:, :1] if self.moving else ev
         times, touching = self._places(centres)
@@ -168,18 +183,53 @@ class Race(ClosedLoop):
         nearest = place.clearance == place.clearance.max(axis=1, keepdims=True)
         return self.course.time_at(place.position), (place.clearance > -self.radius) | nearest
 
-    def conclude(
-        self, results: Results, context: Mapping[str, Array], outputs: Mapping[str, Array]
-    ) -> Results:
-        cause = np.where(results.cost > self.threshold, outputs["cause"], np.where(outputs["stalled"], 3, 0))
-        details = {**results.details, "cause": np.array(CAUSES)[cause], "start": context["start"]}
-        if self._own_pace:  # The window is sized by system.speed, which the user's controller may ignore.
-            short = (cause == 0) & ~self._past(context, outputs["indices"], self.duration - RUN_OUT + 0.1)
-            details["cause"] = np.where(short, "too_slow", details["cause"])
-            results = replace(results, unconverged=short)
+    def drive(
+        self, scenarios: Rows, keys: Collection[str], gradient: bool = False, steps: int | None = None
+    ) -> dict[str, Array]:
+        """A car that has neither failed nor got past its obstacles has not been tested yet, so it drives on."""
+        keys = {*keys, "indices", "ended", "stalled"}
+        outputs = super().drive(scenarios, keys, gradient)
+        drives_on = "progress" in self.requirements and not self.moving
+        # Under prior=npo every obstacle is meant to be met, also in a replay at a lower system.speed.
+        meets_all = drives_on and self.settings.prior.name == "npo"
+        goal = self._goal(scenarios, np.inf if meets_all else self.duration - RUN_OUT + 0.1)
+        short = ~(outputs["indices"][:, -1] > goal) & ~outputs["ended"]
+        late = (outputs["judged_cost"] <= self.threshold) & (short | outputs["stalled"])
+        if not drives_on:
+            # Only the user's controller may ignore system.speed, by which the window is sized.
+            return outputs | {"too_slow": late & short & ~outputs["stalled"] & self.runs_user_code}
+        # A second more at least, which shows whether a car that stood at the window's end sets off again.
+        least = np.full(len(goal), self.world.steps + round(1 / self.world.dt))
+        scenarios = {**scenarios, "goal": goal, "least_steps": least}
+        for windows in OVERTIME:
+            if late.any():
+                again = {name: rows[late] for name, rows in scenarios.items()}
+                _replace_rows(outputs, late, super().drive(again, keys, steps=windows * self.world.steps))
+                late &= (outputs["judged_cost"] <= self.threshold) & ~outputs["ended"]
+        return outputs | {"too_slow": late}
+
+    def conclude(self, results: Results, context: Rows, outputs: Rows) -> Results:
+        cases = [results.cost > self.threshold, outputs["too_slow"], outputs["stalled"]]
+        cause = np.select(cases, [self.worst_broken(outputs, CAUSES), "too_slow", "stall"], "")
         return replace(
-            results, details=details, unavoidable=False if self.moving else self._hopeless(context)
+            results,
+            details={**results.details, "cause": cause, "start": context["start"]},
+            unconverged=outputs["too_slow"],
+            unavoidable=False if self.moving else self._hopeless(context),
         )
+
+    def incidents(self) -> Mapping[Outcome, str]:
+        """A car that cannot drive the empty track has not passed, even if no scenario happened to lie there."""
+        if self.lap.error:
+            return {Outcome.ERRORED: f"The controller erred on the lap without obstacles: {self.lap.error}"}
+        course, stretch = self.course, self._stretch
+        times = np.interp(self.lap.incidents, course.track.stations, course.times)
+        searched = np.compress((times - stretch.opens) % course.lap_time <= stretch.lasts, self.lap.incidents)
+        if len(searched) and self.requirements.keys() >= {"on_track", "progress"}:
+            return {
+                Outcome.FAILED: f"Without obstacles, the car left the track or stopped at {searched[0]:.0f} m."
+            }
+        return {}
 
     def performance(self, outputs: Mapping[str, Array]) -> dict[str, Array]:
         """The speed is that of the progress along the track, which weaving does not raise."""
@@ -203,19 +253,21 @@ class Race(ClosedLoop):
     def witness(self, ev: Array, noise_seed: Array) -> Results | None:
         """MPPI with more samples and a longer horizon, from the same start, at 60% of the speed."""
         scenarios = self.scenarios(context := self.context(ev, Variation()), noise_seed)
-        outputs = self._careful(scenarios, (*Race.outputs, "indices"))
+        outputs = self._careful(scenarios, ("cost", "indices"))
         # Stopping short of the obstacles proves nothing about a way past them. Behind an opponent it is fine.
-        past = self.moving | self._past(context, outputs["indices"], self.duration)
+        past = outputs["indices"][:, -1] > self._goal(context, self.duration)
         return Results(outputs["cost"].astype(float), unconverged=~past)
 
-    def _past(self, context: Mapping[str, Array], indices: Array, within: float) -> Array:
-        """Whether the car got by every obstacle that is due within this time of its start."""
-        times, touching = self._places(context["ev"][:, :1] if self.moving else context["ev"])
-        began, lap = self.course.time_at(context["start_index"]), self.course.lap_time
-        due = np.where(touching & context["present"], (times - began[:, None]) % lap, 0)
-        due = np.where(due < within, due, 0).max(axis=1)
-        covered = np.unwrap(self.course.time_at(np.nan_to_num(indices)), period=lap, axis=1)
-        return covered[:, -1] - covered[:, 0] > due + 0.3
+    def _goal(self, context: Rows, within: float) -> Array:
+        """The index on the track at which the car is past every obstacle due within this time of its start."""
+        if self.moving:
+            return np.full(len(context["ev"]), -np.inf)
+        times, touching = self._places(context["ev"])
+        course, start = self.course, context["start_index"]
+        began = course.time_at(start)
+        due = np.where(touching & context["present"], (times - began[:, None]) % course.lap_time, 0)
+        laps, past = np.divmod(np.where(due < within, due, 0).max(axis=1) + 0.3, course.lap_time)
+        return start + laps * len(course.line) + (course.index_at(began + past) - start) % len(course.line)
 
     @cached_property
     def _careful(self) -> Compiled:
@@ -224,13 +276,13 @@ class Race(ClosedLoop):
         world = replace(
             self.world, steps=self.world.steps * (1 if self.moving else 2), scan_angles=jnp.zeros(0)
         )
-        return Compiled(
-            drive, (world, config.build(self.setup._replace(course=slow))), 1, self.settings.workers
-        )
+        careful, crashes = config.build(self.setup._replace(course=slow)), Monitor.of_nothing()
+        return Compiled(drive, Loop(world, careful, crashes), 1, self.settings.workers)
 
     def facts(self) -> Mapping[str, float | str]:
         incidents = ", ".join(f"{station:.0f} m" for station in self.lap.incidents[:10])
-        driven = {"driven_speed": float(np.median(self.lap.starts[:, 3]))} if self._own_pace else {}
+        lap = f"incidents at {incidents}" if incidents else "clean"
+        driven = {"driven_speed": self.lap.speed} if self.runs_user_code else {}
         return {
             "vehicle": self.vehicle,
             "top_speed": float(self.course.speed.max()),
@@ -239,13 +291,22 @@ class Race(ClosedLoop):
             "lap_length": self.course.track.length,
             "direction": "clockwise" if self.course.track.clockwise else "counter-clockwise",
             **self.circuit.facts,
-            "lap_without_obstacles": f"incidents at {incidents}" if incidents else "clean",
+            "lap_without_obstacles": "errored" if self.lap.error else lap,
         }
 
     def scene(self) -> Mapping[str, Array]:
         body = np.array([self.car.length, self.car.width])
         sizes = {"radius": np.array(self.radius), "body": body}
         return {"paths": np.array(self.moving), "edges": self.course.track.edges, **sizes}
+
+
+def _replace_rows(outputs: dict[str, Array], rows: Array, longer: Rows) -> None:
+    """With the outputs of a longer run. The guide and the measures of performance stay those of the window."""
+    for key, values in longer.items():
+        if key in ("position", "heading"):  # The other scenarios' pictures keep their last pose.
+            outputs[key] = outputs[key][:, np.minimum(np.arange(values.shape[1]), outputs[key].shape[1] - 1)]
+        if key != "guide" and outputs[key].shape[1:] == values.shape[1:]:
+            outputs[key][rows] = values
 
 
 def _stretch(course: Course, section: tuple[float, float] | None) -> Stretch:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
@@ -19,14 +19,18 @@ from falsify.core.section import Choice
 from falsify.core.settings import Settings
 from falsify.dynamics.unicycle import rollout
 from falsify.ev.static import Obstacles
-from falsify.geometry.path import judge_deviation
-from falsify.systems.closed_loop import FAR, ClosedLoop, Scenario
+from falsify.geometry.path import DEVIATION_SIGNALS, judge_deviation
+from falsify.requirements.config import BuiltInRequirements, over_defaults
+from falsify.systems.closed_loop import ClosedLoop
+from falsify.systems.world import FAR, Scenario, deepest, from_start
 
 CONTROLLERS = ("sqp", "custom")
 PRIORS = {"static": ("npo", "uniform")}
 
 GRAZE = 1e-3
 """An optimal path touches the obstacles, so a collision is an overlap of more than this [m]."""
+CAUSES = {"tracking": "deviation", "no_collision": "collision"}
+"""The default requirements, and what a failure of each is called."""
 
 
 class Config(Choice):
@@ -36,6 +40,7 @@ class Config(Choice):
     steps: Annotated[int, Field(ge=4, le=200)]
     dt: PositiveFloat
     control_limit: PositiveFloat
+    requirements: Annotated[BuiltInRequirements, over_defaults(*CAUSES)] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -84,13 +89,25 @@ class PlanningWorld:
         state = rollout(state, action[None], jnp.asarray(self.dt))[1]
         return state, state
 
-    def judge(self, records: jax.Array, scenario: Scenario) -> dict[str, jax.Array]:
-        """Driving through an obstacle keeps to the reference, and must not pass for that: it adds the threshold."""
+    def ends(self, before: jax.Array, record: jax.Array, scenario: Scenario, step: jax.Array) -> jax.Array:
+        return self._clearance(record[None, :2], scenario)[0] < -GRAZE
+
+    def measure(self, records: jax.Array, actions: jax.Array, scenario: Scenario) -> dict[str, Any]:
+        """Driving through an obstacle keeps to the reference, so the guide adds the threshold for that."""
         outputs = judge_deviation(jnp.concatenate([self.begin(scenario)[None], records]), self.reference)
-        apart = jnp.sqrt(jnp.sum((outputs["position"][:, None] - _centres(scenario)) ** 2, axis=-1) + 1e-18)
-        overlap = self.radius - apart.min()
-        cost = outputs["cost"] + jnp.where(overlap > GRAZE, self.threshold + overlap, 0)
-        return outputs | {"cost": cost, "guide": cost, "collided": overlap > GRAZE}
+        clearance = self._clearance(outputs["position"], scenario)
+        collided, (speed, turn_rate) = clearance < -GRAZE, from_start(actions.clip(-self.limit, self.limit)).T
+        cost = outputs["cost"] + jnp.where(collided.any(), self.threshold - clearance.min(), 0)
+        outputs["signals"] |= {
+            "clearance": deepest(clearance + GRAZE) - GRAZE,
+            "speed": speed,
+            "turn_rate": turn_rate,
+        }
+        return outputs | {"cost": cost, "guide": cost, "ended": collided, "collided": collided.any()}
+
+    def _clearance(self, positions: jax.Array, scenario: Scenario) -> jax.Array:
+        squares = jnp.sum((positions[:, None] - _centres(scenario)) ** 2, axis=-1)
+        return jnp.sqrt(squares + 1e-18).min(axis=1) - self.radius
 
 
 def _centres(scenario: Scenario) -> jax.Array:
@@ -99,6 +116,8 @@ def _centres(scenario: Scenario) -> jax.Array:
 
 class Avoidance(ClosedLoop):
     seconds = 3e-3
+    signals = (*DEVIATION_SIGNALS, "clearance", "speed", "turn_rate")
+    guided, unscored = tuple(CAUSES), ("no_collision",)
     outputs = ("cost", "guide", "collided", "unconverged")
     noisy = (
         False  # A plan is followed blindly and grazes the obstacles, so any disturbance would be a collision.
@@ -122,7 +141,7 @@ class Avoidance(ClosedLoop):
         self.reference = config.radius * np.column_stack([np.cos(angles), np.sin(angles)])
         setup = Planning(config.dt, config.control_limit, self.reference, self.radius)
         world = PlanningWorld(*setup, config.threshold)
-        super().__init__(world, settings.controller.build(setup), 1, settings.workers, float64=True)
+        super().__init__(settings, world, settings.controller.build(setup), 1, float64=True)
 
     def example(self) -> dict[str, Array]:
         return self.context(self.space.low[None], Variation())
@@ -138,9 +157,7 @@ class Avoidance(ClosedLoop):
     ) -> Results:
         # The first step runs straight ahead, so an obstacle over the start itself leaves no plan at all.
         on_start = np.linalg.norm(context["ev"] - self.reference[0], axis=-1) < self.radius
-        cause = np.where(
-            outputs["collided"], "collision", np.where(results.cost > self.threshold, "deviation", "")
-        )
+        cause = np.where(results.cost > self.threshold, self.worst_broken(outputs, CAUSES), "")
         return replace(
             results,
             unavoidable=(on_start & context["present"]).any(axis=1),

@@ -1,7 +1,6 @@
 """One problem under many settings of its controller, without compiling or starting it for each."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,7 +8,7 @@ from threadpoolctl import ThreadpoolController
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
-from falsify.core.evaluations import Evaluations, Outcome
+from falsify.core.evaluations import Evaluations, Outcome, error_message
 from falsify.core.problem import Problem, System, noise_seeds
 from falsify.core.settings import Settings
 from falsify.metrics.distinct import distinct
@@ -43,7 +42,7 @@ class Tried(NamedTuple):
     measures: Array
     """(n, allowances)"""
     stalled: Array
-    """Passes in which the car stopped short: better than a crash, but no way past."""
+    """Where the car stopped short: better than a crash, but no way past."""
 
     def take(self, rows: Array | slice) -> "Tried":
         return Tried(*(column[rows] for column in self))
@@ -139,13 +138,10 @@ class Bench:
         first = self.problem.system
         if self.in_place and self._compiles_own_code:
             values = {path: float(value) for path, value in values.items()}
-        if self.in_place and isinstance(first, BlackBox):
-            first.tune({path[1:]: value for path, value in values.items()})
+        if self.in_place and first.runs_user_code:
+            first.tune({path[1:]: value for path, value in values.items()})  # type: ignore[attr-defined]
             return first
         settings = with_values(self.settings, values)
-        if self.in_place and hasattr(settings.controller, "params"):
-            custom = replace(first.controller, tuned={path[2:]: value for path, value in values.items()})  # type: ignore[attr-defined]
-            settings = settings.model_copy(update={"controller": _Built(settings.controller, custom)})
         with self._threads.limit(limits=1, user_api="blas"):  # Threads only spin on such small matrices.
             return settings.system.build(settings)
 
@@ -157,23 +153,9 @@ class Bench:
         self.count(scenarios.size)
         self._note_errors(outcome, results.details)
         measures = np.array([results.details[name] for name in self.allowances], dtype=float)
-        stalled = (outcome == Outcome.PASSED) & (np.asarray(results.details.get("cause", "")) == "stall")
+        stalled = (outcome <= Outcome.FAILED) & (np.asarray(results.details.get("cause", "")) == "stall")
         return Tried(results.cost, outcome, measures.reshape(-1, scenarios.size).T, stalled)
 
     def _note_errors(self, outcome: Array, details: Any) -> None:
         for row in np.flatnonzero(outcome == Outcome.ERRORED)[:1]:
-            message = details["message"][row] if "message" in details else ""
-            self.last_error = str(message) or "The cost is not a finite number."
-
-
-class _Built:
-    """A controller's config whose `build` gives a controller that is already loaded."""
-
-    def __init__(self, config: Any, controller: Any) -> None:
-        self._config, self._controller = config, controller
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._config, name)
-
-    def build(self, setup: Any) -> Any:
-        return self._controller
+            self.last_error = error_message(details, row)

@@ -5,10 +5,13 @@ from typing import Any
 import numpy as np
 from scipy.stats import binomtest
 
+from falsify.analysis.checks import Checks
 from falsify.analysis.trials import Likelihood
 from falsify.core.arrays import Array
 from falsify.core.evaluations import OUTCOME_NAMES, Evaluations, Outcome
 from falsify.core.problem import noise_seeds
+from falsify.metrics.summary import counts
+from falsify.requirements import gate
 from falsify.tuning.bench import Bench, Scenarios, Tried
 from falsify.tuning.parameters import Values
 
@@ -24,6 +27,9 @@ class Check:
         self.bench, self.values, self.rng = bench, values, rng
         self._rows: list[dict[str, Array]] = []
         searches = [bench.search(side, rng) for side in (bench.original, values)]
+        system = bench.system(values)
+        searched = counts(searches[1], system.requirements) | {"stopped": "budget"}
+        self._search_decision = gate.of_search(searched | {"checks": Checks(system).figures()})
         failures = bench.distinct_failures(searches[0])
         ev = failures.ev[rng.permutation(failures.size)[:MOST_REPLAYED]]
         # With its own seed each would fail for sure, and any change at all would seem to mend some.
@@ -42,6 +48,18 @@ class Check:
     def total(self, count: str, side: str) -> int:
         parts = (self.result[name] for name in ("prior", "failures", "search"))
         return sum(part[side][count] for part in parts if part)
+
+    def decision(self) -> gate.Decision:
+        """The gate, on everything that was simulated with the new setting. An error with either one counts."""
+        errors = sum(self.total("errors", side) for side in SIDES)
+        failures, unconverged = (self.total(count, "after") for count in ("failures", "unconverged"))
+        if not (errors or failures) and self._search_decision.gate != gate.Gate.PASSED:
+            return self._search_decision
+        return gate.decide(
+            f"{errors:,} simulations errored." * bool(errors),
+            f"{failures:,} simulations fail with the new setting." * bool(failures),
+            f"{unconverged:,} simulations with the new setting ended unconverged." * bool(unconverged),
+        )
 
     def verdict(self) -> str:
         """`better` takes evidence of fewer failures, and none of harm."""
@@ -81,8 +99,8 @@ class Check:
             return None
         self.bench.count(len(doubtful))
         shown[doubtful] = results.outcome(system.threshold) == Outcome.PASSED
-        counts = (int(np.sum((shown & tried.failed)[:end])) for tried in (before, after))
-        return {"scenarios": end, **dict(zip(SIDES, counts, strict=True))}
+        avoidable = (int(np.sum((shown & tried.failed)[:end])) for tried in (before, after))
+        return {"scenarios": end, **dict(zip(SIDES, avoidable, strict=True))}
 
     def _searched(self, found: Evaluations) -> dict[str, int]:
         distinct = self.bench.distinct_failures(found).size

@@ -3,7 +3,8 @@
 import difflib
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from pydantic import ValidationError
 from falsify.core.errors import InputError
 from falsify.core.nested import KeyPath, leaves, replaced
 from falsify.core.settings import Settings
+from falsify.core.user_code import unpack
+from falsify.systems.blackbox.config import place_for
 
 Values = dict[KeyPath, float]
 """Settings by their paths from the top of the config."""
@@ -92,8 +95,8 @@ def _numbers(settings: Settings) -> Values:
     """The controller's numbers or, in a black box, its keyword arguments and fixed inputs."""
     if settings.controller:
         tree: dict[str, Any] = {"controller": settings.controller.model_dump()}
-        if defaults := getattr(settings.controller, "defaults", None):
-            tree["controller"]["params"] = defaults() | tree["controller"]["params"]
+        if settings.controller.name == "custom":
+            tree["controller"]["params"] = _defaults(settings) | tree["controller"]["params"]
     else:
         inputs = getattr(settings.system, "inputs", None) or {}
         fixed = {name: x.choices[0] for name, x in inputs.items() if len(x.choices or ()) == 1}
@@ -102,6 +105,37 @@ def _numbers(settings: Settings) -> Values:
     if getattr(settings.controller, "params", None) is not None:  # The rest describes its sensor.
         return {path: value for path, value in numbers.items() if path[1] == "params"}
     return numbers
+
+
+@dataclass
+class _Defaults:
+    """A job that reads the signature of the user's controller, since loading it runs their code."""
+
+    source: str
+    provided: Mapping[str, bytes] = field(default_factory=dict)
+
+    @property
+    def simulator(self) -> Any:
+        return self
+
+    def references(self) -> list[str]:
+        return [self.source]
+
+    def start(self) -> dict[str, Any]:
+        from falsify.controllers.custom import defaults
+
+        unpack(self.provided)
+        numbers = {path: x for path, x in leaves(defaults(self.source)) if type(x) in (int, float)}
+        return replaced({}, numbers)
+
+    def __call__(self, task: Any) -> None:
+        """It has no tasks."""
+
+
+def _defaults(settings: Settings) -> dict[str, Any]:
+    job: Any = _Defaults(settings.controller.source)
+    with closing(place_for("controller", settings, job.references(), None).pool(job)) as pool:
+        return dict(pool.start())
 
 
 def _usual(settings: Settings, known: Values) -> list[KeyPath]:

@@ -188,11 +188,11 @@ class Tuner:
         return score
 
     def _losses(self, tried: Tried) -> Array:
-        """A failure costs 0.6 to 1 by its depth, a stall 0.4, and a narrow pass up to 0.2. An error costs most."""
+        """A failure costs 0.6 to 1 by its depth, a stall 0.6, and a narrow pass up to 0.2. An error costs most."""
         depth = np.nan_to_num((tried.cost - self.bench.problem.system.threshold) / self._scale)
         near, deep = 0.2 * np.clip(1 + depth, 0, 1) ** 2, 1 - 0.4 / (1 + np.abs(depth))
         cases = [tried.stalled, tried.passed, tried.failed, tried.outcome == Outcome.UNAVOIDABLE]
-        return np.select(cases, [0.4, near, deep, 0.0], 1.5)
+        return np.select(cases, [0.6, near, deep, 0.0], 1.5)
 
     def _batch(self, size: int, share: float) -> Batch:
         """Every search has an equal part in the failures: the later ones find fewer, and those matter most."""

@@ -13,7 +13,7 @@ from benchmarks.common import SPIELBERG, problem_of, table
 from falsify.core.arrays import Array
 from falsify.core.compiled import Compiled
 from falsify.core.problem import Variation
-from falsify.systems.closed_loop import drive
+from falsify.systems.world import Loop, drive
 
 
 def sincos(angle: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -29,7 +29,8 @@ def exact_costs(words: list[str], scenarios: dict[str, Array]) -> Array:
     ):
         system: Any = problem_of(*words, "prior=uniform").system
         # A function of its own, or the float32 trace of `drive` would be used again.
-        run = Compiled(lambda *inputs: drive(*inputs), (system.world, system.controller), 1, float64=True)
+        loop = Loop(system.world, system.controller, system.monitor)
+        run = Compiled(lambda *inputs: drive(*inputs), loop, 1, float64=True)
         return run(scenarios, ["cost"])["cost"]
 
 

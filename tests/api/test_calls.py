@@ -85,7 +85,9 @@ def test_a_closure_gives_the_same_in_other_processes_and_is_told_from_another():
 def test_a_replay_uses_a_cell_that_was_run_again(notebook):
     exec("def cost(x): return x[0] - 0.5", notebook)
     run = falsify.run(notebook["cost"], **BOX)
-    with pytest.raises(AssertionError, match=rf"{len(run.failures)} failed.*\n.*id={run.failures[0]['id']} "):
+    with pytest.raises(
+        AssertionError, match=rf"{len(run.failures)} of 40 scenarios failed.*\n.*id={run.failures[0]['id']} "
+    ):
         run.assert_passed()
     with pytest.raises(AssertionError, match="scenarios fail"):
         falsify.replay(run).assert_passed()

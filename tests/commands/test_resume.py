@@ -17,12 +17,12 @@ RANDOM = (*OWN, "sampler=random")
 
 
 @pytest.mark.parametrize("sampler", ["random", "auto"])
-def test_a_larger_budget_extends_a_run_and_repeats_no_simulation(sampler):
+def test_a_larger_budget_extends_a_run_and_repeats_only_the_few_that_are_checks(sampler):
     assert falsify("run", *OWN, f"sampler={sampler}", "budget=75", "out=whole") == 0
     assert falsify("run", *OWN, f"sampler={sampler}", "budget=45", "out=parts") == 0
     calls()
     assert falsify("run", "resume=true", "out=parts", "budget=75", "report=brief") == 0
-    assert calls() == 30
+    assert calls() == 30 + 8 + 4  # the new ones, and the checks before and after them
     assert results("parts") == results("whole")
 
 
@@ -31,7 +31,7 @@ def test_a_finished_run_is_left_as_it_is_and_still_gates():
     assert falsify(*words) == 1
     (folder,) = Path("outputs").iterdir()
     before = contents(folder)
-    assert (falsify(*words, "resume=true"), calls(), contents(folder)) == (1, 40, before)
+    assert (falsify(*words, "resume=true"), calls(), contents(folder)) == (1, 40 + 2 + 8, before)
 
 
 def test_a_full_disk_at_any_write_leaves_a_folder_that_resumes(monkeypatch, capsys):

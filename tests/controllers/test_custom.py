@@ -14,7 +14,16 @@ from falsify.core.evaluations import Outcome
 MANUAL = (Path(__file__).parents[2] / "docs/controllers.md").read_text(encoding="utf-8")
 CIRCLE = 12 * np.stack([np.sin(np.arange(100) / 24), 1 - np.cos(np.arange(100) / 24)], axis=1)[None]
 ODD = """
+import os
 import numpy as np
+def lost_in_a_crash(gap, ego_speed, lead_speed):
+    return gap.__array_namespace__().where(gap > 0.011, 0.0, np.nan)
+class Reckless:
+    def __init__(self, setup): pass
+    def reset(self, seen): return None
+    def step(self, memory, seen):
+        if seen["scan"].min() < 0.14: os._exit(0)
+        return (0.0, 0.0), None
 class Straight:
     def __init__(self, setup, action=(1.1781, 0.3927)): self.action, self.calls = action, 0
     def reset(self, seen): return None
@@ -57,7 +66,12 @@ def test_the_manuals_tracker_gives_the_same_in_python_and_in_jax_and_takes_param
     cost = python.simulate(CIRCLE, np.zeros(1)).cost
     assert cost < 20
     assert compiled.simulate(CIRCLE, np.zeros(1)).cost == pytest.approx(cost, rel=1e-2)
-    assert system(*words, "controller.params.gain=-1").simulate(CIRCLE, np.zeros(1)).cost > 200
+    assert (
+        system(*words, "controller.params.gain=-1", "controller.isolate=false")
+        .simulate(CIRCLE, np.zeros(1))
+        .cost
+        > 200
+    )
 
 
 def test_the_manuals_lidar_controller_laps_the_oval_and_is_falsified(folder, tmp_path):
@@ -72,46 +86,84 @@ def test_the_manuals_lidar_controller_laps_the_oval_and_is_falsified(folder, tmp
     assert 0 < summary["failures"] < 30
 
 
-def test_a_racer_too_slow_to_reach_the_obstacle_has_not_passed(folder, tmp_path, capsys):
-    words = [f"controller={folder}/odd.py:Cruiser", "ev.count=1", "prior=uniform"]
-    slow = system(*words)
-    on_line = slow.course.line[[20]][None]
-    results = slow.simulate(on_line, np.zeros(1))
-    assert (results.outcome(0)[0], results.details["cause"][0]) == (Outcome.UNCONVERGED, "too_slow")
-    assert system(*words, "system.speed=1.5").simulate(on_line, np.zeros(1)).outcome(0)[0] == Outcome.FAILED
-    _, summary, _ = run(tmp_path, *words, "sampler=random", "budget=4", "report=brief", "system.reverse=true")
-    assert "system.speed to what the controller drives: about 1.5" in capsys.readouterr().out
-    assert (slow.facts()["direction"], summary["system"]["direction"]) == ("counter-clockwise", "clockwise")
+def test_a_slow_racer_drives_on_until_it_meets_the_obstacle(folder):
+    words = [f"controller={folder}/odd.py:Cruiser", "ev.count=1", "prior=uniform", "controller.isolate=false"]
+    slow = system(
+        *words
+    )  # At 1.5 m/s of a planned 6, it is 7.5 m into a run-up of 9.6 when the window closes.
+    line, beside = slow.course.line[20], 1.3 * slow.course.normal[20]
+    ev = np.array([[line], [line + beside]])
+    results = slow.simulate(ev, np.zeros(2))
+    assert results.outcome(0).tolist() == [Outcome.FAILED, Outcome.PASSED]
+    assert results.details["cause"].tolist() == ["collision", ""]
+    trace = slow.trace(ev, np.zeros(2))
+    touching = slow.radius + slow.car.length / 2
+    assert np.linalg.norm(trace["position"][0, trace["moment"][0]] - line) == pytest.approx(touching, abs=0.1)
+    assert slow.facts()["driven_speed"] == pytest.approx(1.5, abs=0.05)
+    unasked = system(*words, "system.requirements.progress=null").simulate(ev[:1], np.zeros(1))
+    assert (unasked.outcome(0)[0], unasked.details["cause"][0]) == (Outcome.UNCONVERGED, "too_slow")
+
+
+@pytest.mark.parametrize("speed", [0, 0.8])
+def test_a_racer_that_stops_or_crawls_fails(folder, speed):
+    words = ["ev.count=1", "prior=uniform", "controller.isolate=false", f"controller.params.speed={speed}"]
+    racer = system(f"controller={folder}/odd.py:Cruiser", *words)
+    results = racer.simulate(racer.course.line[[20]][None], np.zeros(1))
+    assert (results.outcome(0)[0], results.details["cause"][0]) == (Outcome.FAILED, "stall")
+    assert results.cost[0] == pytest.approx(0.2 * 6 - speed, abs=0.25)
+    assert racer.facts()["driven_speed"] == pytest.approx(speed, abs=0.05)
+
+
+@pytest.mark.parametrize("backend", ["python", "jax"])
+def test_what_a_controller_does_after_a_crash_cannot_undo_it(folder, backend):
+    words = ["system=acc", "prior=bounds", f"controller.backend={backend}", "controller.isolate=false"]
+    follower = system(f"controller={folder}/odd.py:lost_in_a_crash", *words)
+    ev = np.zeros((1, len(follower.space.low)))
+    ev[0, :3] = 50.5, 20, 10  # It closes at 10 m/s, and so hits after 5 s.
+    results = follower.simulate(ev, np.zeros(1))
+    assert (results.outcome(0)[0], results.details["impact_speed"][0]) == (Outcome.FAILED, pytest.approx(10))
+
+
+def test_a_racer_that_ends_its_process_after_hitting_the_wall_has_failed(folder, tmp_path):
+    words = [f"controller={folder}/odd.py:Reckless", "controller.beams=36", "prior=uniform", "gate=true"]
+    status, summary, _ = run(
+        tmp_path, *words, "sampler=random", "budget=4", "analysis.budget=0", "report=brief"
+    )
+    assert (status, summary["failures"], summary["errors"]) == (1, 4, 0)
 
 
 def test_driving_through_an_obstacle_fails_though_it_keeps_to_the_reference(folder):
-    blind = system("system=sqp", f"controller={folder}/odd.py:Straight")
-    results = blind.simulate(np.array([[[0, 3.0], [0, 0]], [[0, 1.0], [0, 0]]]), np.zeros(2))
+    blind = system("system=sqp", f"controller={folder}/odd.py:Straight", "controller.isolate=false")
+    ev = np.array([[[0, 3.0], [0, 0]], [[0, 1.0], [0, 0]]])
+    results = blind.simulate(ev, np.zeros(2))
     assert results.details["cause"][0] == "collision"
-    assert results.cost[0] > results.cost[1] + 1.5
+    assert results.outcome(1.5).tolist() == [Outcome.FAILED, Outcome.PASSED]
+    nearest = np.linalg.norm(blind.trace(ev, np.zeros(2))["position"][0] - [0, 3], axis=1).min()
+    assert results.details["robustness.no_collision"][0] == pytest.approx(nearest - 0.499)
 
 
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("Raises", r"ZeroDivisionError.*odd\.py, line"),
+        ("Raises", r'(?s)odd\.py", line.*ZeroDivisionError'),
         ("Infinite", "not a finite"),
         ("Forgetful", "two numbers"),
     ],
 )
 def test_a_controller_that_misbehaves_is_an_error_and_never_a_pass(folder, name, message):
-    results = system("system=lqr", f"controller={folder}/odd.py:{name}").simulate(CIRCLE, np.zeros(1))
+    words = ("system=lqr", f"controller={folder}/odd.py:{name}", "controller.isolate=false")
+    results = system(*words).simulate(CIRCLE, np.zeros(1))
     assert np.isnan(results.cost[0])
     assert re.search(message, results.details["message"][0])
 
 
 def test_wrong_uses_are_explained(folder, capsys):
-    words = ["system=lqr", "prior=fourier", f"controller={folder}/odd.py:Raises"]
+    words = ["system=lqr", "prior=fourier", f"controller={folder}/odd.py:Raises", "controller.isolate=false"]
     assert main(["run", *words, "sampler=ula2"]) == 2
     assert "needs gradients" in capsys.readouterr().err
     with pytest.raises(InputError, match=r"controller\.backend=python"):
         system(*words, "controller.backend=jax").prepare(gradient=False)
     with pytest.raises(InputError, match=r"unexpected keyword argument 'typo'.*include: action\."):
-        system(*words, "controller.params.typo=1")
-    blind = system("system=lqr", f"controller={folder}/odd.py:Blind")
+        system(*words, "controller.params.typo=1").prepare(gradient=False)
+    blind = system("system=lqr", f"controller={folder}/odd.py:Blind", "controller.isolate=false")
     assert "controller.beams=" in blind.simulate(CIRCLE, np.zeros(1)).details["message"][0]

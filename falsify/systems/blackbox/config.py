@@ -1,7 +1,6 @@
 """The settings that all ways into a user's system share, and the space and judge that they describe."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
@@ -15,8 +14,8 @@ from falsify.core.settings import Settings
 from falsify.core.user_code import Reference, is_live
 from falsify.ev.inputs import Input, Inputs
 from falsify.ev.variable import Variable
+from falsify.requirements.config import Requirements as Requirements
 from falsify.requirements.judge import Judge
-from falsify.stl.parser import parse
 from falsify.systems.blackbox.constraints import anchor, build_constraint
 from falsify.systems.blackbox.job import Job
 from falsify.systems.blackbox.place import Place
@@ -24,17 +23,7 @@ from falsify.systems.blackbox.region import Polygon, confine
 from falsify.systems.blackbox.system import BlackBox
 
 PRIORS = {"constant": ["declared", "uniform", "normal", "npo"], "signal": ["declared", "uniform"]}
-MAX_REQUIREMENTS = 200
 OVERTIME = 10.0
-
-
-def _named(value: Any) -> Any:
-    if isinstance(value, str | list):
-        value = {f"R{i}": text for i, text in enumerate([value] if isinstance(value, str) else value, 1)}
-    for name in value if isinstance(value, dict) else ():
-        if not isinstance(name, str) or not re.fullmatch(r"\w[\w -]{0,79}", name):
-            raise ValueError(f"the name {name!r} must be text of up to 80 letters, digits, spaces, _ and -")
-    return value
 
 
 def _constraints(value: Any) -> Any:
@@ -45,10 +34,6 @@ def _constraints(value: Any) -> Any:
         else items
     )
 
-
-Requirements = Annotated[
-    dict[str, str], Field(min_length=1, max_length=MAX_REQUIREMENTS), BeforeValidator(_named)
-]
 
 _Region = Annotated[
     Annotated[Reference, Tag("function")]
@@ -68,10 +53,7 @@ class OwnConfig(Choice):
     isolate: bool
 
 
-def build_judge(requirements: Mapping[str, str] | None, threshold: float) -> Judge:
-    return Judge(
-        {n: parse(text, f"requirement '{n}'") for n, text in (requirements or {}).items()}, threshold
-    )
+build_judge = Judge.parse
 
 
 def build_black_box(config: OwnConfig, settings: Settings, job: Job, batch: int | None = None) -> BlackBox:
@@ -86,13 +68,21 @@ def halving(system: BlackBox, config: Choice, settings: Settings, step: float | 
 
 
 def choose_place(config: OwnConfig, settings: Settings, job: Job, workers: int | None) -> Place:
-    """An object that the Python API was given runs where it is, unless a setting needs processes."""
+    return place_for("system", settings, job.references(), workers)
+
+
+def place_for(group: str, settings: Settings, references: Sequence[str], workers: int | None) -> Place:
+    """For the user's code in this group of the settings, which has a `timeout` and `isolate`.
+
+    An object that the Python API was given runs where it is, unless a setting needs processes.
+    """
+    config = getattr(settings, group)
     needed = config.timeout or (workers or 1) > 1 or settings.dask.scheduler
     if needed and not config.isolate:
         raise InputError(
-            "system.timeout, workers and dask.scheduler need processes. Drop them, or drop system.isolate=false."
+            f"{group}.timeout, workers and dask.scheduler need processes. Drop them, or drop {group}.isolate=false."
         )
-    if not config.isolate or (not needed and any(map(is_live, job.simulator.references()))):
+    if not config.isolate or (not needed and any(map(is_live, references))):
         return Place(workers=0)
     # Without a timeout, a simulation that hangs would outlast `time_limit`.
     timeout = config.timeout or (settings.time_limit and settings.time_limit + OVERTIME)

@@ -1,7 +1,6 @@
 """What a worker does with a scenario: simulate it and judge it, so that only the verdict travels back."""
 
 import math
-import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -11,14 +10,16 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 
 from falsify.core.nested import KeyPath, replaced
+from falsify.core.randomness import drew_since_seeding, seeded
 from falsify.core.user_code import unpack
 from falsify.ev.inputs import Inputs
 from falsify.ev.variable import Variable
-from falsify.requirements.judge import Judge, Verdicts
+from falsify.requirements.judge import Judge
 from falsify.requirements.traces import Traces, read_measures
+from falsify.requirements.verdicts import Verdicts
 from falsify.stl.exact import SignalError
 
-Kind = Literal["judge", "gradient", "record", "measure"]
+Kind = Literal["judge", "gradient", "record", "measure", "repeat"]
 Tuning = Mapping[KeyPath, float]
 """Values in place of the config's, by their paths below `system`: ("kwargs", ...) or ("inputs", NAME)."""
 
@@ -83,9 +84,14 @@ class Job:
     def vectorized(self) -> bool:
         return self.simulator.vectorized
 
+    def references(self) -> list[str]:
+        return self.simulator.references()
+
     def start(self) -> bool:
         unpack(self.provided)
-        return self.simulator.start()
+        return seeded(
+            0, self.simulator.start
+        )  # A module may draw as it is imported, as for a network's weights.
 
     def __call__(self, task: Task) -> Any:
         if task.tuning and task.tuning != self.tuning:
@@ -111,11 +117,10 @@ class Job:
 
     def run(self, task: Task) -> float | Verdicts:
         vectorized, count = self.vectorized, len(task.ev) if self.vectorized else None
-        # Code that draws from the global generators then repeats itself in any worker and any order.
         seed = int(task.seed[0]) if vectorized else task.seed
-        random.seed(seed)
-        np.random.seed(seed)  # noqa: NPY002
-        output = self.simulator(self._inputs(task.ev), task.seed)
+        output = seeded(seed, lambda: self.simulator(self._inputs(task.ev), task.seed))
+        if task.kind == "repeat":
+            return self.answer(task, output, count)._replace(drew=drew_since_seeding(seed))
         if (
             isinstance(output, float)
             and task.kind == "judge"

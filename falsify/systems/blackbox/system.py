@@ -12,16 +12,15 @@ from falsify.core.errors import InputError
 from falsify.core.evaluations import Results
 from falsify.core.problem import System
 from falsify.ev.inputs import Inputs
-from falsify.requirements.judge import Verdicts
+from falsify.requirements.verdicts import Verdicts
 from falsify.systems.blackbox.job import Job, Kind, Misfit, Task, Tuning
 from falsify.systems.blackbox.place import Place
 from falsify.systems.blackbox.workers import Fault, Pool
 
-RESULTS = np.array(["passed", "failed", "vacuous", "errored"])
-
 
 class BlackBox(System):
     space: Inputs
+    runs_user_code = True
     refine: Callable[[], System] | None = None
     """Builds the same system with half the time step."""
 
@@ -36,15 +35,20 @@ class BlackBox(System):
         self._tuning: Tuning | None = None
 
     @property
-    def stochastic(self) -> bool:  # type: ignore[override]
+    def stochastic(self) -> bool:
         """Only the loaded code can tell."""
         self.prepare(gradient=False)
         return self._seeded
 
+    @stochastic.setter
+    def stochastic(self, value: bool) -> None:
+        self._seeded = value
+
     def prepare(self, gradient: bool) -> None:
         if self._pool is None:
             pool = self._place.pool(self._job)
-            self._seeded, self._pool = pool.start(), pool
+            self._seeded |= pool.start()
+            self._pool = pool
         self.width = self._rows * self._pool.size
 
     def close(self) -> None:
@@ -54,6 +58,9 @@ class BlackBox(System):
 
     def simulate(self, ev: Array, noise_seed: Array, gradient: bool = False) -> Results:
         return self._results("gradient" if gradient else "judge", ev, noise_seed)
+
+    def repeat(self, ev: Array, noise_seed: Array) -> Results:
+        return self._results("repeat", ev, noise_seed)
 
     def measure(self, ev: Array, noise_seed: Array, names: Sequence[str]) -> Results:
         if tuple(names) != self._job.measures:
@@ -77,8 +84,8 @@ class BlackBox(System):
     def _results(self, kind: Kind, ev: Array, noise_seed: Array) -> Results:
         gradient = kind == "gradient"
         self.prepare(gradient)
-        cost, robustness, vacuous = self._job.judge.blank(len(ev))
-        message = np.full(len(ev), "", dtype=object)
+        verdicts = self._job.judge.blank(len(ev))
+        cost = verdicts.cost
         slope = np.zeros(ev.shape) if gradient else None
         misfits, signals = [], None
         names = self._job.measures if kind == "measure" else ()
@@ -87,25 +94,24 @@ class BlackBox(System):
             if isinstance(answer, float):
                 cost[rows] = answer
             elif isinstance(answer, Verdicts):
-                cost[rows], robustness[rows], vacuous[rows] = answer[:3]
+                verdicts.put(rows, answer)
                 signals = answer.signals
-                for row, text in answer.messages.items():
-                    message[rows.start + row] = text
+                self.shadowing = self.shadowing.union(answer.shadowing)
+                self._seeded |= answer.drew
                 if answer.measures is not None:
                     measures[rows] = answer.measures
                 if slope is not None and answer.gradient is not None:
                     slope[rows] = answer.gradient
             else:
-                message[rows] = answer.message
+                verdicts.messages.update(dict.fromkeys(range(rows.start, rows.stop), answer.message))
                 misfits += [answer.message] * isinstance(answer, Misfit)
         self._fitted |= bool(np.isfinite(cost).any())
         if misfits and not self._fitted:
             raise InputError(misfits[0])
-        details = {"message": message} | ({"signals": np.array([signals])} if kind == "record" else {})
+        details = self._job.judge.columns(verdicts) | (
+            {"signals": np.array([signals])} if kind == "record" else {}
+        )
         details |= dict(zip(names, measures.T, strict=True))
-        for name, value, idle in zip(self._job.judge.requirements, robustness.T, vacuous.T, strict=True):
-            result = np.select([np.isnan(value), -value > self.threshold, idle], [3, 1, 2])
-            details |= {f"robustness.{name}": value, f"result.{name}": RESULTS[result]}
         return Results(cost, gradient=slope, details=details)
 
     def _answers(self, kind: Kind, ev: Array, seed: Array) -> list[tuple[slice, Any]]:

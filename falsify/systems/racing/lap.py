@@ -15,6 +15,10 @@ class Lap(NamedTuple):
     """For each of the track's points, the car's state (7,) as it passed there."""
     incidents: list[float]
     """The stations [m] at which it left the track or stopped, and was put back on the line."""
+    speed: float = 0.0
+    """The median over the time that it drove on the track [m/s]."""
+    error: str = ""
+    """What the controller raised, if it did. The lap was then given up."""
 
 
 def drive_lap(course: Course, car: Vehicle, run: Callable[[Array, float], Mapping[str, Array]]) -> Lap:
@@ -25,7 +29,7 @@ def drive_lap(course: Course, car: Vehicle, run: Callable[[Array, float], Mappin
     on_line = np.column_stack(
         [course.line, heading, course.speed, 0 * steer, course.speed * course.curvature, steer]
     )
-    starts, incidents = on_line.copy(), []
+    starts, incidents, speeds = on_line.copy(), [], []
     one_width = course.track.width * count / course.track.length
 
     # It sets off two seconds early, so as to have settled at the start of the lap.
@@ -34,7 +38,10 @@ def drive_lap(course: Course, car: Vehicle, run: Callable[[Array, float], Mappin
     while index < count:
         window = run(state, index)
         states, indices = window["states"], window["indices"]
+        if error := str(window.get("message", "")):
+            break
         sound = (window["edge"] >= 0) & np.isfinite(states).all(axis=1)
+        speeds += states[np.logical_and.accumulate(sound), 3].tolist()
         if sound.all() and indices[-1] > index + one_width / 2:
             passed = np.arange(max(int(np.ceil(index)), 0), min(int(np.ceil(indices[-1])), count))
             starts[passed] = states[np.searchsorted(np.maximum.accumulate(indices), passed)]
@@ -45,4 +52,4 @@ def drive_lap(course: Course, car: Vehicle, run: Callable[[Array, float], Mappin
             index = float(np.ceil(reached + 2 * one_width))
             state = on_line[int(index) % count]
     starts[:, 2] = (starts[:, 2] + np.pi) % (2 * np.pi) - np.pi
-    return Lap(starts, incidents)
+    return Lap(starts, incidents, round(float(np.median(speeds or 0)), 2), error)

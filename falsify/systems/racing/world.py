@@ -11,9 +11,11 @@ from falsify.dynamics.single_track import GRAVITY, State, Vehicle, derivative
 from falsify.geometry.collision import edge_clearance, outline, swept_distance
 from falsify.geometry.lidar import scan
 from falsify.geometry.track import project
-from falsify.systems.closed_loop import FAR, Scenario
+from falsify.systems.world import FAR, Scenario, deepest, from_start, last_row
 
-CAUSES = ("", "collision", "off_track", "stall")
+SIGNALS = ("clearance", "edge_clearance", "speed", "planned_speed", *State._fields)
+SURELY = 1e-5
+"""Two compiled programs round differently, so a Python controller is stopped only by a deeper contact [m]."""
 GUST = 0.02
 """Disturbances at strength 1: this share of the friction limit as a push, and twice it of the friction."""
 
@@ -44,13 +46,19 @@ def roll(
 
 @pytree
 class RacingWorld:
-    """A scenario has `ev`, `present` (k,), `start` (7,) and `start_index` on the track."""
+    """A scenario has `ev`, `present` (k,), `start` (7,) and `start_index` on the track.
+
+    One that runs on past its window ends past the index `goal`, once it has had its `least_steps`.
+    """
 
     car: Vehicle
     dt: float
     radius: float
     track: Array  # (n, 4): x, y, left and right width
     edges: Array
+    planned_speed: Array  # (n,)
+    spacing: float
+    """Of the track's points [m]."""
     scan_angles: Array
     scan_range: float
     crawl: float
@@ -89,15 +97,21 @@ class RacingWorld:
         edge = edge_clearance(outline(poses, self.car.length, self.car.width).reshape(-1, 2), rows).min()
         return (after, index), (after, index, poses, edge)
 
-    def judge(self, records: tuple[Array, ...], scenario: Scenario) -> dict[str, Array]:
+    def ends(self, before: tuple[Array, Array], record: tuple, scenario: Scenario, step: Array) -> Array:
+        _, index, poses, edge = record
+        gaps = self._gaps(jnp.concatenate([before[0][None, :3], poses]), scenario, step)
+        return (jnp.minimum(gaps.min(), edge) < -SURELY) | self._arrived(index, scenario, step)
+
+    def measure(self, records: tuple[Array, ...], actions: Array, scenario: Scenario) -> dict[str, Any]:
         """The cost is minus the least clearance to an obstacle or an edge, and at most the car's length."""
         states, indices, poses, edge = records
         poses = jnp.concatenate([scenario["start"][None, :3], poses.reshape(-1, 3)])
-        centres = self._obstacles(scenario, jnp.arange(len(poses)) / self.substeps)
-        gaps = swept_distance(poses, centres, self.car.length, self.car.width) - self.radius
-        gaps = gaps.reshape(self.steps, self.substeps, -1).min(axis=1)
-        edge = jnp.maximum(edge, -self.car.length)
-        clearance = jnp.minimum(gaps.min(axis=1), edge)
+        gaps, edge = self._gaps(poses, scenario, 0), jnp.maximum(edge, -self.car.length)
+        to_obstacle, to_edge = from_start(deepest(gaps.min(axis=1))), from_start(deepest(edge))
+        clearance = jnp.minimum(to_obstacle, to_edge)
+        ended = (clearance[1:] < 0) | self._arrived(indices, scenario, jnp.arange(self.steps))
+        ended = jnp.append(False, ended)
+        clearance = jnp.where(jnp.arange(len(ended)) <= last_row(ended), clearance, jnp.inf)
 
         soft = 0.05 * self.car.width
         nearest = gaps.min(axis=0)
@@ -110,21 +124,44 @@ class RacingWorld:
             # Terms below float32's rounding get no gradient at all, so that the steps up to them can be skipped.
             guide = soft * jax.nn.logsumexp(jnp.where(terms < terms.max() - 16, -jnp.inf, terms))
 
-        crashed = clearance.min() < 0
-        moment = jnp.where(crashed, jnp.argmax(clearance < 0), jnp.argmin(clearance))
-        cause = jnp.where(gaps[moment].min() < edge[moment], 1, 2)
+        states_from_start = jnp.concatenate([scenario["start"][None], states])
+        signals = dict(zip(State._fields, states_from_start.T, strict=True)) | {
+            "clearance": to_obstacle,
+            "edge_clearance": to_edge,
+            "speed": from_start(jnp.diff(indices, prepend=self.begin(scenario)[1]) * self.spacing / self.dt),
+            "planned_speed": from_start(self._planned(indices, scenario)),
+        }
+        moment = clearance[1:].argmin() + 1
         return {
+            "signals": signals,
+            "ended": ended,
             "cost": -clearance.min(),
             "guide": guide,
-            "cause": cause,
-            "stalled": states[-1, 3] < self.crawl,
-            "moment": moment + 1,
+            "stalled": (states[-1, 3] < self.crawl) & ~ended.any(),
+            "moment": moment,
             "position": poses[:: self.substeps, :2],
             "heading": poses[:: self.substeps, 2],
             "states": states,
             "indices": indices,
             "edge": edge,
         }
+
+    def _gaps(self, poses: Array, scenario: Scenario, first: Array | int) -> Array:
+        """From each obstacle in each step (steps, k), given the pose at the first step and after each substep."""
+        centres = self._obstacles(scenario, first + jnp.arange(len(poses)) / self.substeps)
+        gaps = swept_distance(poses, centres, self.car.length, self.car.width) - self.radius
+        return gaps.reshape(-1, self.substeps, gaps.shape[-1]).min(axis=1)
+
+    def _arrived(self, index: Array, scenario: Scenario, step: Array) -> Array:
+        return (index > scenario.get("goal", jnp.inf)) & (step >= scenario.get("least_steps", 0))
+
+    def _planned(self, indices: Array, scenario: Scenario) -> Array:
+        """Following an opponent is allowed, so its least speed is all that is asked."""
+        planned = self.planned_speed[jnp.floor(indices).astype(int) % len(self.track)]
+        if not self.moving:
+            return planned
+        strides = jnp.linalg.norm(jnp.diff(jax.lax.stop_gradient(scenario["ev"]), axis=0), axis=1)
+        return jnp.minimum(planned, strides.min() * len(strides) / (self.steps * self.dt))
 
     def _obstacles(self, scenario: Scenario, steps: Array) -> Array:
         """Their centres (m, k, 2) at fractional steps (m,)."""

@@ -1,0 +1,89 @@
+"""The one rule by which a search or a replay passes: the system must have been seen to pass."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+
+class Gate(IntEnum):
+    """Each has the value of its exit status."""
+
+    PASSED = 0
+    FAILED = 1
+    UNDECIDED = 3
+
+
+class Decision(NamedTuple):
+    gate: Gate
+    reason: str = ""
+    """One sentence, unless it passed."""
+    errored: bool = False
+    """An error counts even where nobody asked for a gate."""
+
+
+def decide(errored: str, failed: str, untested: str) -> Decision:
+    """Each argument says why that is so, or is empty. An error outranks a failure, and a failure the rest."""
+    if errored:
+        return Decision(Gate.UNDECIDED, errored, errored=True)
+    if failed:
+        return Decision(Gate.FAILED, failed)
+    return Decision(Gate.UNDECIDED, untested) if untested else Decision(Gate.PASSED)
+
+
+def of_search(summary: Mapping[str, Any]) -> Decision:
+    """From the `summary.json` of a run or an estimate."""
+    total, checks = summary["simulations"], summary.get("checks", {})
+    analysis = _some(
+        summary.get("analysis_errors"), summary.get("analysis_simulations"), "of the analysis errored"
+    )
+    errored = (
+        _some(summary["errors"], total, "errored")
+        or (f"{analysis} {summary.get('analysis_error', '')}".strip() if analysis else "")
+        or checks.get("errored", "")
+    )
+    failed = _some(summary["failures"], total, "failed") or checks.get("failed", "")
+    return decide(errored, failed, _untested_in_search(summary))
+
+
+def _untested_in_search(summary: Mapping[str, Any]) -> str:
+    total = summary["simulations"]
+    if summary["stopped"] in ("running", "interrupted"):
+        return "The search is unfinished."
+    if summary["unconverged"]:
+        return _some(summary["unconverged"], total, "ended unconverged, with no verdict")
+    if summary["unavoidable"] == total:
+        return "Every scenario was unavoidable, so none tested the controller."
+    for name, figures in summary.get("requirements", {}).items():
+        # A summary without `tested` tells only whether any one scenario met all of the premises.
+        if not figures.get("tested", figures["passed"] or not figures["vacuous"]):
+            return f"Requirement '{name}' was never tested in full: a premise in it never held."
+    return ""
+
+
+def of_case(outcome: str, failed_before: bool, tolerated: bool) -> Gate | None:
+    """What one replayed scenario shows. None if it is left out: a tolerated failure, or no test at all."""
+    if outcome == "passed":
+        return Gate.PASSED
+    if outcome == "failed":
+        return None if tolerated else Gate.FAILED
+    no_test = outcome in ("unavoidable", "vacuous", "out of range") and not failed_before
+    return None if no_test else Gate.UNDECIDED
+
+
+def of_replay(cases: Sequence[tuple[str, Gate | None]], errored: str = "") -> Decision:
+    """From each scenario's outcome with what `of_case` made of it, and any error outside the scenarios."""
+    total, outcomes = len(cases), Counter(outcome for outcome, _ in cases)
+    undecided = Counter(outcome for outcome, gate in cases if gate == Gate.UNDECIDED)
+    if not outcomes["passed"] + outcomes["failed"]:
+        undecided = outcomes
+    listed = ", ".join(f"{count:,} {outcome}" for outcome, count in undecided.items())
+    return decide(
+        _some(outcomes["errored"], total, "errored") or errored,
+        _some(sum(gate == Gate.FAILED for _, gate in cases), total, "failed"),
+        _some(undecided.total(), total, f"got no verdict: {listed}"),
+    )
+
+
+def _some(count: int | None, total: int | None, what: str) -> str:
+    return f"{count:,} of {total:,} scenarios {what}." if count else ""

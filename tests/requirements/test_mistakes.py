@@ -1,0 +1,62 @@
+"""An input must never be judged in the place of a signal."""
+
+from pathlib import Path
+
+import pytest
+from workflows import falsify, project  # noqa: F401
+
+from falsify.requirements.judge import Judge
+from falsify.stl.exact import SignalError
+
+INPUTS = {"gap": 30.0, "limit": 25.0, "road": "wet"}
+
+
+def cost(text, **signals):
+    return Judge.parse({"R": text}, 0.0)({"time": [0, 1], "speed": [20, 22], **signals}, None, INPUTS).cost[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "signals", "message"),
+    [
+        ("always gap > 2", {"distance": [5, 1]}, "only the input 'gap'.*distance"),
+        ("always (speed < 30 and gap > 2)", {}, "A part of it reads only the input 'gap'"),
+        ("not eventually (speed > 30 or gap < time)", {}, "only the input 'gap'"),
+        ("always gap > speed / 2", {"gap_m": [5, 1]}, "returns 'gap_m'.*input.gap"),
+        ("always (speed > 1 -> gap > 2)", {"egoGap": [5, 1]}, "returns 'egoGap'"),
+        ("always (gap > 1) and (speed < 21)", {"gap": [5, 4]}, "first instant of 'speed'"),
+    ],
+)
+def test_it_is_refused(text, signals, message):
+    with pytest.raises(SignalError, match=message):
+        cost(text, **signals)
+
+
+@pytest.mark.parametrize(
+    ("text", "signals", "expected"),
+    [
+        ("always speed <= limit", {}, -3),
+        ("always gap > 2", {"gap": [5, 1]}, 1),
+        ("always gap > input.gap - 28", {"gap": [5, 1]}, 1),
+        ("always gap_m > gap - 28", {"gap_m": [5, 1]}, 1),
+        ("always speed <= input.limit", {"limit_reached": [0, 0]}, -3),
+        ("always (limit < 0 or speed < 21)", {}, 1),
+    ],
+)
+def test_inputs_may_still_be_read(text, signals, expected):
+    assert cost(text, **signals) == expected
+
+
+def test_a_replay_knows_which_signals_the_simulator_used_to_return(capsys):
+    model = "def simulate(gap):\n    return {'time': [0, 1], 'gap': [gap, gap - 9], 'speed': [2, 2]}\n"
+    Path("model.py").write_text(model)
+    words = [
+        "system=simulator",
+        "system.simulate=model.py:simulate",
+        "system.inputs={gap:[5,15]}",
+        "budget=10",
+    ]
+    words += ["system.requirements='always gap > speed'", "system.isolate=false", "report=brief"]
+    assert falsify("run", *words, "out=a") == falsify("suite", "source=a", "out=suite") == 0
+    Path("model.py").write_text(model.replace("'gap'", "'distance'"))
+    assert falsify("replay", "source=a") == falsify("replay", "source=suite") == 2
+    assert "no longer returns 'gap'" in capsys.readouterr().err
