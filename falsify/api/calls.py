@@ -5,13 +5,11 @@ Simulations that erred raise `SimulatorError` once all is saved, unless `allow_e
 """
 
 import os
-import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
 from hydra.core.global_hydra import GlobalHydra
 
 from falsify.api.results import (
@@ -31,6 +29,7 @@ from falsify.cli.words import given, given_path, quoted, with_out
 from falsify.commands.source import newest_run
 from falsify.commands.status import Status
 from falsify.core.errors import InputError
+from falsify.core.randomness import generators_kept
 from falsify.core.user_code import providing
 from falsify.store.run_folder import OUTPUTS, make_folder
 
@@ -87,7 +86,7 @@ def deploy(source: Source = None, *words: str, allow_errors: bool = False, **set
 
 def score(source: str | os.PathLike[str], *words: str, **settings: Any) -> Score:
     """Score a logged drive of an exported scenario: `score(folder, log="drive.csv")`."""
-    return _call("score", Score, words, {"source": source} | settings, False)
+    return _call("score", Score, words, {"source": source} | settings, True)
 
 
 def _with_function(words: Sequence[Any], settings: dict[str, Any]) -> tuple[Sequence[Any], dict[str, Any]]:
@@ -130,7 +129,7 @@ def _call(
     if status in (Status.BAD_INPUT, Status.OUR_FAULT):
         error = InputError if status == Status.BAD_INPUT else RuntimeError
         raise error(f"Some jobs of the sweep did not run, as printed above. The others are in {out}.")
-    if status == Status.SIMULATOR_ERRED and not allow_errors:
+    if status == Status.SIMULATOR_ERRED and not allow_errors and result.errored:
         errors = result.table("errors.csv") if (out / "errors.csv").is_file() else []
         first = f"\n{errors[0]['message']}" if errors and errors[0].get("message") else ""
         raise SimulatorError(
@@ -161,10 +160,9 @@ def _folder(command: str, words: Sequence[str]) -> Iterator[Path]:
 @contextmanager
 def _globals_kept() -> Iterator[None]:
     """The caller's own Hydra, and the generators that each simulation seeds."""
-    hydra, python, numpy = GlobalHydra.instance().hydra, random.getstate(), np.random.get_state()  # noqa: NPY002
+    hydra = GlobalHydra.instance().hydra
     try:
-        yield
+        with generators_kept():
+            yield
     finally:
         GlobalHydra.instance().hydra = hydra
-        random.setstate(python)
-        np.random.set_state(numpy)  # noqa: NPY002

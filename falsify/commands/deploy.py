@@ -29,6 +29,11 @@ if TYPE_CHECKING:
 
 CARS = ("f1tenth", "autorally")
 TARGETS = {"mppi": CARS, "lqr": CARS, "sqp": CARS, "acc": ("openscenario",)}
+SCORED = ("no_collision", "on_track", "tracking")
+"""The requirements that `falsify score` can judge from a logged drive."""
+_NOT_SCORED = (
+    "only crashes and tracking failures are exported, not stalls or failures of your own requirements"
+)
 
 
 def execute(config: dict[str, Any]) -> Status:
@@ -136,6 +141,18 @@ def _check_failures(run: Evaluations, request: Request, name: Path) -> None:
             raise InputError(f"Id {row} is no failure of {name}: {what}. Choose ids from its failures.csv.")
     if not run.failed.any():
         raise InputError(f"Nothing to export: {name} found no failure in {len(run):,} simulations.")
+    exportable = _exportable(run)
+    if not (exportable[list(request.ids)].all() if request.ids else exportable.any()):
+        raise InputError(f"Cannot export {'all of these ids' if request.ids else name}: {_NOT_SCORED}.")
+
+
+def _exportable(run: Evaluations) -> Array:
+    """A run with no requirements counted only such failures."""
+    if not (results := run.requirement_results()):
+        return run.failed
+    return run.failed & np.any(
+        [(result == "failed") & (name in SCORED) for name, result in results.items()], axis=0
+    )
 
 
 def _check_location(path: Path, target: str) -> None:
@@ -152,13 +169,17 @@ def _candidates(run: Evaluations, modes: Array, request: Request) -> Array:
     if request.ids:
         return np.array(list(dict.fromkeys(request.ids)))
     ids = run.worst_failures()
+    ids = ids[_exportable(run)[ids]]
     if request.mode is not None and request.mode > modes.max():
         raise InputError(f"mode={request.mode} does not exist: the run's modes go from 0 to {modes.max()}.")
-    return ids if request.mode is None else ids[modes[ids] == request.mode]
+    if request.mode is not None and not len(ids := ids[modes[ids] == request.mode]):
+        raise InputError(f"Nothing to export from mode={request.mode}: {_NOT_SCORED}.")
+    return ids
 
 
 def _controller(settings: Settings) -> str:
-    return str(getattr(settings.controller, "source", settings.controller.name))
+    stored = settings.stored("controller")["controller"]
+    return str(stored.get("source", stored["name"]))
 
 
 def _index(exports: Sequence[Export], skipped: Mapping[int, str]) -> tuple[list[str], list[list[Any]]]:

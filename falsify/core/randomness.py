@@ -2,7 +2,8 @@
 
 import random
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
@@ -33,6 +34,20 @@ def drew_since_seeding(seed: int) -> bool:
     draws = _draw()
     seed_generators(seed)
     return draws != _draw()
+
+
+@contextmanager
+def generators_kept() -> Iterator[None]:
+    """Leaves a caller's generators as they were."""
+    python, numpy, torch = random.getstate(), np.random.get_state(), _torch()  # noqa: NPY002
+    state = torch and torch.get_rng_state()
+    try:
+        yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)  # noqa: NPY002
+        if torch:
+            torch.set_rng_state(state)
 
 
 def _draw() -> list[float]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from falsify.controllers.custom import Custom
 from falsify.controllers.setups import Following, Tracking
+from falsify.core.environment import resolved
 from falsify.core.settings import GROUPS, Settings
 from falsify.dynamics.single_track import STEER_LAG, VEHICLES
 from falsify.export.path_stage import bicycle_of
@@ -39,10 +40,11 @@ class Driver:
         self._car, self._track = VEHICLES[scenario.vehicle], export.track
         sections = {
             group: importlib.import_module(f"{GROUPS[group]}.{keys['name']}").Config(**keys)
-            for group, keys in scenario.settings.items()
+            for group, keys in resolved(scenario.settings).items()
         }
+        self._limits = getattr(sections["system"], "accel", (-self._car.max_accel, self._car.max_accel))
         if export.track:
-            settings = Settings.model_construct(workers=1, **sections)
+            settings = Settings.model_construct(workers=1, time_limit=None, **sections)
             race = Race(settings, export.track)
             controller, self._look = race.controller, _on_track(race, export)
         elif scenario.kind == "following":
@@ -127,7 +129,7 @@ class Driver:
 
     def _act(self, step: int, seen: dict[str, Any]) -> None:
         first, self._done, scenario, car = self._done < 0, step, self.scenario, self._car
-        limits = scenario.settings["system"].get("accel", (-car.max_accel, car.max_accel))
+        limits = self._limits
         if not self._track and step * scenario.dt >= scenario.duration - 1e-9:
             self._action = np.array([0.0, limits[0] / 2])  # The path has ended.
             return
