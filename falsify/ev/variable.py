@@ -1,5 +1,6 @@
 """One named input of a user's system, as the config states it."""
 
+import re
 from collections.abc import Callable
 from functools import cache, cached_property
 from typing import Any, Literal, Self
@@ -18,9 +19,19 @@ from pydantic import (
 
 from falsify.core.arrays import Array
 from falsify.core.section import Section
+from falsify.ev.truncation import FarTail, Truncated, truncate
 
 Interpolation = Literal["hold", "linear", "pchip"]
 _TAIL = 1e-4  # an unbounded distribution is measured and drawn in the box that leaves out this much each side
+_NUMBER = r"[-+\u2212]?(?:(?:\d[\d_]*(?:\.\d+|\.(?![.\w]))?|\.\d+)(?:e[-+]?\d+)?|\.?inf\b)"
+_OPEN, _CLOSE = r"\s*(?:(?:range|uniform|from|between)\s*)?[(\[{<]?\s*", r"\s*[)\]}>]?\s*"
+_RANGE = re.compile(
+    rf"{_OPEN}({_NUMBER})(?:\s*(?:\.\.\.?|to|and|->|--?|[\u2013—…,;:~])\s*|\s+)({_NUMBER}){_CLOSE}(?:\s[a-z]\S*|%)?",
+    re.I,
+)
+_NUMBERS = re.compile(
+    rf"(?:\w+(?=\())?{_OPEN}{_NUMBER}(?:(?:\s*(?:[,;:|/*^±]|\*\*|\+/?-)\s*|\s+){_NUMBER})*{_CLOSE}%?", re.I
+)
 
 
 class Variable(Section):
@@ -42,6 +53,8 @@ class Variable(Section):
             if len(value) != 2 or any(isinstance(end, str | bool) for end in value):
                 raise ValueError("a list must be [low, high]; for a set of values write {choices: [...]}")
             return {"low": value[0], "high": value[1]}
+        if isinstance(value, str):
+            _check_text(value)
         return {"choices": [value]} if isinstance(value, str | int | float) else value
 
     @model_serializer(mode="wrap")
@@ -86,8 +99,10 @@ class Variable(Section):
             valid = False
         if not valid:
             raise ValueError(f"{name} takes the numbers {takes}, and is not defined for {parameters}")
-        if not self.cut[1] > 0:
-            raise ValueError(f"{name} with {parameters} has no probability between low and high")
+        try:
+            _ = self.truncated
+        except ValueError as error:
+            raise ValueError(f"{name} with {parameters} {error}") from None
 
     @cached_property
     def whole(self) -> bool:
@@ -102,23 +117,15 @@ class Variable(Section):
         """The frozen SciPy distribution, before it is cut to [low, high]."""
         return _freeze(str(self.distribution), **self.model_extra or {})
 
-    @cached_property
-    def cut(self) -> tuple[float, float, float]:
-        """The law's probability below `low`, from `low` to `high`, and above `high`."""
-        law, half = self.law, 0.5 * self.whole
+    @property
+    def truncated(self) -> Truncated | FarTail:
+        half = 0.5 * self.whole
         low = -np.inf if self.low is None else self.low - half
-        high = np.inf if self.high is None else self.high + half
-        below, above = law.cdf(low), law.sf(high)
-        # Subtract on the side where the probabilities are small, so that a far tail keeps its digits.
-        return below, law.cdf(high) - below if below < 0.5 else law.sf(low) - above, above
+        return _truncate(self.law, low, np.inf if self.high is None else self.high + half)
 
     def quantile(self, below: Array, above: Array) -> Array:
         """Of the cut distribution, at probabilities given from both ends."""
-        law, (left, mass, right) = self.law, self.cut
-        below, above = left + mass * below, right + mass * above
-        lower = below < 0.5
-        value = np.empty(below.shape)
-        value[lower], value[~lower] = law.ppf(below[lower]), law.isf(above[~lower])
+        value = self.truncated.quantile(below, above)
         return np.clip(np.round(value) if self.whole else value, self.low, self.high)
 
     def box(self) -> tuple[float, float]:
@@ -151,6 +158,20 @@ def _freeze(name: str, /, **parameters: float) -> Any:
     from scipy import stats
 
     return getattr(stats, name)(**parameters)
+
+
+_truncate = cache(truncate)
+
+
+def _check_text(text: str) -> None:
+    """Text that is surely meant as a number or a range would otherwise be fixed, and nothing searched."""
+    if ends := _RANGE.fullmatch(text):
+        meant = f"for a range write [{ends[1]}, {ends[2]}], without quotes"
+    elif _NUMBERS.fullmatch(text):
+        meant = "write a plain number such as 0.5, a range as [low, high], or a set of values as {choices: [1, 2, 3]}"
+    else:
+        return
+    raise ValueError(f"'{text}' would be fixed text; {meant}. If it is text, write {{choices: ['{text}']}}")
 
 
 class SignalVariable(Variable):

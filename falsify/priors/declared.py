@@ -76,8 +76,10 @@ class Declared(Constrained):
             if variable.discrete:
                 slope[:, columns] = 0
             else:
-                pdf = variable.law.pdf(_quantile(variable, np.clip(latent[:, columns], -_FAR, _FAR)))
-                slope[:, columns] = density[:, columns] * variable.cut[1] / np.where(pdf > 0, pdf, np.inf)
+                pdf = variable.truncated.density(
+                    _quantile(variable, np.clip(latent[:, columns], -_FAR, _FAR))
+                )
+                slope[:, columns] = density[:, columns] / np.where(pdf > 0, pdf, np.inf)
         return gradient * slope
 
 

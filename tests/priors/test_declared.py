@@ -50,6 +50,19 @@ def test_discrete_inputs(spec, shares):
     assert np.bincount(ev.astype(int)) / 3000 == pytest.approx(np.divide(shares, sum(shares)), abs=1e-3)
 
 
+def test_a_far_tail_and_its_gradient():
+    prior, z = (
+        prior_of("system.inputs={a:{distribution:norm,loc:50,low:3,high:4}}"),
+        np.array([[-2.0], [0], [2]]),
+    )
+    law = stats.truncnorm(-47, -46, 50)
+    expected = law.ppf(stats.norm.cdf(z))
+    assert prior.decode(z) == pytest.approx(expected, abs=1e-6)
+    assert prior.pull_back(z, np.ones_like(z)) == pytest.approx(
+        stats.norm.pdf(z) / law.pdf(expected), rel=1e-4
+    )
+
+
 def test_uniform_drops_distributions_but_keeps_whole_numbers_and_constraints():
     inputs = "system.inputs={a:{distribution:norm,scale:0.1,low:0,high:4},n:{low:0,high:3,integer:true}}"
     a, n = draw(inputs, "system.constraints='n != 2'", "prior=uniform").T
@@ -84,6 +97,8 @@ def test_constraints_on_choices_vectors_and_signals():
     signals = ("ev=signal", "ev.signals={u:[0,1],b:{low:0,high:1,points:1}}", "ev.points=3", "ev.duration=1")
     ev = draw(*signals, "system.constraints='u < b'")
     assert (ev[:, :3] < ev[:, 3:]).all()
+    with pytest.raises(InputError, match="u would be checked at the first instant only"):
+        draw(*signals, "system.constraints='always (b > 0.1) and u < 0.5'")
 
 
 @pytest.mark.parametrize(
@@ -99,6 +114,8 @@ def test_constraints_on_choices_vectors_and_signals():
         ("{distribution:norm,mean:1}", "null", "takes the numbers loc, scale"),
         ("{distribution:norm,scale:-1}", "null", "not defined"),
         ("{distribution:expon,high:-1}", "null", "no probability"),
+        ("{distribution:binom,n:5,p:0.5,low:6}", "null", "no probability"),
+        ("{distribution:norm,low:1,high:1}", "null", "no probability"),
         ("[0,1]", "'a > 2'", "None of"),
         ("[0,1]", "'b > 0'", "no signal 'b'"),
         ("{choices:[dry,rain]}", """"a != 'rian'\"""", "never 'rian'"),

@@ -1,0 +1,99 @@
+"""A SciPy distribution cut to an interval, however far out in a tail that lies."""
+
+from typing import Any
+
+import numpy as np
+
+from falsify.core.arrays import Array
+
+_NEGLIGIBLE = 45.0  # in the log of a probability
+_CELLS = 20_000
+
+
+class Truncated:
+    """By the law's own quantiles."""
+
+    def __init__(self, law: Any, low: float, high: float) -> None:
+        self._law, self._below, self._above = law, law.cdf(low), law.sf(high)
+        # Subtract on the side where the probabilities are small, so that a tail keeps its digits.
+        self.mass = law.cdf(high) - self._below if self._below < 0.5 else law.sf(low) - self._above
+
+    def quantile(self, below: Array, above: Array) -> Array:
+        """At probabilities given from both ends."""
+        below, above = self._below + self.mass * below, self._above + self.mass * above
+        lower = below < 0.5
+        value = np.empty(below.shape)
+        value[lower], value[~lower] = self._law.ppf(below[lower]), self._law.isf(above[~lower])
+        return value
+
+    def density(self, value: Array) -> Array:
+        return self._law.pdf(value) / self.mass
+
+    def accurate(self) -> bool:
+        """Many of SciPy's tails are computed as 1 - cdf, which soon has no digits left, and all underflow."""
+        if self.mass >= 1e-9:
+            return True
+        if not self.mass > 1e-280 or not hasattr(self._law.dist, "pdf"):
+            return False
+        shares = np.array([0.3, 0.3 + 1e-6])
+        ends = self.quantile(shares, 1 - shares)
+        return bool(abs(self.density(ends[0]) * (ends[1] - ends[0]) / 1e-6 - 1) < 1e-3)
+
+
+class FarTail:
+    """By summing the log density, which outlasts the distribution function, from the denser end outwards.
+
+    The cells widen geometrically, so they suit a tail that falls within 1e-6 and one that takes decades.
+    """
+
+    def __init__(self, law: Any, low: float, high: float) -> None:
+        self._law, self._discrete = law, hasattr(law.dist, "pmf")
+        self._log_density = law.logpmf if self._discrete else law.logpdf
+        rises = np.isinf(low) or (np.isfinite(high) and self._log_density(high) > self._log_density(low))
+        self._start, self._direction = (high, -1) if rises else (low, 1)
+        width = min(high - low + self._discrete, 1e300)
+        least = 1.0 if self._discrete else min(max(np.spacing(abs(self._start)), 1e-300), width)
+        edges, logs = self._cells(least, width, 2000)
+        # Far beyond where they have become negligible, some densities are rounding noise.
+        ended = np.logical_or.accumulate(
+            np.isfinite(logs) & (logs < np.maximum.accumulate(logs) - _NEGLIGIBLE)
+        )
+        logs[ended] = -np.inf
+        counted = np.flatnonzero(logs >= logs.max() - _NEGLIGIBLE)
+        if not np.isfinite(logs.max()) or (np.isinf(high - low) and counted[-1] == len(logs) - 1):
+            raise ValueError("has no probability between low and high, or too little for SciPy to compute")
+        self._edges, logs = self._cells(
+            edges[max(counted[0], 1)], edges[min(counted[-1] + 2, len(logs))], _CELLS
+        )
+        shares = np.cumsum(np.exp(logs - logs.max()))
+        self._shares, self._log_mass = np.r_[0, shares / shares[-1]], logs.max() + np.log(shares[-1])
+
+    def quantile(self, below: Array, above: Array) -> Array:
+        distance = np.interp(below if self._direction > 0 else above, self._shares, self._edges)
+        return self._at(distance)
+
+    def density(self, value: Array) -> Array:
+        return np.exp(self._log_density(value) - self._log_mass)
+
+    def _at(self, distance: Array) -> Array:
+        return self._start + self._direction * (np.floor(distance) if self._discrete else distance)
+
+    def _cells(self, first: float, last: float, count: int) -> tuple[Array, Array]:
+        """Their edges, as distances from the start, and the log of each one's probability."""
+        edges = np.r_[0, np.geomspace(first, last, count)]
+        edges = np.unique(np.round(edges) if self._discrete else edges)
+        logs = self._log_density(self._at((edges[:-1] + edges[1:]) / 2)) + np.log(np.diff(edges))
+        return edges, np.where(np.isfinite(logs), logs, -np.inf)
+
+
+def truncate(law: Any, low: float, high: float) -> Truncated | FarTail:
+    """Raises `ValueError` if nothing is left. The ends of a discrete law lie between whole numbers."""
+    with np.errstate(all="ignore"):
+        if (truncated := Truncated(law, low, high)).accurate():
+            return truncated
+        discrete = hasattr(law.dist, "pmf")
+        low, high = (np.ceil(low), np.floor(high)) if discrete else (low, high)
+        low, high = max(low, law.support()[0]), min(high, law.support()[1])
+        if not low < high + discrete:
+            raise ValueError("has no probability between low and high")
+        return FarTail(law, low, high)
