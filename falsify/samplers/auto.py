@@ -23,6 +23,7 @@ from falsify.samplers.cloud import Cloud, Walk
 from falsify.samplers.covering import Cover
 from falsify.samplers.features import Features, Shapes
 from falsify.samplers.heights import Heights
+from falsify.samplers.sizes import affordable
 from falsify.samplers.surrogate import Prediction, Surrogate
 
 START = 32
@@ -65,15 +66,15 @@ class Effort:
     particles: int
 
     @classmethod
-    def worth(cls, seconds: float) -> Self:
-        """The effort that a simulation of this duration is worth."""
+    def worth(cls, seconds: float, dim: int) -> Self:
+        """The effort that a simulation of this duration is worth, and that `dim` inputs leave room for."""
         level = float(np.clip((seconds / 0.002) ** 0.25, 0.4, 1))
         return cls(
             growth=1 / (12 * level),
-            largest_batch=int(np.clip(0.5 / seconds, MOST_PLACED, 8192)),
-            memory=round(240 + 400 * level),
+            largest_batch=affordable(int(np.clip(0.5 / seconds, MOST_PLACED, 8192)), dim, least=8),
+            memory=affordable(round(240 + 400 * level), dim, least=2 * START),
             learning_steps=round(12 * level),
-            particles=round(2048 * level),
+            particles=affordable(round(2048 * level), dim),
         )
 
 
@@ -83,7 +84,7 @@ class Auto:
     def __init__(self, problem: Problem, rng: np.random.Generator, effort: Effort, batch: int) -> None:
         self.prior, self.system, self.rng = problem.prior, problem.system, rng
         self.effort, self.batch = effort, batch
-        draws = self.prior.sample(rng, 1024)
+        draws = self.prior.sample(rng, affordable(1024, self.prior.dim))
         self._features = Features(problem, draws)
         self._heights = Heights(self.system.threshold)
         self._surrogate = Surrogate(self._features.dim, rng)
@@ -242,6 +243,7 @@ class Auto:
 
     def _screen(self, count: int) -> Array:
         """Each the likeliest to fail of 64 draws from the prior, among those that are predicted to pass."""
+        count = min(count, len(self._cloud.pool) // 64)
         draws = self.rng.permutation(self._cloud.pool)[: 64 * count]
         if not count:
             return draws
@@ -254,7 +256,7 @@ class Auto:
         stride = 1 / surrogate.relevance if self._features.dim == self.prior.dim else np.ones(1)
         error = np.median(np.abs(surrogate.residual[np.argsort(np.abs(y))[: max(8, len(y) // 4)]]))
         particles, weights = self._cloud.draw(
-            max(self.effort.particles, count + 2 * MOST_PLACED),
+            max(self.effort.particles, count + affordable(2 * MOST_PLACED, self.prior.dim)),
             self._score,
             -REACH * error if len(failures) else 0.0,
             failures,
@@ -270,4 +272,5 @@ class Auto:
 
 
 def build(config: Config, problem: Problem, rng: np.random.Generator) -> Auto:
-    return Auto(problem, rng, Effort.worth(config.seconds or problem.system.seconds), config.chains)
+    effort = Effort.worth(config.seconds or problem.system.seconds, problem.prior.dim)
+    return Auto(problem, rng, effort, config.chains)

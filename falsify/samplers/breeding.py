@@ -7,6 +7,7 @@ from scipy.special import expit, ndtr, ndtri
 
 from falsify.core.arrays import Array
 from falsify.samplers.cloud import Walk
+from falsify.samplers.sizes import affordable
 from falsify.samplers.surrogate import squared_distances
 
 MOVES = REDRAW, NUDGE, CROSS, SHIFT = range(4)
@@ -114,7 +115,7 @@ class Breeder:
         cost, failed = np.r_[self._cost, cost], np.r_[self._failed, failed]
         passed = np.flatnonzero(~failed & np.isfinite(cost))
         rows = np.r_[
-            self._rng.permutation(np.flatnonzero(failed))[:MOST_FAILURES],
+            self._rng.permutation(np.flatnonzero(failed))[: affordable(MOST_FAILURES, self._walk.prior.dim)],
             passed[np.argsort(-cost[passed])[:NEAR_MISSES]],
         ]
         self._latent, self._units = np.r_[self._latent, latent][rows], np.r_[self._units, units][rows]
@@ -132,7 +133,7 @@ class Breeder:
             return self._latent[:0]
         room = _nearest(self._squares(self._units, self._units), 4)[:, -1] + 1e-12
         weights = self._typical * walk.plausibility(self._latent) * (room / (room + np.median(room))) ** 4
-        moves = self._rng.choice(MOVES, max(BROOD * count, 128))
+        moves = self._rng.choice(MOVES, max(BROOD * count, affordable(128, walk.prior.dim)))
         parents = self._rng.choice(len(room), (3, len(moves)), p=weights / weights.sum())
         children, accepted = vary(walk, self._latent[parents], moves)
         children, parent, moves = children[accepted], parents[0, accepted], moves[accepted]

@@ -6,6 +6,7 @@ import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.core.prior import Prior
+from falsify.samplers.sizes import MANY_INPUTS
 
 Score = Callable[[Array], Array]
 
@@ -20,6 +21,8 @@ class Walk:
     def __init__(self, prior: Prior, draws: Array, rng: np.random.Generator) -> None:
         self.prior, self.rng = prior, rng
         self.centre, self.spread = draws.mean(axis=0), draws.std(axis=0) + 1e-12
+        if prior.dim > MANY_INPUTS:  # The errors of so many estimates would add up, and reject every step.
+            self.centre, self.spread = np.zeros(prior.dim), np.ones(prior.dim)
         self._rare = np.quantile(prior.energy(draws)[0], 0.95)
 
     def rarity(self, latent: Array) -> Array:

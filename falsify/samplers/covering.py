@@ -8,6 +8,7 @@ from scipy.special import stdtr
 
 from falsify.core.arrays import Array
 from falsify.samplers.cloud import Walk
+from falsify.samplers.sizes import affordable
 from falsify.samplers.surrogate import Prediction, squared_distances
 
 NEIGHBOURS = 6
@@ -26,7 +27,8 @@ class Cover:
         self._units = unit(walk.centre[None])[:0]
 
     def add(self, latent: Array, units: Array) -> None:
-        rows = self._rng.permutation(len(self.failures) + len(latent))[:MOST_FAILURES]
+        most = affordable(MOST_FAILURES, self._walk.prior.dim)
+        rows = self._rng.permutation(len(self.failures) + len(latent))[:most]
         self.failures, self._units = (
             np.vstack([self.failures, latent])[rows],
             np.vstack([self._units, units])[rows],
@@ -41,7 +43,7 @@ class Cover:
         def squares_from(others: Array) -> Array:
             return squared_distances((others - middle).astype(np.float32), targets)
 
-        tried = max(128, 3 * count)
+        tried = max(affordable(128, self._walk.prior.dim), 3 * count)
         means = centroids(particles, squares_from(units[:tried]))
         candidates = np.vstack([means[self._walk.prior.contains(means)], particles[: tried // 2]])
         squares = squares_from(self._unit(candidates))

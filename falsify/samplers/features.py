@@ -6,6 +6,7 @@ from scipy.ndimage import distance_transform_edt, map_coordinates
 from falsify.core.arrays import Array
 from falsify.core.problem import Problem
 from falsify.core.space import Region
+from falsify.samplers.sizes import MANY_INPUTS
 
 CELLS = 512
 """Along the longer side of a region's raster."""
@@ -21,6 +22,8 @@ class Features:
         self._pairs = ClosestPair(region) if region and len(shape) == 2 and shape[0] > 1 else None
         raw = self._raw(draws)
         self._centre, self._spread = raw.mean(axis=0), raw.std(axis=0) + 1e-9
+        if self._prior.dim > MANY_INPUTS:  # The draws are then so few that a rare choice seems constant.
+            self._spread = np.maximum(self._spread, self._spread.mean())
         self.dim = raw.shape[1]
 
     def __call__(self, latent: Array) -> Array:

@@ -1,5 +1,7 @@
 """`sampler=auto` on problems whose failure sets are known, with every kind of prior and of outcome."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -63,6 +65,20 @@ def test_it_finds_every_island_beside_a_decoy():
 def test_it_finds_rare_failures_whatever_the_unit_and_shape_of_the_cost(dim, power, warp):
     problem = black_box(lambda z: 10.0**power * warp(z.sum(axis=1) / dim**0.5), dim, 10.0**power * warp(3.7))
     assert explore(problem, 400).failed.sum() > 40  # One in 10,000 fails under the prior.
+
+
+def test_its_memory_does_not_grow_with_the_inputs():
+    dim = 10_000
+    tracemalloc.start()
+    try:
+        found = explore(black_box(lambda z: z.sum(axis=1) / dim**0.5, dim, threshold=1.0), 40)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 400e6
+    assert len(np.unique(found.latent[:, 0])) > 20
+    assert np.array_equal(found.failed, found.latent.sum(axis=1) > dim**0.5)
+    assert found.failed.any()
 
 
 def test_it_spreads_over_the_cells_of_a_cost_full_of_cliffs():
