@@ -26,7 +26,10 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any, ClassVar, Self
 
-_LIBRARIES = "cloudpickle flax gymnasium jax jaxlib loky matplotlib numpy pydantic rich scipy shapely yaml"
+_LIBRARIES = """
+    PIL cloudpickle flax gymnasium hydra jax jaxlib lark loky matplotlib numpy omegaconf optax pydantic rich scipy
+    shapely sklearn yaml
+"""
 SHARED = frozenset({"__main__", "falsify", *sys.stdlib_module_names, *_LIBRARIES.split()})
 """Falsify needs these while the user's code runs. A user's module of such a name is only for their own imports."""
 _DEBUGGERS = ("pydev", "_pydev", "debugpy")  # An editor runs them from a folder of its own.
@@ -119,7 +122,8 @@ class Imports:
             self._home = Path.cwd()  # before the user's code can change it
             self._modules = {name: sys.modules.pop(name) for name in self._unshared()}
             self._path, sys.path = sys.path, list(sys.path)
-        sys.path.insert(len(self._folders) - 1, str(path))
+        earlier = [sys.path.index(text) for f in self._folders if f != path and (text := str(f)) in sys.path]
+        sys.path.insert(max(earlier, default=-1) + 1, str(path))
         package = ModuleSpec(folder.package, None, is_package=True)
         package.submodule_search_locations = [str(path)]
         sys.modules[folder.package] = importlib.util.module_from_spec(package)

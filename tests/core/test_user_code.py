@@ -104,8 +104,11 @@ def test_a_function_takes_its_imports_with_it():
 
 def test_two_folders_of_one_system_keep_their_own_modules():
     for gain in (1, 2):
-        project(str(gain), {"model.py": LAZY, "params.py": f"GAIN = {gain}"})
-    assert InProcess(Call()).map(["1/model.py:cost", "2/model.py:cost"] * 2) == [1, 2, 1, 2]
+        model = "import sys\nsys.path.insert(0, 'lib')\n" + LAZY
+        project(str(gain), {"model.py": model, "params.py": f"GAIN = {gain}"})
+    with Imports():
+        one, two = load("1/model.py:cost"), load("2/model.py:cost")
+        assert [one(0), two(0), one(0)] == [1, 2, 1]
 
 
 @pytest.mark.parametrize(("place", "words"), [(".", [HERE]), ("elsewhere", [HERE]), (".", [])])
@@ -165,6 +168,13 @@ def test_a_path_that_the_code_adds_is_its_own():
     path = list(sys.path)
     assert [cost(f"{gain}/model.py:cost", HERE) for gain in (1, 2)] == [1, 2]
     assert sys.path == path
+
+
+def test_a_pickle_finds_the_projects_class():
+    """As a network that was saved whole does."""
+    project("a", {"net.py": "class Net: gain = 2.0"})
+    write("a/model.py", "import pickle\ndef cost(x): return pickle.loads(b'cnet\\nNet\\n.').gain")
+    assert cost("a/model.py:cost", HERE) == 2
 
 
 def test_a_given_object_keeps_the_callers_modules(monkeypatch):

@@ -164,8 +164,9 @@ def _precision(float64: bool) -> Iterator[None]:
 
 def _check_integers(space: Inputs) -> None:
     for item in space.inputs:
-        values = item.variable.choices or (item.variable.box() if item.variable.whole else ())
-        if any((item.variable.whole or isinstance(x, int)) and not -(2**31) <= x < 2**31 for x in values):
+        variable = item.variable
+        ends = variable.box() if variable.whole else [x for x in variable.choices or () if isinstance(x, int)]
+        if any(not -(2**31) <= end < 2**31 for end in ends):
             raise InputError(
                 f"The input '{item.name}' does not fit JAX's 32-bit integers. Narrow it, or set JAX_ENABLE_X64=1."
             )
