@@ -7,6 +7,7 @@ from falsify.core.evaluations import Evaluations
 from falsify.core.prior import Prior
 from falsify.core.problem import Problem, Proposal, noise_seeds
 from falsify.core.section import Choice
+from falsify.samplers.sizes import affordable
 
 BATCH = 2048
 
@@ -22,7 +23,8 @@ class Random:
         self.prior, self.rng = prior, rng
 
     def ask(self) -> Proposal:
-        return Proposal(self.prior.sample(self.rng, BATCH), noise_seeds(self.rng, BATCH))
+        count = affordable(BATCH, self.prior.dim)
+        return Proposal(self.prior.sample(self.rng, count), noise_seeds(self.rng, count))
 
     def tell(self, evaluations: Evaluations) -> None:
         """Its draws owe nothing to earlier results."""

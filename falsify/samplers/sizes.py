@@ -1,4 +1,4 @@
-"""How many points `auto` may hold at once, so that its memory does not grow with the number of inputs."""
+"""How many points a sampler may hold at once, so that its memory does not grow with the number of inputs."""
 
 MANY_INPUTS = 1000
 

@@ -126,7 +126,8 @@ class _Reader:
             return stl.Flag((), children[0].strip("`"))
         if kind == "comparison":
             place = place.inside("conjunction", 0) if len(children) > 3 else place
-            links = [self.compare(*children[i : i + 3], place=place) for i in range(0, len(children) - 1, 2)]
+            triples = zip(children[:-1:2], children[1::2], children[2::2], strict=True)
+            links = [self.compare(*triple, place) for triple in triples]
             return links[0] if len(links) == 1 else stl.And(tuple(links))
         if kind in ("implies", "until") and children[-1].data == kind:
             word = "->" if kind == "implies" else kind

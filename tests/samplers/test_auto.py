@@ -67,15 +67,20 @@ def test_it_finds_rare_failures_whatever_the_unit_and_shape_of_the_cost(dim, pow
     assert explore(problem, 400).failed.sum() > 40  # One in 10,000 fails under the prior.
 
 
-def test_its_memory_does_not_grow_with_the_inputs():
+@pytest.mark.parametrize(("sampler", "most"), [("auto", 400e6), ("random", 100e6)])
+def test_its_memory_does_not_grow_with_the_inputs(sampler, most):
     dim = 10_000
     tracemalloc.start()
     try:
-        found = explore(black_box(lambda z: z.sum(axis=1) / dim**0.5, dim, threshold=1.0), 40)
+        problem = black_box(lambda z: z.sum(axis=1) / dim**0.5, dim, threshold=1.0)
+        config = settings(
+            "system=lqr", f"sampler={sampler}", *["sampler.seconds=1e-5"] * (sampler == "auto")
+        ).sampler
+        found, *_ = search(problem, config.build(problem, np.random.default_rng(0)), Limits(40))
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert peak < 400e6
+    assert peak < most
     assert len(np.unique(found.latent[:, 0])) > 20
     assert np.array_equal(found.failed, found.latent.sum(axis=1) > dim**0.5)
     assert found.failed.any()
