@@ -30,7 +30,7 @@ settings.load_profile("quick")
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--all-mutations", action="store_true", help="Also try every mutation that needs workers."
+        "--all-mutations", action="store_true", help="Try every mutation of the gates, not a sample."
     )
 
 
