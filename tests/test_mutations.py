@@ -147,7 +147,7 @@ KINDS = {
     "mppi": built_in(
         "mppi",
         "Racer",
-        "  speed: 4\nprior: {name: uniform}\nev: {name: static, count: 1, radius: 0.01}\nseed: 1\n",
+        "  speed: 4\nprior: {name: uniform}\nev: {name: static, count: 1, radius: 0.01}\nseed: 2\n",
     ),
 }
 

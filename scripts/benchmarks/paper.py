@@ -20,6 +20,8 @@ from falsify.search.loop import Limits, search
 from falsify.store.run_folder import RunFolder
 
 _OBSTACLES = ("brute_force_1", "brute_force_2", "projected", "ula1", "ula2")
+CRASHES = ("system=mppi", "system.requirements.progress=null")
+"""The paper counts crashes alone."""
 METHODS = {1: ("brute_force", "ula1", "ula2"), 2: _OBSTACLES, 3: _OBSTACLES}
 METRICS = {"failure_rate": ".3f", "mean_cost": ".3g", "max_cost": ".3g", "dispersion": ".3g"}
 
@@ -105,7 +107,7 @@ def warm_start(seeds: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         command(
             "run",
-            "system=mppi",
+            *CRASHES,
             "sampler=random",
             "budget=1000",
             "seed=99",
@@ -115,7 +117,7 @@ def warm_start(seeds: int) -> None:
         for sampler, budget in (("random", 200), ("ula2", 100)):
             for start in ("null", f"{scratch}/two"):
                 words = [
-                    "system=mppi",
+                    *CRASHES,
                     "ev.count=3",
                     f"sampler={sampler}",
                     f"budget={budget}",

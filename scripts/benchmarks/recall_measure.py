@@ -29,7 +29,7 @@ from falsify.search.loop import Limits, search
 BUILT_IN = {
     "lqr": (["system=lqr"], 1_000_000, 1000, 2000),
     "lqr-fourier": (["system=lqr", "prior=fourier"], 1_000_000, 1000, 2000),
-    "mppi": (["system=mppi"], 50_000, 500, 500),
+    "mppi": (["system=mppi", "system.requirements.progress=null"], 50_000, 500, 500),
     "sqp": (["system=sqp"], 50_000, 500, 500),
 }
 
