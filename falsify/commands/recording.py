@@ -25,7 +25,7 @@ from falsify.report.terminal import activity, console, progress_bar, short_path
 from falsify.requirements import gate
 from falsify.search.loop import Limits, Stop, search
 from falsify.store.discovery import Discovery
-from falsify.store.origin import FILES, file_digests
+from falsify.store.origin import FILES, Outputs, file_digests
 from falsify.store.run_folder import FORMAT, RunFolder, holds_run, make_folder, require_unused
 
 
@@ -39,6 +39,7 @@ class Recording:
         self.seconds = dict.fromkeys(("prior", "compile", "search", "analysis", "total"), 0.0)
         self.stop, self.discovery = Stop.RUNNING, Discovery()
         self._command, self._digests = command, file_digests(settings)
+        self._outputs = Outputs(settings)
         self._held, self._described = ExitStack(), False
         self._first_error = ""
         self._earlier: Evaluations | None = None
@@ -214,6 +215,7 @@ class Recording:
     def _save(self, evaluations: Evaluations) -> None:
         if not self._described:  # Only now, so that a refusal to resume leaves the folder as it was.
             self._describe()
+        self.folder.write_json(FILES, self._outputs.left_out(self._digests))
         self.discovery.write(self.folder)
         self.folder.write_evaluations(evaluations)
         self.folder.write_errors(evaluations, self.problem.system.space)

@@ -72,6 +72,8 @@ def read_record(path: Path) -> Record:
     for key, digest in (folder.read_json(FILES) or {}).items():
         if text := settings.get(key):
             settings[key] = f"{text if text[0] == '[' else PurePosixPath(text).name}@{str(digest)[:8]}"
+        elif key.endswith(".imports") or key.rpartition(".")[0] in settings:
+            settings[key] = str(digest)[:8]
     return Record(path, settings, figures, None if estimate else Discovery.read(folder))
 
 

@@ -222,12 +222,13 @@ def test_a_worker_outlives_any_exception():
 
 
 @pytest.mark.parametrize("key", ["constraints", "region"])
-@pytest.mark.parametrize("text", ["import sys\nsys.exit(0)", "import sys\ndef ok(*x): sys.exit(0)"])
-def test_an_exit_in_a_constraint_or_region_is_bad_input(key, text, capsys):
-    project(".", {"model.py": "def cost(x): return -1.0", "limits.py": text})
+@pytest.mark.parametrize("form", ["raise {}(0)", "def ok(*x): raise {}(0)"])
+@pytest.mark.parametrize("kind", ["SystemExit", "GeneratorExit"])
+def test_an_exit_in_a_constraint_or_region_is_bad_input(key, form, kind, capsys):
+    project(".", {"model.py": "def cost(x): return -1.0", "limits.py": form.format(kind)})
     words = ["system.low=[0,0]", "system.high=[1,1]", f"system.{key}=limits.py:ok"]
     assert main([*RUN, "system.cost=model.py:cost", *words]) == 2
-    assert "SystemExit: 0" in capsys.readouterr().err
+    assert f"{kind}: 0" in capsys.readouterr().err
 
 
 @pytest.mark.skipif(os.name != "posix", reason="uses signals")

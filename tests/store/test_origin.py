@@ -10,6 +10,7 @@ from own_systems import write
 from falsify.cli.compose import compose
 from falsify.cli.main import main
 from falsify.commands.assemble import read_settings
+from falsify.commands.compare import read_rows
 from falsify.store.origin import Outputs, file_digests
 
 INPUTS = "system.inputs={a:[0,1]}"
@@ -106,3 +107,24 @@ def test_a_run_does_not_resume_after_an_edit_to_an_imported_module(capsys):
     write("gains.py", "GAIN = +1.0")
     assert main(words) == 2
     assert "system.cost.imports" in capsys.readouterr().err
+
+
+RUN = ["run", "system=function", "system.cost=model.py:cost", INPUTS, "system.isolate=false"]
+RUN += ["sampler=random", "report=brief"]
+
+
+def test_a_run_resumes_though_its_simulator_writes_a_log():
+    write(
+        "model.py", "def cost(a, log):\n    with open(log, 'a') as file: print(a, file=file)\n    return -a"
+    )
+    write("log", "of an earlier run")
+    for budget in (4, 4, 8):
+        assert main([*RUN, "system.kwargs.log=log", f"budget={budget}", "resume=true", "out=run"]) == 0
+
+
+def test_a_comparison_tells_runs_apart_by_their_imports():
+    write("model.py", "import gains\ndef cost(a): return gains.GAIN")
+    for seed in (1, 2):
+        write("gains.py", f"GAIN = {seed}.0")
+        assert main([*RUN, "budget=4", f"seed={seed}", f"out=runs/{seed}"]) == 0
+    assert len(read_rows([Path("runs")])[0]) == 2

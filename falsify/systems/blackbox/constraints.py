@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
-from falsify.core.user_code import Reference, describe, load
+from falsify.core.user_code import Reference, blaming, load
 from falsify.ev.inputs import Inputs
 from falsify.ev.waveform import Waveform
 from falsify.requirements.traces import Traces
@@ -79,10 +79,8 @@ def _call(function: Callable[..., object], space: Inputs, ev: Array) -> object:
 
 def ask(reference: str, question: Callable[[Any], object], rows: Iterable[Any]) -> Array:
     """The answer of the user's function for each row."""
-    try:
+    with blaming(f"{reference} raised"):
         answers = [question(row) for row in rows]
-    except (Exception, SystemExit) as error:
-        raise InputError(f"{reference} raised {describe(error)}") from error
     for answer in answers:
         if not isinstance(answer, bool | np.bool_):
             raise InputError(f"{reference} must return True or False, but returned {answer!r}.")
