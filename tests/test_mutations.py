@@ -104,6 +104,7 @@ class Racer:
         return (steer, 3 * (act(4.0) - seen["vx"])), None
 """
 INPUTS = "  inputs: {gap: [20, 30], speed: [15, 20]}\n  kwargs: {reaction: 0.2}\n"
+SEARCH = "sampler: {name: random}\nanalysis: {budget: 0}\nreport: brief\n"
 SAFE = "  requirements:\n    safe: always[0,5] gap > 1\n"
 
 
@@ -212,7 +213,7 @@ class Project:
         config = (
             config.replace("system:\n", f"system:\n  {place}\n") if self.kind.group == "system" else config
         )
-        search = f"sampler: {{name: random}}\nbudget: {2 if in_workers else 6}\nanalysis: {{budget: 0}}\nreport: brief\n"
+        search = f"budget: {2 if in_workers else 6}\n{SEARCH}"
         self.files = {"control.py": CONTROL, "model.py": self.kind.model, "falsify.yaml": config + search}
         self.files["weights.txt"] = "1"
         self.write({"weights.txt": "0.05"})

@@ -127,7 +127,7 @@ class _Reader:
         if kind == "comparison":
             place = place.inside("conjunction", 0) if len(children) > 3 else place
             triples = zip(children[:-1:2], children[1::2], children[2::2], strict=True)
-            links = [self.compare(*triple, place) for triple in triples]
+            links = [self.compare(left, relation, right, place) for left, relation, right in triples]
             return links[0] if len(links) == 1 else stl.And(tuple(links))
         if kind in ("implies", "until") and children[-1].data == kind:
             word = "->" if kind == "implies" else kind

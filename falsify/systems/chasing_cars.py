@@ -13,7 +13,9 @@ from falsify.core.settings import Settings
 from falsify.dynamics.chasing_cars import positions
 from falsify.ev.inputs import Inputs
 from falsify.ev.waveform import Waveform
-from falsify.systems.blackbox.config import Requirements, build_judge, halving
+from falsify.requirements.config import Requirements
+from falsify.requirements.judge import Judge
+from falsify.systems.blackbox.config import halving
 from falsify.systems.blackbox.jitted import JittedBlackBox, JittedJob
 from falsify.systems.blackbox.place import Place
 from falsify.systems.blackbox.python import Function
@@ -63,6 +65,8 @@ def build(config: Config, settings: Settings) -> System:
         raise InputError(f"ev.duration must be from 1 to {MAX_STEPS:,} times system.step={config.step:g}.")
     space = Inputs.of(settings.ev.build(signals), duration)
     function = Function(f"{__name__}:simulate", space.names, kwargs={"step": config.step})
-    judge = build_judge(config.requirements, config.threshold)
+    judge = Judge.parse(config.requirements, config.threshold)
     job = JittedJob(function, space, judge, 16, settings.workers, config.smoothing)
-    return halving(JittedBlackBox(job, Place(workers=0)), config, settings, config.step)
+    system = JittedBlackBox(job, Place(workers=0))
+    system.runs_user_code = False
+    return halving(system, config, settings, config.step)

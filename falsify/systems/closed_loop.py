@@ -16,7 +16,7 @@ from falsify.core.settings import Settings
 from falsify.requirements.config import in_force
 from falsify.requirements.judge import Judge, Verdicts
 from falsify.stl.exact import SignalError, check_names
-from falsify.systems.blackbox.config import place_for
+from falsify.systems.blackbox.place import choose_place
 from falsify.systems.runners import Batching, Rows, Runner, UserRunner
 from falsify.systems.world import Loop, Monitor, World
 
@@ -69,7 +69,7 @@ class ClosedLoop(System):
         if self.runs_user_code:
             # Compiled code runs on all cores in one process.
             processes = None if controller.compiled else settings.workers
-            place = place_for("controller", settings, [controller.factory.source], processes)
+            place = choose_place("controller", settings, [controller.factory.source], processes)
             self.run = UserRunner(loop, batching, place)
         else:
             self.run = Runner(loop, batching)

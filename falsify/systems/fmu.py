@@ -20,7 +20,9 @@ from falsify.core.problem import System
 from falsify.core.section import AbsolutePath
 from falsify.core.settings import Settings
 from falsify.ev.waveform import Waveform
-from falsify.requirements.traces import Unfinished
+from falsify.requirements.config import Requirements
+from falsify.requirements.judge import Judge
+from falsify.requirements.traces import INPUT, Unfinished
 from falsify.stl.exact import SignalError, check_names
 from falsify.systems.blackbox import config as own
 from falsify.systems.blackbox.job import Job, Simulator
@@ -49,7 +51,7 @@ TIGHTER = 0.01
 
 class Config(own.OwnConfig):
     path: AbsolutePath
-    requirements: own.Requirements
+    requirements: Requirements
     duration: PositiveFloat | None
     step: PositiveFloat | None
 
@@ -176,17 +178,27 @@ def build(config: Config, settings: Settings, finer: bool = False) -> System:
     space = own.build_space(config, settings, duration, named=True)
     for item in space.inputs:
         check_input(item, variables, description.fmiVersion)
-    judge = own.build_judge(config.requirements, config.threshold)
+    judge = Judge.parse(config.requirements, config.threshold)
     outputs = [name for name, variable in variables.items() if variable.causality == "output"]
     for name, formula in judge.requirements.items():
         try:
             arrays = [
                 n for n in formula.signals if getattr(variables.get(n.partition("[")[0]), "shape", None)
             ]
-            check_names(formula, dict.fromkeys([*outputs, "time", *variables, *arrays]))
+            check_names(
+                formula,
+                dict.fromkeys([*outputs, "time", *variables, *arrays, *(INPUT + n for n in space.names)]),
+            )
         except SignalError as error:
             raise InputError(f"In requirement '{name}': {error}") from error
-    outputs += [name if name in variables else name.partition("[")[0] for name in judge.signals]
+    # A parameter that we set only echoes the input, and must not count as something that the model showed.
+    echoes = {
+        x.name for x in space.inputs if not x.interpolation and variables[x.name].causality == "parameter"
+    }
+    read = [
+        name for name in judge.signals if name not in echoes and name not in {INPUT + n for n in space.names}
+    ]
+    outputs += [name if name in variables else name.partition("[")[0] for name in read]
     interface, tolerance = "CoSimulation" if description.coSimulation else "ModelExchange", None
     if finer:
         interface, step = "ModelExchange", step / 2

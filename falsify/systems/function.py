@@ -3,6 +3,7 @@
 from falsify.core.problem import System
 from falsify.core.settings import Settings
 from falsify.core.user_code import Reference
+from falsify.requirements.judge import Judge
 from falsify.systems.blackbox import config as own
 from falsify.systems.blackbox.python import PythonConfig, build_python
 
@@ -15,4 +16,4 @@ class Config(PythonConfig):
 
 
 def build(config: Config, settings: Settings) -> System:
-    return build_python(config, settings, config.cost, own.build_judge(None, config.threshold))
+    return build_python(config, settings, config.cost, Judge.parse(None, config.threshold))

@@ -15,6 +15,8 @@ from falsify.core.errors import InputError
 from falsify.core.problem import System
 from falsify.core.settings import Settings
 from falsify.core.user_code import Reference, describe, is_live
+from falsify.requirements.config import Requirements
+from falsify.requirements.judge import Judge
 from falsify.requirements.traces import Terminated, Unfinished
 from falsify.stl.formula import Formula, Temporal
 from falsify.systems.blackbox import config as own
@@ -47,7 +49,7 @@ class Config(own.OwnConfig):
     policy: Reference
     setup: Reference | None
     signals: Reference | None
-    requirements: own.Requirements
+    requirements: Requirements
     dt: PositiveFloat | None
     steps: Annotated[int, Field(ge=1, le=10_000_000)] | None
 
@@ -184,7 +186,7 @@ def _parameters(constructor: Callable[..., Any] | None) -> dict[str, inspect.Par
 
 def build(config: Config, settings: Settings) -> System:
     space = own.build_space(config, settings, named=True)
-    judge = own.build_judge(config.requirements, config.threshold)
+    judge = Judge.parse(config.requirements, config.threshold)
     signals = tuple(item.name for item in space.inputs if item.interpolation)
     requirements = list(judge.requirements.values())
     environment = Environment(

@@ -18,6 +18,8 @@ from falsify.core.problem import System
 from falsify.core.section import AbsolutePath
 from falsify.core.settings import Settings
 from falsify.ev.waveform import Waveform
+from falsify.requirements.config import Requirements
+from falsify.requirements.judge import Judge
 from falsify.systems.blackbox import config as own
 from falsify.systems.blackbox.job import Job, Simulator
 from falsify.systems.blackbox.workers import MAX_MESSAGE, SimulationError, exit_cause
@@ -40,7 +42,7 @@ def _words(value: Any) -> Any:
 class Config(own.OwnConfig):
     command: Annotated[list[str], Field(min_length=1), BeforeValidator(_words)]
     folder: AbsolutePath
-    requirements: own.Requirements | None
+    requirements: Requirements | None
     kwargs: dict[str, Any] | None
 
 
@@ -120,6 +122,6 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def build(config: Config, settings: Settings) -> System:
     if not config.folder.is_dir():
         raise InputError(f"system.folder={config.folder} is not a folder.")
-    judge = own.build_judge(config.requirements, config.threshold)
+    judge = Judge.parse(config.requirements, config.threshold)
     program = Program(config.command, config.folder, config.kwargs)
     return own.build_black_box(config, settings, Job(program, own.build_space(config, settings), judge))

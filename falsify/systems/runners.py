@@ -89,10 +89,6 @@ class _Job:
     gradient: bool
     provided: Mapping[str, bytes] = field(default_factory=dict)
 
-    @property
-    def simulator(self) -> Any:
-        return self
-
     def references(self) -> list[str]:
         return [self.controller.factory.source]
 
@@ -139,9 +135,7 @@ class UserRunner:
         self._examples.setdefault(steps, example)
         self._gradient |= gradient
         if self._pool is None:
-            job: Any = _Job(
-                self._loop, self._controller, self._batching, dict(self._examples), self._gradient
-            )
+            job = _Job(self._loop, self._controller, self._batching, dict(self._examples), self._gradient)
             pool = self._place.pool(job)
             self.width, self._pool = pool.start() * pool.size, pool
 

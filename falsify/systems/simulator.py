@@ -5,6 +5,8 @@ from pydantic import PositiveFloat
 from falsify.core.problem import System
 from falsify.core.settings import Settings
 from falsify.core.user_code import Reference
+from falsify.requirements.config import Requirements
+from falsify.requirements.judge import Judge
 from falsify.systems.blackbox import config as own
 from falsify.systems.blackbox.python import PythonConfig, build_python
 
@@ -14,13 +16,13 @@ PRIORS = own.PRIORS
 
 class Config(PythonConfig):
     simulate: Reference
-    requirements: own.Requirements
+    requirements: Requirements
     step: PositiveFloat | None
     smoothing: PositiveFloat
 
 
 def build(config: Config, settings: Settings) -> System:
-    judge = own.build_judge(config.requirements, config.threshold)
+    judge = Judge.parse(config.requirements, config.threshold)
     step = {"step": config.step} if config.step else {}
     system = build_python(config, settings, config.simulate, judge, config.smoothing, **step)
     return own.halving(system, config, settings, config.step)

@@ -3,8 +3,7 @@
 import difflib
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,7 @@ from pydantic import ValidationError
 from falsify.core.errors import InputError
 from falsify.core.nested import KeyPath, leaves, replaced
 from falsify.core.settings import Settings
-from falsify.core.user_code import unpack
-from falsify.systems.blackbox.config import place_for
+from falsify.systems.blackbox.place import choose_place
 
 Values = dict[KeyPath, float]
 """Settings by their paths from the top of the config."""
@@ -96,7 +94,9 @@ def _numbers(settings: Settings) -> Values:
     if settings.controller:
         tree: dict[str, Any] = {"controller": settings.controller.model_dump()}
         if settings.controller.name == "custom":
-            tree["controller"]["params"] = _defaults(settings) | tree["controller"]["params"]
+            source = [settings.controller.source]
+            defaults = choose_place("controller", settings, source, None).call(_default_numbers, source)
+            tree["controller"]["params"] = defaults | tree["controller"]["params"]
     else:
         inputs = getattr(settings.system, "inputs", None) or {}
         fixed = {name: x.choices[0] for name, x in inputs.items() if len(x.choices or ()) == 1}
@@ -107,35 +107,10 @@ def _numbers(settings: Settings) -> Values:
     return numbers
 
 
-@dataclass
-class _Defaults:
-    """A job that reads the signature of the user's controller, since loading it runs their code."""
+def _default_numbers(source: str) -> dict[str, Any]:
+    from falsify.controllers.custom import defaults  # It imports JAX, which a black box does not need.
 
-    source: str
-    provided: Mapping[str, bytes] = field(default_factory=dict)
-
-    @property
-    def simulator(self) -> Any:
-        return self
-
-    def references(self) -> list[str]:
-        return [self.source]
-
-    def start(self) -> dict[str, Any]:
-        from falsify.controllers.custom import defaults
-
-        unpack(self.provided)
-        numbers = {path: x for path, x in leaves(defaults(self.source)) if type(x) in (int, float)}
-        return replaced({}, numbers)
-
-    def __call__(self, task: Any) -> None:
-        """It has no tasks."""
-
-
-def _defaults(settings: Settings) -> dict[str, Any]:
-    job: Any = _Defaults(settings.controller.source)
-    with closing(place_for("controller", settings, job.references(), None).pool(job)) as pool:
-        return dict(pool.start())
+    return replaced({}, {path: x for path, x in leaves(defaults(source)) if type(x) in (int, float)})
 
 
 def _usual(settings: Settings, known: Values) -> list[KeyPath]:

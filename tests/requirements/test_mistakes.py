@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from workflows import falsify, project  # noqa: F401
+from workflows import BOX, falsify, project  # noqa: F401
 
 from falsify.requirements.judge import Judge
 from falsify.stl.exact import SignalError
@@ -60,3 +60,9 @@ def test_a_replay_knows_which_signals_the_simulator_used_to_return(capsys):
     Path("model.py").write_text(model.replace("'gap'", "'distance'"))
     assert falsify("replay", "source=a") == falsify("replay", "source=suite") == 2
     assert "no longer returns 'gap'" in capsys.readouterr().err
+
+
+def test_a_constraints_file_that_ends_its_process_is_no_pass(capsys):
+    Path("limits.py").write_text("import os\nos._exit(0)\n")
+    assert falsify("run", *BOX, "system.constraints=[limits.py:allowed]", "gate=true") == 2
+    assert "exit status 0" in capsys.readouterr().err

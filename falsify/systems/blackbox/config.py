@@ -1,6 +1,5 @@
 """The settings that all ways into a user's system share, and the space and judge that they describe."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
@@ -11,19 +10,16 @@ from pydantic import BeforeValidator, Discriminator, Field, PositiveFloat, Tag
 from falsify.core.errors import InputError
 from falsify.core.section import Choice
 from falsify.core.settings import Settings
-from falsify.core.user_code import Reference, is_live
+from falsify.core.user_code import Reference, is_live, load
 from falsify.ev.inputs import Input, Inputs
 from falsify.ev.variable import Variable
-from falsify.requirements.config import Requirements as Requirements
-from falsify.requirements.judge import Judge
-from falsify.systems.blackbox.constraints import anchor, build_constraint
+from falsify.systems.blackbox.constraints import anchor, build_constraint, is_reference
 from falsify.systems.blackbox.job import Job
-from falsify.systems.blackbox.place import Place
+from falsify.systems.blackbox.place import Place, choose_place
 from falsify.systems.blackbox.region import Polygon, confine
 from falsify.systems.blackbox.system import BlackBox
 
 PRIORS = {"constant": ["declared", "uniform", "normal", "npo"], "signal": ["declared", "uniform"]}
-OVERTIME = 10.0
 
 
 def _constraints(value: Any) -> Any:
@@ -53,11 +49,8 @@ class OwnConfig(Choice):
     isolate: bool
 
 
-build_judge = Judge.parse
-
-
 def build_black_box(config: OwnConfig, settings: Settings, job: Job, batch: int | None = None) -> BlackBox:
-    return BlackBox(job, choose_place(config, settings, job, settings.workers), batch)
+    return BlackBox(job, choose_place("system", settings, job.references(), settings.workers), batch)
 
 
 def halving(system: BlackBox, config: Choice, settings: Settings, step: float | None) -> BlackBox:
@@ -65,28 +58,6 @@ def halving(system: BlackBox, config: Choice, settings: Settings, step: float | 
     if step:
         system.refine = partial(config.model_copy(update={"step": step / 2}).build, settings)
     return system
-
-
-def choose_place(config: OwnConfig, settings: Settings, job: Job, workers: int | None) -> Place:
-    return place_for("system", settings, job.references(), workers)
-
-
-def place_for(group: str, settings: Settings, references: Sequence[str], workers: int | None) -> Place:
-    """For the user's code in this group of the settings, which has a `timeout` and `isolate`.
-
-    An object that the Python API was given runs where it is, unless a setting needs processes.
-    """
-    config = getattr(settings, group)
-    needed = config.timeout or (workers or 1) > 1 or settings.dask.scheduler
-    if needed and not config.isolate:
-        raise InputError(
-            f"{group}.timeout, workers and dask.scheduler need processes. Drop them, or drop {group}.isolate=false."
-        )
-    if not config.isolate or (not needed and any(map(is_live, references))):
-        return Place(workers=0)
-    # Without a timeout, a simulation that hangs would outlast `time_limit`.
-    timeout = config.timeout or (settings.time_limit and settings.time_limit + OVERTIME)
-    return Place(workers, timeout, settings.dask if settings.dask.scheduler else None)
 
 
 def build_space(
@@ -115,9 +86,23 @@ def build_space(
             "'system.inputs={speed:[5,30]}', or prior=normal 'prior.mean=[0,0]'."
         )
     space = Inputs.of(inputs, duration or 0.0, named=not vector)
+    _try_loading(config)
     constraints = tuple(build_constraint(text, space) for text in config.constraints or ())
     space = replace(space, constraints=constraints)
     return confine(space, config.region) if config.region else space
+
+
+def _try_loading(config: OwnConfig) -> None:
+    """Constraints and regions are asked in this process, which a file that exits on import must not end."""
+    references = list(filter(is_reference, config.constraints or ()))
+    references += [config.region] if isinstance(config.region, str) else []
+    if config.isolate and (files := [reference for reference in references if not is_live(reference)]):
+        Place(workers=1).call(_load_all, files)
+
+
+def _load_all(*references: str) -> None:
+    for reference in references:
+        load(reference)
 
 
 def _constants(config: OwnConfig, prior: Any) -> list[Input]:

@@ -24,13 +24,17 @@ _REFERENCE = re.compile(r"[^<>=]+\.py:\w+|[\w.]+:\w+")
 _BETWEEN = 8  # instants checked from one control point to the next, where a signal is interpolated
 
 
+def is_reference(text: str) -> bool:
+    return bool(_REFERENCE.fullmatch(text))
+
+
 def anchor(text: str) -> str:
-    return TypeAdapter(Reference).validate_python(text) if _REFERENCE.fullmatch(text) else text
+    return TypeAdapter(Reference).validate_python(text) if is_reference(text) else text
 
 
 def build_constraint(text: str, space: Inputs) -> Callable[[Array], Array]:
     """A test of EVs (n, size). A formula without a temporal operator must hold at all times."""
-    if _REFERENCE.fullmatch(text):
+    if is_reference(text):
         return partial(ask, text, partial(_call, load(text), space))
     formula = parse(text, "system.constraints")
     choices = {item.name: item.variable.choices or () for item in space.inputs}

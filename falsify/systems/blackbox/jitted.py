@@ -13,7 +13,7 @@ from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.ev.inputs import Inputs
 from falsify.requirements.judge import Verdicts
-from falsify.requirements.traces import Traces, as_signals, split_index
+from falsify.requirements.traces import INPUT, Traces, as_signals, split_index
 from falsify.stl.exact import check_names
 from falsify.stl.semantics import Clock, TraceError
 from falsify.systems.blackbox.job import Job, Task, Tuning
@@ -141,6 +141,7 @@ class JittedJob(Job):
         inputs = {
             n: x(self._time) if callable(x) else x for n, x in self.space.arguments(scenario["ev"]).items()
         } | self.tune_kwargs(tuning)
+        inputs |= {f"{INPUT}{name}": value for name, value in inputs.items()}
         signals = {
             n: jnp.broadcast_to(_part(inputs | output, n), self._time.shape) for n in self.judge.signals
         }
@@ -165,7 +166,9 @@ def _precision(float64: bool) -> Iterator[None]:
 def _check_integers(space: Inputs) -> None:
     for item in space.inputs:
         variable = item.variable
-        ends = variable.box() if variable.whole else [x for x in variable.choices or () if isinstance(x, int)]
+        ends: Any = (
+            variable.box() if variable.whole else [x for x in variable.choices or () if isinstance(x, int)]
+        )
         if any(not -(2**31) <= end < 2**31 for end in ends):
             raise InputError(
                 f"The input '{item.name}' does not fit JAX's 32-bit integers. Narrow it, or set JAX_ENABLE_X64=1."

@@ -1,12 +1,17 @@
 """Where a user's code runs: in this process, in others, or on a Dask cluster."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
-from falsify.core.settings import Dask
-from falsify.core.user_code import pack
-from falsify.systems.blackbox.job import Job
+from falsify.core.errors import InputError
+from falsify.core.settings import Dask, Settings
+from falsify.core.user_code import is_live, pack, unpack
 from falsify.systems.blackbox.workers import InProcess, Pool, Workers
+
+OVERTIME = 10.0
+"""The seconds by which one simulation may outlast `time_limit`."""
 
 
 class Place(NamedTuple):
@@ -15,12 +20,50 @@ class Place(NamedTuple):
     timeout: float | None = None
     dask: Dask | None = None
 
-    def pool(self, job: Job) -> Pool:
+    def pool(self, job: Any) -> Pool:
+        """The job is a dataclass with the `references` to the user's code, and a field for those `provided`."""
         if self.workers == 0:
             return InProcess(job)
-        job = replace(job, provided=pack(job.simulator.references()))
+        job = replace(job, provided=pack(job.references()))
         if self.dask is None:
             return Workers(job, self.workers or 1, self.timeout)
         from falsify.systems.blackbox.cluster import Cluster  # Dask is an extra.
 
         return Cluster(job, self.dask, self.workers, self.timeout)
+
+    def call(self, function: Callable[..., Any], references: Sequence[str]) -> Any:
+        """What a function of these references returns there. Raises `InputError` if that goes wrong."""
+        with closing(self.pool(_Call(function, references))) as pool:
+            return pool.start()
+
+
+@dataclass
+class _Call:
+    function: Callable[..., Any]
+    arguments: Sequence[str]
+    provided: Mapping[str, bytes] = field(default_factory=dict)
+
+    def references(self) -> Sequence[str]:
+        return self.arguments
+
+    def start(self) -> Any:
+        unpack(self.provided)
+        return self.function(*self.arguments)
+
+
+def choose_place(group: str, settings: Settings, references: Sequence[str], workers: int | None) -> Place:
+    """For the user's code in this group of the settings, which has a `timeout` and `isolate`.
+
+    An object that the Python API was given runs where it is, unless a setting needs processes.
+    """
+    config = getattr(settings, group)
+    needed = config.timeout or (workers or 1) > 1 or settings.dask.scheduler
+    if needed and not config.isolate:
+        raise InputError(
+            f"{group}.timeout, workers and dask.scheduler need processes. Drop them, or drop {group}.isolate=false."
+        )
+    if not config.isolate or (not needed and any(map(is_live, references))):
+        return Place(workers=0)
+    # Without a timeout, a simulation that hangs would outlast `time_limit`.
+    timeout = config.timeout or (settings.time_limit and settings.time_limit + OVERTIME)
+    return Place(workers, timeout, settings.dask if settings.dask.scheduler else None)

@@ -12,9 +12,10 @@ from falsify.core.runtime import uses_float64
 from falsify.core.settings import Settings
 from falsify.core.user_code import load
 from falsify.requirements.judge import Judge
-from falsify.systems.blackbox.config import OwnConfig, build_black_box, build_space, choose_place
+from falsify.systems.blackbox.config import OwnConfig, build_black_box, build_space
 from falsify.systems.blackbox.jitted import JittedBlackBox, JittedJob
 from falsify.systems.blackbox.job import Job, Simulator
+from falsify.systems.blackbox.place import choose_place
 from falsify.systems.blackbox.system import BlackBox
 
 
@@ -101,4 +102,4 @@ def build_python(
     chunk = config.batch or (16 if judge.requirements else 64)
     threads, workers = (1, settings.workers) if settings.dask.scheduler else (settings.workers, None)
     job = JittedJob(function, space, judge, chunk, threads, smoothing, float64=uses_float64())
-    return JittedBlackBox(job, choose_place(config, settings, job, workers))
+    return JittedBlackBox(job, choose_place("system", settings, job.references(), workers))
