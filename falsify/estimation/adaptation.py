@@ -5,7 +5,7 @@ from scipy import special
 
 from falsify.core.arrays import Array
 from falsify.core.prior import Prior
-from falsify.estimation.chains import Points
+from falsify.estimation.chains import NARROW, Points
 from falsify.estimation.components import around, loosened
 from falsify.estimation.exploration import Chain, widened
 from falsify.estimation.facets import facet, reach, refined
@@ -128,7 +128,7 @@ class Adaptation:
 
     def _fitted(self, sample: Sample) -> Mixture:
         others = [Gaussian.round(centre) for centre in self._facets]
-        others += [Gaussian.round(x.mean(axis=0), step) for x, step, _ in self._chains if step < 0.05]
+        others += [Gaussian.round(x.mean(axis=0), step) for x, step, _ in self._chains if step < NARROW]
         return fit(sample, self._rng, others)
 
     def _refitted(self, sample: Sample, others: Parts) -> Mixture:

@@ -11,6 +11,8 @@ from falsify.core.evaluations import Evaluations, Outcome
 
 T = TypeVar("T")
 _ACCEPTANCE = 0.35
+NARROW = 0.05
+"""A chain whose step has shrunk below this is in a narrow region."""
 
 
 def is_unknown(outcome: Array) -> Array:

@@ -13,7 +13,7 @@ from falsify.core.prior import Prior
 from falsify.core.problem import Proposal, noise_seeds
 from falsify.estimation.adaptation import Adaptation
 from falsify.estimation.chains import Points, Simulating
-from falsify.estimation.exploration import Exploration, wave_shape, widened
+from falsify.estimation.exploration import Exploration, Regions, wave_shape, widened
 from falsify.estimation.mixture import Mixture
 from falsify.estimation.proposal import FINE, ROUGH, Defensive, is_standard, mass_inside, standard
 from falsify.estimation.verdict import CrossCheck, Draws, Estimate, conclude
@@ -47,10 +47,14 @@ class Estimator:
     def __init__(self, prior: Prior, budget: int, seed: int) -> None:
         self._prior, self._budget, self._left = prior, budget, budget
         self._rng, self._noise = np.random.default_rng(seed).spawn(2)
-        self._draws = Draws(np.zeros(budget, bool), np.full(budget, np.nan))
+        self._draws = Draws(np.zeros(budget, bool), np.full(budget, np.nan), np.zeros(budget, bool))
         self._check: CrossCheck | None = None
         self._reason: str | None = None
-        self._failures: list[Points] = []
+        self._regions: Regions | None = None
+        self._met: list[tuple[Points, Array]] = []
+        """Before the count: what failed or had no verdict, and the weights that it was drawn with."""
+        self._own_weight = np.full(budget, np.inf)
+        """Prior over the density that each row was drawn from; infinite where a search chose it."""
         self._terms: list[Array] = []
         """For each independent draw its weight if it failed, else 0."""
         self._threads = ThreadpoolController()
@@ -67,7 +71,8 @@ class Estimator:
     def tell(self, evaluations: Evaluations) -> None:
         self._told = Points.of(evaluations)
         if not (self._check or self._reason):
-            self._failures.append(self._told[self._told.failed])
+            end, kept = self._budget - self._left, self._told.failed | self._told.unknown
+            self._met.append((self._told[kept], self._own_weight[end - len(kept) : end][kept]))
 
     def estimate(self, evaluations: Evaluations) -> Estimate:
         """From the results of all that was asked for, in order, or of any first part of it."""
@@ -78,19 +83,21 @@ class Estimator:
         return slice(self._budget - self._left, self._budget - self._left + count)
 
     def _plain(self, count: int) -> Simulating[Points]:
-        self._draws.plain[self._next_rows(count)] = True
+        rows = self._next_rows(count)
+        self._draws.plain[rows], self._own_weight[rows] = True, 1.0
         points = yield self._prior.sample(self._rng, count)
         self._terms.append(points.failed)
         return points
 
-    def _round(
-        self, proposal: Defensive, count: int, counted: bool = False
-    ) -> Simulating[tuple[Points, Array]]:
-        """The points, and the logs of their weights."""
-        latent, self._draws.plain[self._next_rows(count)] = proposal.sample(self._rng, count)
+    def _round(self, proposal: Defensive, count: int) -> Simulating[tuple[Points, Array]]:
+        """The points, and the logs of their weights. They count once the learning is over."""
+        rows = self._next_rows(count)
+        latent, self._draws.plain[rows] = proposal.sample(self._rng, count)
         log_weights = proposal.log_weights(latent)
-        if counted:
-            self._draws.weight[self._next_rows(count)] = np.exp(log_weights)
+        self._own_weight[rows] = np.exp(log_weights)
+        if self._regions is not None:
+            self._draws.weight[rows] = self._own_weight[rows]
+            self._draws.by_sliver[rows] = self._regions.by_sliver(latent)
         points = yield latent
         self._terms.append(points.failed * np.exp(log_weights))
         return points, log_weights
@@ -101,7 +108,7 @@ class Estimator:
         except _PriorIsBest as reason:
             proposal, self._reason = None, str(reason)
         while count := min(self._left, _BATCH):
-            yield from self._round(proposal, count, counted=True) if proposal else self._plain(count)
+            yield from self._round(proposal, count) if proposal else self._plain(count)
 
     def _learn(self, scale: int) -> Simulating[Defensive]:
         """A proposal, for at most 85% of `scale` simulations."""
@@ -138,7 +145,7 @@ class Estimator:
             weights = np.exp(log_weights[points.failed])
             if first and not plenty:
                 proposal, rough = confined(adaptation.mixture()), weights.sum() / len(points)
-                failures = Points.join(*self._failures)
+                failures = Points.join(*(met[met.failed] for met, _ in self._met))
                 adaptation.extend(
                     (yield from search.second_wave(adaptation.novel, proposal, rough, failures))
                 )
@@ -146,7 +153,9 @@ class Estimator:
         _require(not plenty or np.sum(weights**2) < 0.8 * weights.sum(), "no better proposal was found")
 
         proposal = confined(adaptation.mixture(), FINE)
+        earlier, (met, own) = float(np.concatenate(self._terms).mean()), zip(*self._met, strict=True)
+        self._regions = search.regions()
         self._check = search.cross_check(
-            adaptation.novel, proposal, float(np.concatenate(self._terms).mean())
+            adaptation.novel, proposal, earlier, Points.join(*met), np.concatenate(own)
         )
         return proposal

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 
 from falsify.core.arrays import Array
 from falsify.core.prior import Prior
-from falsify.estimation.chains import Points, Simulating, Walk
+from falsify.estimation.chains import NARROW, Points, Simulating, Walk
 from falsify.estimation.mixture import Gaussian, Mixture
 from falsify.estimation.proposal import Defensive
 from falsify.estimation.verdict import CrossCheck
@@ -22,6 +22,8 @@ _SETTLED = 20
 """After this many rejections in a row, a chain's steps are tiny."""
 _OUT_OF_REACH = 2000
 """A proposal misses a failure whose weight is this many times the probability."""
+_CLIFF = 20
+"""The cost jumps where it changes by this many times its spread nearby. A merely rough one changes by less."""
 
 
 def widened(dim: int) -> Mixture:
@@ -33,6 +35,8 @@ class Subset(NamedTuple):
     probability: float
     population: Points
     """A sample of the prior above the last level."""
+    scatter: float
+    """A factor by which the probability is seldom too high: 10 with up to 20 chains, and 5 with 40 or more."""
 
 
 def subset_simulation(walk: Walk, pilot: Points, budget: int) -> Simulating[Subset]:
@@ -57,7 +61,9 @@ def subset_simulation(walk: Walk, pilot: Points, budget: int) -> Simulating[Subs
             step = np.full(chains, step.mean())
             visited.append(states)
         population = Points.join(*visited)
-    return Subset(probability * float(population.failed.mean()), population)
+    return Subset(
+        probability * float(population.failed.mean()), population, float(np.clip(200 / chains, 5, 10))
+    )
 
 
 def peaks(points: Points, count: int) -> Points:
@@ -95,6 +101,34 @@ def is_fluke(start: Points, chain: Chain) -> bool:
         return False
     failing, top, bottom = float(points.guide[last]), float(near.max()), float(near.min())
     return failing - top > 4 * (top - bottom)
+
+
+def is_sliver(chain: Chain, usual: float, closest: float) -> bool:
+    """Whether it ended in a narrow region of which the costs around give no sign, so that luck found it.
+
+    Steps as short as a thin sheet is thick never travel along it, and the proposal learns only one spot.
+    `usual` is the prior's median score, and `closest` the best of any pass.
+    """
+    points = chain.simulated
+    near = points.score[np.isfinite(points.score)][-_SETTLED // 4 :]
+    if chain.step >= NARROW or not len(near):
+        return False
+    failing = float(points.guide[points.failed].min(initial=np.inf))
+    top, bottom = float(near.max()), float(near.min())
+    leads_here = top > usual and closest - top <= _CLIFF * (top - bottom)
+    return failing - top > _CLIFF * (top - bottom) and not leads_here
+
+
+class Regions(NamedTuple):
+    """A point in each region that was found, and which of the regions are slivers."""
+
+    points: Array
+    sliver: Array
+
+    def by_sliver(self, x: Array) -> Array:
+        if not self.sliver.any():
+            return np.zeros(len(x), bool)
+        return self.sliver[cdist(x, self.points).argmin(axis=1)]
 
 
 def climb(walk: Walk, starts: Points, steps: int) -> Simulating[list[Chain]]:
@@ -138,7 +172,8 @@ class Exploration:
         self._subset: Subset | None = None
         self._spare = pilot[:0]
         self._confirmed = self._unseen = 0.0
-        self._arrived, self._fluke = 0, False
+        self._arrived: list[Chain] = []
+        self._fluke = False
 
     def from_pilot(self) -> Simulating[list[Chain]]:
         """In place of both waves, where the pilot has failures enough: they are settled already."""
@@ -158,7 +193,7 @@ class Exploration:
 
     def _wave(self, starts: Points) -> Simulating[list[Chain]]:
         chains = yield from climb(self._walk, starts, self._steps)
-        self._arrived += sum(chain.failed for chain in chains)
+        self._arrived += [chain for chain in chains if chain.failed]
         self._fluke |= any(is_fluke(starts[i : i + 1], chain) for i, chain in enumerate(chains))
         return chains
 
@@ -202,15 +237,45 @@ class Exploration:
             self._unseen = (new[len(suspects) :].sum() / (failed[len(suspects) :].sum() + 1)) ** 2
         return every
 
-    def cross_check(self, novel: Callable[[Array], Array], proposal: Defensive, earlier: float) -> CrossCheck:
+    def regions(self) -> Regions:
+        """Where the waves' chains ended."""
+        scores = np.concatenate([self._pilot.score, *(chain.simulated.score for chain in self._arrived)])
+        usual = float(np.quantile(self._pilot.score, 0.5, method="lower"))
+        closest = float(scores[np.isfinite(scores)].max(initial=-np.inf))
+        return Regions(
+            np.array([chain.settled[-1] for chain in self._arrived]),
+            np.array([is_sliver(chain, usual, closest) for chain in self._arrived], bool),
+        )
+
+    def cross_check(
+        self, novel: Callable[[Array], Array], proposal: Defensive, earlier: float, met: Points, own: Array
+    ) -> CrossCheck:
+        """`met` is all that failed or had no verdict so far, and `own` the weights that it was drawn with."""
         strays = self._wide.latent[self._wide.failed]
         unseen = float(max(self._unseen, self._confirmed * novel(strays).sum() / (len(strays) + 1)))
         if self._arrived:
             # A region that draws this share of the chains still escapes them all one time in 20.
-            unseen = 1 - (1 - unseen) * 0.05 ** (1 / self._arrived)
-        check = CrossCheck(proposal.error, unseen, earlier, self._fluke, None, np.empty(0))
+            unseen = 1 - (1 - unseen) * 0.05 ** (1 / len(self._arrived))
+        # A draw that was light under its own proposal has shown already that its surroundings are unlikely.
+        heaviness = np.minimum(np.exp(proposal.log_weights(met.latent)), own)
+        check = CrossCheck(
+            error=proposal.error,
+            unseen=unseen,
+            earlier=earlier,
+            fluke=self._fluke,
+            subset_probability=None,
+            subset_low=0.0,
+            subset_weights=np.empty(0),
+            heaviest_failure=heaviness[met.failed].max(initial=0),
+            heaviest_unknown=heaviness[met.unknown].max(initial=0),
+            sliver=bool(self.regions().sliver.any()),
+        )
         if not self._subset or not self._subset.probability:
             return check
         witnesses = self._subset.population.latent[self._subset.population.failed]
         weights = np.exp(proposal.log_weights(witnesses))
-        return check._replace(subset_probability=self._subset.probability, subset_weights=weights)
+        return check._replace(
+            subset_probability=self._subset.probability,
+            subset_low=self._subset.probability / self._subset.scatter,
+            subset_weights=weights,
+        )

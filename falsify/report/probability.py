@@ -9,8 +9,11 @@ from falsify.report.terminal import console, metric_table
 
 _METRICS = {
     "probability": "Probability of failure",
-    "low": "  95% interval, from",
-    "high": "  to",
+    "status": "Status",
+    "low": "95% lower bound",
+    "regions_found_high": "95% upper bound for the regions found",
+    "everything_high": "95% upper bound for everything",
+    "high": "Upper end of the interval",
     "plain_high": "Upper bound from plain draws alone",
     "method": "Method",
     "simulations": "Simulations",
@@ -18,6 +21,8 @@ _METRICS = {
     "failures": "  that failed",
     "effective_failures": "Effective failures",
 }
+_FILE_ONLY = ("status", "high", "plain_high")
+"""In the terminal, the conclusion and the two named bounds say the same."""
 _WHEN_ANY = {
     "method_reason": "Monte Carlo, because",
     "subset_simulation": "Rough check by subset simulation",
@@ -37,17 +42,24 @@ def metric_rows(result: Mapping[str, Any]) -> list[tuple[str, str, Any]]:
 
 def conclusion(result: Mapping[str, Any]) -> str:
     interval, doubts = f"{result['low']:.3g} to {result['high']:.3g}", "; ".join(result["doubts"])
-    if result["status"] == "estimated":
-        text = f"The probability of failure is {result['probability']:.3g} (95% interval: {interval})."
-        if result["plain_high"] > 2 * result["high"]:
-            text += " That assumes that the searches missed no region that matters."
-    elif result["status"] == "unreliable":
-        text = f"No reliable estimate: {doubts}. Rely only on the interval, {interval}, or raise the budget."
-    else:
+    both = "for the regions found and for everything else together"
+    if result["status"] == "unreliable":
+        text = f"No reliable estimate: {doubts}. Rely only on the interval, {interval} {both}, or raise the budget."
+    elif result["status"] == "upper bound":
         reason = doubts or "no failure was seen"
-        text = f"Only an upper bound, as {reason}: the probability is below {result['high']:.3g} (95%)."
+        text = f"Only an upper bound, as {reason}: for everything, the probability is below {result['high']:.3g} (95%)."
+    elif result["method"] == "monte carlo":
+        text = (
+            f"The probability of failure is {result['probability']:.3g} (95% interval: {interval}), {both}."
+        )
+    else:
+        text = (
+            f"The probability of failure is {result['probability']:.3g} in the regions found (95% interval: "
+            f"{interval}). For everything, with any region that the searches missed, it is below "
+            f"{result['everything_high']:.3g} (95%)."
+        )
     if unknown := result["errors"] + result["unconverged"]:
-        text += f" The upper end allows for the {unknown:,} without a verdict being failures."
+        text += f" The upper bounds allow for the {unknown:,} without a verdict being failures."
     return text + tables.ending(result)
 
 
@@ -56,7 +68,7 @@ def show_estimate(result: Mapping[str, Any], summary: Mapping[str, Any], folder:
     out.print(tables.title(summary), style="bold", soft_wrap=True)
     rows = []
     for key, label, value in metric_rows(result):
-        if key == "plain_high" and result["method"] == "monte carlo":
+        if key in _FILE_ONLY:
             continue
         doubted = key == "probability" and result["status"] == "unreliable"
         rows.append((label + " (unreliable)" * doubted, value))

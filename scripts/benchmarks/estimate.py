@@ -1,6 +1,7 @@
 """`falsify estimate` beside OpenTURNS's subset sampling, on rare events with exact probabilities.
 
-Gives the relative RMSE, the share of 95% intervals that hold the exact value, and our own CPU time.
+Gives the relative RMSE, the share of 95% intervals that hold the exact value, the runs with another status
+than `estimated`, the runs whose bound for everything is too low, and our own CPU time.
 """
 
 import argparse
@@ -10,7 +11,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from benchmarks.estimate_problems import DEVELOPMENT, HARD, HELD_OUT, PROBLEMS, PUBLIC, RareEvent
+from benchmarks.estimate_problems import DEVELOPMENT, HARD, HELD_OUT, HIDDEN, PROBLEMS, PUBLIC, RareEvent
 from benchmarks.recall_measure import StandardNormal
 
 from falsify.core.arrays import Array
@@ -21,7 +22,7 @@ from falsify.estimation.estimator import Estimator
 from falsify.estimation.verdict import Estimate
 from falsify.search.loop import Limits, search
 
-SETS = {"public": PUBLIC, "development": DEVELOPMENT, "hard": HARD, "held-out": HELD_OUT}
+SETS = {"public": PUBLIC, "development": DEVELOPMENT, "hard": HARD, "held-out": HELD_OUT, "hidden": HIDDEN}
 
 
 class BlackBox(System):
@@ -64,7 +65,7 @@ def main(argv: list[str]) -> None:
     if unknown := set(names) - PROBLEMS.keys():
         parser.error(f"unknown problem {min(unknown)}; choose from {', '.join([*SETS, *PROBLEMS])}")
 
-    header = ["Problem", "Exact", "RMSE", "Holds", "Unreliable", "CPU s"]
+    header = ["Problem", "Exact", "RMSE", "Holds", "Unreliable", "Above the bound", "CPU s"]
     header += ["OpenTURNS RMSE", "Holds", "RMSE ratio"] if options.openturns else []
     print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
     for name in names:
@@ -73,7 +74,16 @@ def main(argv: list[str]) -> None:
         seconds = (time.process_time() - began) / options.seeds
         error, holds = scores(np.array([[run.probability or 0, run.low, run.high] for run in runs]), exact)
         doubted = sum(run.status != "estimated" for run in runs)
-        row = [name, f"{exact:.2e}", f"{error:.3f}", f"{holds:.0%}", str(doubted), f"{seconds:.1f}"]
+        above = sum(exact > run.everything_high for run in runs)
+        row = [
+            name,
+            f"{exact:.2e}",
+            f"{error:.3f}",
+            f"{holds:.0%}",
+            str(doubted),
+            str(above),
+            f"{seconds:.1f}",
+        ]
         if options.openturns:
             command = [options.openturns.absolute(), "-m", "benchmarks.estimate_openturns", name]
             command += [str(options.budget), str(options.seeds)]

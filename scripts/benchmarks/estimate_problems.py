@@ -267,7 +267,14 @@ HELD_OUT = {
     "three-of-twelve-12d": k_of_n(12, 3, 2.8),
     "saddle-30d": rotated(paraboloid(3, 4.6, -0.15), 30),
 }
-PROBLEMS = PUBLIC | DEVELOPMENT | HARD | HELD_OUT
+HIDDEN = {
+    "hidden-sheet-4d": beside_plane(rotated(band(-0.4, 2e-4), 3), 4.4),
+    "hidden-sheet-20d": beside_plane(rotated(band(1.2, 5e-4), 19), 4.6),
+    "hidden-ball-4d": beside_plane(islands(3, 1, 0.03, decoy=False), 4.6),
+    "rare-glitch-3d": beside_plane(planes([9.0, 9.0, 3.7])._replace(noisy=True), 4.7),
+}
+"""Never used for tuning. A likelier event, of which the cost shows no sign, lies beside a half-space."""
+PROBLEMS = HIDDEN | PUBLIC | DEVELOPMENT | HARD | HELD_OUT
 
 
 def main(argv: list[str]) -> None:

@@ -39,7 +39,18 @@ def test_gaussian_inputs(estimate, tmp_path, capsys):
     status, result = estimate("total", *prior, "system.threshold=28", "budget=3000")
     assert (status, result["simulations"]) == (0, 3000)
     assert 0.7 * stats.norm.sf(5) < result["low"] < stats.norm.sf(5) < result["high"] < 2 * stats.norm.sf(5)
-    assert f"The probability of failure is {result['probability']:.3g}" in capsys.readouterr().out
+    headline = capsys.readouterr().out.partition("The probability of failure is ")[2]
+    found, everything = headline.split("For everything")
+    assert f"{result['probability']:.3g} in the regions found" in found
+    assert (
+        f"to {result['regions_found_high']:.3g}" in found and result["regions_found_high"] == result["high"]
+    )
+    assert f"below {result['everything_high']:.3g}" in everything
+    assert result["everything_high"] == result["plain_high"] > 1 - 0.025 ** (1 / 3000)
+    metrics = dict(line.split(",") for line in (tmp_path / "out" / "metrics.csv").read_text().splitlines())
+    assert metrics["status"] == "estimated"
+    for key in ("regions_found_high", "everything_high", "high", "plain_high"):
+        assert float(metrics[key]) == pytest.approx(result[key], rel=1e-3)
     with np.load(tmp_path / "out" / "evaluations.npz") as stored:
         assert len(stored["cost"]) == 3000 and stored["failed"].sum() == result["failures"]
     assert len((tmp_path / "out" / "failures.csv").read_text().splitlines()) == result["failures"] + 1

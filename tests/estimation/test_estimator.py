@@ -109,6 +109,27 @@ def test_failures_by_chance_are_not_hidden_by_a_rarer_region(seed):
     assert result.status == "unreliable"
 
 
+@pytest.mark.parametrize("seed", [0, 6, 7])
+def test_a_thin_sheet_that_was_met_is_not_hidden_by_a_rarer_region(seed):
+    def cost(x, _):
+        return np.where(np.abs(x[:, 1] - 0.7) < 3e-4, 1.0, x[:, 0] - 4.5)
+
+    estimator, evaluations = simulate(Normal(2), cost, 5000, seed)
+    assert (evaluations.ev[evaluations.failed, 0] < 4.5).any()
+    result = estimator.estimate(evaluations)
+    assert result.status == "unreliable"
+    assert result.low <= tail(4.5) + tail(0.6997) - tail(0.7003) <= result.high
+
+
+@pytest.mark.parametrize("penalty", [0, 1e6])
+def test_a_narrow_region_that_the_cost_leads_to_is_measured(penalty):
+    def cost(x, _):
+        margin = 0.01 - np.hypot(x[:, 0] - 2.5, x[:, 1])
+        return margin + penalty * (margin > 0)
+
+    assert_measures(estimate(Normal(2), cost), stats.ncx2(2, 2.5**2).cdf(0.01**2), 0.6)
+
+
 def test_a_cost_of_zero_or_one():
     assert_measures(estimate(Normal(3), lambda x, _: 1.0 * (np.abs(x[:, 0]) > 4)), 2 * tail(4), 0.3)
 
