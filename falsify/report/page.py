@@ -4,22 +4,22 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy.stats import ks_2samp
 
 from falsify.analysis.trials import Likelihood
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
 from falsify.core.problem import Problem, Sampler
-from falsify.metrics.distinct import distinct
-from falsify.metrics.influence import Influence, rank_inputs
+from falsify.metrics.influence import Extent, Influence, extents, rank_inputs
 from falsify.metrics.mixing import split_r_hat
 from falsify.report import following, pictures, scenario, tables
 from falsify.report.templates import environment
 from falsify.samplers.chains import Chains
 from falsify.systems.blackbox.system import BlackBox
 
-MOST_PICTURES, MOST_INPUTS = 12, 10
-COMPARED = 2000
-"""The most failures, and the draws from the prior, by which inputs are ranked."""
+MOST_PICTURES = 12
+COMPARED = 1000
+"""The most failures, passes and draws from the prior by which inputs are judged."""
 
 
 def pictured(summary: Mapping[str, Any]) -> list[int]:
@@ -49,7 +49,8 @@ def render(
         for place, row in enumerate(ids):
             trace = {name: rows[place] for name, rows in traces.items()}
             drawings[row] = scenario.motion(evaluations.ev[row], trace, scene)
-    influences = _influences(problem, evaluations, isinstance(sampler, Chains))
+    influences = _influences(problem, evaluations)
+    clear = [influence.name for influence in influences if influence.clear]
     drawn_from_prior = "cost_quantiles" in summary and summary["stopped"] != "stop_after"
     template = environment().get_template("report.html")
     return template.render(
@@ -58,32 +59,39 @@ def render(
         drawings=drawings,
         most_pictures=MOST_PICTURES,
         following=following.section(problem, evaluations, ids, traces) if "game" in summary else None,
-        maps=_maps(summary, problem, evaluations, influences),
+        maps=_maps(summary, problem, evaluations, clear),
         probability=Likelihood.of(evaluations.outcome).figures() if drawn_from_prior else None,
         history=pictures.data_url(pictures.history(evaluations, system.threshold)),
         chains=_chains(sampler, evaluations, system.threshold) if isinstance(sampler, Chains) else None,
-        influences=influences[:MOST_INPUTS],
+        influences=influences,
+        extents=_extents(problem, evaluations, clear),
     )
 
 
-def _influences(problem: Problem, evaluations: Evaluations, chained: bool) -> list[Influence]:
-    """For the failures, or without any for the tenth of the scenarios that came nearest."""
+def _influences(problem: Problem, evaluations: Evaluations) -> list[Influence]:
+    sample = pictures.shown(evaluations, COMPARED)
+    return rank_inputs(problem.system.space.features(sample.ev), sample) if len(sample) else []
+
+
+def _extents(
+    problem: Problem, evaluations: Evaluations, names: list[str]
+) -> dict[str, tuple[Extent, Extent]]:
+    """Of these inputs: among the failures, or without any the tenth that came nearest, and under the prior."""
+    if not names:
+        return {}
     space, rows = problem.system.space, np.flatnonzero(evaluations.failed)
     if not len(rows):
         judged = np.flatnonzero(evaluations.judged)
-        rows = judged[np.argsort(-evaluations.cost[judged], kind="stable")[: len(judged) // 10]]
-    if not len(rows):
-        return []
-    ev = evaluations.ev[rows[:: -(-len(rows) // COMPARED)]]
-    usual = problem.prior.decode(problem.prior.sample(np.random.default_rng(0), COMPARED))
-    independent = len(distinct(space.unit(ev))) if chained else None
-    return rank_inputs(space.features(ev), space.features(usual), independent)
+        rows = judged[np.argsort(-evaluations.cost[judged], kind="stable")[: -(-len(judged) // 10)]]
+    found = space.features(evaluations.ev[rows[:: -(-len(rows) // COMPARED)]])
+    usual = space.features(problem.prior.decode(problem.prior.sample(np.random.default_rng(0), COMPARED)))
+    return {name: extents(found[name], usual[name]) for name in names}
 
 
 def _maps(
-    summary: Mapping[str, Any], problem: Problem, evaluations: Evaluations, influences: list[Influence]
+    summary: Mapping[str, Any], problem: Problem, evaluations: Evaluations, clear: list[str]
 ) -> list[tuple[str, str]]:
-    """Pictures of where the failures lie, with their captions."""
+    """Pictures of where the failures lie, with their captions. `clear` names the inputs shown to matter."""
     scene, sample, figures = problem.system.scene(), pictures.shown(evaluations), []
     if "paths" in scene:
         marks = {  # At a path's end, or at an obstacle that the failure needs.
@@ -95,26 +103,21 @@ def _maps(
         caption = f"{what} (a sample, if there are many). Numbers mark the modes.{heat}"
         figures.append((pictures.overview(evaluations, scene, marks), caption))
     if scene.get("paths") and sample.latent.shape[1] > 1:
-        columns = {f"z{i}": column for i, column in enumerate(sample.latent.T)}
-        failed, passed = [
-            {name: c[rows] for name, c in columns.items()} for rows in (sample.failed, ~sample.failed)
-        ]
-        names = (
-            [i.name for i in rank_inputs(failed, passed)]
-            if 0 < sample.failed.sum() < len(sample)
-            else [*columns]
-        )
+        order, caption = np.arange(2), "Two latent coordinates"
+        if 0 < sample.failed.sum() < len(sample):
+            failed, passed = sample.latent[sample.failed], sample.latent[~sample.failed]
+            order = np.argsort(-ks_2samp(failed, passed, method="asymp").statistic, kind="stable")
+            caption = "The two latent coordinates in which this run's failures and passes lie furthest apart"
+        columns = {f"z{i}": sample.latent[:, i] for i in order[:2]}
+        figures.append((pictures.scatter(sample, columns), f"{caption}, each N(0, 1) under the prior."))
+    elif len(sample) and (features := problem.system.space.features(sample.ev)):
+        names = (clear or list(features))[:2]
+        columns = {name: column for name, column in features.items() if name in names}
+        columns |= {"cost ": sample.cost} if len(names) < 2 else {}
         caption = (
-            "The two latent coordinates that best tell failures from passes, each N(0, 1) under the prior."
+            "by the inputs that matter most." if clear else "by their first inputs. None is shown to matter."
         )
-        figures.append((pictures.scatter(sample, {name: columns[name] for name in names[:2]}), caption))
-    elif influences:
-        features = problem.system.space.features(sample.ev)
-        names = [name for name in features if name in [influence.name for influence in influences[:2]]]
-        columns = {name: features[name] for name in names} | (
-            {"cost ": sample.cost} if len(names) < 2 else {}
-        )
-        figures.append((pictures.scatter(sample, columns), "The scenarios, by the inputs that matter most."))
+        figures.append((pictures.scatter(sample, columns), f"The scenarios, {caption}"))
     return [(pictures.data_url(figure), caption) for figure, caption in figures]
 
 

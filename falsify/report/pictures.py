@@ -138,9 +138,9 @@ def _scale_costs(axes: Axes, evaluations: Evaluations, threshold: float) -> None
     legend(axes)
 
 
-def shown(evaluations: Evaluations) -> Evaluations:
-    """As many passes and failures as a picture can hold, evenly spread over the run."""
-    return evaluations[np.concatenate([rows for rows, _, _ in _groups(evaluations, MOST_POINTS)])]
+def shown(evaluations: Evaluations, most: int = MOST_POINTS) -> Evaluations:
+    """Up to `most` passes and as many failures, evenly spread over the run."""
+    return evaluations[np.concatenate([rows for rows, _, _ in _groups(evaluations, most)])]
 
 
 def scatter(evaluations: Evaluations, columns: Mapping[str, Array]) -> Figure:

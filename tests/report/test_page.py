@@ -21,6 +21,12 @@ def simulate(push, idle, road):
     time = np.linspace(0, 1, 50)
     return {"time": time, "x": push * time * (2 if road == "<i>$ice$" else 1)}
 """
+NOISY = """
+import numpy as np
+
+def cost(gear, seed, **spare):
+    return gear - 5.8 + 0.7 * np.random.default_rng(seed).standard_normal()
+"""
 CONFIG = """
 system:
   name: simulator
@@ -56,7 +62,20 @@ def test_a_black_boxs_page_answers_in_order_and_keeps_users_text_as_text(tmp_pat
     assert f"falsify replay source=. 'ids=[{summary['findings'][0]['id']}]'" in page
     influences = page.partition("<h3>The inputs that matter most")[2]
     ranked = re.findall(r'<th scope="row">([^<]+)</th>\s*<td><span class="bar( clear)?', influences)
-    assert ranked == [("push", " clear"), ("road", " clear"), ("idle", "")]
+    assert dict(ranked) == {"push": " clear", "road": " clear", "idle": ""}
+
+
+def test_inputs_that_a_search_crowds_in_are_not_said_to_matter(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "model.py").write_text(NOISY)
+    spare = ",".join(f"spare{i}:[0,1]" for i in range(8))
+    system = ("system=function", "system.cost=model.py:cost", "system.isolate=false")
+    inputs = f"system.inputs={{gear:{{low:1,high:5,integer:true}},{spare}}}"
+    _, summary, _ = run(tmp_path / "a", *system, inputs, "budget=600")
+    page = (tmp_path / "a/report.html").read_text()
+    assert summary["failures"] > 20
+    assert re.findall(r'<th scope="row">([^<]+)</th>\s*<td><span class="bar clear', page) == ["gear"]
+    assert page.count("not shown to matter") == 8
 
 
 def test_the_replay_ends_where_the_picture_shows_the_crash():
