@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     )
     from falsify.core.errors import InputError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Comparison",
     "Deployment",

@@ -15,6 +15,7 @@ from falsify.metrics.mixing import split_r_hat
 from falsify.report import following, pictures, scenario, tables
 from falsify.report.templates import environment
 from falsify.samplers.chains import Chains
+from falsify.samplers.sizes import affordable
 from falsify.systems.blackbox.system import BlackBox
 
 MOST_PICTURES = 12
@@ -84,7 +85,8 @@ def _extents(
         judged = np.flatnonzero(evaluations.judged)
         rows = judged[np.argsort(-evaluations.cost[judged], kind="stable")[: -(-len(judged) // 10)]]
     found = space.features(evaluations.ev[rows[:: -(-len(rows) // COMPARED)]])
-    usual = space.features(problem.prior.decode(problem.prior.sample(np.random.default_rng(0), COMPARED)))
+    draws = problem.prior.sample(np.random.default_rng(0), affordable(COMPARED, problem.prior.dim))
+    usual = space.features(problem.prior.decode(draws))
     return {name: extents(found[name], usual[name]) for name in names}
 
 
