@@ -46,7 +46,7 @@ def lines_beside(path: Path) -> Iterator[dict[str, Array]]:
             if (room := room - size) < 0:
                 break
             with suppress(InputError):  # Nobody said that it holds a line.
-                lines[file.name] = coordinates(read_lines(file))
+                lines[file.name] = coordinates(read_lines(file, guess=True))
         yield dict(sorted(lines.items()))
 
 

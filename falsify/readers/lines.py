@@ -30,11 +30,14 @@ FARTHEST = 1e9  # m
 SAME_POINT = 1e-6  # m
 
 
-def read_lines(path: Path) -> Table:
-    """A table in which `x` and `y` are found, and whichever other COLUMNS it has."""
+def read_lines(path: Path, guess: bool = False) -> Table:
+    """A table in which `x` and `y` are found, and whichever other COLUMNS it has.
+
+    `guess` is for a caller that checks the points: it takes any table with no header.
+    """
     table = read_table(path, COLUMNS)
     if not table.header:
-        return replace(table, found={name: (index, 1.0) for name, index in _layout(table).items()})
+        return replace(table, found={name: (index, 1.0) for name, index in _layout(table, guess).items()})
     if missing := [name for name in "xy" if name not in table.found]:
         raise InputError(
             f"{path} has no {' or '.join(missing)} column among {', '.join(table.header)[:200]!r}. "
@@ -55,15 +58,15 @@ def moved(points: Array) -> Array:
     return np.append(True, np.linalg.norm(np.diff(points, axis=0), axis=1) > SAME_POINT)
 
 
-def _layout(table: Table) -> dict[str, int]:
+def _layout(table: Table, guess: bool) -> dict[str, int]:
     """The columns of a file with no header, where it fits one of the usual layouts."""
     if table.width == 2:
         return {"x": 0, "y": 1}
     # A first column that never falls is a distance, a time or an id, not the x of a lap.
     counts_up = bool(np.all(np.diff(table.numbers_at(0)) >= 0))
-    if table.width == 7 and counts_up:
+    if counts_up and (guess or table.width == 7):
         return {"x": 1, "y": 2}
-    if table.width == 3 and not counts_up:
+    if not counts_up and (guess or table.width == 3):
         return {"x": 0, "y": 1}
     if table.width == 4 and not counts_up:
         return {"x": 0, "y": 1} if _holds_heading(table) else {"x": 0, "y": 1, "right": 2, "left": 3}

@@ -117,8 +117,9 @@ def test_the_settings_mean_the_same_whatever_the_files_say(tmp_path, direction):
     np.testing.assert_allclose(upright.points.mean(axis=0), MIDDLE, atol=0.05)
     others = [chosen(path, direction=direction, track_width=2).track for path in (line, None)]
     assert {track.clockwise for track in (upright, *others)} == {direction == "clockwise"}
-    with pytest.raises(ValueError, match="Leave out reverse"):
-        config(line, direction=direction, reverse=True)
+    for path in (line, tmp_path / "lab_map.yaml"):
+        against = chosen(path, direction=direction, track_width=2, reverse=True).track
+        assert against.clockwise != (direction == "clockwise")
 
 
 @pytest.mark.parametrize("facts", [{}, {"vehicle": "autorally", "direction": "counter-clockwise"}])
@@ -139,6 +140,27 @@ def test_stored_scenarios_outlast_the_line_beside_the_map_but_not_a_deleted_sett
     stored = config(path, vehicle="autorally").model_dump(mode="json")
     circuit = choose(config(path).as_found(stored, {"vehicle": "autorally", "direction": "clockwise"}))
     assert (circuit.vehicle, circuit.track.clockwise) == ("f1tenth", True)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_suite_is_driven_as_its_run_was_while_the_settings_stay(tmp_path, reverse):
+    today = config(write_map(tmp_path), reverse=reverse)
+    line = write_line(tmp_path / "lab.csv", LINE[::-1])
+    driven = {"direction": "counter-clockwise" if reverse else "clockwise"}
+    suite = today.as_found(today.model_dump(mode="json"), driven).model_dump(mode="json")
+    line.unlink()
+    for each in (today, Config(**suite)):
+        assert choose(each.as_found(suite, {})).track.clockwise != reverse
+    changed = today.model_copy(update={"reverse": not reverse})
+    assert choose(changed.as_found(suite, {})).track.clockwise == reverse
+
+
+@pytest.mark.parametrize("layout", ["xy000", "sxy", "sxy000", "xy00000"])
+def test_a_line_with_no_header_is_found_among_other_columns(tmp_path, layout):
+    columns = {"x": LINE[::-1, 0], "y": LINE[::-1, 1], "s": np.arange(60), "0": np.zeros(60)}
+    np.savetxt(tmp_path / "waypoints.csv", np.column_stack([columns[name] for name in layout]), delimiter=",")
+    track, _, facts = chosen(write_map(tmp_path))
+    assert track.clockwise and facts["direction_from"] == "waypoints.csv"
 
 
 @needs_shared

@@ -7,7 +7,7 @@ from types import MappingProxyType
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import BeforeValidator, PositiveFloat, model_validator
+from pydantic import BeforeValidator, PositiveFloat
 
 from falsify.core.errors import InputError
 from falsify.core.section import AbsolutePath, Choice
@@ -20,6 +20,7 @@ MOST_WIDTHS = 10_000
 """The longest lap, and the farthest from the origin, in track widths: the simulation is in float32."""
 AUTORALLY_LANE, FULL_SIZE_LANE = 2.8, 7.0
 """The least widths that suggest these vehicles [m]."""
+_OPPOSITE = {"clockwise": "counter-clockwise", "counter-clockwise": "clockwise"}
 _COUNTER_CLOCKWISE = ("counterclockwise", "counter_clockwise", "anticlockwise", "anti-clockwise")
 
 log = logging.getLogger(__name__)
@@ -37,12 +38,6 @@ class Config(Choice):
     origin_yaw: maps.Yaw | None = None
     vehicle: Literal["f1tenth", "autorally", "full_size"] | None
 
-    @model_validator(mode="after")
-    def _one_direction(self) -> Self:
-        if self.direction and self.reverse:
-            raise ValueError(f"direction={self.direction} already says which way to drive. Leave out reverse")
-        return self
-
     def as_found(self, stored: Mapping[str, Any], facts: Mapping[str, Any]) -> Self:
         """For stored scenarios: what these settings leave open is as it was when the scenarios were found.
 
@@ -52,6 +47,8 @@ class Config(Choice):
         if Path(stored.get("track") or "").name != Path(self.track or "").name:
             return self
         found = {key: facts.get(key) or stored.get(key) for key in ("vehicle", "direction", "origin_yaw")}
+        if facts.get("direction") and stored.get("reverse"):  # The summary has the way that was driven.
+            found["direction"] = _OPPOSITE[facts["direction"]]
         if "direction" not in stored:
             first = {"origin_yaw": "applied"} | ({} if facts else _first_format(self, stored))
             found = first | {key: value for key, value in found.items() if value}
@@ -63,12 +60,8 @@ class Config(Choice):
         }
         if not maps.is_map(self.track):
             kept = {key: kept[key] for key in kept.keys() & {"vehicle"}}
-        elif "direction" in kept:
-            if self.reverse != bool(stored.get("reverse")):
-                kept["direction"] = "counter-clockwise" if kept["direction"] == "clockwise" else "clockwise"
-            kept["reverse"] = False
-        if "direction" not in stored and maps.is_map(self.track) and kept:
-            words = " ".join(f"system.{key}={value}" for key, value in kept.items() if value)
+        elif "direction" not in stored and kept:
+            words = " ".join(f"system.{key}={value}" for key, value in kept.items())
             log.warning("These scenarios keep what they were found with: %s.", words)
         return self.model_copy(update=kept)
 
@@ -95,7 +88,8 @@ def choose(config: Config) -> Circuit:
         )
     if config.reverse and "direction_from" in facts:
         facts["direction_from"] = f"system.reverse, against {facts['direction_from']}"
-    if config.reverse or config.direction == ("counter-clockwise" if track.clockwise else "clockwise"):
+    against = config.direction == ("counter-clockwise" if track.clockwise else "clockwise")
+    if against != config.reverse:
         track = track.reversed()
     track = track.resampled(track.width / POINTS_PER_WIDTH)
     vehicle, ground = (config.vehicle, None) if config.vehicle else _vehicle(config, track)
@@ -136,8 +130,7 @@ def _first_format(config: Config, stored: Mapping[str, Any]) -> dict[str, str]:
         track = read_track(path, width or config.track_width).track if path else _oval(width)
         return {"vehicle": _by_width(track.resampled(track.width / POINTS_PER_WIDTH).width)}
     track = read_track(path, None, "counter-clockwise", "applied").track
-    clockwise = (maps.guess(path, track)[0] == "clockwise") != bool(stored.get("reverse"))
     return {
         "vehicle": _by_width(width or track.resampled(track.width / POINTS_PER_WIDTH).width),
-        "direction": "clockwise" if clockwise else "counter-clockwise",
+        "direction": maps.guess(path, track)[0],
     }
