@@ -25,8 +25,11 @@ Interpolation = Literal["hold", "linear", "pchip"]
 _TAIL = 1e-4  # an unbounded distribution is measured and drawn in the box that leaves out this much each side
 _NUMBER = r"[-+\u2212]?(?:(?:\d[\d_]*(?:\.\d+|\.(?![.\w]))?|\.\d+)(?:e[-+]?\d+)?|\.?inf\b)"
 _OPEN, _CLOSE = r"\s*(?:(?:range|uniform|from|between)\s*)?[(\[{<]?\s*", r"\s*[)\]}>]?\s*"
-_RANGE = re.compile(
-    rf"{_OPEN}({_NUMBER})(?:\s*(?:\.\.\.?|to|and|->|--?|[\u2013—…,;:~])\s*|\s+)({_NUMBER}){_CLOSE}(?:\s[a-z]\S*|%)?",
+_TO = r"(?:\s*(?:\.\.\.?|to|and|->|--?|[\u2013—…,;:~]|<=?\s*[a-z]\w*\s*<=?)\s*|\s+)"
+_UNIT = r"\s?[a-z%°][a-z/^²]*\d?"
+_RANGE = re.compile(  # The unit follows the range, or the same one follows both ends.
+    rf"{_OPEN}(?P<low>{_NUMBER})(?P<unit>{_UNIT})??{_TO}(?P<high>{_NUMBER})"
+    rf"(?(unit)(?P=unit){_CLOSE}|{_CLOSE}(?:{_UNIT})?)",
     re.I,
 )
 _NUMBERS = re.compile(
@@ -166,7 +169,7 @@ _truncate = cache(truncate)
 def _check_text(text: str) -> None:
     """Text that is surely meant as a number or a range would otherwise be fixed, and nothing searched."""
     if ends := _RANGE.fullmatch(text):
-        meant = f"for a range write [{ends[1]}, {ends[2]}], without quotes"
+        meant = f"for a range write [{ends['low']}, {ends['high']}], without quotes"
     elif _NUMBERS.fullmatch(text):
         meant = "write a plain number such as 0.5, a range as [low, high], or a set of values as {choices: [1, 2, 3]}"
     else:

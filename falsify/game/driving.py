@@ -15,6 +15,8 @@ POSSIBLE = (-12.0, 7.0)
 DESPIKE, JUMP, SMOOTH, GUARD = 0.5, 0.2, 1.0, 2.0
 """Seconds: the width of the median filter, the span in which a jump is looked for, that of the slope's fit,
 and what is dropped to each side of a glitch, which seldom comes alone."""
+AT_REST = 0.5
+"""The noise in the speed of a car that stands is within this [m/s]."""
 BRAKING_EVENT = -0.5
 """An event counts as braking if it reaches this [m/s^2]."""
 
@@ -44,7 +46,7 @@ class Driving:
     @classmethod
     def screened(cls, speed: Array, accel: Array) -> Self:
         """Samples without times, or with NaN for a glitch: all that is left to do is to drop the impossible."""
-        sound = (POSSIBLE[0] < accel) & (accel < POSSIBLE[1]) & (speed > -0.5) & (speed <= SPEEDS[-1])
+        sound = (POSSIBLE[0] < accel) & (accel < POSSIBLE[1]) & (speed > -AT_REST) & (speed <= SPEEDS[-1])
         return cls(speed[sound].clip(0), accel[sound], np.zeros(sound.sum(), dtype=int), int((~sound).sum()))
 
     @classmethod

@@ -11,7 +11,7 @@ import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
-from falsify.game.driving import Driving, Events, Track
+from falsify.game.driving import AT_REST, Driving, Events, Track
 from falsify.readers.clock import frame_rate, possible_clock, speed_gain
 from falsify.readers.files import data_files
 from falsify.readers.log import SECONDS
@@ -25,7 +25,7 @@ STEPS = (1e-4, 2.0)
 """The shortest and longest usual time between rows [s]."""
 GAINS = (1 / 1.5, 1.5)
 """How far a logged acceleration may be from the change of speed: less than a mile is from a kilometre."""
-NO_TIME = "none"
+NO_COLUMN = "none"
 
 # A heading without a unit gets the factor NaN, so that nothing can take it for SI.
 _TIME = {"": math.nan} | SECONDS
@@ -70,7 +70,7 @@ COLUMNS = {
     **{f"gap{n}": Column(f"ivs{n}") for n in range(1, MOST_PLATOON)},
     **{name: Column(name) for name in ("v_c", "a_1", "a_2", "tau_1", "tau_2", "weight")},
 }
-_IN_SECONDS = ("time", "time2", "time3")
+_IN_SECONDS = re.compile(r".*time([\W_]?stamp)?|t|elapsed|s|secs?|seconds", re.IGNORECASE)
 """Under any other heading, whole numbers may as well count frames."""
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none"}
 _COMPANION = re.compile(r"(specifications|_recordingmeta|_tracksmeta)$", re.IGNORECASE)
@@ -85,10 +85,13 @@ def read_driving(
     """From a file, or all below a folder. `units` and `headings` (`prior.columns`) are about the user's own."""
     given = {role: value for role, value in (headings or {}).items() if value}
     rate = float(given.pop("rate", 0)) or None
-    timeless = given.get("time") == NO_TIME and bool(given.pop("time"))
-    named = {f"own_{role}": str(heading) for role, heading in given.items()}
+    absent = {role for role in ("time", "accel") if given.get(role) == NO_COLUMN}
+    timeless = "time" in absent
+    named = {f"own_{role}": str(heading) for role, heading in given.items() if role not in absent}
     kinds = {"own_time": _TIME, "own_speed": _SPEED, "own_accel": _ACCEL, "own_id": {}}
     columns = COLUMNS | {role: named_column(text, kinds[role]) for role, text in named.items()}
+    if "accel" in absent:
+        columns = {name: column for name, column in columns.items() if not name.startswith("accel")}
     tracks: list[Driving] = []
     events: list[Events] = []
     known: dict[Path, str] = {}
@@ -184,27 +187,28 @@ def _timed(table: Table, time: str, unit: str | None, rate: float | None) -> Ite
         _check_against_accel(rows, (time, speed), np.column_stack([seconds, values]), trips, unit)
         for trip in trips:
             # A velocity along the road is negative in the other carriageway, as in highD.
-            sign = -1 if values[trip].max(initial=0) <= 0 else 1
+            sign = -1 if values[trip].max() <= AT_REST < -values[trip].min() else 1
             yield Driving.smoothed(Track(seconds[trip], sign * values[trip]))
 
 
-def _same(table: Table, name: str, *others: str) -> bool:
-    return any(table.found[name][0] == table.found[other][0] for other in others if other in table.found)
+def _same(table: Table, name: str, other: str) -> bool:
+    return other in table.found and table.found[name][0] == table.found[other][0]
 
 
 def _tick(table: Table, time: str, counts: Array, rate: float | None) -> float:
     """The seconds in one unit of the time column."""
     if not math.isnan(factor := table.found[time][1]):
         return factor
-    signs_of_seconds = bool(np.any(counts % 1)), _same(table, time, *_IN_SECONDS)
+    heading = _heading(table, time)
+    signs_of_seconds = bool(np.any(counts % 1)), bool(_IN_SECONDS.fullmatch(heading))
     if all(signs_of_seconds) or (any(signs_of_seconds) and rate is None):
         return 1.0
     if rate := rate or frame_rate(table.path):
         return 1 / rate
-    heading = _heading(table, time)
     raise InputError(
         f"{table.path} does not say whether {heading!r} counts seconds, frames or something else. Give its "
-        f"counts in a second, such as prior.columns.rate=25 (1 for seconds), or head it '{heading} [ms]', say."
+        f"counts in a second, such as prior.columns.rate=25 (1 for seconds), head it '{heading} [ms]', say, "
+        "or name another column with prior.columns.time."
     )
 
 
@@ -231,7 +235,8 @@ def _check_against_accel(
         raise InputError(
             f"{table.path}: over {_heading(table, time)!r}, {_heading(table, speed)!r} changes {gain / factor:.2g} "
             f"times as fast as {_heading(table, accel)!r} says. If the time counts frames, give those in a second "
-            "as prior.columns.rate; else correct prior.units, or the units in these headings."
+            "as prior.columns.rate; else correct prior.units, or the units in these headings. If that column is "
+            f"no acceleration, give prior.columns.accel={NO_COLUMN}."
         )
 
 
@@ -245,7 +250,7 @@ def _untimed(table: Table, unit: str | None, asked: bool) -> Driving:
         if heading := possible_clock(read_table(table.path, COLUMNS), taken):
             raise InputError(
                 f"{table.path} has no column that is known to hold the time, but {heading!r} may. Name it with "
-                f"prior.columns.time, or give prior.columns.time={NO_TIME} to take {_heading(table, accel)!r} "
+                f"prior.columns.time, or give prior.columns.time={NO_COLUMN} to take {_heading(table, accel)!r} "
                 "as it is, with its noise."
             )
         log.warning(

@@ -277,7 +277,7 @@ def _locate(
             if unit and column.units and unit not in column.units:
                 raise InputError(
                     f"{path}: column {_quote(heading)} is in {_quote(unit)}. "
-                    f"Convert it to one of: {', '.join(column.units)}."
+                    f"Convert it to one of: {', '.join(filter(None, column.units))}."
                 )
             found[name] = index, column.units.get(unit, 1.0)
     return found

@@ -58,6 +58,7 @@ def read(tmp_path, header, rows, *options):
             1,
         ),
         ("uhr,v,a", lambda n: f"{n},{ramp(n)},-2", ("m/s", {"time": "none"}), 1),
+        ("t,v,a", lambda n: f"{n / 10},{ramp(n)},-0.5", ("m/s", {"accel": "none"}), 1),
         (",time_gap,v,a", lambda n: f"{n},{n % 2},{ramp(n)},-2", ("m/s",), 1),
         ("speed [mph],accel [g]", lambda n: f"{ramp(n, 0.44704)},{-2 / 9.80665}", (), 1),
         ("speed,accel", lambda n: f"{ramp(n, 0.3048)},{-2 / 0.3048}", ("ft/s",), 1),
@@ -80,6 +81,7 @@ def test_each_layout_gives_the_ramp_in_si(tmp_path, header, row, options, tracks
         ("when,v,a", lambda n: f"12:00:{n:02},{ramp(n)},-2", ("m/s",), "'when' may"),
         ("car,k,v,a", lambda n: f"{n % 6},{n // 6},{ramp(n)},-2", ("m/s",), "'k' may"),
         ("frame,v", lambda n: f"{n},{ramp(n)}", ("m/s", {"time": "frame"}), "prior.columns.rate"),
+        ("time_step,v", lambda n: f"{n},{ramp(n)}", ("m/s", {"time": "time_step"}), "prior.columns.rate"),
         ("Time_Index,v", lambda n: f"{n},{ramp(n)}", ("m/s",), "prior.columns.rate"),
         ("t,v,a", lambda n: f"{n},{ramp(n)},-2", ("m/s",), "0.1 times as fast.*prior.columns.rate"),
         ("t,v,a", lambda n: f"{n / 10},{ramp(n)},-0.556", ("m/s",), "times as fast.*prior.units"),
@@ -97,9 +99,18 @@ def test_what_would_need_a_guess_is_refused(tmp_path, header, row, options, mess
         read(tmp_path, header, map(row, STEPS), *options)
 
 
-def test_whole_numbers_headed_as_time_are_seconds(tmp_path):
-    driving = read(tmp_path, "time,v,a", (f"{n},{ramp(n)},-0.2" for n in STEPS), "m/s")[0]
+@pytest.mark.parametrize("clock", ["time", "seconds", "Sec", "elapsed", "sim_time", "GPS Time"])
+def test_whole_numbers_headed_as_time_are_seconds(tmp_path, clock):
+    driving = read(tmp_path, f"{clock},v,a", (f"{n},{ramp(n)},-0.2" for n in STEPS), "m/s", {"time": clock})[
+        0
+    ]
     np.testing.assert_allclose(driving.accel, -0.2, atol=0.002)
+
+
+def test_a_car_in_the_other_carriageway_may_stop_with_noise(tmp_path):
+    rows = (f"{n / 10},{min(0.4 * n - 16, 0.02)}" for n in STEPS)
+    driving = read(tmp_path, "t,v", rows, "m/s")[0]
+    assert driving.glitches == 0 and driving.accel.min() == pytest.approx(-4, abs=0.02)
 
 
 def test_highds_frames_take_the_rate_of_their_recording_in_both_carriageways(tmp_path):
