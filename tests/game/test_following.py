@@ -3,6 +3,7 @@ import pytest
 from cars import closing, replay
 from hypothesis import given
 from hypothesis import strategies as st
+from support import problem
 
 from falsify.game.following import Value
 from falsify.game.lead_set import SPEEDS, LeadSet
@@ -43,3 +44,18 @@ def test_the_set_is_linear_between_nodes(speed, share):
     low, high = -np.random.default_rng(0).uniform(0, 9, len(SPEEDS)), SPEEDS / 20
     expected = np.interp(speed, SPEEDS, low + share * (high - low))
     assert LeadSet(low, high).accel(np.array(speed), share) == pytest.approx(expected, abs=1e-9)
+
+
+def test_a_log_of_steady_cruising_still_gives_tests(tmp_path):
+    """Its set jumps from a gentle lead to full braking where the data end, and no grid resolves V there."""
+    time = np.arange(0, 60, 0.1)
+    speed = 20 + 0.3 * np.sin(time / 5) + np.random.default_rng(0).normal(0, 0.05, len(time))
+    columns = np.column_stack([time, speed, np.gradient(speed, time)])
+    np.savetxt(tmp_path / "log.csv", columns, delimiter=",", header="Time_Index,Speed_LV,Acc_LV")
+    task = problem("system=acc", f"prior.data={tmp_path}", "prior.units=m/s", "prior.plain=true")
+    assert -0.3 < task.prior.lead_set.accel(np.array(20.0), 0) < -0.06
+
+    shares = np.random.default_rng(0).uniform(size=(200, 2))
+    ev = task.prior.decode(task.system.critical(task.prior, shares, np.full(200, 4.0), 2))
+    assert len(ev) > 50
+    np.testing.assert_allclose(task.system.tests(ev)["witness_gap"], 4, atol=0.1)
