@@ -15,4 +15,4 @@ system:
   dt: 0.1 # s
   top_speed: 35.0 # m/s, of the lead and of the ego at the start
   max_gap: 100.0 # m at the start
-  nodes: null # of the game's grid along each speed; by default 161, or more if the value's error is over 1 m
+  nodes: 161 # of the game's grid along each speed

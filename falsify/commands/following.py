@@ -27,7 +27,7 @@ def review(run: Recording, evaluations: Evaluations) -> tuple[dict[str, Any], di
     room, failed = value + system.threshold, evaluations.failed
     # Every failure is avoidable, or else its outcome would be `unavoidable`. The value proves more than the
     # witness does: that no lead in the set could have forced a crash from this start.
-    proved = room > game.error
+    proved = room > game.error_at(evaluations.ev[:, :3])
     columns = {"value": value, "avoidable": np.where(proved, "by the value", "by full braking")}
     worst = evaluations.worst_failures()[:1000]
     unlike = worst[distinct(system.space.unit(evaluations.ev[worst]))]

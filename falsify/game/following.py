@@ -13,6 +13,7 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy import ndimage
 
 from falsify.core.arrays import Array
 from falsify.core.compiled import Compiled
@@ -26,6 +27,8 @@ from falsify.solvers.semi_lagrangian import back_up, best_choices, moves, sweep
 HOLD = 1.0
 GAP_NODES = 26
 """Of the value as it is stored."""
+NEAR = 4
+"""An error at one node counts for this many to each side, since two grids may agree at a node by chance."""
 
 
 @pytree
@@ -76,7 +79,8 @@ def _solve(grid: Grid, rules: Rules, holds: int) -> tuple[jax.Array, jax.Array, 
     first, prompt = moves(rules, nodes(grid).reshape(-1, 3)), replace(rules, delay_steps=0)
     later, rough = (sweep(prompt, each, nodes(each), holds) for each in (grid, coarser(grid)))
     value = back_up(grid, later, first)
-    return later, -value.reshape(later.shape[1:]), jnp.abs(value - back_up(coarser(grid), rough, first)).max()
+    moved = jnp.abs(value - back_up(coarser(grid), rough, first))
+    return later, -value.reshape(later.shape[1:]), moved.reshape(later.shape[1:])
 
 
 def _look_ahead(grid: Grid, parameters: tuple[Rules, jax.Array], row: dict[str, Any]) -> dict[str, jax.Array]:
@@ -98,8 +102,8 @@ class Value:
     later_loss: Array
     closing: Array
     """gap - V at the nodes (ego speed, lead speed): the most that the gap closes under the best play."""
-    error: float
-    """A margin for V's error [m]."""
+    errors: Array
+    """A margin for V's error at the nodes [m]. It is large only where the lead's set changes abruptly."""
     seconds: float
     compile_seconds: float
 
@@ -123,8 +127,18 @@ class Value:
         compiled = time.perf_counter()
         later, closing, moved = jax.device_get(executable(rules, holds))
         # A car that stops at the end of a step goes up to a dt^2 / 8 farther than in continuous time.
-        error = float(moved) + max(-accel[0], -float(lead_set.low.min())) * dt**2 / 8 + 1e-3
-        return cls(rules, grid, later, closing, error, time.perf_counter() - compiled, compiled - began)
+        stepping = max(-accel[0], -float(lead_set.low.min())) * dt**2 / 8 + 1e-3
+        errors = ndimage.maximum_filter(moved, 2 * NEAR + 1) + stepping
+        return cls(rules, grid, later, closing, errors, time.perf_counter() - compiled, compiled - began)
+
+    @property
+    def error(self) -> float:
+        return float(self.errors.max())
+
+    def error_at(self, states: Array) -> Array:
+        speeds = self.grid[1]
+        ego, lead = np.rint(states[:, 1:].T / speeds.high * (speeds.nodes - 1)).astype(int)
+        return self.errors[ego.clip(0, speeds.nodes - 1), lead.clip(0, speeds.nodes - 1)]
 
     def at(self, states: Array) -> Array:
         """V at states (n, 3) whose speeds are within the grid."""

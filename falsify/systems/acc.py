@@ -43,8 +43,6 @@ PRIORS = {"signal": ("svdd", "bounds")}
 LEAST_START_GAP = 1.0
 LEAST_SEEN_GAP = 0.01
 """A run goes on through a crash, to measure its depth, but no controller sees a gap below this [m]."""
-NODES, MOST_ERROR = (161, 321, 641), 1.0
-"""By default the game is solved on these grids in turn, until its value is this exact [m]."""
 USUAL_DURATION, MOST_STEPS = 12.0, 10_000
 
 
@@ -55,7 +53,7 @@ class Config(Choice):
     dt: Annotated[float, Field(ge=0.005, le=0.1)]
     top_speed: Annotated[float, Field(ge=1, le=SPEEDS[-1])]
     max_gap: Annotated[float, Field(gt=LEAST_START_GAP, le=10_000)]
-    nodes: Annotated[int, Field(ge=9)] | None
+    nodes: Annotated[int, Field(ge=9)]
     requirements: Annotated[BuiltInRequirements, over_defaults("no_collision")] = Field(default_factory=dict)
 
     @property
@@ -182,7 +180,7 @@ class CarFollowing(ClosedLoop):
 
     def __init__(self, settings: Settings) -> None:
         self.config = config = settings.system
-        require_room(config.nodes or NODES[0])
+        require_room(config.nodes)
         self._values: dict[Prior, Value] = {}
         self.space, self.threshold = _profiles(config, settings.ev), config.threshold
         lane = Lane(config.accel, config.dt, config.threshold, self.space.basis.shape[1], config.delay_steps)
@@ -209,10 +207,7 @@ class CarFollowing(ClosedLoop):
         assert isinstance(prior, LeadPrior)
         if prior not in self._values:
             c = self.config
-            for nodes in [c.nodes] if c.nodes else NODES:
-                self._values[prior] = Value.solve(prior.lead_set, c.accel, c.dt, c.delay, c.top_speed, nodes)
-                if self._values[prior].error <= MOST_ERROR:
-                    break
+            self._values[prior] = Value.solve(prior.lead_set, c.accel, c.dt, c.delay, c.top_speed, c.nodes)
         return self._values[prior]
 
     def critical(self, prior: Prior, shares: Array, value: Array, closing: float) -> Array:
@@ -225,7 +220,7 @@ class CarFollowing(ClosedLoop):
         closes = -game.at(start)
         start[:, 0] = gap = value - self.threshold + closes
         keep = (
-            (value > game.error)
+            (value > game.error_at(start))
             & (closes >= closing)
             & (gap >= LEAST_START_GAP)
             & (gap <= self.config.max_gap)

@@ -46,6 +46,19 @@ def test_the_set_is_linear_between_nodes(speed, share):
     assert LeadSet(low, high).accel(np.array(speed), share) == pytest.approx(expected, abs=1e-9)
 
 
+def test_the_margin_is_large_only_beside_a_jump_in_the_set():
+    low = np.where((SPEEDS == 19) | (SPEEDS == 20), -0.16, -9)
+    game = Value.solve(LeadSet(low, -low), (-8.0, 2.0), 0.1, 0.0, 35.0, 161)
+    x0 = np.random.default_rng(0).uniform([0, 0, 16], [1, 35, 24], (3000, 3))
+    speeds, accels = x0[:, 1:].T, []
+    for _ in range(50):
+        accels.append(np.maximum([np.full(3000, -8), np.interp(speeds[1], SPEEDS, low)], -speeds / 0.1))
+        speeds = speeds + 0.1 * accels[-1]
+    exact = replay(x0, 0.1, *np.transpose(accels, (1, 2, 0)))[0]
+    assert np.mean(np.abs(game.at(x0) - exact) < game.error_at(x0)) > 0.99
+    assert np.mean(game.errors < 0.5) > 0.9 and game.error > 2
+
+
 def test_a_log_of_steady_cruising_still_gives_tests(tmp_path):
     """Its set jumps from a gentle lead to full braking where the data end, and no grid resolves V there."""
     time = np.arange(0, 60, 0.1)
@@ -56,6 +69,6 @@ def test_a_log_of_steady_cruising_still_gives_tests(tmp_path):
     assert -0.3 < task.prior.lead_set.accel(np.array(20.0), 0) < -0.06
 
     shares = np.random.default_rng(0).uniform(size=(200, 2))
-    ev = task.prior.decode(task.system.critical(task.prior, shares, np.full(200, 4.0), 2))
+    ev = task.prior.decode(task.system.critical(task.prior, shares, np.full(200, 1.0), 2))
     assert len(ev) > 50
-    np.testing.assert_allclose(task.system.tests(ev)["witness_gap"], 4, atol=0.1)
+    np.testing.assert_allclose(task.system.tests(ev)["witness_gap"], 1, atol=0.1)
