@@ -29,11 +29,9 @@ if TYPE_CHECKING:
 
 CARS = ("f1tenth", "autorally")
 TARGETS = {"mppi": CARS, "lqr": CARS, "sqp": CARS, "acc": ("openscenario",)}
-SCORED = ("no_collision", "on_track", "tracking")
+SCORED = ("no_collision", "on_track", "progress", "tracking")
 """The requirements that `falsify score` can judge from a logged drive."""
-_NOT_SCORED = (
-    "only crashes and tracking failures are exported, not stalls or failures of your own requirements"
-)
+_NOT_SCORED = "`falsify score` cannot judge a requirement of your own, so its failures are not exported"
 
 
 def execute(config: dict[str, Any]) -> Status:
@@ -174,7 +172,8 @@ def _candidates(run: Evaluations, modes: Array, request: Request) -> Array:
         raise InputError(f"mode={request.mode} does not exist: the run's modes go from 0 to {modes.max()}.")
     if request.mode is not None and not len(ids := ids[modes[ids] == request.mode]):
         raise InputError(f"Nothing to export from mode={request.mode}: {_NOT_SCORED}.")
-    return ids
+    stalls = run.details["cause"][ids] == "stall" if "cause" in run.details else np.zeros(len(ids), bool)
+    return ids if stalls.all() else ids[~stalls]  # A lab's time is better spent on crashes.
 
 
 def _controller(settings: Settings) -> str:

@@ -60,7 +60,7 @@ class RaceStage(Stage, Race):
         )
         plain = {"track": None, "track_width": None, "reverse": False, "section": None}
         Race.__init__(self, changed(source.settings, system=system | plain, ev=ev), self.track)
-        self.run_up = self._lead_in * config.dt
+        self.run_up, self.crawl = self._lead_in * config.dt, float(self.world.crawl)
 
     @cached_property
     def lap(self) -> Lap:

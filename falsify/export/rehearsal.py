@@ -47,8 +47,16 @@ class Rehearsal:
     """Each stage draws seeds of its own, so a likelihood owes nothing to the trials that chose the scenario."""
 
     def __init__(
-        self, stage: Stage, ev: Array, noise: Analysis, seed: list[int], erred: Callable[[str], None]
+        self,
+        stage: Stage,
+        ev: Array,
+        noise: Analysis,
+        seed: list[int],
+        erred: Callable[[str], None],
+        stall: bool,
     ) -> None:
+        """If the failure is a `stall`, stopping short counts as its recurrence. For a crash it does not."""
+        self._stall = stall
         self.stage, self.ev, self._noise, self._erred = stage, ev, noise, erred
         self._rng = np.random.default_rng(seed)
         self._screened: dict[str, Trials] = {}
@@ -145,7 +153,11 @@ class Rehearsal:
         for row in np.flatnonzero(outcome == Outcome.ERRORED):
             self._erred(str(results.details["message"][row]) if "message" in results.details else "")
         stalled = np.asarray(results.details.get("cause", "")) == "stall"
-        return Trials(outcome, results.cost, (outcome == Outcome.PASSED) & ~stalled)
+        through = (outcome == Outcome.PASSED) & ~stalled
+        recurred = (outcome == Outcome.PASSED) & stalled & self._stall  # It fails by any margin.
+        return Trials(
+            np.where(recurred, Outcome.FAILED, outcome), np.where(recurred, np.inf, results.cost), through
+        )
 
     @cached_property
     def _hopeless(self) -> bool:
@@ -166,6 +178,7 @@ class Rehearsal:
     def _take(self, ev: Array, seed: Array, outcome: str, likelihood: Likelihood, avoidable: bool) -> Take:
         """Judged again from the numbers that the files will hold."""
         layout, trajectory = self.stage.play(self.ev[None], ev[None], seed[None])
+        layout = layout.model_copy(update={"crawl": self.stage.crawl * self._stall})
         judged = score(layout, self.stage.track, trajectory)
         if judged.outcome != outcome:
             raise Unfit("it no longer fails on the target")

@@ -50,6 +50,8 @@ class Layout(_Record):
     threshold: float
     finish: float = 0.0
     """How far along the track the car must get for a pass [m]."""
+    crawl: float = 0.0
+    """In the export of a stall, a car fails that is slower than this for a second before the finish [m/s]."""
     opponent_radius: float = 0.0
     opponent: list[Triple] = []
     lead_speed: list[float] = []

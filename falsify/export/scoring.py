@@ -17,6 +17,7 @@ from falsify.systems.racing.windows import RUN_OUT
 
 STEP = 0.01
 """A trajectory is interpolated at the simulator's own step [s]."""
+STALL_SECONDS = 1.0
 _BLOCK = 256
 
 
@@ -63,6 +64,12 @@ def score(layout: Layout, track: Track | None, driven: Trajectory, tolerance: fl
     figures = {"cost": float(cost), "time": round(float(time), 6), "until": float(until)}
     if cost > layout.threshold:
         return Score("failed", cause=cause, **figures)
+    if (
+        track
+        and layout.crawl
+        and (began := _stall(layout, _progress(track, poses[:, :2]), times)) is not None
+    ):
+        return Score("failed", float(cost), "stall", round(began, 6), began + STALL_SECONDS)
     if clearance.min() < limit + tolerance:
         return Score("undecided", cause="too close to call", **figures)
     if end + layout.dt / 2 < needed:
@@ -78,6 +85,13 @@ def _progress(track: Track, points: Array) -> Array:
     count = len(track.points)
     index = np.unwrap(track.locate(points).position, period=count)
     return (index - index[0]) * track.length / count
+
+
+def _stall(layout: Layout, progress: Array, times: Array) -> float | None:
+    """When the car began to crawl, if it did so after the run-up and short of the finish."""
+    gained = np.interp(times + STALL_SECONDS, times, progress, right=np.inf) - progress
+    slow = (gained < layout.crawl * STALL_SECONDS) & (times >= layout.run_up) & (progress < layout.finish)
+    return float(times[slow.argmax()]) if slow.any() else None
 
 
 def _from_obstacles(layout: Layout, car: Vehicle, times: Array, poses: Array) -> Array:

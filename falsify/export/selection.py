@@ -129,9 +129,9 @@ class Selection:
 
     def _rehearse(self, row: int) -> Rehearsal:
         self._frame(ev := self.stage.carry(self._run.ev[[row]])[0])
-        return Rehearsal(
-            self.stage, ev, self.settings.analysis, [self.settings.seed, row], self.errors.append
-        )
+        stall = "cause" in self._run.details and self._run.details["cause"][row] == "stall"
+        seed = [self.settings.seed, row]
+        return Rehearsal(self.stage, ev, self.settings.analysis, seed, self.errors.append, bool(stall))
 
     def _pair(self, row: int) -> Pair:
         rehearsal, request = self._rehearsal(row), self.request

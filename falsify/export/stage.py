@@ -26,6 +26,8 @@ class Stage(ClosedLoop):
     margin: float
     """By how much a cost must clear the threshold for the verdict to be the same in another simulator."""
     track: Track | None = None
+    crawl = 0.0
+    """A car that is slower than this has stalled [m/s]."""
     judged_by: tuple[tuple[str, str], ...] = ()
     """Names and formulas. With none, it is judged by its world's own cost."""
 

@@ -21,6 +21,8 @@ def what_happens(layout: Layout, outcome: str, cause: str, time: float, cost: fl
         return f"{verb} the reference, with an RMS error of {error:.2f} m against a limit of {limit:.2f} m"
     if outcome == "passed":
         return f"Passes, with {-cost:.2f} m to spare after {time:.1f} s"
+    if cause == "stall":
+        return f"Fails: it stops or turns back short of an obstacle after {time:.1f} s"
     what = "the track's edge" if cause == "off_track" else _HIT[layout.kind]
     verb = f"comes within {-layout.threshold:.2f} m of" if layout.threshold < 0 else "hits"
     return f"Fails: it {verb} {what} after {time:.1f} s"

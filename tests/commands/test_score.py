@@ -94,6 +94,18 @@ def test_a_log_that_ends_early_or_a_car_that_stops_short_is_no_pass(tmp_path):
     assert scored(folder, write(tmp_path / "b.csv", np.vstack([rows[:40], standing]))).outcome == "undecided"
 
 
+def test_in_the_export_of_a_stall_a_car_that_stops_short_fails(tmp_path):
+    export = Export.read(folder := exports.race() / "failure_0")
+    rows, layout = predicted(folder)[:, :3], export.scenario.model_copy(update={"crawl": 0.2})
+    standing = [[time, *rows[39, 1:]] for time in np.arange(2, 20, 0.05)]
+    driven = on_scenario_clock(
+        read_log(write(tmp_path / "a.csv", np.vstack([rows[:40], standing]))), export, 0
+    )[0]
+    judged = score(layout, export.track, driven)
+    assert (judged.outcome, judged.cause, judged.time) == ("failed", "stall", pytest.approx(1.9, abs=0.1))
+    assert score(layout, export.track, export.trajectory).cause == "collision"
+
+
 def test_a_slow_car_fails_even_after_the_scenarios_time(tmp_path):
     folder = exports.race() / "failure_0"
     assert scored(folder, write(tmp_path / "a.csv", predicted(folder)[:, :3] * [3, 1, 1])).outcome == "failed"

@@ -62,7 +62,7 @@ class RacingWorld:
     scan_angles: Array
     scan_range: float
     crawl: float
-    """A car that ends slower than this has stalled."""
+    """A car that ends slower than this along the track has stalled, or turned back."""
     steps: int = static()
     substeps: int = static()
     near: int = static()
@@ -137,7 +137,7 @@ class RacingWorld:
             "ended": ended,
             "cost": -clearance.min(),
             "guide": guide,
-            "stalled": (states[-1, 3] < self.crawl) & ~ended.any(),
+            "stalled": (signals["speed"][-1] < self.crawl) & ~ended.any(),
             "moment": moment,
             "position": poses[:: self.substeps, :2],
             "heading": poses[:: self.substeps, 2],
