@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from falsify.cli.tree import Tree, option_name
+from falsify.cli.tree import Keys, Tree, option_name
 from falsify.core.nested import leaves
 from falsify.core.settings import Settings
 from falsify.store.run_folder import stored_form
@@ -27,6 +27,8 @@ class Basis:
     stored: Tree
     kept: tuple[str, ...] = ()
     """The stored settings that win over those files."""
+    unplaced: tuple[Keys, ...] = ()
+    """Stored settings that are back at their defaults, though they may never have been in those files."""
 
     def announce(self, settings: Settings) -> None:
         used = f"today's {' and '.join(self.files)}" if self.files else "the stored settings"

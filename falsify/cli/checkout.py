@@ -43,6 +43,12 @@ def in_this_checkout(stored: SettingsFile) -> tuple[Path | None, SettingsFile]:
     return move.new, replace(stored, content=content, origin=origin)
 
 
+def read_in_checkout(path: Path) -> SettingsFile:
+    """A file that falsify wrote has the paths of the checkout that it was written in."""
+    file = read_file(path)
+    return in_this_checkout(file)[1] if file.origin or file.is_stored else file
+
+
 def refuse_stray(stored: SettingsFile) -> None:
     """For results whose checkout was not found. The original's files may not be those that are meant."""
     folder, origin = stored.path.parent, stored.origin
@@ -74,11 +80,11 @@ def _find(stored: SettingsFile) -> Move | None:
         next(filter(None, (_move_to(place, stored) for place in (start, *start.parents))), None)
         for start in (Path.cwd(), stored.path.parent)
     )
-    if (
-        here
-        and not (home and _gives_way(here.new, home.new))
-        and not _is_another_project(here, stored, bool(home))
-    ):
+    if here and home and (home.new / ".git").exists() and (here.new / PROJECT_FILE).is_file():
+        here = Move(home.old, here.new)  # CI may put a clone of the main branch inside the one to test.
+    elif here and home and _gives_way(here.new, home.new):
+        here = None
+    if here and not _is_another_project(here, stored, bool(home)):
         return _narrowed(here, stored)
     if home:
         return _narrowed(home, stored)
@@ -148,7 +154,7 @@ def _inferred_move(place: Path, stored: SettingsFile) -> Move | None:
 
 
 def _narrowed(move: Move, stored: SettingsFile) -> Move | None:
-    """Any folder above the project holds its files too. Without a record, the project is where falsify.yaml is."""
+    """Any folder above the project holds its files too. Without a record, the project is where its settings are."""
     if move.old != move.new or (stored.origin and stored.origin.project):
         return move
     folders = [
@@ -158,23 +164,34 @@ def _narrowed(move: Move, stored: SettingsFile) -> Move | None:
         if move.new in place.parents
     ]
     for place in (move.new, *folders):
-        if (place / PROJECT_FILE).is_file():
+        if _has_settings(place):
             return Move(place, place)
-    return move if move.new == Path.cwd() else None
+    has_module = any((move.new / name).exists() for name in _relative_names(stored.content, Origin()))
+    return move if has_module or move.new == Path.cwd() else None
+
+
+def _has_settings(place: Path) -> bool:
+    return (place / PROJECT_FILE).is_file() or (place / OPTIONS / "system").is_dir()
 
 
 def _is_another_project(move: Move, stored: SettingsFile, has_home: bool) -> bool:
-    """Whether the file of settings in that folder is about other scenarios. Many projects have a model.py."""
+    """Whether the file of settings in that folder is about other scenarios. Many projects have a model.py.
+
+    One that only adds, drops or renames some inputs may be a newer checkout, for which the original must not pass.
+    """
     name = _moved(Path(stored.origin.config), move) if stored.origin and stored.origin.config else None
     if move.old == move.new or (not name and stored.origin and stored.origin.standalone):
         return False
     with suppress(InputError):
         content = read_file(name or move.new / PROJECT_FILE).content
+        new, old = (get(tree, ("system", "inputs")) for tree in (content, stored.content))
+        if isinstance(new, dict) and isinstance(old, dict) and new.keys() & old.keys():
+            return False
         system = option_name(content.get("system"))
         if system and system != option_name(stored.content.get("system")):
             return not (move.new / OPTIONS / "system" / f"{system}.yaml").is_file()
         models = [(get(content, keys), get(stored.content, keys)) for keys in MODEL_KEYS]
-        same_model = any(isinstance(new, str) and str(old).endswith(new) for new, old in models)
+        same_model = any(isinstance(now, str) and str(then).endswith(now) for now, then in models)
         return not same_inputs(content, stored.content) and (has_home or not same_model)
     return False
 

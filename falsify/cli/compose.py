@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from falsify.cli import overrides
-from falsify.cli.checkout import in_this_checkout
+from falsify.cli.checkout import read_in_checkout
 from falsify.cli.interpolation import resolve
 from falsify.cli.options import Options, chooses, load_options
 from falsify.cli.settings_file import PROJECT_FILE, SettingsFile, read_file
@@ -23,10 +23,6 @@ from falsify.core.environment import escaped
 from falsify.core.errors import InputError
 from falsify.core.nested import leaves
 from falsify.core.settings import GROUPS, ORDERED, RECORDED, Origin, Settings
-from falsify.store.run_folder import holds_run
-
-Memo = dict[Any, Any]
-"""Options and files read so far. Reading them takes as long as a short search, so a sweep's jobs share them."""
 
 _AS_FALSIFY_DOES = {("job", "chdir"): False, ("output_subdir",): None}
 _FOR_HYDRA = ("launcher", "sweeper", "job", "job_logging", "hydra_logging", "searchpath", "run", "sweep")
@@ -54,19 +50,14 @@ class Draft:
         return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:8]
 
 
-def compose(words: Sequence[str], root: str = "config", memo: Memo | None = None) -> dict[str, Any]:
-    memo = {} if memo is None else memo
-    words, file = expand(words), named_file(words, memo)
-    settings = draft(words, [file] if file else [], root, memo)
+def compose(words: Sequence[str], root: str = "config") -> dict[str, Any]:
+    words, file = expand(words), named_file(words)
+    settings = draft(words, [file] if file else [], root)
     typed = set_values(settings, words)
     if "system" not in settings.tree:
         return finish(settings, None)
-    if (
-        file
-        and (holds_run(file.path.parent) or (file.path.parent / "suite.json").is_file())
-        and file.path.name == "config.yaml"
-    ):
-        return finish(settings, repeated(file.origin, words, typed, memo))
+    if file and file.is_stored:
+        return finish(settings, repeated(file.origin, words, typed))
     origin = Origin(
         project=str(Path.cwd()),
         config=str(file.path) if file else None,
@@ -75,38 +66,28 @@ def compose(words: Sequence[str], root: str = "config", memo: Memo | None = None
     return finish(settings, with_words(origin, words, typed, settings))
 
 
-def named_file(words: Sequence[str], memo: Memo) -> SettingsFile | None:
+def named_file(words: Sequence[str]) -> SettingsFile | None:
     """That of `config=FILE`."""
     if not (path := given_path(words, "config")):
         return None
-    if (key := Path(path).expanduser().absolute()) not in memo:
-        file = read_file(Path(path).expanduser())
-        memo[key] = in_this_checkout(file)[1] if file.origin else file
-    return memo[key]
+    return read_in_checkout(Path(path).expanduser())
 
 
-def options_for(words: Sequence[str], root: str, memo: Memo) -> Options:
-    key = (Path.cwd(), root, *words)
-    if key not in memo:
-        memo[key] = load_options(words, root)
-    return memo[key]
-
-
-def choice_words(words: Sequence[str], files: Sequence[SettingsFile], root: str, memo: Memo) -> list[str]:
+def choice_words(words: Sequence[str], files: Sequence[SettingsFile], root: str) -> list[str]:
     """The words that choose options, and before them those that the files stand for."""
     chosen = [word for word in words if chooses(word)]
     taken = set(given(chosen))
     if any(word.startswith("+") for word in chosen):
-        taken |= options_for(chosen, root, memo).appended_choices.keys()
+        taken |= load_options(chosen, root).appended_choices.keys()
     names = {
         group: name for file in files for group in GROUPS if (name := option_name(file.content.get(group)))
     }
     return [*(f"{group}={name}" for group, name in names.items() if group not in taken), *chosen]
 
 
-def draft(words: Sequence[str], files: Sequence[SettingsFile], root: str, memo: Memo) -> Draft:
-    chosen = choice_words(words, files, root, memo)
-    options = options_for(chosen, root, memo)
+def draft(words: Sequence[str], files: Sequence[SettingsFile], root: str) -> Draft:
+    chosen = choice_words(words, files, root)
+    options = load_options(chosen, root)
     names, said = given(chosen) | options.appended_choices, dict[Any, Any]()
     for file in files:
         content = dict(file.content)
@@ -157,15 +138,13 @@ def with_words(origin: Origin, words: Sequence[str], typed: Sequence[Keys], file
     return origin.model_copy(update={"options": tuple(options), "overrides": dict(sorted(kept.items()))})
 
 
-def repeated(origin: Origin | None, words: Sequence[str], typed: Sequence[Keys], memo: Memo) -> Origin | None:
+def repeated(origin: Origin | None, words: Sequence[str], typed: Sequence[Keys]) -> Origin | None:
     """Stored settings that are used again still come from where they first did."""
     if not origin:
         return None
     try:
         with chdir(origin.project or "."):
-            files = draft(
-                origin.options, [read_file(Path(origin.config))] if origin.config else [], "config", memo
-            )
+            files = draft(origin.options, [read_file(Path(origin.config))] if origin.config else [], "config")
             return with_words(origin, words, typed, files)
     except (InputError, OSError):  # The stored settings need none of those files.
         return with_words(origin, words, typed, None)
@@ -201,8 +180,6 @@ def _mark_removed(tree: Tree, built_in: Tree) -> None:
 
 def defaults(words: Sequence[str]) -> dict[str, Any]:
     """By dotted key, the settings that these words' options bring."""
-    file = named_file(words, {})
-    tree = options_for(
-        choice_words(expand(words), [file] if file else [], "config", {}), "config", {}
-    ).defaults
+    file = named_file(words)
+    tree = load_options(choice_words(expand(words), [file] if file else [], "config"), "config").defaults
     return {".".join(key): value for key, value in leaves(tree) if key[-1] != "name" and key[0] != "hydra"}

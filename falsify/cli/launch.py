@@ -4,23 +4,27 @@ import importlib
 import shlex
 import sys
 from collections.abc import Sequence
-from contextlib import chdir, nullcontext
+from contextlib import chdir, nullcontext, redirect_stderr, redirect_stdout
+from copy import deepcopy
+from io import StringIO
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from omegaconf import OmegaConf
 
-from falsify.cli.compose import Memo, compose
+from falsify.cli.compose import compose
 from falsify.cli.help import COMMANDS, SEARCHES, root_config
+from falsify.cli.options import OPTIONS
 from falsify.cli.outline import outline
 from falsify.cli.project import with_project_file
 from falsify.cli.today import compose_again
-from falsify.cli.tree import ABSENT, get
+from falsify.cli.tree import ABSENT, get, put
 from falsify.cli.words import given, given_path, quoted, with_out
 from falsify.commands.assemble import read_settings
 from falsify.commands.source import locate, newest_run
 from falsify.commands.status import Status
-from falsify.core.environment import escaped, hiding, mapped
+from falsify.core.environment import escaped, hiding, mapped, unescaped
 from falsify.core.errors import InputError
 from falsify.core.runtime import configure_jax
 from falsify.core.settings import FREE_KEYS, RECORDED, Settings
@@ -59,16 +63,14 @@ def _one_job(command: str, words: Sequence[str]) -> dict[str, Any]:
     return configure(command, with_project_file(words))
 
 
-def configure(command: str, words: Sequence[str], memo: Memo | None = None) -> dict[str, Any]:
+def configure(command: str, words: Sequence[str]) -> dict[str, Any]:
     if not COMMANDS[command].stored:
-        return compose(words, root_config(command), memo)
+        return compose(words, root_config(command))
     if "resume" in given(words):
         raise InputError(f"`falsify {command}` cannot resume. Run it again, with a new out=DIR.")
     source = locate(given_path(with_source(words), "source"))
     words = [*words, f"source={quoted(source)}"]
-    return compose_again(
-        source, words, root_config(command), COMMANDS[command].today, {} if memo is None else memo
-    )
+    return compose_again(source, words, root_config(command), COMMANDS[command].today)
 
 
 def with_source(words: Sequence[str]) -> list[str]:
@@ -91,6 +93,40 @@ def precheck(config: dict[str, Any]) -> Settings | None:
 
 
 def execute(command: str, config: dict[str, Any]) -> Status:
+    if command == "replay" and config["basis"].unplaced:
+        _refuse_doubtful_pass(config)
+    return _execute(command, config)
+
+
+def _refuse_doubtful_pass(config: dict[str, Any]) -> None:
+    """A replay must not pass only because a setting that was typed for the run is taken for a deleted one."""
+    basis, as_stored = config["basis"], deepcopy(config)
+    for keys in basis.unplaced:
+        put(as_stored, keys, mapped(get(basis.stored, keys), unescaped))
+    listed = ", ".join(".".join(keys) for keys in basis.unplaced)
+    print(f"Checking whether the stored {listed} would change the result.", file=sys.stderr)
+    if _trial(as_stored) == Status.GATE and _trial(config) == Status.DONE:
+        raise InputError(
+            f"{config['source']} fails with its stored {listed}, and passes with {basis.files[0]}, which leaves "
+            "that out. If it still holds, write it there or type it here. If you removed it, add "
+            f"{_word_for(Path(basis.files[0]))}."
+        )
+
+
+def _word_for(file: Path) -> str:
+    return f"system={file.stem}" if file.parent == OPTIONS / "system" else f"config={file}"
+
+
+def _trial(config: dict[str, Any]) -> Status:
+    """The status of a replay that leaves no output."""
+    with TemporaryDirectory() as out, redirect_stdout(StringIO()), redirect_stderr(StringIO()):
+        try:
+            return _execute("replay", config | {"out": out})
+        except InputError:
+            return Status.BAD_INPUT
+
+
+def _execute(command: str, config: dict[str, Any]) -> Status:
     settings = precheck(config)
     own = {key: value for key, value in config.items() if key != "basis" and (settings or key != "variables")}
     if settings and settings.references and settings.resume and settings.out and _holds_values(settings.out):
@@ -133,4 +169,4 @@ def _resuming(command: str, words: Sequence[str]) -> dict[str, Any]:
     words = [*words, f"out={quoted(out)}"]
     if described:
         return configure(command, with_project_file(words))
-    return compose_again(out, words, "config", True, {}, resuming=True)
+    return compose_again(out, words, "config", True, resuming=True)

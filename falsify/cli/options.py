@@ -1,9 +1,12 @@
 """The options that words such as `system=lqr` choose: Hydra finds their files, and says in which order they apply."""
 
+import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
+from glob import glob
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -82,6 +85,27 @@ def own_option(word: str) -> Path | None:
 
 
 def load_options(words: Sequence[str], root: str) -> Options:
+    """Hydra takes as long as a short search, so the result is shared. Copy a tree before you change it."""
+    if any(key_of(word) == "hydra.searchpath" for word in words):  # It names files elsewhere.
+        return _load(words, root)
+    return _load_once(tuple(words), root, _users_options())
+
+
+@lru_cache(maxsize=256)
+def _load_once(words: tuple[str, ...], root: str, _depends_on: Hashable) -> Options:
+    return _load(words, root)
+
+
+def _users_options() -> Hashable:
+    """All that they depend on: their place, their text, and the variables that a defaults list may read."""
+    names = sorted(glob(f"{OPTIONS}/**/*.yaml", recursive=True))  # noqa: PTH207, which follows links
+    texts = tuple(
+        (name, Path(name).read_bytes()) for name in names if os.access(name, os.R_OK) and Path(name).is_file()
+    )
+    return texts and (Path.cwd(), texts, tuple(os.environ.items()))
+
+
+def _load(words: Sequence[str], root: str) -> Options:
     """The files are merged here, since OmegaConf will not put a list in the place of a mapping."""
     _refuse_shadowed(words)
     added = tuple(

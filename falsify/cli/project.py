@@ -3,8 +3,7 @@
 import sys
 from collections.abc import Sequence
 
-from falsify.cli.compose import options_for
-from falsify.cli.options import chooses
+from falsify.cli.options import chooses, load_options
 from falsify.cli.settings_file import PROJECT_FILE, read_file
 from falsify.cli.tree import option_name
 from falsify.cli.words import given
@@ -17,7 +16,7 @@ def with_project_file(words: Sequence[str]) -> list[str]:
         return list(words)
     ours = option_name(read_file(PROJECT_FILE).content.get("system"))
     if added := [word for word in words if word.startswith("+") and "," not in word and chooses(word)]:
-        keys = options_for(added, "config", {}).appended_choices | keys
+        keys = load_options(added, "config").appended_choices | keys
     if ours and keys.get("system", ours) != ours:
         print(f"Not reading {PROJECT_FILE}, which is for system={ours}.", file=sys.stderr)
         return list(words)

@@ -9,6 +9,7 @@ from falsify.commands.assemble import check
 from falsify.core.environment import mapped, unescaped
 from falsify.core.errors import InputError
 from falsify.core.settings import RECORDED, Origin
+from falsify.store.run_folder import holds_run
 
 PROJECT_FILE = Path("falsify.yaml")
 
@@ -19,6 +20,12 @@ class SettingsFile:
     content: Tree
     origin: Origin | None = None
     """Of a file that falsify wrote."""
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether it is that of a run or a suite."""
+        folder = self.path.parent
+        return self.path.name == "config.yaml" and (holds_run(folder) or (folder / "suite.json").is_file())
 
 
 def read_file(path: Path) -> SettingsFile:

@@ -19,7 +19,7 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig
 
-from falsify.cli.compose import Memo, choice_words, draft, named_file, refuse_ignored, set_values
+from falsify.cli.compose import choice_words, draft, named_file, refuse_ignored, set_values
 from falsify.cli.help import COMMANDS, SEARCHES, root_config
 from falsify.cli.launch import configure, execute, precheck, with_source
 from falsify.cli.options import hydra_app
@@ -89,8 +89,7 @@ def _split(words: list[str]) -> list[Job]:
 
 def _compose_all(command: str, jobs: list[Job], more: list[str]) -> list[dict[str, Any]]:
     """A misspelt name is refused before any job starts, and so is a mistake that all jobs share."""
-    memo: Memo = {}
-    configs = [configure(command, [*job, *more], memo) for job in jobs]
+    configs = [configure(command, [*job, *more]) for job in jobs]
     for config in configs[1:]:
         with suppress(InputError):
             precheck(config)
@@ -104,11 +103,10 @@ def _for_hydra(command: str, job: Job, for_hydra: list[str]) -> tuple[list[str] 
 
     An option of the user's may set either.
     """
-    memo: Memo = {}
     job = [] if COMMANDS[command].stored else expand(job)
-    files = [file] if (file := named_file(job, memo)) else []
-    chosen = choice_words([*job, *for_hydra], files, root_config(command), memo)
-    settings = draft(chosen, files, root_config(command), memo)
+    files = [file] if (file := named_file(job)) else []
+    chosen = choice_words([*job, *for_hydra], files, root_config(command))
+    settings = draft(chosen, files, root_config(command))
     keys = [
         *given(for_hydra),
         *(".".join(keys) for keys, _ in leaves({"hydra": settings.users.get("hydra", {})})),

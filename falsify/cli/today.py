@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from falsify.cli.basis import TESTED, Basis
-from falsify.cli.checkout import MODEL_KEYS, in_this_checkout, refuse_stray
-from falsify.cli.compose import Draft, Memo, draft, finish, named_file, repeated, set_values, with_words
+from falsify.cli.checkout import MODEL_KEYS, in_this_checkout, read_in_checkout, refuse_stray
+from falsify.cli.compose import Draft, draft, finish, named_file, repeated, set_values, with_words
 from falsify.cli.options import own_option
 from falsify.cli.overrides import keys_of
 from falsify.cli.settings_file import PROJECT_FILE, SettingsFile, read_file
 from falsify.cli.tree import ABSENT, Keys, Tree, get, merged, option_name, put
-from falsify.cli.unrecorded import assumed_origin, likely_sources, likeness
+from falsify.cli.unrecorded import assumed_origin, likely_sources, likeness, unplaced
 from falsify.cli.words import PATHS, expand, given, key_of
 from falsify.core.environment import escaped, mapped
 from falsify.core.errors import InputError
@@ -22,16 +22,14 @@ from falsify.core.settings import GROUPS, ORDERED, Origin
 
 
 def compose_again(
-    source: Path, words: Sequence[str], root: str, today: bool, memo: Memo, resuming: bool = False
+    source: Path, words: Sequence[str], root: str, today: bool, resuming: bool = False
 ) -> dict[str, Any]:
     """`today` says whether the project's files are read without being named. The config also has its `basis`."""
     words = expand(words)
-    if (key := ("stored", source)) not in memo:
-        stored = read_file(source / "config.yaml")
-        memo[key] = in_this_checkout(stored)
-        if not memo[key][0]:
-            refuse_stray(stored)
-    (project, stored), named, typed_in = memo[key], named_file(words, memo), Path.cwd()
+    project, stored = in_this_checkout(read_file(source / "config.yaml"))
+    if not project:
+        refuse_stray(stored)
+    named, typed_in = named_file(words), Path.cwd()
     if resuming:  # The time limit of its first command is used up.
         overrides = (
             {k: was for k, was in stored.origin.overrides.items() if k != "time_limit"}
@@ -42,64 +40,66 @@ def compose_again(
         stored = SettingsFile(stored.path, stored.content | {"time_limit": None}, origin)
     today = bool(named) or (today and "config" not in given(words))
     with chdir(project or typed_in):
-        origin, files = _sources(stored, named, words, memo) if today else (None, [named] if named else [])
+        origin, files = _sources(stored, named, words) if today else (None, [named] if named else [])
         kept: list[str] = []
         if origin:
             replaced = {key_of(word) for word in words if not word.startswith("+")}
             options = [word for word in origin.options if key_of(word) not in replaced and word not in words]
-            settings = draft([*options, *words], files, root, memo)
+            settings = draft([*options, *words], files, root)
             origin, kept = _keep_overrides(settings, origin, stored)
             if not resuming:
                 _keep_order(settings.tree, stored.content)
         else:
-            settings = draft(words, [stored, *files], root, memo)
+            settings = draft(words, [stored, *files], root)
         for name in {"out", "resume"} - (named.content.keys() if named else set()):
             settings.tree[name] = settings.options.built_in[name]  # The project's are meant for its searches.
         settings.tree.get("hydra", {}).pop("run", None)
         typed = set_values(settings, words)
         if Path.cwd() != typed_in:
             _anchor(settings.tree, typed, typed_in)
+        chosen = named or own_option(f"system={given(words).get('system')}")
+        guessed = origin and not chosen and (not stored.origin or stored.origin.config != origin.config)
+        doubtful = unplaced(stored.content, settings, typed) if guessed else ()
         used = [os.path.relpath(file.path) for file in files]
         if origin:
             used += [str(path) for word in origin.options if (path := own_option(word))]
             origin = with_words(origin, words, typed, settings)
         else:
             typed += [keys for file in files for keys, _ in leaves(file.content) if keys[-1] != "name"]
-            origin = repeated(stored.origin, words, typed, memo)
+            origin = repeated(stored.origin, words, typed)
         config = finish(settings, origin)
     if typed_in != (project or typed_in):
         for name in config.keys() & PATHS:
             config[name] = config[name] and str(typed_in / Path(str(config[name])).expanduser())
-    return config | {"basis": Basis(project, tuple(used), stored.content, tuple(kept))}
+    return config | {"basis": Basis(project, tuple(used), stored.content, tuple(kept), doubtful)}
 
 
 def _sources(
-    stored: SettingsFile, named: SettingsFile | None, words: Sequence[str], memo: Memo
+    stored: SettingsFile, named: SettingsFile | None, words: Sequence[str]
 ) -> tuple[Origin | None, list[SettingsFile]]:
     """The files to read, and what is kept of the stored settings. Without an origin, all of them are."""
     origin = stored.origin
     if named and origin and origin.config == str(named.path):
         return _under(origin, named), [named]
     if named and (
-        option_name(named.content.get("system"))
-        or (not origin and likeness(stored, [], [named], memo) == "same")
+        option_name(named.content.get("system")) or (not origin and likeness(stored, [], [named]) == "same")
     ):
-        return assumed_origin(stored, [named], [], memo), [named]
+        return assumed_origin(stored, [named], []), [named]
     if named:  # It only changes some settings.
-        origin, files = _sources(stored, None, words, memo)
+        origin, files = _sources(stored, None, words)
         return origin and _under(origin, named, origin.config), [*files, named]
     if own_option(word := f"system={given(words).get('system')}"):
-        return assumed_origin(stored, [], [word], memo), []
+        return assumed_origin(stored, [], [word]), []
     if origin and origin.config:
         return origin, [_read_again(stored, origin)]
     if origin and (origin.standalone or not PROJECT_FILE.is_file()):
         return origin, []
     if origin:  # The file is newer than the run.
         file = read_file(PROJECT_FILE)
-        if likeness(stored, [], [file], memo) == "same":
-            return assumed_origin(stored, [file], [], memo), [file]
+        if likeness(stored, [], [file]) == "same":
+            return assumed_origin(stored, [file], []), [file]
         return origin, []
-    return likely_sources(stored, memo)
+    return likely_sources(stored)
 
 
 def _read_again(stored: SettingsFile, origin: Origin) -> SettingsFile:
@@ -108,8 +108,7 @@ def _read_again(stored: SettingsFile, origin: Origin) -> SettingsFile:
             f"{stored.path.parent} was made from {origin.config}, which is gone. "
             "Name today's settings with config=FILE, or use the stored ones with config=null."
         )
-    file = read_file(Path(str(origin.config)))
-    file = in_this_checkout(file)[1] if file.origin else file
+    file = read_in_checkout(Path(str(origin.config)))
     system, typed = option_name(file.content.get("system")), given(origin.options).get("system")
     if file.path == PROJECT_FILE.resolve() and system and typed not in (None, system):
         raise InputError(

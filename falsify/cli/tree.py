@@ -19,7 +19,7 @@ MISSING = "???"
 def merged(below: Any, above: Any) -> Any:
     """Mappings are merged by key. Anything else replaces what was there."""
     if above == MISSING and below is not ABSENT:
-        return below
+        return deepcopy(below)
     if not isinstance(above, dict) or not isinstance(below, dict):
         return deepcopy(above)
     return deepcopy(below) | {key: merged(below.get(key, ABSENT), value) for key, value in above.items()}

@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 from falsify.cli.basis import TESTED
 from falsify.cli.checkout import MODEL_KEYS, same_inputs
-from falsify.cli.compose import Memo, draft
+from falsify.cli.compose import Draft, draft
 from falsify.cli.options import OPTIONS, own_option
 from falsify.cli.overrides import keys_of
 from falsify.cli.settings_file import PROJECT_FILE, SettingsFile, read_file
-from falsify.cli.tree import ABSENT, MISSING, get, option_name
+from falsify.cli.tree import ABSENT, MISSING, Keys, Tree, get, option_name
 from falsify.cli.words import given
 from falsify.core.errors import InputError
 from falsify.core.nested import leaves
@@ -27,12 +27,12 @@ _SCENARIO = (
 _OF_THE_TRACK = tuple(("system", key) for key in ("track_width", "reverse", "section", "vehicle"))
 
 
-def likely_sources(stored: SettingsFile, memo: Memo) -> tuple[Origin | None, list[SettingsFile]]:
+def likely_sources(stored: SettingsFile) -> tuple[Origin | None, list[SettingsFile]]:
     """For stored settings that do not say where they came from: the project's files that are about the same model."""
     files = [read_file(PROJECT_FILE)] if PROJECT_FILE.is_file() else []
-    alike = likeness(stored, [], files, memo) if files else "other"
+    alike = likeness(stored, [], files) if files else "other"
     if alike == "same":
-        return assumed_origin(stored, files, [], memo), files
+        return assumed_origin(stored, files, []), files
     if (
         files
         and "system" not in files[0].content
@@ -40,9 +40,9 @@ def likely_sources(stored: SettingsFile, memo: Memo) -> tuple[Origin | None, lis
         and "controller" not in files[0].content
     ):
         return None, files
-    fitting = _fitting_options(stored, memo)
+    fitting = _fitting_options(stored)
     if len(fitting) == 1:
-        return assumed_origin(stored, [], fitting, memo), []
+        return assumed_origin(stored, [], fitting), []
     if fitting or alike == "unclear":
         choices = " or ".join(fitting or [f"config={PROJECT_FILE}"])
         raise InputError(
@@ -53,14 +53,27 @@ def likely_sources(stored: SettingsFile, memo: Memo) -> tuple[Origin | None, lis
     return None, []
 
 
-def _fitting_options(stored: SettingsFile, memo: Memo) -> list[str]:
+def unplaced(stored: Tree, today: Draft, typed: Sequence[Keys]) -> tuple[Keys, ...]:
+    """The stored settings that today's files leave out. Each was either deleted from them, or typed for the run."""
+    return tuple(
+        keys
+        for keys, value in leaves(stored)
+        if keys[0] in TESTED and option_name(stored[keys[0]]) == option_name(today.tree.get(keys[0]))
+        if value not in (None, {})
+        and today.digest(keys) is None
+        and not _is_same(get(today.tree, keys), value)
+        if not any(keys[: len(other)] == other for other in typed)
+    )
+
+
+def _fitting_options(stored: SettingsFile) -> list[str]:
     """The user's systems that name the stored model and inputs, or of those the ones that have not changed."""
     fitting, unchanged = [], []
     for word in filter(own_option, (f"system={path.stem}" for path in sorted(OPTIONS.glob("system/*.yaml")))):
         with suppress(InputError):
-            said = draft([word], [], "config", memo).users
+            said = draft([word], [], "config").users
             named = any(get(said, keys) is not ABSENT for keys in MODEL_KEYS)
-            if named and same_inputs(said, stored.content) and likeness(stored, [word], [], memo) == "same":
+            if named and same_inputs(said, stored.content) and likeness(stored, [word], []) == "same":
                 fitting.append(word)
                 if all(_is_same(value, get(stored.content, keys)) for keys, value in leaves(said)):
                     unchanged.append(word)
@@ -68,10 +81,10 @@ def _fitting_options(stored: SettingsFile, memo: Memo) -> list[str]:
 
 
 def likeness(
-    stored: SettingsFile, words: Sequence[str], files: Sequence[SettingsFile], memo: Memo
+    stored: SettingsFile, words: Sequence[str], files: Sequence[SettingsFile]
 ) -> Literal["same", "other", "unclear"]:
     """Whether these are about the stored model. Another one with the same inputs may be its successor."""
-    today, then = draft(words, files, "config", memo), stored.content
+    today, then = draft(words, files, "config"), stored.content
     pairs = [(get(today.users, keys), get(then, keys)) for keys in MODEL_KEYS]
     if any(str(old).startswith(f"{UNNAMED}:") for _, old in pairs):
         return "other"
@@ -107,9 +120,7 @@ def _is_same(new: Any, old: Any) -> bool:
     return bool(new == old)
 
 
-def assumed_origin(
-    stored: SettingsFile, files: Sequence[SettingsFile], words: Sequence[str], memo: Memo
-) -> Origin:
+def assumed_origin(stored: SettingsFile, files: Sequence[SettingsFile], words: Sequence[str]) -> Origin:
     """An origin for settings that may not have come from these files.
 
     A setting that the files leave out may have been deleted from them, so it returns to its default. Kept are
@@ -122,14 +133,14 @@ def assumed_origin(
     names = {
         group: option_name(then.get(group)) for group in GROUPS if group not in named | given(words).keys()
     }
-    usual = draft(words, files, "config", memo)
+    usual = draft(words, files, "config")
     if option_name(usual.tree.get("system")) != option_name(then.get("system")):
         names = {group: name for group, name in names.items() if group in ("system", "ev")}
     others = {
         group: name for group, name in names.items() if name and name != option_name(usual.tree.get(group))
     }
     options = [*words, *(f"{group}={name}" for group, name in others.items())]
-    today = draft(options, files, "config", memo)
+    today = draft(options, files, "config")
     keys = [*MODEL_KEYS, *(keys for keys, value in leaves(today.tree) if value == MISSING)]
     keys += [keys for keys, _ in leaves(then) if keys[0] not in TESTED or keys[0] in others]
     listed = any(get(today.users, keys) not in (ABSENT, None) for keys in _SCENARIO[:3])

@@ -1,6 +1,10 @@
 """Reading the user's YAML, and refusing what YAML would silently drop or change."""
 
+import io
+import re
 from collections.abc import Iterator
+from copy import deepcopy
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,20 +18,36 @@ _STANDARD = "tag:yaml.org,2002:"
 _NAMED = {"requirements", "inputs", "signals", "kwargs", "params"}
 """The keys below these are the user's own names."""
 _FREE_TEXT = {"inputs", "kwargs", "params", "command"}
+_UNSPACED = re.compile(r"#[^\s#]")
+_NO_COMMENT = re.compile(r"#(\d|[0-9a-fA-F]{6}\b)")
+"""A number or a colour. A word after `#` is an ordinary comment."""
+_NO_VALUE = (yaml.KeyToken, yaml.BlockEndToken, yaml.FlowEntryToken, yaml.FlowMappingEndToken)
+"""After an anchor, these show that it was all of the value."""
 _QUOTE = "Put the whole value in quotes"
 
 
 def read_yaml(path: Path, label: str) -> Any:
     """With its interpolations as they are written."""
     try:
-        check_yaml(path)
-        return OmegaConf.to_container(OmegaConf.load(path))
+        return deepcopy(_content(path.read_text(encoding="utf-8-sig"), path))
     except (OSError, UnicodeError, yaml.YAMLError, OmegaConfBaseException, RecursionError) as error:
         raise InputError(f"Cannot read {label}: {' '.join(str(error).split())}") from error
 
 
+@lru_cache(maxsize=32)
+def _content(text: str, path: Path) -> Any:
+    """A command reads its file several times, and a sweep for each job."""
+    _check(text, path)
+    stream = io.StringIO(text)
+    stream.name = str(path)  # For YAML's messages.
+    return OmegaConf.to_container(OmegaConf.load(stream))
+
+
 def check_yaml(path: Path) -> None:
-    text = path.read_text(encoding="utf-8-sig")
+    _check(path.read_text(encoding="utf-8-sig"), path)
+
+
+def _check(text: str, path: Path) -> None:
     for mark, problem in _prefixes(text):
         raise InputError(f"{path}, line {mark.line + 1}: {problem}")
     for mark, problem in _changes(yaml.compose(text, yaml.SafeLoader), (), text, set()):
@@ -45,7 +65,7 @@ def _prefixes(text: str) -> Iterator[tuple[Any, str]]:
             )
         elif isinstance(token, yaml.AliasToken):
             aliases.add(token.value)
-        elif isinstance(before, yaml.AnchorToken) and _is_text(token):
+        elif isinstance(before, yaml.AnchorToken) and isinstance(token, _NO_VALUE):
             anchors.append(before)
         before = token
     for anchor in anchors:
@@ -60,18 +80,6 @@ def _is_standard(handle: str | None, suffix: str) -> bool:
     """Such as `!!str`. `!!crashed` is a double negation."""
     known = _STANDARD + suffix in yaml.SafeLoader.yaml_constructors or suffix.startswith("python/")
     return handle == "!!" and known
-
-
-def _is_text(token: Any) -> bool:
-    """Unquoted text, or no value at all."""
-    if isinstance(token, yaml.ScalarToken):
-        return (
-            bool(token.plain)
-            and yaml.SafeLoader("").resolve(yaml.ScalarNode, token.value, (True, False)) == f"{_STANDARD}str"
-        )
-    return isinstance(
-        token, yaml.KeyToken | yaml.BlockEndToken | yaml.FlowEntryToken | yaml.FlowMappingEndToken
-    )
 
 
 def _changes(node: Any, path: tuple[str, ...], text: str, seen: set[int]) -> Iterator[tuple[Any, str]]:
@@ -111,7 +119,7 @@ def _misread(node: yaml.ScalarNode, path: tuple[str, ...], text: str) -> str | N
     after = text[node.end_mark.index :].partition("\n")[0].lstrip()
     named = bool(_NAMED & set(path[:-1]))
     free = bool(_FREE_TEXT & set(path)) and (kind == "str" or (named and not value))
-    if free and after.startswith("#") and after[1:2] not in ("", " ", "#"):
+    if free and (_NO_COMMENT if value else _UNSPACED).match(after):
         return f"YAML drops all from ` #` on. {_QUOTE} or, if that is a comment, put a space after `#`."
     if not value and path[-2:-1] == ("requirements",):
         return "it has no formula. Give it one or, to remove the requirement, write null."

@@ -3,6 +3,7 @@
 import hashlib
 import html
 import json
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -17,6 +18,8 @@ SHORTEST_TEXT, SHORTEST_NUMBER = 4, 6
 """A shorter value cannot be told from the other words and numbers of a message."""
 DISTINCTIVE = 8
 """A value this long is hidden even inside a longer word."""
+PIECE = 16
+"""Messages are cut short, and perhaps within a token. A piece of it this long is hidden too."""
 _OUR_WORDS = frozenset(
     {"true", "false", "null", "none", "full", "brief", "estimate", "budget", "running", "interrupted"}
     | {"passed", "failed", "errored", "unavoidable", "unconverged"}
@@ -102,7 +105,30 @@ def is_hiding() -> bool:
 def hidden(text: str) -> str:
     """With the reference in place of each value."""
     pattern, references = _spellings(tuple(_variables.items()))
-    return pattern.sub(lambda found: references[found[0]], text) if references else text
+    return _without_pieces(pattern.sub(lambda found: references[found[0]], text)) if references else text
+
+
+def _without_pieces(text: str) -> str:
+    if not (pieces := _pieces(tuple(_variables.items()))):
+        return text
+    parts, end = list[str](), 0
+    for start in (start for start in range(len(text) - PIECE + 1) if text[start : start + PIECE] in pieces):
+        if start > end or not parts:
+            parts += [text[end:start], pieces[text[start : start + PIECE]]]
+        end = start + PIECE
+    return "".join(parts) + text[end:]
+
+
+@cache
+def _pieces(variables: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    """Each with its reference. A path has none, since other paths begin as it does."""
+    return {
+        word[start : start + PIECE]: _reference(name)
+        for name, value in variables
+        if not os.path.exists(value) and _number(value) is None  # noqa: PTH110, which never raises
+        for word in value.split()
+        for start in range(len(word) - PIECE + 1)
+    }
 
 
 def reference_to(value: Any) -> str | None:

@@ -99,3 +99,12 @@ def test_cfg_job_prints_settings_that_read_back(capsys):
     assert [yaml.safe_load(shown)[key] for key in ("budget", "seed")] == [7, 2]
     assert compose(["config=shown.yaml"]) | {"origin": None} == composed("seed=2") | {"origin": None}
     assert not Path("outputs").exists()
+
+
+def test_an_option_that_is_edited_between_two_commands_is_read_again():
+    Path("conf/sampler").mkdir(parents=True)
+    for seed in (7, 8):
+        Path("conf/sampler/mine.yaml").write_text(
+            f"# @package _global_\nseed: {seed}\nsampler: {{name: random}}"
+        )
+        assert compose(["system=function", "system.cost=a.py:f", "sampler=mine"])["seed"] == seed

@@ -141,3 +141,14 @@ def test_an_escaped_reference_is_text_and_an_export_resolves_the_others():
 @given(st.text("\\${}a:", max_size=8))
 def test_omegaconf_reads_escaped_text_back(text):
     assert OmegaConf.create({"a": escaped(text)}).a == unescaped(escaped(text)) == text
+
+
+def test_a_token_that_a_message_cuts_short_is_hidden_too(monkeypatch, capsys):
+    token = np.random.default_rng(0).bytes(3000).hex()
+    monkeypatch.setenv("TOKEN", token)
+    Path("private-code/model.py").write_text("def cost(token, **others): raise ValueError(token)")
+    assert falsify("run", "out=out/run") == 3
+    assert falsify("replay", "source=out/run", "ids=0", "out=out/replay") == 3
+    everything = "".join([*written(), *capsys.readouterr()])
+    assert "ValueError: ${oc.env:TOKEN}" in everything
+    assert not any(token[start : start + 16] in everything for start in range(0, len(token), 16))

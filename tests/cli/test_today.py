@@ -1,14 +1,23 @@
 """Which settings and which checkout a replay tests. The cost is `gain * speed - 10`, so each result names both."""
 
+import json
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import yaml
+from PIL import Image
+from support import ring
 from workflows import falsify, rows
 
 import falsify as api
+from falsify.cli.compose import compose
+from falsify.cli.launch import configure
+from falsify.commands import replay
+from falsify.commands.assemble import read_settings
+from falsify.commands.source import open_source
+from falsify.systems.racing.circuit import choose
 
 MODEL = "def cost(speed, gain=1.0): return gain * speed - 10\n"
 FILE = "system: {name: function, cost: 'model.py:cost', inputs: {speed: [6, 9]}, isolate: false, %s}\n"
@@ -71,7 +80,7 @@ def test_an_edit_and_a_deletion_in_the_projects_file_are_tested(recorded, gain, 
     assert (gain("tests/suite", "config=null"), gain("tests/suite", "system.kwargs.gain=4")) == (2, 4)
     settle()
     capsys.readouterr()
-    assert gain("tests/suite") == 1
+    assert gain("tests/suite", *() if recorded else ["config=falsify.yaml"]) == 1
     line = "Using today's falsify.yaml. Changed: system.threshold from 1.0 to 0.0, system.kwargs.gain from 2 to null."
     assert line in capsys.readouterr().err
     assert gain("outputs/run", "config=falsify.yaml") == 1
@@ -100,13 +109,16 @@ def test_the_file_that_the_run_was_made_from_is_read_again(gain, capsys):
 
 
 @pytest.mark.parametrize("recorded", [True, False])
-def test_the_users_option_is_read_again(recorded, gain):
+def test_the_users_option_is_read_again(recorded, gain, monkeypatch):
     text = "defaults: [function, _self_]\ncost: model.py:cost\ninputs: {speed: [6, 9]}\nisolate: false\n"
     Path("conf/system").mkdir(parents=True)
     Path("conf/system/wet.yaml").write_text(text + "kwargs: {gain: 2}")
     sources = record("system=wet", recorded=recorded)
     Path("conf/system/wet.yaml").write_text(text)
-    assert [gain(source) for source in sources] == [1, 1]
+    assert [gain(source, *() if recorded else ["system=wet"]) for source in sources] == [1, 1]
+    Path("conf/system/wet.yaml").write_text(text + "kwargs: {gain: 3}")
+    monkeypatch.chdir("sub")
+    assert [gain(f"../{source}") for source in sources] == [3, 3]
 
 
 def test_a_file_about_another_model_is_not_applied(gain):
@@ -189,3 +201,67 @@ def test_resuming_without_settings_sees_an_edit_and_keeps_what_was_typed(monkeyp
     settle("kwargs: {gain: 2}", "../other.yaml")
     assert falsify("run", "resume=true", "out=../run") == 2
     assert "system.kwargs.gain was 1 and is now 2" in capsys.readouterr().err
+
+
+def test_an_unrecorded_setting_that_decides_a_pass_is_not_guessed(capsys):
+    settle("kwargs: {gain: 1}")
+    record("system.threshold=-5", recorded=False)  # All costs are from -4 to -1.
+    words = ("replay", "source=tests/suite")
+    assert falsify(*words, "out=refused") == 2
+    assert "fails with its stored system.threshold," in capsys.readouterr().err
+    assert not Path("refused").exists()
+    assert (falsify(*words, "config=falsify.yaml"), falsify(*words, "system.threshold=-5")) == (0, 1)
+    settle("kwargs: {gain: 0.5}")
+    assert falsify(*words) == 0
+    settle("kwargs: {gain: 2}")
+    assert falsify(*words) == 1
+
+
+@pytest.mark.parametrize("recorded", [True, False])
+def test_the_original_never_passes_for_the_checkout_in_use(recorded, tmp_path, monkeypatch):
+    settle("kwargs: {gain: 2}")
+    sources = record(recorded=recorded)
+    shutil.copytree(".", branch := tmp_path / "branch")
+    settle()  # The original is mended, and the branch is not.
+    shutil.copytree(".", branch / "main")
+    (branch / "main/.git").mkdir()
+    monkeypatch.chdir(branch)
+    assert [falsify("replay", f"source=main/{source}") for source in sources] == [1, 1]
+    Path("../project/model.py").write_text(MODEL.replace("10", "99"))
+    assert falsify("run", "config=outputs/run/config.yaml", "report=brief", "gate=true") == 1
+    Path("falsify.yaml").write_text((FILE % "").replace("[6, 9]", "[6, 9], gain: [2, 3]"))
+    assert [falsify("replay", f"source=../project/{source}") for source in sources] == [2, 2]
+
+
+def test_a_removed_built_in_requirement_stays_removed():
+    def judged(folder):
+        named = yaml.safe_load(Path(folder, "config.yaml").read_text())["system"]["requirements"]
+        return {name for name in named if named[name]}
+
+    Path("falsify.yaml").write_text("system: {name: lqr, requirements: {never: always time < 0}}")
+    built_in = compose(["system=lqr"])["system"]["requirements"]
+    record("analysis.budget=0", *(f"system.requirements.{name}=null" for name in built_in))
+    for number, words in enumerate([[], ["config=null"]]):
+        assert falsify("replay", "source=tests/suite", *words, f"out={number}") == 1
+    assert built_in
+    assert [judged(folder) for folder in ("outputs/run", "tests/suite", "0", "1")] == [{"never"}] * 4
+
+
+def test_an_unrecorded_run_on_a_map_keeps_its_car_and_direction():
+    y, x = (np.mgrid[:140, :140] + 0.5) / 10 - 7
+    Image.fromarray(np.abs(np.hypot(x, y) - 4.5) < 1.6).save("lab.png")
+    Path("lab.yaml").write_text("image: lab.png\nresolution: 0.1\norigin: [-7, -7, 0]\n")
+    np.savetxt("lab.csv", ring(4.5, 60)[::-1], delimiter=",", header="x,y")
+    Path("falsify.yaml").write_text("system: {name: mppi, track: lab.yaml}")
+    shutil.copytree(Path(__file__).parents[1] / "data/format_1/race", "race")
+    config = Path("race/config.yaml")
+    config.write_text(config.read_text().replace("track: null", f"track: {Path('lab.yaml').resolve()}"))
+    facts = {"vehicle": "autorally", "direction": "counter-clockwise"}
+    Path("race/summary.json").write_text(json.dumps({"system": facts}))
+
+    today = configure("replay", ["source=race"])
+    del today["basis"]
+    fresh = choose(read_settings(compose(["config=falsify.yaml"])).system)
+    replayed = choose(open_source(today, replay.Config)[0].settings.system)
+    assert (fresh.vehicle, fresh.track.clockwise) == ("f1tenth", True)
+    assert (replayed.vehicle, replayed.track.clockwise) == ("autorally", False)

@@ -19,7 +19,7 @@ from falsify.core.errors import InputError
         ("requirements: !!crashed", "leading `!`"),
         ("requirements:\n  - ! always a", "leading `!`"),
         ("requirements: {a: ! 'always a'}", "leading `!`"),
-        ("requirements: &not always a", "anchor"),
+        ("kwargs:\n    key: &word", "anchor"),
         ("requirements:\n    a: always a\n    a: always b", "there twice"),
         ("requirements:\n    a:\n    b: always b", "no formula"),
         ("requirements: {a: always max(x, y) > 0}", "at a comma"),
@@ -42,11 +42,13 @@ def test_ordinary_yaml_is_read():
         "\ufeffgate: yes\nsystem: #mine\n"
         "  requirements:\n    a: '! eventually crashed' #why\n    b: always !(x > 1) #m\n    c: null\n"
         "  inputs:\n    x: &range [0, 1] #m/s\n    y: *range\n    z: &unused {low: 0, high: 07, integer: yes}\n"
-        "  kwargs:\n    a: &word dry # or wet\n    b: *word\n    c: !!str 010\n    d: &gain 2 #N\n    e: a#b\n",
+        "  kwargs:\n    a: &word dry # or wet\n    b: *word\n    c: !!str 010\n    d: &gain 2 #N\n    e: a#b\n"
+        "  command: &sim python sim.py #the simulator\n",
         encoding="utf-8",
     )
     system = read_file(Path("a.yaml")).content["system"]
     assert system["requirements"] == {"a": "! eventually crashed", "b": "always !(x > 1)", "c": None}
+    assert system["command"] == "python sim.py"
     assert system["kwargs"] == {"a": "dry", "b": "dry", "c": "010", "d": 2, "e": "a#b"}
 
 
