@@ -135,6 +135,8 @@ def _inferred_move(place: Path, stored: SettingsFile) -> Move | None:
     """For settings that do not record their project's folder: it is where the rest of their paths begins."""
     folder, paths = stored.path.parent, list(_paths(stored.content))
     for path in paths:
+        if place in path.parents and os.path.lexists(path):
+            return Move(place, place)
         for old in reversed((path, *path.parents)):
             inner = place / path.relative_to(old)
             if old != path and os.path.lexists(inner):

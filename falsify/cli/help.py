@@ -159,13 +159,16 @@ def command_help(name: str, words: Sequence[str] = ()) -> str:
 def _option_settings(group: str, option: str) -> str:
     """Its YAML and that of the files it builds on, with the keys as the command line has them."""
     text = (files("falsify.conf") / group / f"{option}.yaml").read_text(encoding="utf-8")
-    lines, section, top = [], "", "" if "@package _global_" in text else f"{group}."
+    lines, sections, top = [], list[str](), "" if "@package _global_" in text else f"{group}."
     for line in text.splitlines():
         key, _, value = line.strip().partition(":")
         if part := re.fullmatch(r"  - ([a-z][\w/]*)", line):
             lines += _option_settings(group, part[1]).splitlines()
-        elif not line.startswith(" ") and key.isidentifier() and not value.partition("#")[0].strip():
-            section = f"{key}."
         elif key.isidentifier() and key != "name":
-            lines.append(f"{top}{section * line.startswith(' ')}{key}:{value}")
+            sections = [*sections[: (len(line) - len(line.lstrip())) // 2], key]
+            # A mapping's own line is shown only for its comment.
+            if value.partition("#")[0].strip():
+                lines.append(f"{top}{'.'.join(sections)}:{value}")
+            elif value and len(sections) > 1:
+                lines.append(value.strip())
     return "\n".join({line.partition(":")[0]: line for line in lines}.values())

@@ -7,6 +7,8 @@ import pytest
 from workflows import BOX, COMMAND, OWN, calls, falsify, project, results, rows  # noqa: F401
 
 WORDS = (*BOX, "system.isolate=false", "sampler=random", "budget=20")
+REPEATED, RESUMED = 2, 5
+"""Simulations that check a job of 20: that it repeats its results, and that those stored still hold."""
 
 
 def test_a_sweep_ends_with_a_comparison_and_resumes_with_more_seeds(capsys):
@@ -14,9 +16,9 @@ def test_a_sweep_ends_with_a_comparison_and_resumes_with_more_seeds(capsys):
     assert falsify(*words, "seed=range(2)") == 0
     assert "4 runs of 2 problems" in capsys.readouterr().out
     assert falsify(*words, "seed=range(2)") == falsify(*words, "seed=5,6", "resume=true") == 2
-    assert calls() == 80
+    assert calls() == 4 * (20 + REPEATED)
     assert falsify(*words, "seed=range(3)", "resume=true") == 0
-    assert calls() == 40
+    assert calls() == 2 * (20 + REPEATED) + 4 * RESUMED
     assert [(row["runs"], row["runs_with_failures"]) for row in rows("0/comparison.csv")] == [
         ("3", "3"),
         ("3", "0"),
@@ -28,7 +30,7 @@ def test_a_sweep_ends_with_a_comparison_and_resumes_with_more_seeds(capsys):
     calls()
     assert falsify("run", "out=0/4", "resume=true") == 0
     assert "data:image" in Path("0/4/report.html").read_text()
-    assert calls() == 0
+    assert calls() == RESUMED + REPEATED
 
 
 @pytest.mark.xdist_group("lqr")

@@ -240,7 +240,7 @@ def test_a_removed_built_in_requirement_stays_removed():
 
     Path("falsify.yaml").write_text("system: {name: lqr, requirements: {never: always time < 0}}")
     built_in = compose(["system=lqr"])["system"]["requirements"]
-    record("analysis.budget=0", *(f"system.requirements.{name}=null" for name in built_in))
+    record("analysis.budget=0", "prior=fourier", *(f"system.requirements.{name}=null" for name in built_in))
     for number, words in enumerate([[], ["config=null"]]):
         assert falsify("replay", "source=tests/suite", *words, f"out={number}") == 1
     assert built_in
