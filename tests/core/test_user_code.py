@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from own_systems import problem_of, simulate, write
+from own_systems import problem_of, read_options_once, simulate, write
 
 from falsify.cli.main import main
 from falsify.core.errors import InputError
@@ -30,6 +30,7 @@ PACKAGE = "def cost(x):\n    from lib import params\n    return params.GAIN"
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    read_options_once(monkeypatch)
 
 
 def project(name, files):
@@ -219,6 +220,23 @@ def test_a_worker_outlives_any_exception():
     results = simulate([[1], [0]], *BOX, "system.cost=model.py:cost")
     assert "GeneratorExit: why" in results.details["message"][0]
     assert results.cost[1] == 1
+
+
+def test_a_simulator_may_spawn_processes():
+    """As a vectorised environment or PyTorch's data loader does."""
+    model = """
+        import multiprocessing
+        from concurrent.futures import ProcessPoolExecutor
+        from dataclasses import dataclass
+        @dataclass
+        class Car: speed: float
+        def twice(car): return 2 * car.speed
+        def cost(x):
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                return pool.submit(twice, Car(1.5)).result()
+    """
+    write("model.py", model)
+    assert cost("model.py:cost") == 3
 
 
 @pytest.mark.parametrize("key", ["constraints", "region"])

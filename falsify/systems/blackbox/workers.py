@@ -271,6 +271,8 @@ def _started(answer: Any) -> Any:
 
 def _serve(job: Job, connection: Connection, parent: int) -> None:
     _restore_path()
+    # Loky makes itself the start method, which a process that the user's code spawns would not know.
+    multiprocessing.set_start_method(None, force=True)
     if hasattr(os, "setsid"):
         os.setsid()  # one signal then ends the worker and the programs that it started
         threading.Thread(target=_follow_parent, args=(parent,), daemon=True).start()
