@@ -87,9 +87,7 @@ class Environment(Simulator):
                 f"Nothing reads the signal '{name}' as it changes. Give system.policy a parameter of that name."
             )
         plan = self._with_inputs(plan, hooks, constructor)
-        policy_gets_env = "env" in hooks[0].names
-        if setup or signals or policy_gets_env:
-            check_new_attributes(plan, self.trials, policy_gets_env)
+        check_new_attributes(plan, self.trials, hooks)
         if setup:
             plan = replace(plan, observe=find_observer(plan, self.trials))
         self._plan = plan if config.dt else self._with_clock(plan, each_step)

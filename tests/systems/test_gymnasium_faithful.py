@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from own_systems import simulate, write
+from own_systems import problem_of, read_options_once, simulate, write
 
 from falsify.cli.main import main
 from falsify.core.errors import InputError
@@ -42,6 +42,7 @@ _files = itertools.count()
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    read_options_once(monkeypatch)
 
 
 def cost(values, inputs, requirement, *words, world="pass", code="", env=None):
@@ -101,8 +102,13 @@ def test_inputs_that_matter_seldom_or_never(world, expected):
 
 def test_an_input_for_the_requirement_alone():
     assert cost([2.5], "limit:[2,3]", "always obs[0] < limit") == 1.5
+    assert cost([2.5], "limit:[2,3]", "always obs[0] < input.limit") == 1.5
     with pytest.raises(InputError, match="Nothing receives the input 'moved'"):
         cost([2.5], "moved:[2,3]", "always moved")
+
+
+def test_a_seed_that_is_no_whole_number():
+    assert cost([7.5, 2.5], "seed:[0,9],wind:[2,3]", "always obs[0] < 0", world=READERS["step"]) == 10
 
 
 def test_noise_is_not_taken_for_the_effect_of_an_input():
@@ -192,6 +198,20 @@ def test_a_misspelt_attribute(code):
         cost([3], "force:[1,9]", "always obs[1] > 0", env="CartPole-v1", code=code)
 
 
+@pytest.mark.parametrize(
+    "policy",
+    [
+        "def policy(observation, env): return env.gust if observation[0] > 50 else 0",
+        "class policy:\n def __call__(self, obs, env): return self.brace(env) if obs[0] > 50 else 0\n"
+        " def brace(self, env): return env.gust",
+    ],
+    ids=["function", "class"],
+)
+def test_a_new_attribute_that_the_policy_seldom_reads(policy):
+    code = f"def setup(env, gust): env.gust = gust\n{policy}"
+    assert cost([1], "gust:[0,1]", "always obs[0] < 0", code=code) == 4
+
+
 def test_a_new_attribute_that_the_environment_reads():
     world, code = "def blow(self): return getattr(self, 'gust', 0)", "def setup(env, gust): env.gust = gust"
     assert cost([3], "gust:[1,9]", "always obs[0] < 0", world=world, code=code) == 12
@@ -204,6 +224,7 @@ def test_a_new_attribute_that_the_environment_reads():
         ("Pendulum-v1", "env.state = np.array([start, 0])", np.cos(0.5)),
         ("Acrobot-v1", "env.unwrapped.state[0] = start", np.cos(0.5)),
         (None, "env.x = start", 0.5),
+        ("CartPole-v1", "return env.reset(options={'low': start / 5, 'high': start / 5})", 0.1),
     ],
 )
 def test_the_first_observation_follows_setup(env, change, expected):
@@ -219,6 +240,24 @@ def World(): return gymnasium.wrappers.TransformObservation(Sled(), lambda x: np
     code = "def setup(env, x): env.x = x; return np.array([x, 7])"
     assert cost([2], "x:[1,3]", "always obs[0] > 0", world=world, code=code) == -2
     assert cost([2], "x:[1,3]", "always obs[0] < 0", world=world, code="def setup(env, x): env.wind = x") == 8
+
+
+HIDDEN = """def begin(self, o): self.state = np.array([0.0, 1.0])
+    def blow(self): self.state[0] += self.state[1]; return self.state[1]"""
+SCALED = """
+    def _get_obs(self): return self.state[:1] / 2
+    def step(self, action): rest = super().step(action)[1:]; return self._get_obs(), *rest"""
+
+
+@pytest.mark.parametrize(("world", "expected"), [(HIDDEN, 8), (HIDDEN + SCALED, 4)], ids=["part", "method"])
+def test_setup_may_change_state_that_is_not_observed(world, expected):
+    code = "def setup(env, wind): env.state[1] = wind"
+    assert cost([2], "wind:[2,3]", "always obs[0] < 0", world=world, code=code) == expected
+
+
+def test_setup_may_not_outdate_the_part_of_the_state_that_is_observed():
+    with pytest.raises(InputError, match="Return the new one"):
+        cost([2], "x:[2,3]", "always obs[0] < 0", world=HIDDEN, code="def setup(env, x): env.state[0] = x")
 
 
 REPEATED = """dt = 0.1
@@ -276,6 +315,19 @@ def test_how_an_episode_ends(monkeypatch):
 def test_an_environment_registered_in_the_working_folder():
     write("sled_package.py", f"{SLED}    pass\ngymnasium.register('Sled-v0', 'sled_package:World')")
     assert cost([0], "seed:0", "always obs[0] < 0", env="sled_package:Sled-v0") == 4
+
+
+@pytest.mark.filterwarnings("ignore:.*Overriding environment")
+def test_two_projects_may_register_the_same_id():
+    def project(wind):
+        write(f"wind{wind}.py", f"{SLED}    wind = {wind}\ngymnasium.register('Same-v0', World)")
+        code = f"env=wind{wind}:Same-v0", f"policy=wind{wind}:policy", "requirements='always obs[0] < 0'"
+        settings = *code, "isolate=false", "inputs={seed:0}", "steps=4"
+        return problem_of("system=gymnasium", *(f"system.{setting}" for setting in settings))
+
+    with project(1) as first, project(2) as second:
+        systems = [first.system, second.system] * 2
+        assert [x.simulate(np.zeros((1, 1)), np.zeros(1, int)).cost[0] for x in systems] == [4, 8, 4, 8]
 
 
 def test_arrays_of_other_libraries():

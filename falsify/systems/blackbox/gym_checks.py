@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from falsify.core.errors import InputError
-from falsify.systems.blackbox.gym_env import layers, names_used
-from falsify.systems.blackbox.gym_episode import Call, NoClock, Plan, flatten
+from falsify.systems.blackbox.gym_env import attributes_read, layers, names_used
+from falsify.systems.blackbox.gym_episode import Call, Hook, NoClock, Plan, flatten
 from falsify.systems.blackbox.gym_inputs import TRIALS, Scenario
 
 _OBSERVERS = (
@@ -63,10 +63,17 @@ def check_clock(plan: Plan, trials: Sequence[Scenario]) -> None:
         return  # the scenarios will report it
 
 
-def check_new_attributes(plan: Plan, trials: Sequence[Scenario], policy_gets_env: bool) -> None:
-    """Refuses an attribute that the user's functions add to the environment and nothing reads: it is a typo."""
+def check_new_attributes(plan: Plan, trials: Sequence[Scenario], hooks: Sequence[Hook]) -> None:
+    """Refuses an attribute that the user's functions add to the environment and nothing reads: it is a typo.
+
+    The first of the hooks is the policy.
+    """
+    policy_gets_env = "env" in hooks[0].names
+    if not (plan.setup or plan.signals or policy_gets_env):
+        return
     added: set[str] = set()
-    read: set[str] = set()
+    # The trials may never come to the state in which one is read.
+    read = {name for hook in hooks for name in attributes_read(hook.function)}
     base: Any = None
 
     def watched(hook: Call) -> Call:
@@ -98,7 +105,7 @@ def check_new_attributes(plan: Plan, trials: Sequence[Scenario], policy_gets_env
         close = difflib.get_close_matches(name, vars(base).keys() - added)
         raise InputError(
             f"Your code sets env.{name}, which the environment does not have and nothing reads. "
-            + (f"Did you mean env.{close[0]}?" if close else "Check its spelling.")
+            + (f"Did you mean env.{close[0]}?" if close else "Check its spelling, or remove it.")
         )
 
 
@@ -125,13 +132,18 @@ def find_observer(plan: Plan, trials: Sequence[Scenario]) -> Callable[[Any], Any
             like = copy.deepcopy(episode.observation)
             episode.step(episode.env.action_space.sample())
             second, later = _numbers(episode.observation), _views(episode.env)
+            # Without a method to ask, `state` is taken to be what the policy observes.
+            methods = {name for name in _OBSERVERS if name in before} - vars(layers(episode.env)[-1]).keys()
+            sources = methods or {*_OBSERVERS, "state"}
             for name in (n for n in before if n in after and n in later):
                 if _equal(before[name], after[name]) or _equal(after[name], kept):
                     continue
                 if _equal(before[name], first) and _equal(later[name], second):
                     return partial(_observe, name, like)
+                if _only_hidden_change(before[name], after[name], later[name], first, second):
+                    continue
                 shown = _within(before[name], first) and _within(later[name], second)
-                if name in (*_OBSERVERS, "state") or (shown and not _within(after[name], kept)):
+                if name in sources or (shown and not _within(after[name], kept)):
                     stale.append(name)
         if stale:
             raise InputError(
@@ -139,6 +151,15 @@ def find_observer(plan: Plan, trials: Sequence[Scenario]) -> Callable[[Any], Any
                 "of date, and the environment offers no way to renew it. Return the new one from system.setup."
             )
     return None
+
+
+def _only_hidden_change(before: Any, after: Any, later: Any, first: Any, second: Any) -> bool:
+    """Whether both observations are some of these numbers, and `setup` changed only others."""
+    if not len(first) or len(first) != len(second) or not len(before) == len(after) == len(later):
+        return False
+    # Each number is known by its pair of values, after the reset and after the step.
+    held, seen = (before + 1j * later).astype(np.complex64), (first + 1j * second).astype(np.complex64)
+    return bool(np.isin(seen, held).all() and not np.isin(held[before != after], seen).any())
 
 
 def _look(env: Any, name: str) -> Any:

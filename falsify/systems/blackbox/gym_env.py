@@ -1,11 +1,13 @@
 """Making a Gymnasium environment, and looking through its wrappers."""
 
 import copy
+import dis
 import inspect
 import numbers
 import sys
 from collections.abc import Callable
 from functools import partial
+from types import CodeType
 from typing import Any
 
 from falsify.core.errors import InputError
@@ -27,11 +29,12 @@ def registered(name: str) -> tuple[Callable[..., Any], Callable[..., Any] | None
         assert Imports.current is not None
         with blaming(f"Cannot make system.env={name}:"):
             Imports.current.module(module)  # Gymnasium would not look for it in the working folder
-    entry = getattr(gymnasium.registry.get(env_id), "entry_point", None)
+    spec = gymnasium.registry.get(env_id)  # kept, since another project may register the same id later
+    entry = spec.entry_point if spec else None
 
     def make(**kwargs: Any) -> Any:
         try:
-            return gymnasium.make(env_id, **kwargs)
+            return gymnasium.make(spec or env_id, **kwargs)
         except (gymnasium.error.Error, ImportError) as error:
             raise InputError(_cannot_make(name, error)) from error
 
@@ -58,14 +61,20 @@ def layers(env: Any) -> list[Any]:
 
 def names_used(layer: Any) -> frozenset[str]:
     """The attribute names and strings in the methods of a wrapper or an environment."""
-    methods = (
-        inspect.unwrap(x)
-        for base in type(layer).__mro__
-        for x in vars(base).values()
-        if inspect.isfunction(x)
-    )
-    codes = [method.__code__ for method in methods if inspect.isfunction(method)]
-    return frozenset(x for code in codes for x in (*code.co_names, *code.co_consts) if isinstance(x, str))
+    names = (x for code in _code_of(layer) for x in (*code.co_names, *code.co_consts))
+    return frozenset(x for x in names if isinstance(x, str))
+
+
+def attributes_read(function: Any) -> set[str]:
+    """Those that a function, or any method of a callable object, may read of anything."""
+    steps = (step for code in _code_of(function) for step in dis.get_instructions(code))
+    return {step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")}
+
+
+def _code_of(owner: Any) -> list[CodeType]:
+    members = [owner, *(x for base in type(owner).__mro__ for x in vars(base).values())]
+    functions = (inspect.unwrap(x) for x in members if inspect.isfunction(x))
+    return [function.__code__ for function in functions if inspect.isfunction(function)]
 
 
 class Through:

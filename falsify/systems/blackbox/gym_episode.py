@@ -104,7 +104,9 @@ class Episode:
             observation = plan.observe(self.env)
         if observation is None:
             return False
-        if not alike(dict(flatten("obs", observation)), dict(flatten("obs", self.observation))):
+        if _is_from_reset(observation) and not _is_from_reset(self.observation):
+            observation, self._info = observation
+        elif not alike(dict(flatten("obs", observation)), dict(flatten("obs", self.observation))):
             self._info = {}  # it too describes the state before
         self.observation = observation
         return True
@@ -157,6 +159,11 @@ class NoClock(InputError):
             "An interval, a signal input or `time` needs a clock, and the environment does not say how long a "
             "step lasts. Give system.dt in seconds, or system.dt=1 to count steps."
         )
+
+
+def _is_from_reset(value: Any) -> bool:
+    """Whether it has the form of `(observation, info)`."""
+    return isinstance(value, tuple) and len(value) == 2 and isinstance(value[1], Mapping)
 
 
 def fresh(reference: str, policy: Any, offered: set[str]) -> Hook:

@@ -4,7 +4,6 @@ Environments ignore options that they do not know, so a misspelt input would be 
 """
 
 import difflib
-import random
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -14,7 +13,9 @@ import numpy as np
 
 from falsify.core.errors import InputError
 from falsify.core.nested import KeyPath, leaves
+from falsify.core.randomness import seed_generators
 from falsify.ev.inputs import Inputs
+from falsify.requirements.traces import INPUT
 from falsify.systems.blackbox.gym_env import layers
 from falsify.systems.blackbox.gym_episode import Plan, Sample, alike
 
@@ -103,7 +104,7 @@ def route(plan: Plan, names: Sequence[str], trials: Sequence[Scenario], known: C
             traces.append(_play(plan, trial, watch, until=lambda: not missing()))
     played = [trace for trace in traces if isinstance(trace, list)]
     for name in missing():
-        if played and name in plan.read and name not in played[0][-1]:
+        if INPUT + name in plan.read or (played and name in plan.read and name not in played[0][-1]):
             continue  # a requirement receives it
         if not any(_matters(plan, name, trial) for trial in trials[:TRIALS]):
             raise InputError(_refusal(plan, name, trials[0], known, None if played else traces[0]))
@@ -123,8 +124,7 @@ def _makes(plan: Plan, trial: Scenario, watch: _Watch) -> bool:
 def _play(
     plan: Plan, trial: Scenario, watch: _Watch | None = None, until: Callable[[], bool] = lambda: False
 ) -> list[Sample] | Exception:
-    random.seed(trial["seed"])
-    np.random.seed(trial["seed"])  # noqa: NPY002
+    seed_generators(0)
     samples = []
     try:
         with plan.open(trial, watch) as episode:
