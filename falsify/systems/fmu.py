@@ -74,8 +74,8 @@ class Model(Simulator):
 
     def __call__(self, inputs: dict[str, Any], seed: int) -> Any:
         signals = {n: x for n, x in inputs.items() if isinstance(x, Waveform) or n in self._driven}
-        for name, value in inputs.items():
-            if not isinstance(value, Waveform):  # `repair` tries values that the config does not state
+        for name, x in inputs.items():  # `repair` and a distribution's far tail may yet pass a limit
+            for value in (x.values.min(), x.values.max()) if isinstance(x, Waveform) else (x,):
                 check_value(self._variables[name], value)
         log: list[bytes] = []
         unit = None

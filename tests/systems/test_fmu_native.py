@@ -8,7 +8,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from own_systems import problem_of, simulate
+from own_systems import problem_of, read_options_once, simulate
 
 from falsify.core.errors import InputError
 
@@ -66,6 +66,11 @@ DESCRIPTION = f"""<fmiModelDescription fmiVersion="2.0" modelName="m" guid="1" n
 </fmiModelDescription>"""
 EXCHANGE = '<ModelExchange modelIdentifier="m"/>'
 STEPPED = '<CoSimulation modelIdentifier="m"/>'
+
+
+@pytest.fixture(autouse=True)
+def quick(monkeypatch):
+    read_options_once(monkeypatch)
 
 
 @pytest.fixture(scope="module")
@@ -131,7 +136,7 @@ def test_only_a_finer_integrator_confirms(model):
     [
         ("rate:[0,21]", "max=20 for 'rate'"),
         ("rate:{choices:[1,-2]}", "min=-1 for 'rate'"),
-        ("rate:{distribution:norm,loc:9,scale:1}", "min=-1 for 'rate'"),
+        ("rate:{distribution:norm,loc:9,scale:2}", "min=-1 for 'rate'"),
         ("stall:[-1,1]", "min=0 for 'stall'"),
         ("gear:{choices:[1,1.5]}", "no fractions"),
         ("gear:{choices:[1,3000000000]}", "max=2.1"),
@@ -142,6 +147,8 @@ def test_values_that_the_model_rules_out(model, inputs, message):
         pass
 
 
-def test_a_distribution_within_the_limits(model):
-    words = model(STEPPED, "always x < 2", "rate:{distribution:beta,a:2,b:2}")
-    assert simulate([[0.5]], *words).cost == [-1]
+@pytest.mark.parametrize("law", ["beta,a:2,b:2", "norm,loc:1,scale:0.1", "lognorm,s:0.1"])
+def test_a_distribution_within_the_limits(model, law):
+    results = simulate([[0.5], [21]], *model(STEPPED, "always x < 2", f"rate:{{distribution:{law}}}"))
+    assert results.cost[0] == -1
+    assert "max=20 for 'rate'" in results.details["message"][1]

@@ -12,6 +12,8 @@ from falsify.ev.inputs import Input
 from falsify.ev.variable import Variable
 
 _REAL = ("Real", "Float32", "Float64")
+_TAIL = 1e-15
+"""A distribution may put this much beyond a limit, as any normal one does with a mass that must be positive."""
 
 
 def check_input(item: Input, variables: dict[str, Any], version: str) -> None:
@@ -76,8 +78,7 @@ def _limits(variable: Any) -> tuple[float, float]:
 def _extremes(variable: Variable) -> list[Any]:
     if variable.choices is not None:
         return variable.choices
-    low, high = variable.law.support() if variable.distribution else (-math.inf, math.inf)
-    return [
-        low if variable.low is None else max(low, variable.low),
-        high if variable.high is None else min(high, variable.high),
-    ]
+    if not variable.distribution:
+        return [variable.low, variable.high]
+    tails = np.array([_TAIL, 1 - _TAIL])
+    return list(variable.quantile(tails, tails[::-1]))
