@@ -38,10 +38,17 @@ class _Recorded(Evaluation):
 
 
 def blame(formula: stl.Formula, signals: Mapping[str, Array], threshold: float = 0.0) -> list[Blame]:
-    """For one trace with its `time`. Empty unless its robustness is below minus the threshold."""
-    clock = Clock(signals["time"])
+    """For one trace with its `time`, which has failed: its robustness is below minus the threshold.
+
+    If it would not have failed with a sequel, it has terminated, and the obligations that it left open are blamed.
+    """
     used = {name: as_signal(signals[name]) for name in formula.signals}
-    recorded = _Recorded(EXACT, clock, Atoms(np, formula, used, threshold, rounded(signals)))
+    atoms, time = Atoms(np, formula, used, threshold, rounded(signals)), signals["time"]
+    return _blame(atoms, Clock(time)) or _blame(atoms, Clock(time, terminated=True))
+
+
+def _blame(atoms: Atoms, clock: Clock) -> list[Blame]:
+    formula, threshold, recorded = atoms.formula, atoms.threshold, _Recorded(EXACT, clock, atoms)
     with np.errstate(all="ignore"):
         recorded.bound(formula, range(1), upper=True)
 

@@ -35,8 +35,6 @@ class Robustness(NamedTuple):
 
     lower: Array
     upper: Array
-    vacuous: Array
-    """Whether the formula has an implication whose premise never held."""
     untested: Array
     """(n, premises): whether each of `Formula.premises` never held where it mattered."""
 
@@ -54,7 +52,7 @@ def robustness(
     _check_kinds(formula, used)
     count = len(used[formula.signals[0]])
     untested = np.empty((count, len(formula.premises)), dtype=bool)
-    result = Robustness(np.empty(count), np.empty(count), np.zeros(count, dtype=bool), untested)
+    result = Robustness(np.empty(count), np.empty(count), untested)
     complete = clock.finished and clock.covers(formula.horizon)
     size = max(1, _BLOCK // len(clock.time))
     with np.errstate(all="ignore"):
@@ -67,7 +65,6 @@ def robustness(
             lower = evaluation.bound(formula, range(1), upper=False)[0]
             for column, held in enumerate(tested(evaluation, formula, range(1), None)):
                 untested[rows, column] = ~held
-                result.vacuous[rows] |= ~held
             upper = lower if complete else evaluation.bound(formula, range(1), upper=True)[0]
             broken = np.isnan(lower) | np.isnan(upper)
             for values in block.values():

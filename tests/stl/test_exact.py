@@ -181,7 +181,11 @@ def test_a_premise_that_never_held_is_reported():
     formula = parse("always (x > 5 -> eventually[0,1] x < 1)")
     result = robustness(formula, Clock(np.arange(4)), {"x": x})
     assert (result.lower > 0).all()
-    assert result.vacuous.tolist() == [True, False, True]  # the last trace ends before an answer is due
+    assert result.untested[:, 0].tolist() == [
+        True,
+        False,
+        True,
+    ]  # the last trace ends before an answer is due
 
 
 def test_flags_text_and_unsigned_integers():

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from falsify.stl.blame import blame
 from falsify.stl.exact import robustness
 from falsify.stl.parser import parse
 from falsify.stl.semantics import Clock
@@ -49,3 +50,16 @@ def test_what_had_to_last_stays_undecided(text):
 
 def test_no_tolerance_excuses_a_window_that_was_never_reached():
     assert -np.inf < bounds("eventually[5,10] x > 0", terminated=True, threshold=5)[1] < -5
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("eventually[1,10] x > 5", [[0, 1, 1]]),
+        ("always (asked -> eventually[0,5] x > 4)", [[0, 1, 0], [0, 1, 1]]),
+        ("eventually[5,10] x > 5", []),
+    ],
+)
+def test_an_obligation_that_was_left_open_is_blamed(text, expected):
+    trace = {"time": np.arange(3)} | {name: rows[0] for name, rows in SIGNALS.items()}
+    assert [part.instants.tolist() for part in blame(parse(text), trace)] == expected

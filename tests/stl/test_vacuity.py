@@ -27,4 +27,3 @@ def test_each_premise_must_hold_where_it_matters(text, second):
     result = robustness(formula, Clock(np.arange(5)), SIGNALS)
     assert [premise.signals for premise in formula.premises] == [("a",), ("b",)]
     assert result.untested.T.tolist() == [[False, False, False, True], second]
-    assert np.array_equal(result.vacuous, result.untested.any(axis=1))
