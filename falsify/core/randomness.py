@@ -4,6 +4,7 @@ import random
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,12 +22,33 @@ def seed_generators(seed: int) -> None:
 
 def seeded(seed: int, function: Callable[..., Returned], *arguments: Any) -> Returned:
     """Call the function so that it repeats itself in any process and in any order."""
-    torch = _torch()
     seed_generators(seed)
-    result = function(*arguments)
-    if _torch() is not torch:  # It imported PyTorch only just now, and so drew from it unseeded.
-        return seeded(seed, function, *arguments)
-    return result
+    if _torch():
+        return function(*arguments)
+    sys.meta_path.insert(0, finder := _SeedOnImport(seed))
+    try:
+        return function(*arguments)
+    finally:
+        sys.meta_path.remove(finder)
+
+
+class _SeedOnImport:
+    """PyTorch starts from a random seed, and code may draw a network's weights right after importing it."""
+
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name) if name == "torch" else None
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def execute_and_seed(module: Any) -> None:
+                execute(module)
+                module.manual_seed(self._seed)
+
+            spec.loader.exec_module = execute_and_seed  # type: ignore[method-assign]
+        return spec
 
 
 def drew_since_seeding(seed: int) -> bool:

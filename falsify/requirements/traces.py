@@ -170,8 +170,16 @@ class Traces(Mapping[str, Array]):
         return len(self._arrays.keys() | self._inputs.keys())
 
 
+def _detached(values: Any) -> Any:
+    """PyTorch gives NumPy no tensor that has a gradient or is on a GPU."""
+    if isinstance(values, list | tuple) and values and hasattr(values[-1], "detach"):
+        return [_detached(value) for value in values]
+    return values.detach().cpu() if hasattr(values, "detach") else values
+
+
 def _array(values: Any, what: str) -> Array:
     try:
+        values = _detached(values)
         # A masked value is a missing one, and `asarray` would show whatever lies under the mask.
         array = np.asarray(values.astype(float).filled(np.nan) if hasattr(values, "filled") else values)
         if array.dtype.kind == "O" and values is not None:

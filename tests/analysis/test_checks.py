@@ -2,7 +2,6 @@
 
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -63,15 +62,20 @@ def test_a_coin_flip_without_a_seed_parameter_recurs_half_the_time(draw):
     assert load("a").summary["checks"]["repeats"] is True
 
 
-def test_pytorch_is_seeded_even_if_it_is_imported_in_the_call(monkeypatch):
-    torch = SimpleNamespace(seed=None)
-    torch.manual_seed = lambda seed: setattr(torch, "seed", seed)
+def test_pytorch_is_seeded_even_if_it_is_imported_in_the_call(monkeypatch, tmp_path):
+    (tmp_path / "torch.py").write_text("seed = None\ndef manual_seed(new): globals()['seed'] = new")
+    (tmp_path / "network.py").write_text("import torch\nweights = torch.seed")
+    monkeypatch.syspath_prepend(tmp_path)
+    for name in ("torch", "network"):  # so that both are forgotten afterwards
+        monkeypatch.setitem(sys.modules, name, None)
+        del sys.modules[name]
 
     def simulate():
-        monkeypatch.setitem(sys.modules, "torch", torch)
-        return torch.seed
+        import network
 
-    assert (seeded(7, simulate), seeded(8, simulate)) == (7, 8)
+        return network.weights, network.torch.seed
+
+    assert (seeded(7, simulate), seeded(8, simulate)) == ((7, 7), (7, 8))
 
 
 @pytest.mark.parametrize("budget", [40, 60])
