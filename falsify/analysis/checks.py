@@ -28,13 +28,26 @@ class Checks:
         self.repeats: bool | None = None
         """None until it has been checked."""
         self.failed = self.errored = ""
+        self.newly_failed: dict[int, float] = {}
+        """By row, the cost of each scenario that had passed and then failed."""
+
+    def recall(self, figures: Mapping[str, Any]) -> None:
+        """What an earlier part of the same run saw stays seen."""
+        self.failed, self.errored = figures.get("failed", ""), figures.get("errored", "")
+        self.repeats = figures.get("repeats")
 
     def figures(self) -> dict[str, Any]:
-        own = self.system.incidents()
+        shadowing = sorted(self.system.shadowing)
         return {
             "simulations": self.simulations,
             "repeats": self.repeats,
-            "shadowing": sorted(self.system.shadowing),
+            "shadowing": shadowing,
+        } | self.seen()
+
+    def seen(self) -> dict[str, str]:
+        """A failure and an error outside the scenarios that are counted, each as a sentence or empty."""
+        own = self.system.incidents()
+        return {
             "failed": self.failed or own.get(Outcome.FAILED, ""),
             "errored": self.errored or own.get(Outcome.ERRORED, ""),
         }
@@ -43,15 +56,16 @@ class Checks:
         """Built-in systems repeat by construction, so only the user's code is checked."""
         rows = _telling_rows(known, share)
         if self.system.runs_user_code and len(rows):
-            self.repeats = _agree(known, rows, self._simulate(known, rows), self.system.threshold)
+            agreed = _agree(known, rows, self._simulate(known, rows), self.system.threshold)
+            self.repeats = agreed and self.repeats is not False
             self.system.stochastic |= not self.repeats
 
-    def still_gives(self, stored: Evaluations, repeated: bool | None) -> bool:
-        """Whether today's system gave these results. `repeated` is what was known of it then."""
+    def still_gives(self, stored: Evaluations) -> bool:
+        """Whether today's system gave these results."""
         rows, threshold = _telling_rows(stored, STORED_SHARE), self.system.threshold
         if not len(rows) or _agree(stored, rows, self._simulate(stored, rows), threshold):
             return True
-        if repeated or not self.system.runs_user_code:
+        if self.repeats or not self.system.runs_user_code:
             return False
         # Not the worst scenarios: they are the worst partly by the luck of their noise.
         rows = _evenly(np.flatnonzero(stored.judged), NOISY_SCENARIOS)
@@ -59,7 +73,7 @@ class Checks:
         # Both have the variance of the noise, if the system is the same.
         noise, drift = (first - second) ** 2 / 2, (stored.cost[rows] - (first + second) / 2) ** 2 / 1.5
         if not noise.any():  # It repeats itself, or else its noise is rare.
-            return repeated is False and bool(np.mean(drift > 0) < 0.5)
+            return self.repeats is False and bool(np.mean(drift > 0) < 0.5)
         return bool(fdtrc(len(rows), len(rows), drift.sum() / noise.sum()) > SIGNIFICANCE)
 
     def _simulate(self, known: Evaluations, rows: Array) -> Results:
@@ -71,6 +85,7 @@ class Checks:
             if outcome == Outcome.ERRORED:
                 self.errored = f"A scenario errored when it was simulated again: {results.message(place)}"
             elif outcome == Outcome.FAILED and not known.failed[row]:
+                self.newly_failed[row] = float(results.cost[place])
                 self.failed = "A scenario that had passed failed when it was simulated again."
         return results
 

@@ -35,7 +35,9 @@ class Classifier:
         with suppress(OutOfBudget):
             likelihood, passed = self._try("likelihood", self.trials)
             found["likelihood"] = likelihood.figures(self.exact)
-            found["avoidable"] = "yes" if passed or self._witnessed() else "not shown"
+            found["avoidable"] = (
+                "yes" if passed or (self.system.has_witness and self._witnessed()) else "not shown"
+            )
             if self.radius:
                 found["obstacles"] = needed = self._reduce()
                 found |= self._type(likelihood, needed)

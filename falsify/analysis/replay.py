@@ -9,8 +9,6 @@ from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.evaluations import OUTCOME_NAMES, Evaluations, Outcome, error_message
 from falsify.core.problem import System
-from falsify.ev.inputs import Inputs
-from falsify.ev.static import Obstacles
 from falsify.requirements.verdicts import always_set
 from falsify.search.loop import Slicer
 from falsify.store.suite import Known, Scenarios
@@ -40,8 +38,8 @@ class Replay:
         self.detail = np.full(len(scenarios), "Not simulated.", dtype=object)
         """The error, the cause or the broken requirements."""
 
-    def run(self, prior: str, known: Known, trials: int, progress: Progress) -> None:
-        outside = _out_of_range(self.system, prior, self.scenarios.ev)
+    def run(self, known: Known, trials: int, progress: Progress) -> None:
+        outside = self.system.out_of_range(self.scenarios.ev)
         self.outcome[outside != ""], self.detail[outside != ""] = "out of range", outside[outside != ""]
         if not len(rows := np.flatnonzero(outside == "")):
             return
@@ -54,6 +52,9 @@ class Replay:
             self.checks.repeats = False
         else:
             self.checks.check_repeats(today, STORED_SHARE)
+        for place, cost in self.checks.newly_failed.items():
+            self.cost[rows[place]], self.outcome[rows[place]], self.detail[rows[place]] = cost, "failed", ""
+            self.trials[rows[place]] += 1
         # In rounds that double, so that a scenario which fails often is not tried for long.
         while self.checks.repeats is False and len(rows := np.flatnonzero(self.outcome == "passed")):
             if not (more := min(done := self.trials[rows[0]], trials - done)):
@@ -112,21 +113,3 @@ def _detail(found: Evaluations, row: int) -> str:
         return "too slow to reach the obstacles" if cause == "too_slow" else cause.replace("_", " ")
     results = found.requirement_results().items()
     return ", ".join(f"{name} {result[row]}" for name, result in results if result[row] != "passed")
-
-
-def _out_of_range(system: System, prior: str, ev: Array) -> Array:
-    """For each scenario, why today's settings no longer allow it, or "" if they do."""
-    space, reasons = system.space, np.full(len(ev), "", dtype=object)
-    if isinstance(space, Obstacles):
-        boxed = ((space.low <= ev) & (ev <= space.high)).all(axis=-1)
-        inside = space.region.contains(ev) if prior == "npo" else boxed
-        reasons[~np.all(inside, axis=1)] = "an obstacle is not where today's settings place them"
-    elif isinstance(space, Inputs):
-        for item, columns in zip(space.inputs, space.columns, strict=True) if prior != "normal" else ():
-            low, high = item.variable.low, item.variable.high
-            for name, bound, beyond in (("below", low, np.less), ("above", high, np.greater)):
-                if bound is not None:
-                    reasons[beyond(ev[:, columns], bound).any(axis=1)] = f"{item.name} is {name} {bound:g}"
-        within = np.flatnonzero(reasons == "")
-        reasons[within[~space.allows(ev[within])]] = "it breaks a constraint"
-    return reasons

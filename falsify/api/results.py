@@ -115,6 +115,11 @@ class Comparison(Result):
     def rows(self) -> Rows:
         return self.table("comparison.csv")
 
+    @property
+    def errored(self) -> bool:
+        """In any job of a sweep."""
+        return any(Run(path.parent).errored for path in self.path.glob("*/summary.json"))
+
 
 class Replay(Result):
     @cached_property
@@ -136,9 +141,8 @@ class Replay(Result):
 
     @property
     def errored(self) -> bool:
-        return any(row["outcome"] == "errored" for row in self.rows) or bool(
-            self._json("replay.json")["checks"]["errored"]
-        )
+        checks = (RunFolder(self.path).read_json("replay.json") or {}).get("checks", {})
+        return any(row["outcome"] == "errored" for row in self.rows) or bool(checks.get("errored"))
 
 
 class Deployment(Result):
@@ -159,6 +163,10 @@ class Repair(Result):
     @property
     def verdict(self) -> str:
         return str(self.summary["verdict"])
+
+    @property
+    def errored(self) -> bool:
+        return "error" in self.summary
 
     @property
     def overrides(self) -> dict[str, float]:

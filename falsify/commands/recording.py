@@ -70,12 +70,7 @@ class Recording:
                 return None
             with closing(self.settings.system.build(self.settings)) as system:
                 verified(folder, folder.read_evaluations(), checks := Checks(system))
-                seen = {
-                    key: text
-                    for key, text in checks.figures().items()
-                    if key in ("failed", "errored") and text
-                }
-        return summary | {"checks": summary.get("checks", {}) | seen}
+                return summary | {"checks": summary.get("checks", {}) | checks.seen()}
 
     @contextmanager
     def building(self) -> Iterator[Problem]:

@@ -11,6 +11,7 @@ from falsify.commands.gating import exit_status
 from falsify.commands.source import open_source
 from falsify.commands.status import Status
 from falsify.core.errors import InputError
+from falsify.core.evaluations import Outcome
 from falsify.core.section import AbsolutePath, Section
 from falsify.readers.baseline import read_baseline
 from falsify.report import replay as report
@@ -43,6 +44,7 @@ def execute(config: dict[str, Any]) -> Status:
     scenarios = read_scenarios(source.folder, own.ids)
     if own.marginal == "skip" and scenarios.marginal.all():
         raise InputError("All these scenarios are marginal, so marginal=skip would test nothing.")
+    known = read_known(source.folder)
     checksums = scenarios.checksums()
     before = _failed_before(scenarios, checksums, own)
     with source.system() as system:
@@ -52,10 +54,12 @@ def execute(config: dict[str, Any]) -> Status:
         began, today, interrupted = time.perf_counter(), Replay(system, scenarios), False
         try:
             with progress_bar("Replaying", len(scenarios)) as progress:
-                today.run(source.settings.prior.name, read_known(source.folder), own.trials, progress)
+                today.run(known, own.trials, progress)
         except KeyboardInterrupt:
             interrupted = True
         seconds, checks = time.perf_counter() - began, today.checks.figures()
+        # A failure outside the scenarios, such as on an empty lap, is not new if the source had one too.
+        failed = "" if own.fail_on == "new" and known.failed else system.incidents().get(Outcome.FAILED, "")
 
     cases = []
     for row, outcome in enumerate(today.outcome.tolist()):
@@ -76,7 +80,7 @@ def execute(config: dict[str, Any]) -> Status:
             )
         )
     errored = "The replay was interrupted." if interrupted else checks["errored"]
-    decision = gate.of_replay([(case.outcome, case.gate) for case in cases], errored)
+    decision = gate.of_replay([(case.outcome, case.gate) for case in cases], errored, failed)
     folder = RunFolder.create(own.out, f"{source.settings.system.name}_replay", source.settings.stored())
     folder.write_table("replay.csv", *report.csv_table(cases))
     folder.write_json("replay.json", {"status": decision.gate, "reason": decision.reason, "checks": checks})

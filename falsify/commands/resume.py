@@ -47,7 +47,7 @@ def require_same(folder: RunFolder, settings: Settings, command: str, digests: M
 
 def verified(folder: RunFolder, stored: Evaluations, checks: Checks) -> Evaluations:
     """The stored results, once some have been simulated again: no list of files can tell every change."""
-    repeated = (folder.read_json("summary.json", quiet=True) or {}).get("checks", {}).get("repeats")
+    checks.recall((folder.read_json("summary.json", quiet=True) or {}).get("checks", {}))
     system = checks.system
     with activity("Checking the stored results against today's system"):
         if system.requirements and not stored.requirement_results():
@@ -56,7 +56,7 @@ def verified(folder: RunFolder, stored: Evaluations, checks: Checks) -> Evaluati
             same = np.array_equal(today.outcome(system.threshold), stored.outcome)
             stored = replace(stored, details=today.details)
         else:
-            same = checks.still_gives(stored, repeated)
+            same = checks.still_gives(stored)
     if not same:
         raise InputError(
             f"Cannot resume {folder.path}: its scenarios give other results today, so the system has changed. "

@@ -40,6 +40,8 @@ class System(ABC):
     """The formulas that judge it, by name. It has none if the user's code gives a cost."""
     shadowing: frozenset[str] = frozenset()
     """The signals so far that requirements read from the simulator, though an input has the same name."""
+    has_witness: bool = True
+    """False if `witness` knows nothing of a requirement that is in force, so that its pass proves nothing."""
     noisy: bool = False
     """Whether `vary` can disturb the dynamics."""
     width: int = 1
@@ -56,6 +58,10 @@ class System(ABC):
     def repeat(self, ev: Array, noise_seed: Array) -> Results:
         """Simulate scenarios again as a check, from which the system may learn that it is `stochastic`."""
         return self.simulate(ev, noise_seed)
+
+    def out_of_range(self, ev: Array) -> Array:
+        """For each stored scenario, why today's settings no longer allow it, or "" if they do."""
+        return np.full(len(ev), "")
 
     def incidents(self) -> Mapping[Outcome, str]:
         """A sentence for a failure and for an error in simulations that the system ran to prepare itself."""

@@ -36,6 +36,8 @@ class Inputs(Space):
     constraints: tuple[Callable[[Array], Array], ...] = ()
     region: Region | None = None
     """Where the inputs lie, taken two by two as points. It is among the constraints too."""
+    bounded: bool = True
+    """False if the box is only a scale for distances, as under `prior=normal`."""
 
     @classmethod
     def of(cls, inputs: Sequence[Input], duration: float = 0.0, named: bool = True) -> Self:
@@ -93,3 +95,15 @@ class Inputs(Space):
             if kept.any():
                 kept[kept] = constraint(ev[kept])
         return kept
+
+    def out_of_range(self, ev: Array) -> Array:
+        """For each EV, a bound or a constraint that it breaks, or else empty text."""
+        reasons = np.full(len(ev), "", dtype=object)
+        for item, columns in zip(self.inputs, self.columns, strict=True) if self.bounded else ():
+            low, high = item.variable.low, item.variable.high
+            for name, bound, beyond in (("below", low, np.less), ("above", high, np.greater)):
+                if bound is not None:
+                    reasons[beyond(ev[:, columns], bound).any(axis=1)] = f"{item.name} is {name} {bound:g}"
+        within = np.flatnonzero(reasons == "")
+        reasons[within[~self.allows(ev[within])]] = "it breaks a constraint"
+        return reasons

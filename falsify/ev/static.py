@@ -62,6 +62,15 @@ class Obstacles(Space):
         least = [pdist(centres).min() for centres in ev] if ev.shape[1] > 1 else None
         return {"obstacles' least spacing [m]": np.array(least)} if least else {}
 
+    def out_of_range(self, ev: Array, prior: str) -> Array:
+        """`prior=npo` places obstacles in the region, and the others anywhere in its box."""
+        inside = (
+            self.region.contains(ev)
+            if prior == "npo"
+            else np.all((self.low <= ev) & (ev <= self.high), axis=-1)
+        )
+        return np.where(np.all(inside, axis=1), "", "an obstacle is not where today's settings place them")
+
     def admits(self, ev: Array) -> Array:
         return np.asarray(self.region.contains(ev).all(axis=1))
 

@@ -27,10 +27,7 @@ def natural_scale(source: Race, vehicle: str) -> float:
 
 
 class RaceStage(Stage, Race):
-    judged_by = (
-        ("no_collision", "always clearance >= -threshold"),
-        ("on_track", "always edge_clearance >= -threshold"),
-    )
+    judged_by = ("no_collision", "on_track")
 
     def __init__(self, source: Race, vehicle: str, scale: float) -> None:
         car, track, config = VEHICLES[vehicle], source.course.track, source.settings.system

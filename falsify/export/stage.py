@@ -13,6 +13,7 @@ from falsify.core.settings import Settings
 from falsify.ev.static import Obstacles
 from falsify.export.scenario import Layout, Trajectory
 from falsify.geometry.track import Track
+from falsify.requirements.config import defaults_of
 from falsify.systems.closed_loop import ClosedLoop
 
 Alternatives = Iterator[tuple[Array, list[str]]]
@@ -28,8 +29,8 @@ class Stage(ClosedLoop):
     track: Track | None = None
     crawl = 0.0
     """A car that is slower than this has stalled [m/s]."""
-    judged_by: tuple[tuple[str, str], ...] = ()
-    """Names and formulas. With none, it is judged by its world's own cost."""
+    judged_by: tuple[str, ...] = ()
+    """Names of default requirements. With none, it is judged by its world's own cost."""
 
     @abstractmethod
     def carry(self, ev: Array) -> Array:
@@ -64,7 +65,7 @@ class Stage(ClosedLoop):
 
     def requirement_texts(self, settings: Settings) -> dict[str, str]:
         """An export is judged as `falsify score` judges a drive of it: by contact, or by deviation from a path."""
-        return dict(self.judged_by)
+        return {name: defaults_of(settings.system.name)[name] for name in self.judged_by}
 
     def _context(self, anchor: Array, ev: Array) -> dict[str, Array]:
         present = np.isfinite(ev[..., 0]) if isinstance(self.space, Obstacles) else None

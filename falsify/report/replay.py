@@ -61,7 +61,7 @@ def junit(cases: Sequence[Case], decision: Decision, name: str, threshold: float
     root, name = ElementTree.Element("testsuites"), _NOT_XML.sub("?", name)
     suite = ElementTree.SubElement(root, "testsuite", name=name)
     tests = [(f"scenario {case.id}", case.gate, _description(case, threshold)) for case in cases]
-    if decision.gate == Gate.UNDECIDED and all(case.gate != Gate.UNDECIDED for case in cases):
+    if decision.gate != Gate.PASSED and all(case.gate != decision.gate for case in cases):
         tests.append(("gate", decision.gate, decision.reason))
     for title, gate, text in tests:
         element = ElementTree.SubElement(suite, "testcase", classname=name, name=title)

@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
 from typing import Annotated, Any
 
+import yaml
 from pydantic import BeforeValidator, Field
 
 MAX_REQUIREMENTS = 200
@@ -29,10 +32,17 @@ The settings in an export, from which only the controller is built, may have non
 """
 
 
-def over_defaults(*names: str) -> BeforeValidator:
+@cache
+def defaults_of(system: str) -> dict[str, str]:
+    text = (files("falsify.conf") / "system" / f"{system}.yaml").read_text(encoding="utf-8")
+    return dict(yaml.safe_load(text)["system"]["requirements"])
+
+
+def over_defaults(system: str) -> BeforeValidator:
     """A default that was replaced is stored as null, or reading the config back would restore it."""
 
     def complete(value: Any) -> Any:
+        names = list(defaults_of(system))
         if not isinstance(value := _named({} if value is None else value), dict):
             return value
         for name in value.keys() - names:

@@ -71,8 +71,8 @@ def of_case(outcome: str, failed_before: bool, tolerated: bool) -> Gate | None:
     return None if no_test else Gate.UNDECIDED
 
 
-def of_replay(cases: Sequence[tuple[str, Gate | None]], errored: str = "") -> Decision:
-    """From each scenario's outcome with what `of_case` made of it, and any error outside the scenarios."""
+def of_replay(cases: Sequence[tuple[str, Gate | None]], errored: str = "", failed: str = "") -> Decision:
+    """From each scenario's outcome with what `of_case` made of it, and any error or failure outside the scenarios."""
     total, outcomes = len(cases), Counter(outcome for outcome, _ in cases)
     undecided = Counter(outcome for outcome, gate in cases if gate == Gate.UNDECIDED)
     if not outcomes["passed"] + outcomes["failed"]:
@@ -80,7 +80,7 @@ def of_replay(cases: Sequence[tuple[str, Gate | None]], errored: str = "") -> De
     listed = ", ".join(f"{count:,} {outcome}" for outcome, count in undecided.items())
     return decide(
         _some(outcomes["errored"], total, "errored") or errored,
-        _some(sum(gate == Gate.FAILED for _, gate in cases), total, "failed"),
+        _some(sum(gate == Gate.FAILED for _, gate in cases), total, "failed") or failed,
         _some(undecided.total(), total, f"got no verdict: {listed}"),
     )
 

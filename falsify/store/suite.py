@@ -64,6 +64,7 @@ class Known(BaseModel):
 
     repeats: bool | None = None
     shadowing: list[str] = []
+    failed: str = ""
 
 
 class _Suite(BaseModel):

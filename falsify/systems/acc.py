@@ -54,7 +54,7 @@ class Config(Choice):
     top_speed: Annotated[float, Field(ge=1, le=SPEEDS[-1])]
     max_gap: Annotated[float, Field(gt=LEAST_START_GAP, le=10_000)]
     nodes: Annotated[int, Field(ge=9)]
-    requirements: Annotated[BuiltInRequirements, over_defaults("no_collision")] = Field(default_factory=dict)
+    requirements: Annotated[BuiltInRequirements, over_defaults("acc")] = Field(default_factory=dict)
 
     @property
     def delay_steps(self) -> int:
@@ -172,7 +172,7 @@ class CarFollowing(ClosedLoop):
     space: LeadProfiles
     noisy = False
     seconds = 2e-5
-    signals, guided = (*Pair._fields, "accel"), ("no_collision",)
+    signals = (*Pair._fields, "accel")
     outputs = ("cost", "guide", "impact_speed")
     kept = MappingProxyType({"speed": "-3%", "gap": "+10%", "acceleration": "+10%"})
     measured = ("gap", "ego_speed", "accel")
@@ -244,6 +244,10 @@ class CarFollowing(ClosedLoop):
         }
         unavoidable = (outputs["cost"] > self.threshold) & (-best > self.threshold)
         return replace(results, unavoidable=unavoidable, details={**results.details, **details})
+
+    def out_of_range(self, ev: Array) -> Array:
+        beyond = (ev[:, :3] > self.space.high[:3] * (1 + 1e-9)).any(axis=1)
+        return np.where(beyond, "it starts beyond system.max_gap or system.top_speed", "")
 
     def performance(self, outputs: Mapping[str, Array]) -> dict[str, Array]:
         return {

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,10 @@ from falsify.core.evaluations import Results
 from falsify.core.nested import KeyPath
 from falsify.core.problem import System, Variation
 from falsify.core.settings import Settings
-from falsify.requirements.config import in_force
-from falsify.requirements.judge import Judge, Verdicts
+from falsify.requirements.config import defaults_of, in_force
+from falsify.requirements.judge import Judge, Verdicts, texts_in
 from falsify.stl.exact import SignalError, check_names
+from falsify.stl.formula import Formula
 from falsify.systems.blackbox.place import choose_place
 from falsify.systems.runners import Batching, Rows, Runner, UserRunner
 from falsify.systems.world import Loop, Monitor, World
@@ -39,8 +41,6 @@ class ClosedLoop(System):
     noisy = True
     signals: tuple[str, ...] = ()
     """Those that the world gives."""
-    guided: tuple[str, ...] = ()
-    """The default requirements, for which the world's own guide stands."""
     unscored: tuple[str, ...] = ()
     """The default requirements that enter the cost only when they fail, since their margins would mask it."""
     outputs: tuple[str, ...] = ("cost", "guide")
@@ -54,10 +54,12 @@ class ClosedLoop(System):
         self.requirements = self.judge.requirements
         for name, formula in self.requirements.items():
             try:
-                check_names(formula, [*self.signals, *_CONSTANTS])
+                self._check_requirement(formula)
             except SignalError as error:
                 raise InputError(f"In requirement '{name}': {error}") from error
-        own = tuple(text for name, text in texts.items() if name not in self.guided)
+        defaults = defaults_of(settings.system.name)
+        own = tuple(text for name, text in texts.items() if text != defaults.get(name))
+        self.has_witness = not own
         read = tuple(name for name in self.judge.signals if name not in _CONSTANTS)
         self.monitor = Monitor(self.threshold, read, own, not own or len(own) < len(texts), world.dt)
 
@@ -76,6 +78,15 @@ class ClosedLoop(System):
         self.width = self.run.width
         if not self.differentiable:  # Each step is a call into Python.
             self.seconds = max(self.seconds, 5e-4 * world.steps)
+
+    def _check_requirement(self, formula: Formula) -> None:
+        check_names(formula, [*self.signals, *_CONSTANTS])
+        if not set(formula.signals) - set(_CONSTANTS):
+            raise SignalError(
+                f"It reads nothing from the simulation, which gives: {', '.join(self.signals)}."
+            )
+        for name, _ in texts_in(formula):
+            raise SignalError(f"'{name}' holds numbers, so it cannot be compared with text.")
 
     def requirement_texts(self, settings: Settings) -> dict[str, str]:
         """With none, scenarios are judged by the world's own cost."""
@@ -147,19 +158,27 @@ class ClosedLoop(System):
         details |= self.performance(outputs) if measuring else {}
         guide = outputs["guide"].astype(float)
         results = Results(outputs["judged_cost"], guide, outputs.get("gradient"), details=details)
-        return self.conclude(results, context, outputs)
+        results = self.conclude(results, context, outputs)
+        # A contact that no requirement forbids still ended the scenario, before the others were tested in full.
+        cut_short = outputs["contact"] & (results.cost <= self.threshold)
+        return replace(results, unconverged=results.unconverged | cut_short)
 
     def drive(
         self, scenarios: Rows, keys: Collection[str], gradient: bool = False, steps: int | None = None
     ) -> dict[str, Array]:
         """These outputs of the loop, with the judge's columns and the `judged_cost`."""
-        outputs = self.run(scenarios, {*keys, "cost", "signals", "last"}, gradient, steps)
+        outputs = self.run(scenarios, {*keys, "cost", "signals", "last", "contact"}, gradient, steps)
         cost, verdicts = outputs["cost"].astype(float), self._verdicts(outputs)
         if self.requirements:
             cost = self._cost(verdicts)
+            # A trace that a contact left too short for a requirement is no error.
+            cost[outputs["contact"] & np.isfinite(outputs["cost"]) & np.isnan(cost)] = self.threshold
         for row in np.flatnonzero(~np.isfinite(outputs["cost"])).tolist():
             verdicts.messages[row] = ("message" in outputs and outputs["message"][row]) or _NOT_FINITE
-        return outputs | self.judge.columns(verdicts) | {"judged_cost": cost}
+        columns = self.judge.columns(verdicts)
+        for result in (columns[f"result.{name}"] for name in self.requirements):
+            result[(result == "errored") & np.isfinite(cost)] = "vacuous"
+        return outputs | columns | {"judged_cost": cost}
 
     def worst_broken(self, outputs: Rows, causes: Mapping[str, str]) -> Array:
         """The requirement with the least robustness in each scenario, by the name in `causes` if it has one."""

@@ -39,7 +39,7 @@ class Config(Choice):
     wheelbase: PositiveFloat
     max_steer: Annotated[float, Field(gt=0, le=1.2)]
     max_accel: PositiveFloat
-    requirements: Annotated[BuiltInRequirements, over_defaults("tracking")] = Field(default_factory=dict)
+    requirements: Annotated[BuiltInRequirements, over_defaults("lqr")] = Field(default_factory=dict)
 
 
 @pytree
@@ -116,7 +116,7 @@ def _best_effort(world: TrackingWorld, scenario: Scenario) -> dict[str, jax.Arra
 
 class PathTracking(ClosedLoop):
     seconds = 5e-5
-    signals, guided = (*DEVIATION_SIGNALS, "speed", "steer", "accel"), ("tracking",)
+    signals = (*DEVIATION_SIGNALS, "speed", "steer", "accel")
     kept = MappingProxyType({"tracking_error": "+5%", "steering_rate": "+25%", "jerk": "+25%"})
     measured = ("action",)
 
@@ -153,8 +153,6 @@ class PathTracking(ClosedLoop):
         return Compiled(_best_effort, self.world, chunk=1)
 
     def witness(self, ev: Array, noise_seed: Array) -> Results | None:
-        if self.monitor.formulas:  # It knows nothing of the user's requirements.
-            return None
         return Results(self._optimiser({"ev": ev}, ["cost"])["cost"].astype(float))
 
     def scene(self) -> Mapping[str, Array]:

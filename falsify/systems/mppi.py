@@ -50,13 +50,13 @@ class Config(circuit.Config):
     dt: Annotated[float, Field(ge=0.005, le=0.1)]
     threshold: Annotated[float, Field(le=0)]
     guide: Literal["nearest", "all"]
-    requirements: Annotated[BuiltInRequirements, over_defaults(*CAUSES)] = Field(default_factory=dict)
+    requirements: Annotated[BuiltInRequirements, over_defaults("mppi")] = Field(default_factory=dict)
 
 
 class Race(ClosedLoop):
     seconds = 1e-3
     outputs: tuple[str, ...] = ("cost", "guide", "stalled")
-    signals, guided, unscored = SIGNALS, tuple(CAUSES), ("progress",)
+    signals, unscored = SIGNALS, ("progress",)
     kept = MappingProxyType({"speed": "-3%", "steering_rate": "+25%", "stalls": "+0.02"})
     measured = ("indices", "states")
     world: RacingWorld
@@ -209,8 +209,8 @@ class Race(ClosedLoop):
         return outputs | {"too_slow": late}
 
     def conclude(self, results: Results, context: Rows, outputs: Rows) -> Results:
-        cases = [results.cost > self.threshold, outputs["too_slow"], outputs["stalled"]]
-        cause = np.select(cases, [self.worst_broken(outputs, CAUSES), "too_slow", "stall"], "")
+        cases = [results.cost > self.threshold, outputs["contact"], outputs["too_slow"], outputs["stalled"]]
+        cause = np.select(cases, [self.worst_broken(outputs, CAUSES), "contact", "too_slow", "stall"], "")
         return replace(
             results,
             details={**results.details, "cause": cause, "start": context["start"]},
@@ -218,17 +218,25 @@ class Race(ClosedLoop):
             unavoidable=False if self.moving else self._hopeless(context),
         )
 
+    def out_of_range(self, ev: Array) -> Array:
+        if isinstance(self.space, WindowObstacles):
+            return self.space.out_of_range(ev, self.settings.prior.name)
+        place = self.course.track.locate(ev)
+        gained = np.diff(np.unwrap(place.position, period=len(self.course.line), axis=1), axis=1).sum(axis=1)
+        # A learned path may cut a corner here and there.
+        follows = (gained > 0) & (np.mean(place.clearance > 0, axis=1) > 0.8)
+        return np.where(follows, "", "the opponent does not follow today's track")
+
     def incidents(self) -> Mapping[Outcome, str]:
         """A car that cannot drive the empty track has not passed, even if no scenario happened to lie there."""
         if self.lap.error:
             return {Outcome.ERRORED: f"The controller erred on the lap without obstacles: {self.lap.error}"}
         course, stretch = self.course, self._stretch
-        times = np.interp(self.lap.incidents, course.track.stations, course.times)
-        searched = np.compress((times - stretch.opens) % course.lap_time <= stretch.lasts, self.lap.incidents)
-        if len(searched) and self.requirements.keys() >= {"on_track", "progress"}:
-            return {
-                Outcome.FAILED: f"Without obstacles, the car left the track or stopped at {searched[0]:.0f} m."
-            }
+        for station, stopped in self.lap.incidents:
+            time = np.interp(station, course.track.stations, course.times)
+            requirement, what = ("progress", "stopped") if stopped else ("on_track", "left the track")
+            if requirement in self.requirements and (time - stretch.opens) % course.lap_time <= stretch.lasts:
+                return {Outcome.FAILED: f"Without obstacles, the car {what} at {station:.0f} m."}
         return {}
 
     def performance(self, outputs: Mapping[str, Array]) -> dict[str, Array]:
@@ -280,7 +288,7 @@ class Race(ClosedLoop):
         return Compiled(drive, Loop(world, careful, crashes), 1, self.settings.workers)
 
     def facts(self) -> Mapping[str, float | str]:
-        incidents = ", ".join(f"{station:.0f} m" for station in self.lap.incidents[:10])
+        incidents = ", ".join(f"{station:.0f} m" for station, _ in self.lap.incidents[:10])
         lap = f"incidents at {incidents}" if incidents else "clean"
         driven = {"driven_speed": self.lap.speed} if self.runs_user_code else {}
         return {

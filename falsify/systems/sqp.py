@@ -40,7 +40,7 @@ class Config(Choice):
     steps: Annotated[int, Field(ge=4, le=200)]
     dt: PositiveFloat
     control_limit: PositiveFloat
-    requirements: Annotated[BuiltInRequirements, over_defaults(*CAUSES)] = Field(default_factory=dict)
+    requirements: Annotated[BuiltInRequirements, over_defaults("sqp")] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def _centres(scenario: Scenario) -> jax.Array:
 class Avoidance(ClosedLoop):
     seconds = 3e-3
     signals = (*DEVIATION_SIGNALS, "clearance", "speed", "turn_rate")
-    guided, unscored = tuple(CAUSES), ("no_collision",)
+    unscored = ("no_collision",)
     outputs = ("cost", "guide", "collided", "unconverged")
     noisy = (
         False  # A plan is followed blindly and grazes the obstacles, so any disturbance would be a collision.
@@ -125,6 +125,7 @@ class Avoidance(ClosedLoop):
 
     def __init__(self, settings: Settings) -> None:
         config, self.radius = settings.system, settings.ev.radius or 0.5
+        self._prior = settings.prior.name
         self.region = HalfRing(config.radius, config.width, 2 * self.radius)
         if max(config.width / 2, self.radius) >= config.radius:
             raise InputError("system.radius must exceed ev.radius and half of system.width.")
@@ -164,6 +165,10 @@ class Avoidance(ClosedLoop):
             unconverged=outputs["unconverged"],
             details={**results.details, "cause": cause},
         )
+
+    def out_of_range(self, ev: Array) -> Array:
+        assert isinstance(self.space, Obstacles)
+        return self.space.out_of_range(ev, self._prior)
 
     def scene(self) -> Mapping[str, Array]:
         outer, inner = (

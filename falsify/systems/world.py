@@ -52,9 +52,9 @@ class World(Protocol):
     def measure(self, records: Any, actions: jax.Array, scenario: Scenario) -> dict[str, Any]:
         """What the stacked records show, with a row for the start and one for each step (T + 1).
 
-        `signals` are what requirements may read, and `ended` marks the rows at which the scenario is over, if it
-        can end early. `cost` is the case's own measure of failure, and `guide` a smooth stand-in for it. Any
-        other outputs, such as `position`, are the system's own.
+        `signals` are what requirements may read. If the scenario can end early, `ended` marks the rows at which it
+        is over, and `contact` says whether that was by a contact. `cost` is the case's own measure of failure, and
+        `guide` a smooth stand-in for it. Any other outputs, such as `position`, are the system's own.
         """
 
 
@@ -149,6 +149,7 @@ def _measure(
         "signals": jnp.array([signals[name] for name in monitor.signals]).reshape(-1, len(rows)),
         "last": last,
         "ended": ended.any(),
+        "contact": outputs.get("contact", ended.any()),
         "unconverged": jnp.array(False),
         "action": actions,
     }

@@ -95,7 +95,7 @@ class Check:
         if not len(doubtful := doubtful[:MOST_WITNESSES]):
             return None
         system = self.bench.system(self.values)
-        if (results := system.witness(*scenarios.take(doubtful))) is None:
+        if not system.has_witness or (results := system.witness(*scenarios.take(doubtful))) is None:
             return None
         self.bench.count(len(doubtful))
         shown[doubtful] = results.outcome(system.threshold) == Outcome.PASSED

@@ -88,7 +88,7 @@ def build_space(
     space = Inputs.of(inputs, duration or 0.0, named=not vector)
     _try_loading(config)
     constraints = tuple(build_constraint(text, space) for text in config.constraints or ())
-    space = replace(space, constraints=constraints)
+    space = replace(space, constraints=constraints, bounded=settings.prior.name != "normal")
     return confine(space, config.region) if config.region else space
 
 

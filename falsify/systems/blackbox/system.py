@@ -59,6 +59,9 @@ class BlackBox(System):
     def simulate(self, ev: Array, noise_seed: Array, gradient: bool = False) -> Results:
         return self._results("gradient" if gradient else "judge", ev, noise_seed)
 
+    def out_of_range(self, ev: Array) -> Array:
+        return self.space.out_of_range(ev)
+
     def repeat(self, ev: Array, noise_seed: Array) -> Results:
         return self._results("repeat", ev, noise_seed)
 

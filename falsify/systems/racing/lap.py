@@ -13,8 +13,8 @@ from falsify.geometry.course import Course
 class Lap(NamedTuple):
     starts: Array
     """For each of the track's points, the car's state (7,) as it passed there."""
-    incidents: list[float]
-    """The stations [m] at which it left the track or stopped, and was put back on the line."""
+    incidents: list[tuple[float, bool]]
+    """The stations [m] at which it was put back on the line, and whether it had stopped, not left the track."""
     speed: float = 0.0
     """The median over the time that it drove on the track [m/s]."""
     error: str = ""
@@ -48,7 +48,7 @@ def drive_lap(course: Course, car: Vehicle, run: Callable[[Array, float], Mappin
             state, index = states[-1], float(indices[-1])
         else:
             reached = max(index, float(indices[np.logical_and.accumulate(sound)].max(initial=index)))
-            incidents.append(float(course.track.stations[int(reached) % count]))
+            incidents.append((float(course.track.stations[int(reached) % count]), bool(sound.all())))
             index = float(np.ceil(reached + 2 * one_width))
             state = on_line[int(index) % count]
     starts[:, 2] = (starts[:, 2] + np.pi) % (2 * np.pi) - np.pi

@@ -135,6 +135,7 @@ class RacingWorld:
         return {
             "signals": signals,
             "ended": ended,
+            "contact": clearance.min() < 0,
             "cost": -clearance.min(),
             "guide": guide,
             "stalled": (signals["speed"][-1] < self.crawl) & ~ended.any(),
