@@ -86,7 +86,7 @@ def deploy(source: Source = None, *words: str, allow_errors: bool = False, **set
 
 def score(source: str | os.PathLike[str], *words: str, **settings: Any) -> Score:
     """Score a logged drive of an exported scenario: `score(folder, log="drive.csv")`."""
-    return _call("score", Score, words, {"source": source} | settings, True)
+    return _call("score", Score, words, {"source": source} | settings, False)
 
 
 def _with_function(words: Sequence[Any], settings: dict[str, Any]) -> tuple[Sequence[Any], dict[str, Any]]:
@@ -123,13 +123,13 @@ def _call(
         status = start(
             command, [*(word for word in line if not word.startswith("out=")), f"out={quoted(out)}"]
         )
-    result = kind(out, int(status), objects)
+    result = kind(out, status.code, objects)
     if status == Status.INTERRUPTED:
         raise KeyboardInterrupt(f"What was found is saved in {out}.")
     if status in (Status.BAD_INPUT, Status.OUR_FAULT):
         error = InputError if status == Status.BAD_INPUT else RuntimeError
         raise error(f"Some jobs of the sweep did not run, as printed above. The others are in {out}.")
-    if status == Status.SIMULATOR_ERRED and not allow_errors and result.errored:
+    if status == Status.SIMULATOR_ERRED and not allow_errors:
         errors = result.table("errors.csv") if (out / "errors.csv").is_file() else []
         first = f"\n{errors[0]['message']}" if errors and errors[0].get("message") else ""
         raise SimulatorError(

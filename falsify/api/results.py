@@ -29,11 +29,6 @@ class Result:
     objects: Mapping[str, Any] = field(default_factory=dict)
     """The Python objects that it was given, which go on to `replay` and `repair`."""
 
-    @property
-    def errored(self) -> bool:
-        """Whether a simulation erred. Status 3 may also mean that a gate had no verdict."""
-        return self.status == gate.Gate.UNDECIDED
-
     def table(self, name: str) -> Rows:
         """A CSV file of the folder, as rows that `pandas.DataFrame` takes."""
         with (self.path / name).open(newline="", encoding="utf-8") as file:
@@ -89,10 +84,6 @@ class Run(Result):
             failures = self.failures if self.summary["failures"] else []
             raise AssertionError(_message(decision.reason, failures, self.path))
 
-    @property
-    def errored(self) -> bool:
-        return gate.of_search(self.summary).errored
-
 
 class Estimate(Run):
     @cached_property
@@ -115,11 +106,6 @@ class Comparison(Result):
     def rows(self) -> Rows:
         return self.table("comparison.csv")
 
-    @property
-    def errored(self) -> bool:
-        """In any job of a sweep."""
-        return any(Run(path.parent).errored for path in self.path.glob("*/summary.json"))
-
 
 class Replay(Result):
     @cached_property
@@ -138,11 +124,6 @@ class Replay(Result):
             raise AssertionError(
                 _message(reason, [r for r in self.rows if r["outcome"] != "passed"], self.path)
             )
-
-    @property
-    def errored(self) -> bool:
-        checks = (RunFolder(self.path).read_json("replay.json") or {}).get("checks", {})
-        return any(row["outcome"] == "errored" for row in self.rows) or bool(checks.get("errored"))
 
 
 class Deployment(Result):
@@ -163,10 +144,6 @@ class Repair(Result):
     @property
     def verdict(self) -> str:
         return str(self.summary["verdict"])
-
-    @property
-    def errored(self) -> bool:
-        return "error" in self.summary
 
     @property
     def overrides(self) -> dict[str, float]:

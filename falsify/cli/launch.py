@@ -22,7 +22,7 @@ from falsify.cli.today import compose_again
 from falsify.cli.tree import ABSENT, get, put
 from falsify.cli.words import given, given_path, quoted, with_out
 from falsify.commands.assemble import read_settings
-from falsify.commands.source import locate, newest_run
+from falsify.commands.source import as_found, locate, newest_run
 from falsify.commands.status import Status
 from falsify.core.environment import escaped, hiding, mapped, unescaped
 from falsify.core.errors import InputError
@@ -133,7 +133,10 @@ def _execute(command: str, config: dict[str, Any]) -> Status:
         own |= {"references": (), "environment": ()}
     with hiding(config.get("variables", {})):
         if settings and "basis" in config:
-            config["basis"].announce(settings)
+            # A suite stores what its run had guessed of a map. Leaving that open today changes nothing.
+            suite = Path(config.get("source", ""), "suite.json")
+            pinned = suite.is_file() and "direction" in config["basis"].stored.get("system", {})
+            config["basis"].announce(as_found(settings, RunFolder(suite.parent)) if pinned else settings)
         with _in_project(config):
             status: Status = importlib.import_module(f"falsify.commands.{command}").execute(own)
     return status

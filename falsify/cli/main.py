@@ -14,7 +14,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     # A scheduler's SIGTERM ends a run as Ctrl-C does: with its results saved.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    return int(guarded(lambda: _dispatch(words)))
+    return guarded(lambda: _dispatch(words)).code
 
 
 def _dispatch(words: list[str]) -> Status:

@@ -174,9 +174,11 @@ def _run(
         raise
     if command in SEARCHES:
         statuses.append(guarded(partial(_compare, folder, statuses)))
-    for status in (Status.SIMULATOR_ERRED, Status.BAD_INPUT, Status.OUR_FAULT):
+    for status in (Status.NO_VERDICT, Status.SIMULATOR_ERRED, Status.BAD_INPUT, Status.OUR_FAULT):
         if numbers := [str(n) for n, ended in enumerate(statuses[: len(jobs)]) if ended == status]:
-            print(f"Jobs that ended with status {status}: {', '.join(numbers)}.", file=sys.stderr)
+            print(
+                f"Status {status.code}, for {status.meaning}, in job {', '.join(numbers)}.", file=sys.stderr
+            )
     return worst(statuses)
 
 
@@ -226,7 +228,7 @@ def _launch(command: str, folder: RunFolder, count: int, shared: set[str], words
             print(f"Waiting for the jobs. Their output goes to {logs.removesuffix('/%j')}", flush=True)
         try:
             returns = launcher.launch([list(config.hydra.overrides.task)] * count, initial_job_idx=0)
-            statuses = [Status(job.return_value) for job in returns]
+            statuses = [job.return_value for job in returns]
         except Exception as error:
             raise OSError(
                 f"The launcher stopped: {str(error).strip()}\nWhat the jobs had saved is in {path}."

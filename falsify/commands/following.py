@@ -25,16 +25,18 @@ def review(run: Recording, evaluations: Evaluations) -> tuple[dict[str, Any], di
 
     value = game.at(evaluations.ev[:, :3])
     room, failed = value + system.threshold, evaluations.failed
-    # Every failure is avoidable, or else its outcome would be `unavoidable`. The value proves more than the
+    crashed = failed & (evaluations.details["least_gap"] < -system.threshold)
+    # Every crash is avoidable, or else its outcome would be `unavoidable`. The value proves more than the
     # witness does: that no lead in the set could have forced a crash from this start.
     proved = room > game.error_at(evaluations.ev[:, :3])
-    columns = {"value": value, "avoidable": np.where(proved, "by the value", "by full braking")}
+    avoidable = np.select([~crashed, proved], ["not shown", "by the value"], "by full braking")
+    columns = {"value": value, "avoidable": avoidable}
     worst = evaluations.worst_failures()[:1000]
     unlike = worst[distinct(system.space.unit(evaluations.ev[worst]))]
     figures = {
         "value_error": game.error,
-        "avoidable_by_value": int((failed & proved).sum()),
-        "avoidable_by_braking": int((failed & ~proved).sum()),
+        "avoidable_by_value": int((crashed & proved).sum()),
+        "avoidable_by_braking": int((crashed & ~proved).sum()),
         "worst": [{"id": row} for row in unlike[:MOST_CRASHES].tolist()],
     }
     if band := getattr(sampler, "band", None):

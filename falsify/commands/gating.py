@@ -6,10 +6,9 @@ from falsify.requirements.gate import Decision, Gate
 
 
 def exit_status(decision: Decision, gated: bool) -> Status:
-    """Without a gate, only an error counts. Status 3 is always explained."""
-    if not (gated or decision.errored):
+    """Without a gate, only an error counts. Any status but 0 is explained."""
+    if decision.gate == Gate.PASSED or not (gated or decision.errored):
         return Status.DONE
-    if decision.gate != Gate.PASSED:
-        heading = "Failed" if decision.gate == Gate.FAILED else "No verdict"
-        console(stderr=True).print(f"{heading}: {decision.reason}", soft_wrap=True)
-    return Status(decision.gate)
+    failed = decision.gate == Gate.FAILED
+    console(stderr=True).print(f"{'Failed' if failed else 'No verdict'}: {decision.reason}", soft_wrap=True)
+    return Status.GATE if failed else Status.SIMULATOR_ERRED if decision.errored else Status.NO_VERDICT

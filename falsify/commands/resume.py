@@ -3,6 +3,8 @@
 import shlex
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +25,7 @@ def require_same(folder: RunFolder, settings: Settings, command: str, digests: M
     if earlier != command:
         raise InputError(f"{refusal} with `falsify {command}`: it was made by `falsify {earlier}`.")
     for key, old, new in changes(stored, stored_form(settings.stored()), settings):
-        if key.partition(".")[0] not in (*FREE_KEYS, "out"):
+        if key.partition(".")[0] not in (*FREE_KEYS, "out") and not _moved(old, new):
             config = shlex.quote(f"config={folder.path / 'config.yaml'}")
             raise InputError(
                 f"{refusal}: {key} was {old!r} and is now {new!r}, and only {', '.join(FREE_KEYS)} may change. "
@@ -43,6 +45,14 @@ def require_same(folder: RunFolder, settings: Settings, command: str, digests: M
                 f"{refusal}: the file that {key} names has changed. Choose a new out=DIR; or, if the change "
                 f"cannot alter any result, delete {folder.path / FILES}."
             )
+
+
+def _moved(old: Any, new: Any) -> bool:
+    """The same file in a copy of the project. Whether it holds the same is checked by digest and by simulation."""
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return all(was == now or _moved(was, now) for was, now in zip(old, new, strict=True))
+    paths = [Path(value) for value in (old, new) if isinstance(value, str)]
+    return len(paths) == 2 and all(map(Path.is_absolute, paths)) and paths[0].name == paths[1].name
 
 
 def verified(folder: RunFolder, stored: Evaluations, checks: Checks) -> Evaluations:

@@ -110,5 +110,5 @@ def execute(config: dict[str, Any]) -> Status:
     out.print(
         f"Next: open {short_path(folder.path) / 'report.html'} to see it over the prediction.", soft_wrap=True
     )
-    statuses = {"passed": Status.DONE, "failed": Status.GATE, "undecided": Status.SIMULATOR_ERRED}
+    statuses = {"passed": Status.DONE, "failed": Status.GATE, "undecided": Status.NO_VERDICT}
     return statuses[judged.outcome] if own.gate else Status.DONE

@@ -41,11 +41,18 @@ def open_source(config: Mapping[str, Any], model: type[Checked]) -> tuple[Source
     others = model.model_fields.keys() - Settings.model_fields.keys() | {"source"}
     settings = read_settings({key: value for key, value in config.items() if key not in others})
     folder = RunFolder(Path(config["source"]))
-    require_same_columns(stored := folder.read_config(), settings)
-    if hasattr(settings.system, "as_found") and isinstance(stored.get("system"), dict):
-        facts = (folder.read_json("summary.json", quiet=True) or {}).get("system") or {}
-        settings = settings.model_copy(update={"system": settings.system.as_found(stored["system"], facts)})
-    return Source(folder, settings), own
+    require_same_columns(folder.read_config(), settings)
+    return Source(folder, as_found(settings, folder)), own
+
+
+def as_found(settings: Settings, folder: RunFolder) -> Settings:
+    """What a system would otherwise guess, such as a map's direction, stays as it was for the stored scenarios."""
+    if not hasattr(settings.system, "as_found") or not isinstance(
+        stored := folder.read_config().get("system"), dict
+    ):
+        return settings
+    facts = (folder.read_json("summary.json", quiet=True) or {}).get("system") or {}
+    return settings.model_copy(update={"system": settings.system.as_found(stored, facts)})
 
 
 def newest_run(key: str = "source", command: str | None = None) -> Path:

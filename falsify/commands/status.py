@@ -3,20 +3,24 @@
 import sys
 import traceback
 from collections.abc import Callable, Iterable
-from enum import IntEnum
+from enum import Enum
 
 from falsify.core.errors import InputError
 
 
-class Status(IntEnum):
-    """From best to worst."""
+class Status(Enum):
+    """From best to worst, each with its exit status and its meaning."""
 
-    DONE = 0
-    GATE = 1
-    SIMULATOR_ERRED = 3
-    BAD_INPUT = 2
-    OUR_FAULT = 70
-    INTERRUPTED = 130
+    DONE = 0, "done"
+    NO_VERDICT = 3, "no verdict"
+    GATE = 1, "a failure"
+    SIMULATOR_ERRED = 3, "an errored simulation"
+    BAD_INPUT = 2, "bad input"
+    OUR_FAULT = 70, "a fault"
+    INTERRUPTED = 130, "an interrupt"
+
+    def __init__(self, code: int, meaning: str) -> None:
+        self.code, self.meaning = code, meaning
 
 
 def worst(statuses: Iterable[Status]) -> Status:

@@ -140,6 +140,8 @@ def avoidability(summary: Mapping[str, Any]) -> str:
     if "game" not in summary or not summary["failures"]:
         return ""
     proved, others = summary["game"]["avoidable_by_value"], summary["game"]["avoidable_by_braking"]
+    if proved + others < summary["failures"]:  # The rest broke a requirement of the user's.
+        return f"Of the failures, {proved + others:,} are avoidable crashes."
     if not others:
         return "Every failure was avoidable, against any lead in the set."
     return f"Every failure was avoidable: {proved:,} against any lead, {others:,} against the one simulated."

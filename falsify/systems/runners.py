@@ -182,10 +182,8 @@ class UserRunner:
         blank = {
             key: np.full(x.shape, np.nan if x.dtype.kind == "f" else 0, x.dtype) for key, x in wanted.items()
         }
-        return blank | {
-            "message": _blank_messages(task)["message"]
-            + message.replace("system.timeout", "controller.timeout")
-        }
+        message = message.replace("system.timeout", "controller.timeout")
+        return blank | {"message": _blank_messages(task)["message"] + message}
 
 
 def _take(scenarios: Rows, rows: slice) -> Rows:

@@ -1,5 +1,6 @@
 """Spare simulations show what could otherwise only be trusted."""
 
+import shutil
 import sys
 from pathlib import Path
 
@@ -103,6 +104,32 @@ def test_a_failure_seen_only_in_a_check_trips_the_gate(capsys):
     Path("model.py").write_text("seen = []\ndef cost(x):\n    seen.append(x)\n    return len(seen) - 10.5\n")
     assert falsify("run", *RANDOM, "budget=10", "gate=true") == 1
     assert "failed when it was simulated again" in capsys.readouterr().err
+
+
+COUNTING = "def cost(x):\n    open('calls', 'a').write('.')\n    return 1 if len(open('calls').read()) in {} else -1\n"
+
+
+def test_a_resumed_run_remembers_a_failure_that_a_check_saw():
+    Path("model.py").write_text(COUNTING.format([5]))
+    words = ("run", *RANDOM, "gate=true", "out=a", "resume=true")
+    assert falsify(*words, "budget=4") == falsify(*words, "budget=6") == 1
+    assert load("a").summary["checks"]["repeats"] is False
+
+
+def test_a_scenario_that_fails_only_in_a_replays_check_is_not_fixed():
+    Path("model.py").write_text(COUNTING.format([1, 2, 4]))
+    assert falsify("run", *RANDOM, "budget=1", "out=a") == 0
+    assert falsify("replay", "source=a", "out=b") == 1
+    assert [(row["change"], row["trials"]) for row in rows("b/replay.csv")] == [("still failing", "2")]
+
+
+def test_a_run_resumes_in_a_copy_of_its_project_while_the_code_is_the_same(monkeypatch):
+    words = ("run", *RANDOM, "out=a", "resume=true")
+    assert falsify(*words, "budget=10") == 0
+    monkeypatch.chdir(shutil.copytree(".", Path.cwd().with_suffix(".copy")))
+    assert falsify(*words, "budget=12") == 0
+    Path("model.py").write_text(Path("model.py").read_text().replace("1.5", "1.4"))
+    assert falsify(*words, "budget=14") == 2
 
 
 def test_runs_that_differ_only_in_their_weights_are_compared_as_versions():

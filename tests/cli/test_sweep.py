@@ -59,7 +59,7 @@ def test_a_launcher_gives_the_same_results_and_the_worst_status(launcher):
     sweep = [*COMMAND, *words, "-m", "budget=-1,20", *f"hydra/launcher={launcher}".split(), "out=sweep"]
     ended = subprocess.run(sweep, capture_output=True, text=True)
     assert ended.returncode == 2
-    assert "Jobs that ended with status 2: 0." in ended.stderr
+    assert "Status 2, for bad input, in job 0." in ended.stderr
     assert "1 run of system=function" in ended.stdout
     assert falsify(*words, "report=brief", "out=alone") == 0
     assert results("sweep/1") == results("alone")

@@ -124,6 +124,15 @@ def test_what_a_controller_does_after_a_crash_cannot_undo_it(folder, backend):
     assert (results.outcome(0)[0], results.details["impact_speed"][0]) == (Outcome.FAILED, pytest.approx(10))
 
 
+def test_a_racer_that_cannot_lap_or_that_hits_the_wall_passes_no_gate(folder, tmp_path):
+    racer = (f"controller={folder}/odd.py:Cruiser", "controller.isolate=false", "ev.count=1", "prior=uniform")
+    search = ("sampler=random", "budget=2", "analysis.budget=0", "report=brief", "gate=true")
+    wild = (*racer, "controller.params.speed=12")  # far too fast for the bends
+    assert "left the track" in system(*wild, "system.requirements.progress=null").incidents()[Outcome.FAILED]
+    status, summary, _ = run(tmp_path / "a", *wild, *search, "system.requirements.on_track=null")
+    assert (status, summary["unconverged"], summary["errors"]) == (3, 2, 0)
+
+
 def test_a_racer_that_ends_its_process_after_hitting_the_wall_has_failed(folder, tmp_path):
     words = [f"controller={folder}/odd.py:Reckless", "controller.beams=36", "prior=uniform", "gate=true"]
     status, summary, _ = run(

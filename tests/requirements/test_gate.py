@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from workflows import falsify, project, rows  # noqa: F401
 
-from falsify import load
+from falsify import load, sweep
 from falsify.requirements import gate
 
 QUICK = ("report=brief", "sampler=random", "analysis.budget=0")
@@ -125,6 +125,13 @@ def test_text_that_never_occurred_is_named_and_a_misspelling_is_refused(capsys):
         assert "has the value 'crash'" in capsys.readouterr().err
     for other in ("gear_2", "unsafe"):
         assert search(f"always mode != '{other}'", "system.kwargs.mode=gear_21", "gate=true") == 0
+
+
+def test_in_a_sweep_a_failure_outranks_a_missing_verdict_and_python_raises_for_neither():
+    Path("model.py").write_text(SIGNALS)
+    words = (*OWN, *QUICK, "budget=20", "system.requirements='always (on -> y < 0.7)'", "gate=true")
+    assert sweep(*words, "system.kwargs.on=0.5,2").status == 1
+    assert sweep(*words, "system.kwargs.on=2,3").status == 3
 
 
 OUTCOMES = ("passed", "failed", "unavoidable", "unconverged", "errored", "vacuous", "out of range")

@@ -58,6 +58,8 @@ def test_a_replaced_default_stays_replaced_when_the_run_is_repeated(tmp_path):
         ("system.requirements.slow='always sped < 6'", "no signal 'sped'.*speed"),
         ("system.requirements.trakcing=null", "no requirement 'trakcing' to remove"),
         ("system.requirements.tracking=null", "at least one"),
+        ("system.requirements='always time < 100'", "reads nothing from the simulation"),
+        ("""system.requirements.x="always speed != 'a'" """.strip(), "holds numbers"),
         ("system.requirements=null", "at least one"),
     ],
 )
@@ -80,3 +82,20 @@ def test_a_racer_that_stops_has_failed_except_in_the_papers_table():
     assert (results.outcome(0)[stood] == Outcome.FAILED).all()
     assert (paper.simulate(ev, seeds).outcome(0)[stood] == Outcome.PASSED).all()
     assert "progress: null" in (Path(__file__).parents[2] / "conf/table3/case.yaml").read_text()
+
+
+def test_a_witness_is_not_asked_about_a_default_that_was_changed():
+    assert system(*LQR).has_witness
+    assert not system(*LQR, "system.requirements.tracking='always speed < 1'").has_witness
+
+
+def test_scenarios_that_todays_settings_exclude_are_named():
+    lane = system("system=acc", "prior=bounds", "system.top_speed=20")
+    starts = np.zeros((2, len(lane.space.low)))
+    starts[:, :3] = [30, 20, 10], [30, 25, 10]
+    assert (lane.out_of_range(starts) != "").tolist() == [False, True]
+    race = system("system=mppi", "ev=sequence", "prior=fourier")
+    path = race.course.line[:100]
+    assert (race.out_of_range(np.array([path, path[::-1], path + 50])) != "").tolist() == [False, True, True]
+    static = system("system=mppi")
+    assert (static.out_of_range(np.array([path[:2], path[:2] + 50])) != "").tolist() == [False, True]
