@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 from falsify.core.runtime import configure_jax
@@ -29,9 +30,19 @@ settings.load_profile("quick")
 
 
 def pytest_addoption(parser):
-    parser.addoption(
-        "--all-mutations", action="store_true", help="Try every mutation of the gates, not a sample."
-    )
+    parser.addoption("--exhaustive", action="store_true", help="Try every mutation and track, not a sample.")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """A file's tests run in one worker, and so do all that read exports, since they share what was compiled."""
+    for item in items:
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(
+                pytest.mark.xdist_group("exports" if hasattr(item.module, "exports") else item.path.stem)
+            )
+        if item.get_closest_marker("exhaustive") and not config.getoption("--exhaustive"):
+            item.add_marker(pytest.mark.skip(reason="needs --exhaustive"))
 
 
 def pytest_unconfigure():

@@ -76,7 +76,11 @@ def stored(name, words, evs, costs, threshold=0.0):
 @cache
 def race_words():
     track = support.write_track(root() / "track.csv", CENTRE, WIDTH)
-    controller = (f"controller={root() / 'blind.py'}:Blind", "controller.backend=jax")
+    controller = (
+        f"controller={root() / 'blind.py'}:Blind",
+        "controller.backend=jax",
+        "controller.isolate=false",
+    )
     return (track, *controller, "system.speed=3", "system.steps=80")
 
 
@@ -105,6 +109,7 @@ def lane_run():
         "system=acc",
         f"controller={root() / 'lazy.py'}:brake",
         "controller.backend=jax",
+        "controller.isolate=false",
         "system.delay=0",
     )
     (root() / "lazy.py").write_text("def brake(gap, ego_speed, lead_speed):\n    return -3.0 + 0 * gap\n")

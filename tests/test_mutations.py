@@ -1,7 +1,7 @@
 """Break a sound system in ordinary ways. No gate, replay or resume may then exit with 0.
 
 Every kind of system brakes or steers by the same `control.py`, whose gain is in `weights.txt`. A seeded sample of the
-mutations is tried, or all of them with `--all-mutations`, which takes a quarter of an hour.
+mutations is tried, or all of them with `--exhaustive`, which takes ten minutes.
 """
 
 import os
@@ -189,8 +189,8 @@ IN_WORKERS = {
     "crashes its process": ("control.py", ACT, "    os.kill(os.getpid(), 9)"),
     "hangs": ("control.py", ACT, "    time.sleep(1e6)"),
 }
-SAMPLED_IN_WORKERS = ("fmu", "acc")
-"""Workers are slow to start, so the sample has one kind with a simulator there, and one with a controller."""
+SAMPLED_IN_WORKERS = ("fmu", "function")
+"""Workers are slow to start, most of all with JAX. tests/controllers has a sample of controllers in them."""
 
 
 def applies(kind, name):
@@ -262,11 +262,11 @@ def in_a_folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize("in_workers", [False, True], ids=["here", "in workers"])
 @pytest.mark.parametrize("kind", KINDS)
 def test_only_the_sound_system_passes(kind, in_workers, request):
-    everything = request.config.getoption("--all-mutations")
+    everything = request.config.getoption("--exhaustive")
     if (kind, in_workers) == ("fmu", False):
         pytest.skip("An FMU made by pythonfmu corrupts the process in which it fails.")
     if in_workers and not everything and kind not in SAMPLED_IN_WORKERS:
-        pytest.skip("needs --all-mutations")
+        pytest.skip("needs --exhaustive")
     mutations = IN_WORKERS | MUTATIONS if kind == "fmu" else IN_WORKERS if in_workers else MUTATIONS
     trials = [(name, command) for name in mutations if applies(kind, name) for command in COMMANDS]
     if not everything:

@@ -12,7 +12,7 @@ from falsify.controllers.lidar import LidarConfig
 from falsify.core.controller import Observation, pytree, static
 from falsify.core.errors import InputError
 from falsify.core.nested import KeyPath, replaced
-from falsify.core.user_code import Reference, describe, load
+from falsify.core.user_code import Reference, describe, load, require_file
 
 _STEP = "step must return (action, memory)"
 
@@ -139,5 +139,8 @@ class Checked:
 
 
 def build(config: Config, setup: Any) -> Custom:
+    require_file(
+        config.source
+    )  # Other mistakes show only once the code is loaded, after the prior is trained.
     factory = Factory(config.source, config.params, setup)
     return Custom({}, factory, config.backend == "jax", getattr(setup, "action_shape", (2,)))

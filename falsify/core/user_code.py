@@ -102,13 +102,18 @@ def load(reference: str) -> Any:
             f"This run was given '{name.rpartition('_')[0]}' as a Python object, which its folder does not hold. "
             "Give it again, as in falsify.replay(folder, cost=cost) or system.cost=FILE.py:NAME."
         )
-    if source.endswith(".py") and not Path(source).is_file():
-        raise InputError(f"Cannot load {reference}: there is no file {source}.")
+    require_file(reference)
     if Imports.current:
         return _find(Imports.current, source, name)
     with Imports() as imports:
         target = _find(imports, source, name)
     return _within(imports, target) if callable(target) and not inspect.isclass(target) else target
+
+
+def require_file(reference: str) -> None:
+    source = reference.rpartition(":")[0]
+    if source.endswith(".py") and not is_live(reference) and not Path(source).is_file():
+        raise InputError(f"Cannot load {reference}: there is no file {source}.")
 
 
 def _find(imports: Imports, source: str, name: str) -> Any:

@@ -238,7 +238,7 @@ def test_a_removed_built_in_requirement_stays_removed():
         named = yaml.safe_load(Path(folder, "config.yaml").read_text())["system"]["requirements"]
         return {name for name in named if named[name]}
 
-    Path("falsify.yaml").write_text("system: {name: lqr, requirements: {never: always time < 0}}")
+    Path("falsify.yaml").write_text("system: {name: lqr, requirements: {never: always speed < 0}}")
     built_in = compose(["system=lqr"])["system"]["requirements"]
     record("analysis.budget=0", "prior=fourier", *(f"system.requirements.{name}=null" for name in built_in))
     for number, words in enumerate([[], ["config=null"]]):

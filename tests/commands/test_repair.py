@@ -134,6 +134,7 @@ def test_a_jax_function_is_compiled_once_or_else_it_says_so(capsys):
 def test_a_car_is_repaired_as_a_replay_confirms_without_compiling_again(own):
     write("mine.py", "def drive(gap, ego, lead, keep): return gap - 3 - keep * ego + 2 * (lead - ego)")
     mine = ("controller=mine.py:drive", "controller.backend=jax", "controller.params.keep=0.3")
+    mine += ("controller.isolate=false",)  # so that its compilations can be counted
     search = ("system=acc", "prior=bounds", "sampler=random", "budget=500", "report=brief")
     summary = run(
         Path("run"), *search, *(mine if own else ["controller=idm", "controller.comfort_brake=200"])

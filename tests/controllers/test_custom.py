@@ -41,6 +41,8 @@ class Cruiser:
         return (steer, 3 * (self.speed - seen["vx"])), None
 class Raises(Straight):
     def step(self, memory, seen): return (0, 1 / (40 - int(seen["step"]))), None
+class Exits(Straight):
+    def step(self, memory, seen): os._exit(0)
 class Infinite(Straight):
     def step(self, memory, seen): return (np.inf, 0), None
 class Blind(Straight):
@@ -61,7 +63,7 @@ def folder(tmp_path_factory):
 
 def test_the_manuals_tracker_gives_the_same_in_python_and_in_jax_and_takes_parameters(folder):
     words = ("system=lqr", f"controller={folder}/stanley.py:Stanley")
-    python, compiled = system(*words), system(*words, "controller.backend=jax")
+    python, compiled = system(*words, "controller.isolate=false"), system(*words, "controller.backend=jax")
     assert (python.differentiable, compiled.differentiable) == (False, True)
     cost = python.simulate(CIRCLE, np.zeros(1)).cost
     assert cost < 20
@@ -80,8 +82,11 @@ def test_the_manuals_lidar_controller_laps_the_oval_and_is_falsified(folder, tmp
         "controller.beams=108",
         "system.speed=3",
         "prior=uniform",
+        "controller.isolate=false",
     ]
-    status, summary, _ = run(tmp_path, *words, "sampler=random", "budget=60", "analysis.budget=0")
+    status, summary, _ = run(
+        tmp_path, *words, "sampler=random", "budget=60", "analysis.budget=0", "report=brief"
+    )
     assert (status, summary["system"]["lap_without_obstacles"]) == (0, "clean")
     assert 0 < summary["failures"] < 30
 
@@ -164,6 +169,13 @@ def test_a_controller_that_misbehaves_is_an_error_and_never_a_pass(folder, name,
     results = system(*words).simulate(CIRCLE, np.zeros(1))
     assert np.isnan(results.cost[0])
     assert re.search(message, results.details["message"][0])
+
+
+def test_a_controller_that_ends_its_process_is_an_error(folder, tmp_path):
+    words = ["system=lqr", "prior=fourier", f"controller={folder}/odd.py:Exits", "gate=true", "report=brief"]
+    status, summary, stored = run(tmp_path, *words, "sampler=random", "budget=1")
+    assert (status, summary["errors"]) == (3, 1)
+    assert "exit status 0" in stored["message"][0]
 
 
 def test_wrong_uses_are_explained(folder, capsys):

@@ -48,6 +48,7 @@ def assert_no_verdict(folder, reason, capsys):
         load(folder).assert_passed()
 
 
+@pytest.mark.xdist_group("sqp")
 def test_unconverged_scenarios_pass_neither_a_search_nor_a_replay(capsys):
     words = ("run", "system=sqp", "prior=uniform", *QUICK, "budget=12", "system.threshold=0.05")
     assert falsify(*words, "out=found") == 0

@@ -56,7 +56,7 @@ def test_a_replaced_default_stays_replaced_when_the_run_is_repeated(tmp_path):
     ("word", "message"),
     [
         ("system.requirements.slow='always sped < 6'", "no signal 'sped'.*speed"),
-        ("system.requirements.trakcing=null", "no requirement 'trakcing' to remove"),
+        ("system.requirements.trakcing=null", "no requirement 'trakcing'"),
         ("system.requirements.tracking=null", "at least one"),
         ("system.requirements='always time < 100'", "reads nothing from the simulation"),
         ("""system.requirements.x="always speed != 'a'" """.strip(), "holds numbers"),

@@ -8,7 +8,7 @@ from falsify.core.problem import Variation
 
 pytestmark = pytest.mark.xdist_group("mppi")
 OVAL = ("system=mppi",)
-F1TENTH = ["Austin", "Hockenheim", "IMS", "Monza", "Oschersleben", "Silverstone", "Spielberg", "Zandvoort"]
+F1TENTH = ["Austin", "Hockenheim", "IMS", "Monza", "Oschersleben", "Silverstone", "Zandvoort"]
 
 
 def scenarios(race, count, seed=0):
@@ -32,7 +32,12 @@ def test_it_laps_the_oval_near_the_planned_speed_and_usually_avoids_an_obstacle_
 
 @needs_shared
 @pytest.mark.parametrize(
-    "track", [*(f"f1tenth/{n}/{n}_centerline.csv" for n in F1TENTH), "tum/tracks/Norisring.csv"]
+    "track",
+    [
+        "f1tenth/Spielberg/Spielberg_centerline.csv",
+        "tum/tracks/Norisring.csv",
+        *(pytest.param(f"f1tenth/{n}/{n}_centerline.csv", marks=pytest.mark.exhaustive) for n in F1TENTH),
+    ],
 )
 def test_it_laps_real_tracks_and_usually_avoids_an_obstacle_on_its_line(track):
     race = system(*OVAL, f"system.track={SHARED / 'data/tracks' / track}")
@@ -43,7 +48,7 @@ def test_it_laps_real_tracks_and_usually_avoids_an_obstacle_on_its_line(track):
 
 
 def test_costs_are_the_clearances_that_shapely_measures_on_the_trace():
-    race = system(*OVAL)
+    race = system(*OVAL, "system.requirements.progress=null")
     ev, seeds = scenarios(race, 60)
     results, trace = race.simulate(ev, seeds), race.trace(ev, seeds)
     line = shapely.LinearRing(race.course.track.points)

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
+from falsify.core.imports import Imports
 from falsify.core.user_code import Reference, blaming, load
 from falsify.ev.inputs import Inputs
 from falsify.ev.waveform import Waveform
@@ -35,7 +36,7 @@ def anchor(text: str) -> str:
 def build_constraint(text: str, space: Inputs) -> Callable[[Array], Array]:
     """A test of EVs (n, size). A formula without a temporal operator must hold at all times."""
     if is_reference(text):
-        return partial(ask, text, partial(_call, load(text), space))
+        return partial(Question(text).ask, partial(_call, space))
     formula = parse(text, "system.constraints")
     choices = {item.name: item.variable.choices or () for item in space.inputs}
     for leaf in formula.leaves:
@@ -77,15 +78,23 @@ def _holds(formula: Formula, clock: Clock, space: Inputs, ev: Array) -> Array:
         raise InputError(f"In system.constraints: {error}") from error
 
 
-def _call(function: Callable[..., object], space: Inputs, ev: Array) -> object:
+def _call(space: Inputs, function: Callable[..., object], ev: Array) -> object:
     return function(**space.scenario(ev)) if space.named else function(ev.copy())
 
 
-def ask(reference: str, question: Callable[[Any], object], rows: Iterable[Any]) -> Array:
-    """The answer of the user's function for each row."""
-    with blaming(f"{reference} raised"):
-        answers = [question(row) for row in rows]
-    for answer in answers:
-        if not isinstance(answer, bool | np.bool_):
-            raise InputError(f"{reference} must return True or False, but returned {answer!r}.")
-    return np.array(answers, dtype=bool)
+class Question:
+    """A function of the user's that says yes or no. It is asked in this process, and very often."""
+
+    def __init__(self, reference: str) -> None:
+        self._reference, self._imports = reference, Imports()
+        with self._imports:
+            self._function = load(reference)
+
+    def ask(self, call: Callable[[Any, Any], object], rows: Iterable[Any]) -> Array:
+        """The answer for each row. `call` passes a row to the function."""
+        with self._imports, blaming(f"{self._reference} raised"):
+            answers = [call(self._function, row) for row in rows]
+        for answer in answers:
+            if not isinstance(answer, bool | np.bool_):
+                raise InputError(f"{self._reference} must return True or False, but returned {answer!r}.")
+        return np.array(answers, dtype=bool)

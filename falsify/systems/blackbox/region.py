@@ -8,9 +8,8 @@ import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
-from falsify.core.user_code import load
 from falsify.ev.inputs import Inputs
-from falsify.systems.blackbox.constraints import ask
+from falsify.systems.blackbox.constraints import Question
 
 Polygon = list[tuple[float, float]]
 
@@ -41,7 +40,7 @@ def confine(space: Inputs, shape: Polygon | str) -> Inputs:
         )
     low, high = space.low.reshape(-1, 2).min(axis=0), space.high.reshape(-1, 2).max(axis=0)
     if isinstance(shape, str):
-        region = OwnRegion(low, high, partial(_ask_points, shape, load(shape)))
+        region = OwnRegion(low, high, partial(_ask_points, Question(shape)))
     else:
         from matplotlib.path import Path
 
@@ -52,5 +51,5 @@ def confine(space: Inputs, shape: Polygon | str) -> Inputs:
     return replace(space, region=region, constraints=(region.holds, *space.constraints))
 
 
-def _ask_points(reference: str, function: Callable[..., object], points: Array) -> Array:
-    return ask(reference, lambda point: function(*point), points.tolist())
+def _ask_points(question: Question, points: Array) -> Array:
+    return question.ask(lambda function, point: function(*point), points.tolist())
