@@ -45,8 +45,16 @@ def tracking_error(position: Array, heading: Array, speed: Array, reference: Arr
 
 def judge_deviation(states: Array, reference: ArrayLike) -> dict[str, Any]:
     """Eq. 11 of Parashar et al. (2024): the sum, not the mean, of the squared distances from the reference."""
-    squares = jnp.sum((states[:, :2] - reference) ** 2, axis=1)
-    signals = dict(zip(("x", "y", "heading"), states.T, strict=False))
-    signals |= {"error": jnp.sqrt(squares + 1e-18), "total_error": jnp.cumsum(squares)}
+    squares = _squared_errors(states, reference)
     outputs = {"position": states[:, :2], "heading": states[:, 2], "moment": squares.argmax()}
-    return outputs | {"cost": squares.sum(), "guide": squares.sum(), "signals": signals}
+    return outputs | {"cost": squares.sum(), "guide": squares.sum()}
+
+
+def deviation_signals(states: Array, reference: ArrayLike) -> dict[str, Array]:
+    squares = _squared_errors(states, reference)
+    values = (jnp.cumsum(squares), jnp.sqrt(squares + 1e-18), *states.T[:3])
+    return dict(zip(DEVIATION_SIGNALS, values, strict=True))
+
+
+def _squared_errors(states: Array, reference: ArrayLike) -> Array:
+    return jnp.sum((states[:, :2] - reference) ** 2, axis=1)

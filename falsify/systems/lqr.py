@@ -21,7 +21,7 @@ from falsify.core.settings import Settings
 from falsify.dynamics import bicycle
 from falsify.dynamics.bicycle import Bicycle
 from falsify.ev.sequence import Paths
-from falsify.geometry.path import DEVIATION_SIGNALS, demands, judge_deviation
+from falsify.geometry.path import DEVIATION_SIGNALS, demands, deviation_signals, judge_deviation
 from falsify.requirements.config import BuiltInRequirements, over_defaults
 from falsify.systems.closed_loop import ClosedLoop, rms_rate
 from falsify.systems.world import Scenario, from_start
@@ -87,7 +87,11 @@ class TrackingWorld:
         states = jnp.concatenate([self.begin(scenario)[None], records])
         outputs = judge_deviation(states, scenario["ev"])
         steer, accel = from_start(jax.vmap(lambda action: bicycle.saturate(self.car, action))(actions)).T
-        outputs["signals"] |= {"speed": states[:, 3], "steer": steer, "accel": accel}
+        outputs["signals"] = deviation_signals(states, scenario["ev"]) | {
+            "speed": states[:, 3],
+            "steer": steer,
+            "accel": accel,
+        }
         return outputs
 
 

@@ -39,6 +39,8 @@ CAUSES = {"no_collision": "collision", "on_track": "off_track", "progress": "sta
 """The default requirements, and what a failure of each is called."""
 OVERTIME = (2, 5)
 """A car that is still on its way gets so many windows. The last is enough for one that just keeps `progress`."""
+PASSABLE = 1.5
+"""The narrowest gap that a racer must take rather than stop, in car widths. The witness seldom gets through less."""
 GPU_ROLLOUT_STEPS = 4096 * 256 * 20
 """Scenarios times samples times horizon that fill a large GPU."""
 
@@ -69,7 +71,7 @@ class Race(ClosedLoop):
         self.circuit = circuit.Circuit(track, config.vehicle) if track else circuit.choose(config)
         track, self.vehicle = self.circuit.track, self.circuit.vehicle
         self.car = car = VEHICLES[self.vehicle]
-        if (narrowest := (track.left + track.right).min()) < 1.5 * car.width:
+        if (narrowest := (track.left + track.right).min()) < PASSABLE * car.width:
             raise InputError(
                 f"The track narrows to {narrowest:.2f} m, too little for system.vehicle={self.vehicle}, which is "
                 f"{car.width} m wide. Choose a smaller vehicle, or check that the track is in metres."
@@ -150,7 +152,7 @@ class Race(ClosedLoop):
 
     @cached_property
     def _gaps(self) -> Gaps:
-        return Gaps(self.course, self.radius, self.car.width)
+        return Gaps(self.course, self.radius)
 
     def prepare(self, gradient: bool) -> None:
         super().prepare(gradient)
@@ -211,11 +213,15 @@ class Race(ClosedLoop):
     def conclude(self, results: Results, context: Rows, outputs: Rows) -> Results:
         cases = [results.cost > self.threshold, outputs["contact"], outputs["too_slow"], outputs["stalled"]]
         cause = np.select(cases, [self.worst_broken(outputs, CAUSES), "contact", "too_slow", "stall"], "")
+        broken = sum(outputs[f"result.{name}"] == "failed" for name in self.requirements)
+        only_stalled = (cause == "stall") & (broken == 1)
         return replace(
             results,
             details={**results.details, "cause": cause, "start": context["start"]},
             unconverged=outputs["too_slow"],
-            unavoidable=False if self.moving else self._hopeless(context),
+            unavoidable=False
+            if self.moving
+            else self._hopeless(context, np.where(only_stalled, PASSABLE, 1.0)),
         )
 
     def out_of_range(self, ev: Array) -> Array:
@@ -248,15 +254,18 @@ class Race(ClosedLoop):
             "stalls": outputs["stalled"].astype(float),
         }
 
-    def _hopeless(self, context: Mapping[str, Array]) -> Array:
-        """No gap is left for the car, or an obstacle is so near the start that there is no run-up."""
+    def _hopeless(self, context: Rows, widths: Array | float = 1.0) -> Array:
+        """No gap of so many car widths is left, or an obstacle is so near the start that there is no run-up."""
         times, touching = self._places(context["ev"])
         behind = self.car.length / self.course.speed.min()
         after = (
             times - self.course.time_at(context["start_index"])[:, None] + behind
         ) % self.course.lap_time - behind
         counted = context["present"] & touching & (after < self.duration)
-        return (counted & (after < RUN_UP / 2)).any(axis=1) | self._gaps.blocked(context["ev"], counted)
+        needed = np.broadcast_to(widths * self.car.width, len(counted))
+        return (counted & (after < RUN_UP / 2)).any(axis=1) | self._gaps.blocked(
+            context["ev"], counted, needed
+        )
 
     def witness(self, ev: Array, noise_seed: Array) -> Results | None:
         """MPPI with more samples and a longer horizon, from the same start, at 60% of the speed."""

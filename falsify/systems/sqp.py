@@ -19,7 +19,7 @@ from falsify.core.section import Choice
 from falsify.core.settings import Settings
 from falsify.dynamics.unicycle import rollout
 from falsify.ev.static import Obstacles
-from falsify.geometry.path import DEVIATION_SIGNALS, judge_deviation
+from falsify.geometry.path import DEVIATION_SIGNALS, deviation_signals, judge_deviation
 from falsify.requirements.config import BuiltInRequirements, over_defaults
 from falsify.systems.closed_loop import ClosedLoop
 from falsify.systems.world import FAR, Scenario, deepest, from_start
@@ -94,11 +94,12 @@ class PlanningWorld:
 
     def measure(self, records: jax.Array, actions: jax.Array, scenario: Scenario) -> dict[str, Any]:
         """Driving through an obstacle keeps to the reference, so the guide adds the threshold for that."""
-        outputs = judge_deviation(jnp.concatenate([self.begin(scenario)[None], records]), self.reference)
+        states = jnp.concatenate([self.begin(scenario)[None], records])
+        outputs = judge_deviation(states, self.reference)
         clearance = self._clearance(outputs["position"], scenario)
         collided, (speed, turn_rate) = clearance < -GRAZE, from_start(actions.clip(-self.limit, self.limit)).T
         cost = outputs["cost"] + jnp.where(collided.any(), self.threshold - clearance.min(), 0)
-        outputs["signals"] |= {
+        outputs["signals"] = deviation_signals(states, self.reference) | {
             "clearance": deepest(clearance + GRAZE) - GRAZE,
             "speed": speed,
             "turn_rate": turn_rate,

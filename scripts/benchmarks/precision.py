@@ -41,7 +41,7 @@ def main(argv: list[str]) -> None:
     options = parser.parse_args(argv)
     rows = []
     for track in [None, options.track][: 1 + options.track.is_file()]:
-        words = ["system=mppi", f"system.track={track or 'null'}"]
+        words = ["system=mppi", "system.requirements.progress=null", f"system.track={track or 'null'}"]
         problem, seeds = problem_of(*words), np.arange(options.count)
         system: Any = problem.system
         ev = problem.prior.decode(problem.prior.sample(np.random.default_rng(0), options.count))

@@ -80,6 +80,11 @@ def test_a_racer_that_stops_has_failed_except_in_the_papers_table():
     assert stood.sum() > 3
     assert set(results.details["cause"][stood]) == {"stall"}
     assert (results.outcome(0)[stood] == Outcome.FAILED).all()
+    # On the straight at y = -6.35, two obstacles leave gaps of 1.2 and of 2 widths of the car between them.
+    gates = np.array([[[0, side * (0.66 + 0.24 * widths) - 6.35] for side in (-1, 1)] for widths in (1.2, 2)])
+    parked = system(*timid, "controller.margin=5").simulate(gates, np.zeros(2))
+    assert parked.details["cause"].tolist() == ["stall", "stall"]
+    assert parked.outcome(0).tolist() == [Outcome.UNAVOIDABLE, Outcome.FAILED]
     assert (paper.simulate(ev, seeds).outcome(0)[stood] == Outcome.PASSED).all()
     assert "progress: null" in (Path(__file__).parents[2] / "conf/table3/case.yaml").read_text()
 

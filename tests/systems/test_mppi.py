@@ -94,7 +94,7 @@ def test_gradients_pass_through_the_controller_and_agree_with_finite_differences
 
 
 def test_only_a_wall_of_obstacles_or_one_on_the_start_is_unavoidable():
-    race = system(*OVAL, "ev.radius=0.528")
+    race = system(*OVAL, "ev.radius=0.528", "system.requirements.progress=null")
     # On the straight at y = -6.35 the track is 3.3 m wide, the obstacles 1.056 m, and the car 0.48 m.
     offsets = np.array([[-0.7, 0.7], [-0.8, 0.8], [-0.3, 0.3], [-1.2, 0.0]])
     ev = np.stack([np.zeros_like(offsets), offsets - 6.35], axis=-1)

@@ -150,8 +150,8 @@ class WindowObstacles(Obstacles):
 class Gaps:
     """Whether obstacles leave the car a way through."""
 
-    def __init__(self, course: Course, radius: float, car_width: float) -> None:
-        self.track, self.radius, self.car_width = course.track, radius, car_width
+    def __init__(self, course: Course, radius: float) -> None:
+        self.track, self.radius = course.track, radius
         dense = (
             self.track.edges[:, :, None]
             + np.linspace(0, 1, 4, endpoint=False)[:, None]
@@ -159,15 +159,16 @@ class Gaps:
         )
         self.edges = [KDTree(edge.reshape(-1, 2)) for edge in dense]
 
-    def blocked(self, centres: Array, counted: Array) -> Array:
-        """Whether a chain of the counted obstacles (n, k), no gap in it as wide as the car, joins the edges."""
-        limit = self.radius + self.car_width
+    def blocked(self, centres: Array, counted: Array, needed: Array) -> Array:
+        """Whether a chain of the counted obstacles (n, k), with no gap as wide as is needed (n,), joins the edges."""
+        limit = self.radius + needed[:, None]
         left, right = (
-            counted & (edge.query(centres, distance_upper_bound=limit)[0] < limit) for edge in self.edges
+            counted & (edge.query(centres, distance_upper_bound=limit.max())[0] < limit)
+            for edge in self.edges
         )
         rows = np.flatnonzero(left.any(axis=1) & right.any(axis=1))
         apart = np.linalg.norm(centres[rows, :, None] - centres[rows, None], axis=-1)
-        linked = (apart < limit + self.radius) & counted[rows, None]
+        linked = (apart < limit[rows, None] + self.radius) & counted[rows, None]
         reached = left[rows]
         while ((further := (reached[:, :, None] & linked).any(axis=1)) & ~reached).any():
             reached = reached | further
