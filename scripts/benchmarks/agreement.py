@@ -9,7 +9,11 @@ from benchmarks.common import command, problem_of, table
 
 from falsify.store.run_folder import RunFolder
 
-CASES = {"system=mppi": 1000, "system=lqr prior=fourier": 10_000, "system=sqp": 100}
+CASES = {
+    "system=mppi system.requirements.progress=null": 1000,
+    "system=lqr prior=fourier": 10_000,
+    "system=sqp": 100,
+}
 
 
 def main(argv: list[str]) -> None:

@@ -13,8 +13,8 @@ from pathlib import Path
 from benchmarks.common import FALSIFY, OUTSIDE, SPIELBERG, environment, table
 
 ROOT = Path(__file__).parents[2]
-ELSEWHERE = {"own-system", "controllers", "paper", "machines"}
-"""The tests run the first two pages and a Dask cluster, and `scripts/benchmark paper` the third."""
+ELSEWHERE = {"own-system", "gymnasium", "fmu", "inputs", "controllers", "machines", "paper"}
+"""The tests run these pages' examples and a Dask cluster, and `scripts/benchmark paper` runs the last."""
 BROUGHT = {
     SPIELBERG.name: SPIELBERG,
     "racelines": OUTSIDE / "data/tracks/tum/racelines",

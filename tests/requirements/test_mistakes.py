@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+from own_systems import simulate
 from workflows import BOX, falsify, project  # noqa: F401
 
 from falsify.requirements.judge import Judge
@@ -66,3 +67,14 @@ def test_a_constraints_file_that_ends_its_process_is_no_pass(capsys):
     Path("limits.py").write_text("import os\nos._exit(0)\n")
     assert falsify("run", *BOX, "system.constraints=[limits.py:allowed]", "gate=true") == 2
     assert "exit status 0" in capsys.readouterr().err
+
+
+def test_a_gradient_passes_through_an_input_that_a_signal_shadows():
+    Path("model.py").write_text(
+        "import jax.numpy as jnp\ndef simulate(gap):\n"
+        "    return {'time': [0, 1], 'gap': jnp.stack([9 * gap, 3 * gap])}\n"
+    )
+    words = ["system=simulator", "system.simulate=model.py:simulate", "system.inputs={gap:[5,15]}"]
+    words += ["system.requirements='always gap > input.gap'", "system.backend=jax", "system.isolate=false"]
+    results = simulate([[10]], *words, gradient=True)
+    assert (results.cost[0], results.gradient[0, 0]) == pytest.approx((-20, -2))
