@@ -61,7 +61,7 @@ def execute(config: dict[str, Any]) -> Status:
             for done, _ in enumerate(chooser.choose(candidates), 1):
                 progress(done)
     if chooser.errors:
-        first = chooser.errors[0] or "The cost is not a finite number."
+        first = chooser.errors[0]
         print(
             f"{len(chooser.errors):,} simulations on the target erred. The first:\n{first}", file=sys.stderr
         )

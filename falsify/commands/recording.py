@@ -62,11 +62,9 @@ class Recording:
             require_same(folder, self.settings, self._command, self._digests)
             summary, budget = folder.read_json("summary.json", quiet=True) or {}, self.settings.budget
             spent = summary.get("simulations") == folder.read_config().get("budget") == budget
-            stopped, reported = (
-                summary.get("stopped"),
-                summary.get("report") in ("full", self.settings.report),
-            )
-            if not (reported and (stopped == Stop.STOP_AFTER or (stopped == Stop.BUDGET and spent))):
+            stopped = summary.get("stopped")
+            ended = stopped == Stop.STOP_AFTER or (stopped == Stop.BUDGET and spent)
+            if not ended or summary.get("report") not in ("full", self.settings.report):
                 return None
             with closing(self.settings.system.build(self.settings)) as system:
                 verified(folder, folder.read_evaluations(), checks := Checks(system))

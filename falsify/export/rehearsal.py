@@ -150,8 +150,8 @@ class Rehearsal:
                 raise Unfit(_HOPELESS)
             # Where only the noise has closed the last way out, the lab still sees the crash recur.
             outcome[hopeless & (results.cost > self.stage.threshold)] = Outcome.FAILED
-        for row in np.flatnonzero(outcome == Outcome.ERRORED):
-            self._erred(str(results.details["message"][row]) if "message" in results.details else "")
+        for row in np.flatnonzero(outcome == Outcome.ERRORED).tolist():
+            self._erred(results.message(row))
         stalled = np.asarray(results.details.get("cause", "")) == "stall"
         through = (outcome == Outcome.PASSED) & ~stalled
         recurred = (outcome == Outcome.PASSED) & stalled & self._stall  # It fails by any margin.

@@ -162,5 +162,5 @@ class Selection:
         config = self.settings.analysis.model_copy(update={"trials": self.request.trials})
         ledger = Ledger(10**9, self.stage.threshold, lambda _: None)
         found = Classifier(self.stage, config, ledger, np.random.default_rng(seed)).classify(table, 0)
-        self.errors += [""] * ledger.errors
+        self.errors += [ledger.first_error] * ledger.errors
         return found.get("type")

@@ -44,6 +44,10 @@ class Judge:
     def _texts(self) -> dict[Formula, list[tuple[str, str]]]:
         return {formula: texts_in(formula) for formula in self.requirements.values()}
 
+    @cached_property
+    def _named_texts(self) -> set[str]:
+        return {text for pairs in self._texts.values() for _, text in pairs}
+
     def blank(self, count: int) -> Verdicts:
         return Verdicts.blank(count, len(self.requirements))
 
@@ -131,6 +135,5 @@ class Judge:
         absent = []
         for name, text in self._texts[formula]:
             absent.append(missing := (traces[name][rows] != text).all(axis=1))
-            named = {text for pairs in self._texts.values() for _, text in pairs}
-            check_text(name, text, traces[name][rows][missing], named)
+            check_text(name, text, traces[name][rows][missing], self._named_texts)
         return as_bits(np.column_stack(absent)) if absent else 0

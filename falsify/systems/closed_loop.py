@@ -15,7 +15,8 @@ from falsify.core.nested import KeyPath
 from falsify.core.problem import System, Variation
 from falsify.core.settings import Settings
 from falsify.requirements.config import defaults_of, in_force
-from falsify.requirements.judge import Judge, Verdicts, texts_in
+from falsify.requirements.judge import Judge, texts_in
+from falsify.requirements.verdicts import Verdicts
 from falsify.stl.exact import SignalError, check_names
 from falsify.stl.formula import Formula
 from falsify.systems.blackbox.place import choose_place
@@ -57,6 +58,7 @@ class ClosedLoop(System):
                 self._check_requirement(formula)
             except SignalError as error:
                 raise InputError(f"In requirement '{name}': {error}") from error
+        self._columns = list(self.judge.columns(self.judge.blank(0)))
         defaults = defaults_of(settings.system.name)
         own = tuple(text for name, text in texts.items() if text != defaults.get(name))
         self.has_witness = not own
@@ -154,7 +156,7 @@ class ClosedLoop(System):
     ) -> Results:
         keys = self.outputs + self.measured * measuring
         outputs = self.drive(self.scenarios(context, noise_seed, noise), keys, gradient)
-        details = {key: outputs[key] for key in self.judge.columns(self.judge.blank(0))}
+        details = {key: outputs[key] for key in self._columns}
         details |= self.performance(outputs) if measuring else {}
         guide = outputs["guide"].astype(float)
         results = Results(outputs["judged_cost"], guide, outputs.get("gradient"), details=details)

@@ -12,8 +12,8 @@ from loky import cpu_count
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.ev.inputs import Inputs
-from falsify.requirements.judge import Verdicts
 from falsify.requirements.traces import INPUT, Traces, as_signals, split_index
+from falsify.requirements.verdicts import Verdicts
 from falsify.stl.exact import check_names
 from falsify.stl.semantics import Clock, TraceError
 from falsify.systems.blackbox.job import Job, Task, Tuning
