@@ -4,15 +4,15 @@
     print(run.failures[0])
 
 `run`, `estimate`, `sweep`, `compare`, `suite`, `replay`, `repair`, `deploy` and `score` do what the commands
-do, and `load` opens the folder that one left.
+do, and `load` opens the folder that one left. `System`, `Prior` and their kin are for plugins.
 """
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from falsify.api.calls import compare, deploy, estimate, repair, replay, run, score, suite, sweep
-    from falsify.api.results import (
+    from falsify.api.functions import compare, deploy, estimate, repair, replay, run, score, suite, sweep
+    from falsify.commands.results import (
         Comparison,
         Deployment,
         Estimate,
@@ -25,19 +25,31 @@ if TYPE_CHECKING:
         load,
     )
     from falsify.core.errors import InputError
+    from falsify.core.evaluations import Evaluations, Results
+    from falsify.core.prior import Prior
+    from falsify.core.problem import Problem, System
+    from falsify.core.space import Space
+    from falsify.ev.inputs import Inputs
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Comparison",
     "Deployment",
     "Estimate",
+    "Evaluations",
     "InputError",
+    "Inputs",
+    "Prior",
+    "Problem",
     "Repair",
     "Replay",
     "Result",
+    "Results",
     "Run",
     "Score",
     "SimulatorError",
+    "Space",
+    "System",
     "compare",
     "deploy",
     "estimate",
@@ -49,11 +61,13 @@ __all__ = [
     "suite",
     "sweep",
 ]
+_MODULES = ("core.errors", "core.problem", "ev.inputs", "commands.results", "api.functions")
+"""Where to look for those names, lightest first."""
 
 
 def __getattr__(name: str) -> Any:
     """The API's imports wait until it is used, so that `import falsify` and `--help` are instant."""
-    for module in ("core.errors", "api.results", "api.calls") if name in __all__ else ():
+    for module in _MODULES if name in __all__ else ():
         if found := getattr(importlib.import_module(f"falsify.{module}"), name, None):
             return found
     raise AttributeError(f"module 'falsify' has no attribute '{name}'")

@@ -7,7 +7,7 @@ import tempfile
 import pytest
 from hypothesis import HealthCheck, settings
 
-from falsify.core.runtime import configure_jax
+from falsify.execution.runtime import configure_jax
 
 _ours = "FALSIFY_CACHE" not in os.environ
 if _ours:

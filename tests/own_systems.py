@@ -1,22 +1,14 @@
 """Building a user's system from command-line words, for the tests of black boxes."""
 
 from contextlib import closing, contextmanager
-from functools import cache
 from pathlib import Path
 from textwrap import dedent
 
 import numpy as np
 
-from falsify.cli.compose import compose
-from falsify.cli.options import load_options
-from falsify.commands.assemble import build_problem, read_settings
-
-_options = cache(load_options)
-
-
-def read_options_once(monkeypatch):
-    """For tests without a `conf` folder: reading the built-in options takes longer than most of them."""
-    monkeypatch.setattr("falsify.cli.compose.load_options", lambda words, root: _options(tuple(words), root))
+from falsify.commands.assemble import build_problem
+from falsify.config.checking import read_settings
+from falsify.config.compose import compose
 
 
 def write(name, text):

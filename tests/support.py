@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from falsify.cli.compose import compose
 from falsify.cli.main import main
-from falsify.commands.assemble import build_problem, read_settings
+from falsify.commands.assemble import build_problem
+from falsify.config.checking import read_settings
+from falsify.config.compose import compose
 
 SHARED = Path(__file__).parents[2] / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the outside data beside the checkout")

@@ -1,5 +1,1 @@
-defaults:
-  - ula1
-  - _self_
-
 name: mala

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from falsify.core.arrays import Array
-from falsify.core.settings import GROUPS
+from falsify.core.options import GROUPS
 from falsify.store.records import Record, same_results
 
 Key = frozenset[tuple[str, str]]

@@ -7,8 +7,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from falsify.cli.help import COMMANDS, GROUP_NAMES, SEARCHES, choices, own_settings, root_config
+from falsify.cli.help import COMMANDS, choices
+from falsify.commands.settings import SEARCHES, sections
 from falsify.core.errors import InputError
+from falsify.core.nested import leaves
+from falsify.core.options import GROUPS
+from falsify.core.settings import Settings
 
 SCRIPT = "complete -o nospace -C 'falsify --complete' falsify"
 _LAUNCHERS = ("joblib", "submitit_local", "submitit_slurm")
@@ -50,7 +54,7 @@ def _candidates(words: Sequence[str], word: str) -> list[str]:
     start = f"{key}={earlier}{comma}"
     if key == "hydra/launcher":
         return [f"{start}{name} " for name in _LAUNCHERS]
-    if key in GROUP_NAMES:
+    if key in GROUPS:
         own = [path.stem for path in Path("conf", key).glob("*.yaml")]
         if found := [f"{start}{name} " for name in (*choices(key), *own) if name.startswith(last)]:
             return found
@@ -63,14 +67,19 @@ def _candidates(words: Sequence[str], word: str) -> list[str]:
 
 def _settings(command: str, overrides: Sequence[str]) -> dict[str, object]:
     """The keys that the options chosen so far bring, with their defaults."""
-    if root_config(command) != "config":
-        lines = own_settings(command).splitlines()
-        return dict.fromkeys(line.partition(":")[0] for line in lines if line[:1].isalpha())
-    from falsify.cli.compose import defaults
-    from falsify.cli.settings_file import PROJECT_FILE
+    if command not in SEARCHES:
+        own = (section for section in sections(command) if section is not Settings)
+        return {key: default for section in own for key, default, _ in section.described()}
+    from falsify.config.compose import draft, named_file
+    from falsify.config.job import with_project_file
+    from falsify.config.overrides import parse
 
-    chosen = [word.split(",")[0] for word in overrides if word.partition("=")[0] in (*GROUP_NAMES, "config")]
+    chosen = [word.split(",")[0] for word in overrides if word.partition("=")[0] in (*GROUPS, "config")]
     with suppress(InputError):
-        project = [f"config={PROJECT_FILE}"] * (command in SEARCHES and PROJECT_FILE.is_file())
-        return defaults([*project, *chosen]) | dict.fromkeys((*GROUP_NAMES, "hydra/launcher"))
+        parsed = with_project_file(parse(chosen), lambda text: None)
+        tree = draft(parsed, list(filter(None, [named_file(parsed)]))).options
+        keys = {
+            ".".join(keys): value for keys, value in leaves(tree) if keys[-1] != "name" and keys[0] != "hydra"
+        }
+        return keys | dict.fromkeys((*GROUPS, "hydra/launcher"))
     return {}

@@ -1,19 +1,13 @@
-"""The text of `--help`."""
+"""The text of `--help`. The overview imports nothing, so that it is instant."""
 
-import re
-from collections.abc import Sequence
-from importlib.resources import files
-from textwrap import indent
-from typing import NamedTuple
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 
 class Command(NamedTuple):
     summary: str
     examples: tuple[str, ...]
-    stored: bool = False
-    """Whether it starts from the settings of the run that `source` names: see `falsify.commands.source`."""
-    today: bool = False
-    """Whether it then reads the files that those came from, as they are today."""
 
 
 COMMANDS = {
@@ -37,7 +31,6 @@ COMMANDS = {
             "falsify suite out=tests/suite",
             "falsify suite source=outputs/EARLIER_RUN count=20 out=tests/suite",
         ),
-        stored=True,
     ),
     "replay": Command(
         "Simulate stored failures again on today's code, and write JUnit XML.",
@@ -46,8 +39,6 @@ COMMANDS = {
             "falsify replay source=outputs/EARLIER_RUN controller.samples=512",
             "falsify replay source=tests/suite baseline=tests/baseline.csv fail_on=new",
         ),
-        stored=True,
-        today=True,
     ),
     "estimate": Command(
         "Estimate the probability of failure under the prior, with a 95% interval.",
@@ -63,7 +54,6 @@ COMMANDS = {
             "falsify deploy target=f1tenth 'floor=[12,8]' select=worst",
             "falsify deploy target=autorally 'ids=[12,40]'",
         ),
-        stored=True,
     ),
     "score": Command(
         "Score a logged drive of an exported scenario, and draw it over the prediction.",
@@ -76,29 +66,12 @@ COMMANDS = {
             "falsify repair source=outputs/RUN 'tune.margin=[0.3,1.5]' 'tune.crash_weight=[10,300]' keep.speed=-2%",
             "falsify repair system.kwargs.gain=2.0 'tune.gain=[0.5,8]' keep.trip_time=+5%",
         ),
-        stored=True,
-        today=True,
     ),
     "init": Command(
         "Write a small project for your own system: model.py and falsify.yaml.",
-        (),
+        ("falsify init out=my_project",),
     ),
 }
-"""Each is the module of its name in `falsify.commands`, whose `execute` takes the composed config."""
-
-SEARCHES = ("run", "estimate")
-"""The commands that record a search, which can be resumed and compared."""
-GROUP_NAMES = ("system", "controller", "ev", "prior", "sampler")
-
-
-def root_config(command: str) -> str:
-    """A command with keys of its own has a root config of its name."""
-    return command if (files("falsify.conf") / f"{command}.yaml").is_file() else "config"
-
-
-def choices(group: str) -> list[str]:
-    names = (entry.name for entry in (files("falsify.conf") / group).iterdir())
-    return sorted(name.removesuffix(".yaml") for name in names if name.endswith(".yaml"))
 
 
 def overview() -> str:
@@ -114,61 +87,46 @@ Commands:
 `falsify COMMAND --help` lists a command's choices and settings.
 For completion in bash, add to ~/.bashrc: eval "$(falsify --completion)"
 
-Exit status: 0 done, 1 a gate tripped, 2 bad input, 3 the simulator erred, 130 interrupted."""
+Exit status: 0 done, 1 a failure at the gate, 2 bad input, 3 an error or no verdict, 130 interrupted."""
 
 
-def own_settings(command: str) -> str:
-    """The YAML of the command's keys, with its comments."""
-    text = (files("falsify.conf") / f"{root_config(command)}.yaml").read_text(encoding="utf-8")
-    return (
-        "out: null" if command == "init" else text.partition("\n\n")[2].partition("\nhydra:")[0].strip("\n")
-    )
+def choices(group: str) -> list[str]:
+    from falsify.core.options import built_in, installed
+
+    return sorted({*built_in(group), *installed(group)})
 
 
-def command_help(name: str, words: Sequence[str] = ()) -> str:
-    """Also the settings of the options that `words` choose."""
-    command, sweeps = COMMANDS[name], name != "compare"
-    if name == "init":
-        return (
-            f"{command.summary}\n\nUsage: falsify init [out=DIR]\n\nExample:\n  falsify init out=my_project"
-        )
+def command_help(name: str, overrides: Sequence[str] = ()) -> str:
+    """Also the settings of the options that `overrides` choose."""
+    from falsify.commands.settings import OF_A_RUN, OF_TODAY, SEARCHES, sections
+    from falsify.core.options import GROUPS, built_in
+    from falsify.core.settings import Settings
+
+    command, sweeps = COMMANDS[name], name not in ("compare", "init")
     parts = [command.summary, f"Usage: falsify {name}{' [-m]' * sweeps} [key=value ...]"]
-    if root_config(name) == "config":
-        options = "\n".join(f"  {group + '=':<13}{', '.join(choices(group))}" for group in GROUP_NAMES)
+    if name in SEARCHES:
+        options = "\n".join(f"  {group + '=':<13}{', '.join(choices(group))}" for group in GROUPS)
         hint = f"Each brings settings of its own: see `falsify {name} system=lqr sampler=ula2 --help`."
-        parts.append(f"Choices:\n{options}\n  {hint}")
-    parts.append(f"Settings:\n{indent(own_settings(name), '  ')}")
-    for group, _, option in (word.partition("=") for word in words):
-        if group in GROUP_NAMES and option in choices(group):
-            parts.append(f"Settings of {group}={option}:\n{indent(_option_settings(group, option), '  ')}")
-    if command.today:
-        parts.append(
-            "All else is read from the project's files as they are today, unless you override it: "
-            "controller.KEY=VALUE.\nconfig=null uses the settings stored with the source."
+        parts.append(f"Choices:\n{options}\n  {hint}\n  Your own class is chosen as in sampler=my.py:Mine.")
+    own = [section for section in sections(name) if section is not Settings or name in SEARCHES]
+    parts.append(f"Settings:\n{_lines(row for section in own for row in section.described())}")
+    for group, _, option in (text.partition("=") for text in overrides):
+        if group in GROUPS and option in built_in(group):
+            parts.append(f"Settings of {group}={option}:\n{_lines(built_in(group)[option].described(group))}")
+    if name in OF_A_RUN:
+        origin = (
+            "read from the project's files as they are today"
+            if name in OF_TODAY
+            else "as stored with the run"
         )
-    elif command.stored:
-        parts.append(
-            "All else is as in the source's config.yaml, unless you override it: controller.KEY=VALUE."
-        )
+        parts.append(f"All else is {origin}, unless you override it: controller.KEY=VALUE.")
     parts.append("--cfg job prints the settings that would be used, and runs nothing.")
     if sweeps:
         parts.append("-m sweeps over values separated by commas, with a folder for each job.")
     return "\n\n".join([*parts, "\n  ".join(["Examples:", *command.examples])])
 
 
-def _option_settings(group: str, option: str) -> str:
-    """Its YAML and that of the files it builds on, with the keys as the command line has them."""
-    text = (files("falsify.conf") / group / f"{option}.yaml").read_text(encoding="utf-8")
-    lines, sections, top = [], list[str](), "" if "@package _global_" in text else f"{group}."
-    for line in text.splitlines():
-        key, _, value = line.strip().partition(":")
-        if part := re.fullmatch(r"  - ([a-z][\w/]*)", line):
-            lines += _option_settings(group, part[1]).splitlines()
-        elif key.isidentifier() and key != "name":
-            sections = [*sections[: (len(line) - len(line.lstrip())) // 2], key]
-            # A mapping's own line is shown only for its comment.
-            if value.partition("#")[0].strip():
-                lines.append(f"{top}{'.'.join(sections)}:{value}")
-            elif value and len(sections) > 1:
-                lines.append(value.strip())
-    return "\n".join({line.partition(":")[0]: line for line in lines}.values())
+def _lines(rows: Iterable[tuple[str, Any, str]]) -> str:
+    return "\n".join(
+        f"  {key}: {json.dumps(default)}  # {text}".replace('"', "") for key, default, text in rows
+    )

@@ -48,16 +48,14 @@ def _dispatch(words: list[str]) -> Status:
     if shown is not None or package is not None:
         if shown != "job" or {"-m", "--multirun"} & set(flags):
             raise InputError("`--cfg job` prints the settings of one job. Write it so, without -m.")
-        from falsify.cli.launch import show
+        from falsify.api.launch import one_job
 
-        return show(command, overrides, package)
-    if flags:
-        from falsify.cli.sweep import sweep
+        print(one_job(command, overrides).as_yaml(package))
+        return Status.DONE
+    from falsify.api.launch import launch
+    from falsify.api.sweep import sweep
 
-        return sweep(command, overrides)
-    from falsify.cli.launch import launch
-
-    return launch(command, overrides)
+    return (sweep if flags else launch)(command, overrides).ending or Status.DONE
 
 
 def _take(words: list[str], *names: str) -> str | None:

@@ -2,47 +2,35 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
-
-from pydantic import BeforeValidator
 
 from falsify.analysis.comparison import Row, gather
-from falsify.commands.assemble import check
-from falsify.commands.source import newest_run
+from falsify.commands.results import Comparison
+from falsify.commands.settings import CompareOptions
 from falsify.commands.status import Status
 from falsify.core.errors import InputError
 from falsify.core.files import replacing
-from falsify.core.section import AbsolutePath, Section
 from falsify.report import comparison
 from falsify.report.sheet import Sheet, html, markdown
 from falsify.report.terminal import short_path
+from falsify.store.lookup import newest_run
 from falsify.store.records import read_record
 from falsify.store.run_folder import SWEEP, RunFolder, find_runs, holds_run, make_folder, require_unused
 
 MOST_NAMED = 5
 
 
-class Config(Section):
-    source: Annotated[
-        list[AbsolutePath] | None, BeforeValidator(lambda v: v if v is None or isinstance(v, list) else [v])
-    ]
-    out: AbsolutePath | None
-
-
-def execute(config: dict[str, Any]) -> Status:
-    settings = check(Config, config)
-    if settings.out:
-        require_unused(settings.out)
-    if not (sources := settings.source):
+def compare(options: CompareOptions) -> Comparison:
+    if options.out:
+        require_unused(options.out)
+    if not (sources := options.source):
         newest = newest_run()
         sources = [newest.parent if (newest.parent / SWEEP).is_file() else newest]
         print(f"Reading the newest run, {sources[0]}.")
     rows, notes = read_rows(sources)
-    folder = RunFolder(make_folder(settings.out, "compare"))
+    folder = RunFolder(make_folder(options.out, "compare"))
     with folder.locked():
         require_unused(folder.path)
-        publish(rows, notes, folder)
-    return Status.DONE
+        return publish(rows, notes, folder)
 
 
 def read_rows(sources: Sequence[Path]) -> tuple[list[Row], list[str]]:
@@ -73,11 +61,10 @@ def read_rows(sources: Sequence[Path]) -> tuple[list[Row], list[str]]:
     return rows, notes + [f"Left out: {len(reasons) - MOST_NAMED:,} more runs."] * (len(reasons) > MOST_NAMED)
 
 
-def publish(rows: Sequence[Row], notes: Sequence[str], folder: RunFolder) -> None:
+def publish(rows: Sequence[Row], notes: Sequence[str], folder: RunFolder) -> Comparison:
     from falsify.report import curves  # Matplotlib is slow to import, and bad input should not wait for it.
 
-    for name, (header, lines) in comparison.csv_tables(rows).items():
-        folder.write_table(name, header, lines)
+    tables = {name: folder.write_table(name, *table) for name, table in comparison.csv_tables(rows).items()}
     notes = [comparison.KEY, *notes]
     pictures = curves.draw(comparison.by_problem(rows))
     sheet = Sheet(comparison.title(rows), notes, {"Comparison": comparison.table(rows)}, pictures)
@@ -90,3 +77,4 @@ def publish(rows: Sequence[Row], notes: Sequence[str], folder: RunFolder) -> Non
         rows,
         [*notes, f"Next: open {short_path(folder.path) / 'report.html'} for the whole table and the curves."],
     )
+    return Comparison(folder.path, Status.DONE, rows=tables["comparison.csv"])

@@ -9,18 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from falsify.analysis.modes import find_modes
 from falsify.analysis.regression import require_fit
-from falsify.commands.source import open_source
+from falsify.commands.results import Deployment
+from falsify.commands.source import Source
 from falsify.commands.status import Status
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.evaluations import OUTCOME_NAMES, Evaluations
 from falsify.core.settings import Settings
-from falsify.export.request import Request
 from falsify.export.scenario import Export
 from falsify.export.scratch import INDEX, clear_abandoned, publishing
+from falsify.export.settings import Request
 from falsify.export.wording import chance
-from falsify.metrics.modes import find_modes
 from falsify.report.terminal import activity, console, plain_table, progress_bar, short_path
 from falsify.store.run_folder import OUTPUTS, RunFolder, make_folder, require_unused
 
@@ -34,8 +35,7 @@ SCORED = ("no_collision", "on_track", "progress", "tracking")
 _NOT_SCORED = "`falsify score` cannot judge a requirement of your own, so its failures are not exported"
 
 
-def execute(config: dict[str, Any]) -> Status:
-    source, request = open_source(config, Request)
+def deploy(source: Source, request: Request) -> Deployment:
     settings, name = source.settings, short_path(source.folder.path)
     _clear_up(settings.out)
     _check(settings, request)
@@ -60,14 +60,13 @@ def execute(config: dict[str, Any]) -> Status:
         with progress_bar("Trying failures on the target", request.wanted) as progress:
             for done, _ in enumerate(chooser.choose(candidates), 1):
                 progress(done)
-    if chooser.errors:
-        first = chooser.errors[0]
+    if first := next(iter(chooser.errors), ""):
         print(
             f"{len(chooser.errors):,} simulations on the target erred. The first:\n{first}", file=sys.stderr
         )
     if not chooser.chosen:
         if chooser.errors:
-            return Status.SIMULATOR_ERRED
+            return Deployment(settings.out or OUTPUTS, Status.SIMULATOR_ERRED, error=first, rows=[])
         raise InputError(
             f"Nothing to export from {name} for target={target}. {_shortfall(chooser, len(candidates))}"
         )
@@ -87,14 +86,14 @@ def execute(config: dict[str, Any]) -> Status:
     try:
         with activity("Writing the folders"), publishing(out.path) as scratch:
             folders.write_all(scratch, request.location or out.path.absolute(), exports, write)
-            RunFolder(scratch).write_table(INDEX, *_index(exports, chooser.skipped))
+            rows = RunFolder(scratch).write_table(INDEX, *_index(exports, chooser.skipped))
     except BaseException:
         if not existed:
             with suppress(OSError):
                 out.path.rmdir()
         raise
     _show(chooser, exports, len(candidates), out.path)
-    return Status.SIMULATOR_ERRED if chooser.errors else Status.DONE
+    return Deployment(out.path, Status.SIMULATOR_ERRED if first else Status.DONE, error=first, rows=rows)
 
 
 def _clear_up(out: Path | None) -> None:

@@ -2,10 +2,12 @@
 
 import shlex
 from pathlib import Path
-from typing import Any
 
+from falsify.commands.results import Result
+from falsify.commands.settings import InitOptions
 from falsify.commands.status import Status
 from falsify.core.errors import InputError
+from falsify.report.terminal import short_path
 
 FILES = {
     "model.py": '''\
@@ -33,8 +35,8 @@ budget: 500
 }
 
 
-def execute(config: dict[str, Any]) -> Status:
-    folder = Path(str(config["out"] or ".")).expanduser()
+def init(options: InitOptions) -> Result:
+    folder = short_path(options.out or Path())
     for name in FILES:
         if (folder / name).exists():
             raise InputError(f"{folder / name} is already there. Start in a new folder: falsify init out=DIR")
@@ -46,6 +48,6 @@ def execute(config: dict[str, Any]) -> Status:
         raise InputError(
             f"Cannot write {error.filename}: {error.strerror}. Choose another out=DIR."
         ) from error
-    enter = f"cd {shlex.quote(str(folder))} && " if config["out"] else ""
+    enter = f"cd {shlex.quote(str(folder))} && " if options.out else ""
     print(f"Wrote {' and '.join(str(folder / name) for name in FILES)}. Next: {enter}falsify run")
-    return Status.DONE
+    return Result(folder, Status.DONE)

@@ -12,21 +12,32 @@ import numpy as np
 
 from falsify import __version__
 from falsify.analysis.checks import SEARCH_SHARE, Checks
-from falsify.commands import shelf
+from falsify.analysis.summary import counts
+from falsify.commands import problem_cache
 from falsify.commands.assemble import build_problem
 from falsify.commands.gating import exit_status
+from falsify.commands.results import Run
 from falsify.commands.resume import earlier_results, require_same, verified
 from falsify.commands.status import Status
 from falsify.core.evaluations import Evaluations, Outcome, error_message
+from falsify.core.options import GROUPS
 from falsify.core.problem import Problem, Sampler
-from falsify.core.settings import GROUPS, Settings
-from falsify.metrics.summary import counts
+from falsify.core.settings import Settings
 from falsify.report.terminal import activity, console, progress_bar, short_path
 from falsify.requirements import gate
 from falsify.search.loop import Limits, Stop, search
 from falsify.store.discovery import Discovery
 from falsify.store.origin import FILES, Outputs, file_digests
-from falsify.store.run_folder import FORMAT, RunFolder, holds_run, make_folder, require_unused
+from falsify.store.run_folder import (
+    FORMAT,
+    RunFolder,
+    holds_run,
+    make_folder,
+    named_columns,
+    require_unused,
+    stored_form,
+)
+from falsify.store.tables import Table
 
 
 class Recording:
@@ -80,12 +91,12 @@ class Recording:
                 self._earlier = earlier_results(self._resumed, self.settings.budget)
             elif self.settings.out:
                 require_unused(self.settings.out)
-            shared = shelf.take(self.settings, self._digests)
+            shared = problem_cache.take(self.settings, self._digests)
             system = shared.system if shared else self.settings.system.build(self.settings)
             self._held.callback(system.close)
             with self.timed("prior"), activity("Preparing the prior (trained once, then cached)"):
                 self.problem = shared or build_problem(self.settings, system)
-            shelf.put(self.settings, self._digests, self.problem)
+            problem_cache.put(self.settings, self._digests, self.problem)
             self._checks = Checks(system)
             try:
                 yield self.problem
@@ -154,7 +165,7 @@ class Recording:
             "command": self._command,
             "versions": {"falsify": __version__, "python": platform.python_version()}
             | {name: version(name) for name in ("jax", "numpy")},
-            "choices": {group: option.name for group, option in options.items() if option},
+            "choices": {group: option.label for group, option in options.items() if option},
             "seed": self.settings.seed,
             "threshold": self.problem.system.threshold,
             "stopped": str(self.stop),
@@ -164,6 +175,19 @@ class Recording:
             "prior_quality": dict(self.problem.prior.quality),
             "seconds": self.seconds,
         }
+
+    def result(self, summary: dict[str, Any], evaluations: Evaluations, failures: Table) -> Run:
+        config = stored_form(self.settings.stored())
+        config.pop("origin", None)
+        return Run(
+            self.folder.path,
+            self.status(summary),
+            error=self._first_error,
+            summary=summary,
+            config=config,
+            evaluations=named_columns(evaluations),
+            failure_table=failures,
+        )
 
     def status(self, summary: dict[str, Any]) -> Status:
         """Also shows the first error, which is in the user's own words where their code raised it."""

@@ -3,19 +3,24 @@
 import time
 from contextlib import ExitStack, closing
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from falsify.analysis.regression import require_fit
+from falsify.analysis.repair.bench import Bench, Scenarios
+from falsify.analysis.repair.check import Check
+from falsify.analysis.repair.nominal import read_allowances
+from falsify.analysis.repair.parameters import Values, choose_parameters, with_values
+from falsify.analysis.repair.tuner import Tuner
 from falsify.commands.assemble import build_problem, build_sampler
 from falsify.commands.gating import exit_status
-from falsify.commands.source import Source, open_source
+from falsify.commands.results import Repair
+from falsify.commands.settings import RepairOptions
+from falsify.commands.source import Source
 from falsify.commands.status import Status
 from falsify.core.evaluations import Evaluations
 from falsify.core.problem import Problem
-from falsify.core.section import Section
 from falsify.core.settings import Settings
 from falsify.report import repair as shown
 from falsify.report.terminal import activity, progress_bar
@@ -23,52 +28,38 @@ from falsify.requirements.gate import decide
 from falsify.search.loop import Limits, Stop, search
 from falsify.store.run_folder import RunFolder, make_folder, require_unused
 from falsify.store.suite import read_scenarios
-from falsify.tuning.bench import Bench, Scenarios
-from falsify.tuning.check import Check
-from falsify.tuning.nominal import read_allowances
-from falsify.tuning.parameters import Values, choose_parameters, with_values
-from falsify.tuning.tuner import Tuner
 
 SECONDS, MOST_EFFORT, LEAST_EFFORT = 10, 100_000, 500
 """By default a quick system is tuned for about this long in each round, going by its stated speed."""
 
 
-class Keys(Section):
-    tune: Any
-    keep: dict[str, Any] | None
-    rounds: Annotated[int, Field(ge=1, le=100)]
-    effort: Annotated[int, Field(ge=200, le=10_000_000)] | None
-    fresh: Annotated[int, Field(ge=10, le=1_000_000)] | None
-
-
-def execute(config: dict[str, Any]) -> Status:
-    source, keys = open_source(config, Keys)
+def repair(source: Source, options: RepairOptions) -> Repair:
     settings = source.settings
     if settings.out:
         require_unused(settings.out)
-    parameters = choose_parameters(settings, keys.tune)
+    parameters = choose_parameters(settings, options.tune)
     known = read_scenarios(source.folder, None)
     stored = Scenarios(known.ev, known.noise_seed)
     with source.system() as system, ExitStack() as held:
         require_fit(system, stored.ev)
-        allowances = read_allowances(system.kept, keys.keep or {})
+        allowances = read_allowances(system.allowances, options.keep or {})
         with activity("Preparing the prior (trained once, then cached)"):
             problem = build_problem(settings, system)
         usual = max(10 * settings.budget, SECONDS / system.seconds, LEAST_EFFORT)
-        effort = keys.effort or int(min(usual, MOST_EFFORT))
-        fresh = keys.fresh or min(effort // 5, 1_000_000)
-        searches = (keys.rounds + 2) * settings.budget
-        total = Tuner.plan(effort, keys.rounds, len(parameters)) + searches + 2 * fresh
+        effort = options.effort or int(min(usual, MOST_EFFORT))
+        fresh = options.fresh or min(effort // 5, 1_000_000)
+        searches = (options.rounds + 2) * settings.budget
+        total = Tuner.plan(effort, options.rounds, len(parameters)) + searches + 2 * fresh
         shown.show_plan(parameters, allowances, total)
         progress = held.enter_context(progress_bar("Repairing", total))
         bench = held.enter_context(
             closing(Bench(settings, problem, parameters, allowances, partial(_search, settings), progress))
         )
-        repair = _Repair(source, bench, stored, effort)
-        held.enter_context(repair.folder.locked())
-        status = repair.carry_out(keys.rounds, fresh)
-    shown.show_repair(repair.result, repair.folder.path)
-    return status
+        tuning = _Repair(source, bench, stored, effort)
+        held.enter_context(tuning.folder.locked())
+        status = tuning.carry_out(options.rounds, fresh)
+    shown.show_repair(tuning.result, tuning.folder.path)
+    return Repair(tuning.folder.path, status, error=tuning.result.get("error", ""), summary=tuning.result)
 
 
 def _search(settings: Settings, problem: Problem, seed: int) -> Evaluations:

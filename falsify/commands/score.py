@@ -1,58 +1,44 @@
 """`falsify score`: what a logged drive of an exported scenario comes to, beside the prediction."""
 
-from typing import Annotated, Any
-
 import numpy as np
-from pydantic import Field
 
-from falsify.commands.assemble import check
+from falsify.commands.results import Score
 from falsify.commands.status import Status
 from falsify.core.errors import InputError
-from falsify.core.section import AbsolutePath, Section
-from falsify.export.logged_point import Point, centred, in_words, possible_points
+from falsify.export.logged_point import centred, in_words, possible_points
 from falsify.export.logs import on_scenario_clock
 from falsify.export.scenario import Export, positions
+from falsify.export.settings import ScoreOptions
 from falsify.export.wording import what_happens
 from falsify.readers.log import read_log
 from falsify.report.terminal import console, plain_table, short_path
 from falsify.store.run_folder import RunFolder, make_folder, require_unused
 
 
-class Config(Section):
-    source: AbsolutePath
-    log: AbsolutePath
-    began: float | None
-    point: Point | None
-    tolerance: Annotated[float, Field(ge=0, le=1)]
-    gate: bool
-    out: AbsolutePath | None
-
-
-def execute(config: dict[str, Any]) -> Status:
-    own = check(Config, config)
-    if own.out:
-        require_unused(own.out)
-    export = Export.read(own.source)
-    driven, began = on_scenario_clock(read_log(own.log), export, own.began)
+def score(options: ScoreOptions) -> Score:
+    if options.out:
+        require_unused(options.out)
+    export = Export.read(options.source)
+    driven, began = on_scenario_clock(read_log(options.log), export, options.began)
 
     from falsify.export import drawing, scoring, templates  # Bad input should not wait for Matplotlib.
     from falsify.report.pictures import data_url
 
     scenario, expected = export.scenario, export.scenario.expected
-    points = possible_points(positions(driven)[0], scenario) if own.point is None else [own.point]
+    points = possible_points(positions(driven)[0], scenario) if options.point is None else [options.point]
     drives = [centred(driven, point, scenario) for point in points]
-    scores = [scoring.score(scenario, export.track, drive, own.tolerance) for drive in drives]
+    scores = [scoring.score(scenario, export.track, drive, options.tolerance) for drive in drives]
     point, driven, judged = points[0], drives[0], scores[0]
     for other, score in zip(points, scores, strict=True):
         if (score.outcome == "passed") != (judged.outcome == "passed"):
             raise InputError(
-                f"Where {own.log} starts does not show which point of the car it holds, and it is {judged.outcome} "
+                f"Where {options.log} starts does not show which point of the car it holds, and it is {judged.outcome} "
                 f"as {in_words(point)} but {score.outcome} as {in_words(other)}. Give point=centre, rear_axle, "
                 "front_axle or front_bumper, or the metres ahead of the centre."
             )
     ground = (
         "as given"
-        if own.point is not None
+        if options.point is not None
         else "by its start"
         if len(points) == 1
         else "a guess, on which no pass depends"
@@ -98,9 +84,9 @@ def execute(config: dict[str, Any]) -> Status:
         expected=what_happens(scenario, expected.outcome, expected.cause, expected.time, expected.cost),
         drawing=data_url(picture),
         figures=figures,
-        log=own.log,
+        log=options.log,
     )
-    folder = RunFolder(make_folder(own.out, f"{scenario.name}_score"))
+    folder = RunFolder(make_folder(options.out, f"{scenario.name}_score"))
     folder.write_text("report.html", page)
     folder.write_json("score.json", result)
 
@@ -111,4 +97,4 @@ def execute(config: dict[str, Any]) -> Status:
         f"Next: open {short_path(folder.path) / 'report.html'} to see it over the prediction.", soft_wrap=True
     )
     statuses = {"passed": Status.DONE, "failed": Status.GATE, "undecided": Status.NO_VERDICT}
-    return statuses[judged.outcome] if own.gate else Status.DONE
+    return Score(folder.path, statuses[judged.outcome] if options.gate else Status.DONE, summary=result)

@@ -44,5 +44,5 @@ def guarded(
         return Status.OUR_FAULT
     except faults:
         traceback.print_exc()
-        print("This is a fault in falsify, not in your input.", file=sys.stderr)
+        print("This is a fault in falsify or in a plugin, not in your settings.", file=sys.stderr)
         return Status.OUR_FAULT

@@ -12,8 +12,6 @@ from functools import cache
 from typing import Any, TextIO, cast
 from urllib.parse import quote
 
-from falsify.core.errors import InputError
-
 SHORTEST_TEXT, SHORTEST_NUMBER = 4, 6
 """A shorter value cannot be told from the other words and numbers of a message."""
 DISTINCTIVE = 8
@@ -49,27 +47,6 @@ def escaped(text: str) -> str:
 
 def unescaped(text: str) -> str:
     return re.sub(r"(\\*)\1\\\$\{", r"\1${", text)
-
-
-def resolved(stored: dict[str, Any]) -> dict[str, Any]:
-    """Settings as `Settings.stored` gives them, with today's values for their references."""
-    from omegaconf import OmegaConf
-    from omegaconf.errors import OmegaConfBaseException
-
-    config = OmegaConf.create(mapped(stored, lambda text: text if "${oc.env:" in text else escaped(text)))
-    try:
-        return cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
-    except OmegaConfBaseException as error:
-        raise unresolved(error) from error
-
-
-def unresolved(error: Any) -> InputError:
-    """For an error of OmegaConf's."""
-    reason = str(error).splitlines()[0]
-    if found := re.search(r"Environment variable '(.*)' not found", reason):
-        return InputError(f"{error.full_key} needs the environment variable {found[1]}, which is not set.")
-    missing = reason.startswith("Missing mandatory")
-    return InputError(f"{error.full_key} needs a value." if missing else f"{error.full_key}: {reason}")
 
 
 @cache

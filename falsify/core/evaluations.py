@@ -93,6 +93,12 @@ class Evaluations:
         details = self.details.items()
         return {key.removeprefix("result."): column for key, column in details if key.startswith("result.")}
 
+    @property
+    def robustness(self) -> dict[str, Array]:
+        """For each requirement by name, if there are any: its margin in each row, negative where it is broken."""
+        details = self.details.items()
+        return {key.removeprefix("robustness."): x for key, x in details if key.startswith("robustness.")}
+
     def untested_premises(self, requirement: str) -> Array:
         """For each row, a bit for each premise that never held. Without that column, all bits or none."""
         stored = self.details.get(f"untested.{requirement}")

@@ -7,6 +7,10 @@ from types import MappingProxyType
 import numpy as np
 
 from falsify.core.arrays import Array
+from falsify.core.errors import InputError
+
+DIFFERENCE = 1e-3
+"""A step in latent units, large enough for a `decode` in float32."""
 
 
 class Prior(ABC):
@@ -23,9 +27,19 @@ class Prior(ABC):
     def decode(self, latent: Array) -> Array:
         """The EVs (n, ...) in physical units."""
 
-    @abstractmethod
     def pull_back(self, latent: Array, gradient: Array) -> Array:
-        """A gradient with respect to the EVs, as one with respect to the latent points."""
+        """A gradient with respect to the EVs, as one with respect to the latent points: here by differences."""
+        steps = (DIFFERENCE * np.eye(1, self.dim, axis) for axis in range(self.dim))
+        changes = ((self.decode(latent + step) - self.decode(latent - step)) * gradient for step in steps)
+        return np.column_stack([change.reshape(len(latent), -1).sum(axis=1) for change in changes]) / (
+            2 * DIFFERENCE
+        )
+
+    def start_from(self, failures: Array) -> None:
+        """From now on, draw scenarios that extend these EVs of an earlier run."""
+        raise InputError(
+            "start_from adds obstacles to earlier failures, which needs obstacles and prior=npo."
+        )
 
     def sample(self, rng: np.random.Generator, count: int) -> Array:
         return rng.standard_normal((count, self.dim))

@@ -30,7 +30,7 @@ class System(ABC):
     """
 
     space: Space
-    threshold: float
+    threshold: float = 0.0
     differentiable: bool = False
     stochastic: bool = False
     """Whether the noise seed matters."""
@@ -48,7 +48,7 @@ class System(ABC):
     """How many scenarios it simulates at once: smaller batches leave it partly idle."""
     seconds: float = 1.0
     """Roughly what one simulation takes. Stated and not measured, so that results never depend on a clock."""
-    kept: Mapping[str, str] = MappingProxyType({})
+    allowances: Mapping[str, str] = MappingProxyType({})
     """Its measures of nominal performance, and by how much a repair may change each: "-5%", "+20%" or "+0.1"."""
 
     @abstractmethod

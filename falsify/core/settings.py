@@ -20,16 +20,7 @@ from pydantic import (
 
 from falsify.core.environment import Unresolved, escaped, fingerprint, mapped
 from falsify.core.nested import leaves
-from falsify.core.section import AbsolutePath, Choice, Section
-
-GROUPS = {
-    "system": "falsify.systems",
-    "controller": "falsify.controllers",
-    "ev": "falsify.ev",
-    "prior": "falsify.priors",
-    "sampler": "falsify.samplers",
-}
-"""The package that holds the modules of each config group's options."""
+from falsify.core.section import AbsolutePath, Choice, Section, setting
 
 FREE_KEYS = ("budget", "workers", "time_limit", "dask")
 """The settings that change no simulation, so that a resumed run may have others."""
@@ -40,19 +31,23 @@ ORDERED = (("system", "inputs"), ("ev", "signals"))
 RECORDED = ("origin", "references", "variables", "environment")
 """What falsify notes about the settings. They are not the user's to set."""
 
-HERE = "${here}"
-"""In a file of settings, a path that starts with this is relative to that file's folder."""
+
+OUT = "The folder for the results. The default is a new one in outputs/."
 
 Option = SerializeAsAny[Any]
 """The `Config` of whichever option was chosen."""
 
 
 class Analysis(Section):
-    budget: NonNegativeInt
-    scope: Literal["modes", "distinct"]
-    trials: Annotated[int, Field(ge=10, le=100_000)]
-    dynamics_noise: NonNegativeFloat
-    placement_noise: NonNegativeFloat
+    budget: NonNegativeInt = setting(0, "Simulations spent after the search on classifying failures.")
+    scope: Literal["modes", "distinct"] = setting(
+        "modes", "Classify one of each mode, or all distinct failures."
+    )
+    trials: int = setting(100, "The fresh seeds behind each likelihood.", ge=10, le=100_000)
+    dynamics_noise: NonNegativeFloat = setting(1.0, "The strength of the disturbances to the dynamics.")
+    placement_noise: NonNegativeFloat = setting(
+        0.1, "The standard error in placing an obstacle, in its radii."
+    )
 
 
 def _address(value: Any) -> Any:
@@ -62,9 +57,13 @@ def _address(value: Any) -> Any:
 
 
 class Dask(Section):
-    scheduler: Annotated[str, BeforeValidator(_address)] | None = None
-    upload: tuple[AbsolutePath, ...] = ()
-    wait: PositiveFloat = 60.0
+    scheduler: Annotated[str, BeforeValidator(_address)] | None = setting(
+        None, "A Dask scheduler that runs your own system's simulations: tcp://HOST:PORT."
+    )
+    upload: tuple[AbsolutePath, ...] = setting(
+        [], "Data that your code reads. The code itself is sent anyway."
+    )
+    wait: PositiveFloat = setting(60.0, "How long to wait while the scheduler has no worker [s].")
 
 
 class Origin(Section):
@@ -79,7 +78,7 @@ class Origin(Section):
     standalone: bool = False
     """Whether the run was kept apart from the project's falsify.yaml, as by `config=null`."""
     options: tuple[str, ...] = ()
-    """The words that chose options, such as `system=motorway` and `+experiment=wet`."""
+    """The overrides that chose options, such as `system=motorway` and `+experiment=wet`."""
     overrides: dict[str, str | None] = Field(default_factory=dict)
     """The keys set on the command line, each with a digest of what the user's files said of it, if anything."""
 
@@ -99,19 +98,28 @@ class Settings(Section):
     ev: Option
     prior: Option
     sampler: SerializeAsAny[Choice]
-    analysis: Analysis
-    budget: Annotated[int, Field(ge=1, le=100_000_000)]
-    seed: NonNegativeInt
-    stop_after: PositiveInt | None
-    time_limit: PositiveFloat | None
-    gate: bool
-    start_from: AbsolutePath | None
-    workers: Annotated[int, Field(ge=1, le=1024)] | None
-    out: AbsolutePath | None
-    dask: Dask = Field(default=Dask(), exclude=True)
+    analysis: Analysis = Field(default_factory=Analysis)
+    budget: int = setting(1000, "The simulations that the search may spend.", ge=1, le=100_000_000)
+    seed: NonNegativeInt = setting(0, "The same settings and seed give the same results.")
+    stop_after: PositiveInt | None = setting(None, "End at this many failures.")
+    time_limit: PositiveFloat | None = setting(None, "End after this many seconds of searching.")
+    gate: bool = setting(False, "Exit with status 1 on a failure, and 3 if the system was not seen to pass.")
+    start_from: AbsolutePath | None = setting(
+        None, "A run with fewer obstacles, whose failures start this one."
+    )
+    workers: int | None = setting(
+        None,
+        "Simulations at once. The default is all cores for compiled code, and one for Python.",
+        ge=1,
+        le=1024,
+    )
+    out: AbsolutePath | None = setting(None, OUT)
+    resume: bool = setting(
+        False, "Carry on in `out`, or in the newest run. A larger budget extends it.", exclude=True
+    )
+    report: Literal["full", "brief"] = setting("full", "With brief, one line and no pictures.", exclude=True)
+    dask: Dask = Field(default_factory=Dask, exclude=True)
     """Never stored: results do not depend on it, and opening a run must not send code to anyone's scheduler."""
-    resume: bool = Field(default=False, exclude=True)
-    report: Literal["full", "brief"] = Field(default="full", exclude=True)
     origin: Origin | None = Field(default=None, exclude=True)
     references: tuple[FromEnvironment, ...] = Field(default=(), exclude=True, repr=False)
     variables: dict[str, str] = Field(default_factory=dict, exclude=True, repr=False)

@@ -29,6 +29,11 @@ class Space:
     low: Array
     high: Array
 
+    def admits(self, ev: Array) -> Array:
+        """Which EVs (n, ...) may be simulated."""
+        inside = (self.low <= ev) & (ev <= self.high)
+        return np.asarray(inside.reshape(len(ev), self.low.size).all(axis=1))
+
     def canonical(self, ev: Array) -> Array:
         """The same array for EVs that mean the same scenario."""
         return ev

@@ -8,7 +8,9 @@ import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
+from falsify.core.section import check
 from falsify.core.space import Region, Space
+from falsify.ev.settings import SignalConfig
 from falsify.ev.variable import Interpolation, Variable
 from falsify.ev.waveform import Waveform
 
@@ -22,6 +24,19 @@ class Input:
     points: int = 1
     interpolation: Interpolation | None = None
     """None for a constant."""
+
+
+def signal_inputs(config: SignalConfig) -> list[Input]:
+    inputs = []
+    for name, variable in (config.signals or {}).items():
+        points = variable.points or config.points
+        interpolation = variable.interpolation or ("hold" if variable.discrete else config.interpolation)
+        if interpolation != "hold" and variable.discrete:
+            raise InputError(
+                f"ev.signals.{name} takes separate values only, so its interpolation must be hold."
+            )
+        inputs.append(Input(name, variable, points, interpolation if points > 1 else "hold"))
+    return inputs
 
 
 @dataclass(frozen=True)
@@ -47,6 +62,11 @@ class Inputs(Space):
         boxes = np.array([item.variable.box() for item in inputs], dtype=float)
         low, high = np.repeat(boxes, np.diff(ends), axis=0).T
         return cls(low, high, tuple(inputs), tuple(map(slice, ends, ends[1:])), duration, named)
+
+    @classmethod
+    def declare(cls, **inputs: Any) -> Self:
+        """Constant inputs, each in any form of `system.inputs`. An EV has a column for each, in this order."""
+        return cls.of([Input(name, check(Variable, form, name)) for name, form in inputs.items()])
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -95,6 +115,9 @@ class Inputs(Space):
             if kept.any():
                 kept[kept] = constraint(ev[kept])
         return kept
+
+    def admits(self, ev: Array) -> Array:
+        return self.out_of_range(ev) == ""
 
     def out_of_range(self, ev: Array) -> Array:
         """For each EV, a bound or a constraint that it breaks, or else empty text."""

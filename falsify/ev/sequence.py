@@ -2,20 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
-from pydantic import Field, PositiveFloat
 
 from falsify.core.arrays import Array
-from falsify.core.section import Choice
 from falsify.core.space import Space
-
-
-class Config(Choice):
-    points: Annotated[int, Field(ge=10, le=10_000)]
-    speed: PositiveFloat | None
-    radius: PositiveFloat | None
 
 
 class Generator(Protocol):

@@ -2,24 +2,22 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Self
+from typing import Self
 
 import numpy as np
-from pydantic import Field, PositiveFloat
 from scipy.spatial.distance import pdist
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
-from falsify.core.section import Choice
 from falsify.core.space import Region, Space
 
 
-class Config(Choice):
-    count: Annotated[int, Field(ge=1, le=200)]
-    radius: PositiveFloat | None
-
-
-def redraw(count: int, shape: tuple[int, ...], draw: Callable[[Array], tuple[Array, Array]]) -> Array:
+def redraw(
+    count: int,
+    shape: tuple[int, ...],
+    draw: Callable[[Array], tuple[Array, Array]],
+    refusal: str = "The region in which points may lie is empty, or too small a part of its box.",
+) -> Array:
     """Rejection sampling. `draw` gives a candidate for each of some rows, and says which to keep."""
     result, missing = np.empty((count, *shape)), np.arange(count)
     for _ in range(100_000):
@@ -31,7 +29,7 @@ def redraw(count: int, shape: tuple[int, ...], draw: Callable[[Array], tuple[Arr
         candidates, good = draw(rows)
         result[rows[good]] = candidates[good]
         missing = np.setdiff1d(missing, rows[good])
-    raise InputError("The region in which points may lie is empty, or too small a part of its box.")
+    raise InputError(refusal)
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ import shapely
 from scipy.spatial import KDTree
 
 from falsify.core.arrays import Array
-from falsify.dynamics.single_track import VEHICLES
 from falsify.export.lines import Line, line_to_drive
 from falsify.export.raster import Raster, in_play
 from falsify.export.scenario import Export
 from falsify.export.templates import fill
 from falsify.geometry.course import Course
+from falsify.vehicles.single_track import VEHICLES
 
 PER_METRE, USUAL_CELLS = (20, 10), 1e6
 """A costmap takes 16 bytes a cell, so that of a long circuit covers only the scenario's surroundings."""

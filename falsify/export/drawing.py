@@ -6,11 +6,11 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Polygon, Rectangle
 
 from falsify.core.arrays import Array
-from falsify.dynamics.single_track import VEHICLES
 from falsify.export.placement import stretch, things
 from falsify.export.scenario import Export, Trajectory, at_times, positions
 from falsify.export.scoring import poses_of
 from falsify.report.pictures import DRIVEN, FAILED, INK, PASSED, framed, legend
+from falsify.vehicles.single_track import VEHICLES
 
 LOGGED = "#009E73"
 WIDTH, HEIGHT, MOST_DIMENSIONED = 7.4, 4.3, 3

@@ -1,6 +1,5 @@
 """The run's controller, for driving an exported scenario in another simulator or on a car."""
 
-import importlib
 import math
 from functools import partial
 from pathlib import Path
@@ -9,15 +8,17 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from falsify.controllers.custom import Custom
-from falsify.controllers.setups import Following, Tracking
-from falsify.core.environment import resolved
-from falsify.core.settings import GROUPS, Settings
-from falsify.dynamics.single_track import STEER_LAG, VEHICLES
-from falsify.export.path_stage import bicycle_of
+from falsify.cases.following.setup import Following
+from falsify.cases.following.system import LEAST_SEEN_GAP
+from falsify.cases.racing.system import Race
+from falsify.cases.tracking.export import bicycle_of
+from falsify.cases.tracking.setup import Tracking
+from falsify.closed_loop.custom import Custom
+from falsify.core.interpolation import resolved
+from falsify.core.options import option
+from falsify.core.settings import Settings
 from falsify.export.scenario import Export
-from falsify.systems.acc import LEAST_SEEN_GAP
-from falsify.systems.mppi import Race
+from falsify.vehicles.single_track import STEER_LAG, VEHICLES
 
 GYM_GAINS = (4.755, 19.02, 0.951)
 """The F1Tenth gym accelerates at so many times the error in speed [1/s]: speeding up, braking, and at rest."""
@@ -39,8 +40,7 @@ class Driver:
         self.scenario = scenario = export.scenario
         self._car, self._track = VEHICLES[scenario.vehicle], export.track
         sections = {
-            group: importlib.import_module(f"{GROUPS[group]}.{keys['name']}").Config(**keys)
-            for group, keys in resolved(scenario.settings).items()
+            group: option(group, keys["name"])(**keys) for group, keys in resolved(scenario.settings).items()
         }
         self._limits = getattr(sections["system"], "accel", (-self._car.max_accel, self._car.max_accel))
         if export.track:

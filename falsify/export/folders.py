@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from falsify.export import autorally, f1tenth, openscenario, placement
+from falsify.cases.following import openscenario
+from falsify.cases.racing.export import RaceStage
+from falsify.export import autorally, f1tenth, placement
 from falsify.export.drawing import draw
-from falsify.export.race_stage import RaceStage
 from falsify.export.scenario import Export, Scenario, write_centre_line, write_columns
 from falsify.export.selection import Pair
 from falsify.export.stage import Stage

@@ -1,15 +1,12 @@
 """Which point of the car a log holds. Scenarios are judged at its centre, but most tools log the rear axle."""
 
-from typing import Literal
-
 import numpy as np
 
 from falsify.core.arrays import Array
-from falsify.dynamics.single_track import VEHICLES
 from falsify.export.scenario import Scenario, Trajectory
+from falsify.export.settings import Point
+from falsify.vehicles.single_track import VEHICLES
 
-Point = Literal["centre", "rear_axle", "front_axle", "front_bumper"] | float
-"""A number is the distance ahead of the centre [m]."""
 IN_PLACE = 0.05
 """A log that starts this near to where a point of the car should start is of that point [m]."""
 

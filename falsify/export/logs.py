@@ -4,10 +4,10 @@ import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
-from falsify.dynamics.single_track import VEHICLES
 from falsify.export.logged_point import possible_points
 from falsify.export.scenario import Export, Trajectory, at_times, positions
 from falsify.readers.log import Log
+from falsify.vehicles.single_track import VEHICLES
 
 LONGEST_GAP = 0.25
 """Between rows [s]: a bend taken in that time is a few centimetres from its chord."""

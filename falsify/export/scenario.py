@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.section import damaged
-from falsify.export.request import Target
+from falsify.export.settings import Target
 from falsify.geometry.track import Track
 from falsify.readers.centre_line import read_centre_line
 from falsify.readers.files import read_text

@@ -6,14 +6,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from falsify.cases.racing.windows import RUN_OUT
+from falsify.cases.tracking.export import with_collision
 from falsify.core.arrays import Array
-from falsify.dynamics.single_track import VEHICLES, Vehicle
-from falsify.export.path_stage import with_collision
 from falsify.export.scenario import Layout, Trajectory, at_times, positions
 from falsify.geometry.collision import outline, swept_distance
 from falsify.geometry.path import judge_deviation
 from falsify.geometry.track import Track
-from falsify.systems.racing.windows import RUN_OUT
+from falsify.vehicles.single_track import VEHICLES, Vehicle
 
 STEP = 0.01
 """A trajectory is interpolated at the simulator's own step [s]."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from falsify.analysis.classify import Classifier
+from falsify.analysis.distinct import distinct
 from falsify.analysis.trials import Ledger
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
@@ -15,10 +16,9 @@ from falsify.core.settings import Settings
 from falsify.core.space import Space
 from falsify.export.floor import best_fit, from_start
 from falsify.export.rehearsal import SCREEN, Rehearsal, Take, Unfit
-from falsify.export.request import Request
 from falsify.export.scenario import Frame, positions
+from falsify.export.settings import Request
 from falsify.export.stage import Stage
-from falsify.metrics.distinct import distinct
 
 LIKELY, MOST_ERRORS = 0.5, 30
 POOL, ATTEMPTS = (600, 40), (60, 10)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from falsify.closed_loop.system import ClosedLoop
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Results
 from falsify.core.problem import Variation
@@ -13,8 +14,7 @@ from falsify.core.settings import Settings
 from falsify.ev.static import Obstacles
 from falsify.export.scenario import Layout, Trajectory
 from falsify.geometry.track import Track
-from falsify.requirements.config import defaults_of
-from falsify.systems.closed_loop import ClosedLoop
+from falsify.requirements.settings import defaults_of
 
 Alternatives = Iterator[tuple[Array, list[str]]]
 """Batches of EVs, each farther from a failure than the last, and what was changed in each."""
@@ -65,7 +65,7 @@ class Stage(ClosedLoop):
 
     def requirement_texts(self, settings: Settings) -> dict[str, str]:
         """An export is judged as `falsify score` judges a drive of it: by contact, or by deviation from a path."""
-        return {name: defaults_of(settings.system.name)[name] for name in self.judged_by}
+        return {name: defaults_of(settings.system)[name] for name in self.judged_by}
 
     def _context(self, anchor: Array, ev: Array) -> dict[str, Array]:
         present = np.isfinite(ev[..., 0]) if isinstance(self.space, Obstacles) else None

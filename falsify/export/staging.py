@@ -5,18 +5,19 @@ from functools import partial
 
 import numpy as np
 
+from falsify.cases.avoidance.system import Avoidance
+from falsify.cases.following.export import LaneStage
+from falsify.cases.racing import export as race_stage
+from falsify.cases.racing.system import Race
+from falsify.cases.tracking import export as path_stage
+from falsify.cases.tracking.system import PathTracking
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.problem import System
 from falsify.core.settings import Settings
-from falsify.export import path_stage, race_stage
 from falsify.export.floor import best_fit
-from falsify.export.lane_stage import LaneStage
-from falsify.export.request import Request
+from falsify.export.settings import Request
 from falsify.export.stage import Stage
-from falsify.systems.lqr import PathTracking
-from falsify.systems.mppi import Race
-from falsify.systems.sqp import Avoidance
 
 SAMPLE, SPARE = 24, 1.1
 """The scale for a floor is set by so many failures, with this much room to spare."""

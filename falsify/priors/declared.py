@@ -6,9 +6,10 @@ from scipy.special import ndtr
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.prior import Prior
-from falsify.core.section import Choice
+from falsify.core.space import Space
 from falsify.ev.inputs import Inputs
 from falsify.ev.variable import Variable
+from falsify.priors.settings import DeclaredConfig
 
 MOST_REJECTED = 1_000_000
 """Draws in a row that may break a constraint before we give up."""
@@ -16,10 +17,6 @@ MOST_REJECTED = 1_000_000
 _BLOCK = 1 << 20
 _RARE = 0.01
 _FAR = 8.0  # deviations, where a probability next to 1 runs out of digits
-
-
-class Config(Choice):
-    pass
 
 
 class Constrained(Prior):
@@ -97,5 +94,9 @@ def _quantile(variable: Variable, latent: Array) -> Array:
     return np.minimum(low + np.floor((high - low + 1) * below), high)
 
 
-def build(config: Config, space: Inputs) -> Declared:
+def build(config: DeclaredConfig, space: Space) -> Prior:
+    if not isinstance(space, Inputs):
+        raise InputError(
+            "prior=declared needs named inputs, and this system has a plain box. Use prior=uniform."
+        )
     return Declared(space)

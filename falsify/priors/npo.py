@@ -4,23 +4,22 @@ Algorithm 1 and eq. 8 of Parashar et al. (2024). The network only suggests: the 
 """
 
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from pydantic import Field
 
 from falsify.core.arrays import Array
 from falsify.core.cache import cached
-from falsify.core.compiled import Compiled
 from falsify.core.errors import InputError
 from falsify.core.prior import Prior
-from falsify.core.section import Choice
 from falsify.ev.inputs import Inputs
 from falsify.ev.static import Obstacles, redraw
+from falsify.execution.compiled import Compiled
 from falsify.priors import classifier
 from falsify.priors.own_region import OnRegion
+from falsify.priors.settings import NpoConfig
 from falsify.priors.training import evaluate, pack, unpack
 
 VERSION = 1
@@ -28,11 +27,6 @@ VERSION = 1
 MARGIN = 0.01
 """Newton's method aims this far inside, in widths of the region."""
 NEWTON_STEPS = 10
-
-
-class Config(Choice):
-    draw: Literal["uniform", "projected"]
-    training_steps: Annotated[int, Field(ge=20, le=100_000)]
 
 
 def _newton(
@@ -55,7 +49,7 @@ def _newton(
 class Npo(Prior):
     """The latent point is the obstacles' coordinates, in widths of the region."""
 
-    def __init__(self, config: Config, space: Obstacles) -> None:
+    def __init__(self, config: NpoConfig, space: Obstacles) -> None:
         self.space, self.dim, self.projected = space, space.low.size, config.draw == "projected"
         self._starts = np.empty((1, 0, 2))
         region = space.region
@@ -136,5 +130,5 @@ class Npo(Prior):
         return latent
 
 
-def build(config: Config, space: Obstacles | Inputs) -> Prior:
+def build(config: NpoConfig, space: Obstacles | Inputs) -> Prior:
     return OnRegion(space, partial(Npo, config)) if isinstance(space, Inputs) else Npo(config, space)

@@ -4,20 +4,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import ndtr
-from pydantic import NonNegativeFloat
 
 from falsify.core.prior import Prior
-from falsify.core.section import Choice
 from falsify.ev.sequence import Paths
-from falsify.priors.fourier import Range
 from falsify.priors.paths import PathPrior
-
-
-class Config(Choice):
-    bend: NonNegativeFloat
-    slalom: NonNegativeFloat
-    frequency: Range
-    ramp: NonNegativeFloat
+from falsify.priors.settings import ParametricConfig
 
 
 def _signals(bounds: jax.Array, latent: jax.Array, times: jax.Array) -> jax.Array:
@@ -25,6 +16,6 @@ def _signals(bounds: jax.Array, latent: jax.Array, times: jax.Array) -> jax.Arra
     return jnp.stack([bend + slalom * jnp.sin(frequency * times), jnp.full_like(times, ramp)], axis=1)
 
 
-def build(config: Config, space: Paths) -> Prior:
+def build(config: ParametricConfig, space: Paths) -> Prior:
     bend, slalom, ramp = ((-size, size) for size in (config.bend, config.slalom, config.ramp))
     return PathPrior(space, 4, _signals, np.array([bend, slalom, config.frequency, ramp]))

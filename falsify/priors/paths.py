@@ -9,9 +9,9 @@ import numpy as np
 from jax.scipy.special import ndtr
 
 from falsify.core.arrays import Array
-from falsify.core.compiled import Compiled
 from falsify.core.prior import Prior
 from falsify.ev.sequence import Paths
+from falsify.execution.compiled import Compiled
 
 Signals = Callable[[Any, jax.Array, jax.Array], jax.Array]
 """From parameters, a latent point and times (T,) to signals (T, 2), in control limits."""

@@ -5,14 +5,10 @@ from scipy.special import ndtr
 
 from falsify.core.arrays import Array
 from falsify.core.prior import Prior
-from falsify.core.section import Choice
 from falsify.core.space import Space
 from falsify.ev.inputs import Inputs
 from falsify.priors.declared import Declared
-
-
-class Config(Choice):
-    pass
+from falsify.priors.settings import UniformConfig
 
 
 class Uniform(Prior):
@@ -28,5 +24,5 @@ class Uniform(Prior):
         return (gradient * self.span).reshape(latent.shape) * np.exp(-0.5 * latent**2) / np.sqrt(2 * np.pi)
 
 
-def build(config: Config, space: Space) -> Prior:
+def build(config: UniformConfig, space: Space) -> Prior:
     return Declared(space.uniform()) if isinstance(space, Inputs) else Uniform(space)

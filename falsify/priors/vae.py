@@ -1,25 +1,24 @@
 """A variational autoencoder over the Fourier coefficients of paths: section IV-B of Parashar et al. (2024)."""
 
 import logging
-from collections.abc import Sequence
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from pydantic import Field, PositiveFloat
 
 from falsify.core.arrays import Array
 from falsify.core.cache import cached
 from falsify.core.errors import InputError
 from falsify.core.prior import Prior
-from falsify.core.section import AbsolutePath
 from falsify.ev.sequence import Paths
 from falsify.priors import fitting, fourier
 from falsify.priors.paths import PathPrior
+from falsify.priors.settings import VaeConfig
 from falsify.priors.training import descend, evaluate, pack, unpack
+from falsify.readers.paths import read_paths
 
 VERSION = 1
 """Of the networks and their training, in the cache's key."""
@@ -30,13 +29,6 @@ POOR_FIT = 0.5
 """A VAE of the user's paths is warned of if its error is over this share of their spread."""
 
 log = logging.getLogger(__name__)
-
-
-class Config(fourier.Config):
-    latent: Annotated[int, Field(ge=1, le=64)]
-    training_steps: Annotated[int, Field(ge=20, le=1_000_000)]
-    data: AbsolutePath | None
-    scale: PositiveFloat
 
 
 class Network(nn.Module):
@@ -59,7 +51,7 @@ def _decode(terms: int, weights: Any, latent: jax.Array, times: jax.Array) -> ja
 
 
 def _train(
-    config: Config, space: Paths, coefficients: Array, held_out: Array, paths: Array | None
+    config: VaeConfig, space: Paths, coefficients: Array, held_out: Array, paths: Array | None
 ) -> dict[str, Array]:
     """Many coefficients mean the same signal, so the encoder sees, and the loss compares, what they render."""
     times, encoder = jnp.asarray(space.times()), Network(2 * config.latent)
@@ -131,8 +123,9 @@ def _distance(first: jax.Array, second: jax.Array) -> jax.Array:
     return jnp.sqrt(jnp.sum((first - second) ** 2, axis=-1).mean(axis=-1)).mean()
 
 
-def build(config: Config, space: Paths, lines: Sequence[Array] = ()) -> Prior:
-    """Trained on the user's `lines`, or else on draws from `prior=fourier`."""
+def build(config: VaeConfig, space: Paths) -> Prior:
+    """Trained on the user's paths, or else on draws from `prior=fourier`."""
+    lines = read_paths(config.data) if config.data else ()
     if lines and space.anchored:
         raise InputError(
             "prior.data trains reference paths for system=lqr, not an opponent's motion. Leave it out."

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 from scipy.stats import ks_2samp
 
+from falsify.analysis.influence import Extent, Influence, extents, rank_inputs
+from falsify.analysis.mixing import split_r_hat
 from falsify.analysis.trials import Likelihood
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
 from falsify.core.problem import Problem, Sampler
-from falsify.metrics.influence import Extent, Influence, extents, rank_inputs
-from falsify.metrics.mixing import split_r_hat
-from falsify.report import following, pictures, scenario, tables
+from falsify.core.sizes import affordable
+from falsify.report import pictures, scenario, tables
 from falsify.report.templates import environment
-from falsify.samplers.chains import Chains
-from falsify.samplers.sizes import affordable
-from falsify.systems.blackbox.system import BlackBox
+from falsify.search.samplers.chains import Chains
+from falsify.simulators.black_box import BlackBox
 
 MOST_PICTURES = 12
 COMPARED = 1000
@@ -59,7 +59,9 @@ def render(
         tables=tables,
         drawings=drawings,
         most_pictures=MOST_PICTURES,
-        following=following.section(problem, evaluations, ids, traces) if "game" in summary else None,
+        following=system.illustrate(problem, evaluations, ids, traces)
+        if hasattr(system, "illustrate")
+        else None,
         maps=_maps(summary, problem, evaluations, clear),
         probability=Likelihood.of(evaluations.outcome).figures() if drawn_from_prior else None,
         history=pictures.data_url(pictures.history(evaluations, system.threshold)),

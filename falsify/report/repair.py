@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from falsify.analysis.repair.check import SIDES
+from falsify.analysis.repair.nominal import Allowance
+from falsify.analysis.repair.parameters import Parameter
 from falsify.report.tables import number
 from falsify.report.terminal import console, plain_table
-from falsify.tuning.check import SIDES
-from falsify.tuning.nominal import Allowance
-from falsify.tuning.parameters import Parameter
 
 _VERDICTS = {
     "better": "It fails less on fresh scenarios{kept}: {gain}.",

@@ -22,8 +22,8 @@ from falsify.report.pictures import (
     framed,
     legend,
 )
-from falsify.stl.blame import blame
-from falsify.stl.formula import Formula
+from falsify.requirements.stl.blame import blame
+from falsify.requirements.stl.formula import Formula
 
 MOST_FRAMES, MOST_SIGNALS = 120, 6
 PAUSE = 0.8

@@ -9,12 +9,12 @@ import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.requirements.mistakes import check_signals, check_text
+from falsify.requirements.stl.exact import TIE, SignalError, robustness
+from falsify.requirements.stl.formula import Flag, Formula
+from falsify.requirements.stl.parser import parse
+from falsify.requirements.stl.semantics import Clock, TraceError
 from falsify.requirements.traces import Traces, read_costs
 from falsify.requirements.verdicts import Verdicts, as_bits
-from falsify.stl.exact import TIE, SignalError, robustness
-from falsify.stl.formula import Flag, Formula
-from falsify.stl.parser import parse
-from falsify.stl.semantics import Clock, TraceError
 
 _RESULTS = np.array(["passed", "failed", "vacuous", "errored"])
 _BROKEN = "A signal or a calculation on it is infinite or NaN. Cap the signal, or mend the formula."

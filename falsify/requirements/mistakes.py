@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
+from falsify.requirements.stl import formula as stl
+from falsify.requirements.stl.exact import SignalError, check_names
 from falsify.requirements.traces import INPUT, Traces
-from falsify.stl import formula as stl
-from falsify.stl.exact import SignalError, check_names
 
 SHORTEST_WORD = 4
 """Shorter texts that differ by a letter are often different words."""

@@ -10,8 +10,8 @@ import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.ev.waveform import Waveform
-from falsify.stl.exact import SignalError
-from falsify.stl.semantics import TraceError
+from falsify.requirements.stl.exact import SignalError
+from falsify.requirements.stl.semantics import TraceError
 
 INPUT = "input."
 """With this before it, a name means the input, whatever the simulator returns."""

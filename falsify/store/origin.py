@@ -13,8 +13,9 @@ from pydantic import BaseModel
 
 from falsify.core.errors import InputError
 from falsify.core.nested import leaves
-from falsify.core.settings import GROUPS, ORDERED, Settings
-from falsify.core.sources import Sources
+from falsify.core.options import GROUPS
+from falsify.core.settings import ORDERED, Settings
+from falsify.execution.sources import Sources
 
 FILES = "files.json"
 """In a run folder: the digest of each file, by the key that names it."""

@@ -1,6 +1,5 @@
 """The files of one run. Each is replaced whole, so the folder opens after a kill at any moment."""
 
-import csv
 import fnmatch
 import json
 import os
@@ -23,13 +22,14 @@ from falsify.core.environment import Unresolved, escaped, hidden, is_hiding, map
 from falsify.core.errors import InputError
 from falsify.core.evaluations import OUTCOME_NAMES, Evaluations, Outcome
 from falsify.core.files import remove_scratch, replacing
-from falsify.core.settings import GROUPS
+from falsify.core.options import GROUPS
 from falsify.core.space import Space
+from falsify.store.tables import Rows, Table, rows_of, table_of, write_table
 
 FORMAT = 1
 OUTPUTS = Path("outputs")
 SWEEP = "sweep.json"
-"""In a sweep's folder: the words of each job."""
+"""In a sweep's folder: the overrides of each job."""
 _MOST_CHARACTERS = 20_000_000
 _MOST_CELLS = 1_000_000
 """Of inputs in a CSV file. More are too slow to write, and evaluations.npz has them all."""
@@ -118,15 +118,11 @@ def stored_form(value: Any) -> Any:
     return mapped(value, lambda text: str(text) if isinstance(text, Unresolved) else escaped(text))
 
 
-def _cell(value: Any) -> Any:
-    """Keep a spreadsheet from taking text for a formula."""
-    if not isinstance(value, str):
-        return value
-    return f"'{hidden(value)}" if value.startswith(tuple("=+-@\t\r")) else hidden(value)
-
-
-def _cells(column: Array) -> Iterable[Any]:
-    return map(_cell, column.tolist()) if column.dtype.kind in "UO" else column.tolist()
+def named_columns(evaluations: Evaluations) -> dict[str, Array]:
+    """With the verdicts as users read them."""
+    outcome = evaluations.outcome
+    verdicts = {"failed": evaluations.failed, "errored": outcome == Outcome.ERRORED}
+    return evaluations.columns() | {"outcome": OUTCOME_NAMES[outcome]} | verdicts
 
 
 def _fixed(column: Array) -> Array:
@@ -204,29 +200,20 @@ class RunFolder:
             content = mapped(dict(content), hidden)
         self.write_text(name, json.dumps(content, indent=indent, allow_nan=False) + "\n")
 
-    def write_table(self, name: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-        self._write_rows(name, header, (map(_cell, row) for row in rows))
-
-    def _write_rows(self, name: str, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
-        with replacing(self.path / name) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
-            writer = csv.writer(file, lineterminator="\n")
-            writer.writerow(map(_cell, header))
-            writer.writerows(rows)
+    def write_table(self, name: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> Rows:
+        write_table(self.path / name, table := table_of(header, rows))
+        return rows_of(table)
 
     def write_arrays(self, name: str, arrays: Mapping[str, Array]) -> None:
         with replacing(self.path / name) as scratch:
             np.savez(scratch, allow_pickle=False, **{key: _hidden_texts(a) for key, a in arrays.items()})
 
     def write_evaluations(self, evaluations: Evaluations) -> None:
-        verdicts = {
-            "outcome": OUTCOME_NAMES[evaluations.outcome],
-            "failed": evaluations.failed,
-            "errored": evaluations.outcome == Outcome.ERRORED,
-        }
-        columns = {name: _fixed(column) for name, column in evaluations.columns().items()}
-        self.write_arrays("evaluations.npz", columns | verdicts)
+        self.write_arrays(
+            "evaluations.npz", {name: _fixed(x) for name, x in named_columns(evaluations).items()}
+        )
 
-    def write_failures(self, evaluations: Evaluations, space: Space, extra: Mapping[str, Array]) -> None:
+    def write_failures(self, evaluations: Evaluations, space: Space, extra: Mapping[str, Array]) -> Table:
         """`extra` has more columns, each with a row for every failure, in the order of simulation."""
         ids = evaluations.worst_failures()
         columns = {"id": ids, "cost": evaluations.cost[ids], "noise_seed": evaluations.noise_seed[ids]}
@@ -234,7 +221,9 @@ class RunFolder:
         columns.pop("message", None)
         rank = np.searchsorted(np.sort(ids), ids)
         columns |= {name: column[rank] for name, column in extra.items()}
-        self._write_columns("failures.csv", columns | _inputs(space, evaluations.ev[ids]))
+        columns |= _inputs(space, evaluations.ev[ids])
+        write_table(self.path / "failures.csv", columns)
+        return columns
 
     def write_errors(self, evaluations: Evaluations, space: Space) -> None:
         ids = np.flatnonzero(evaluations.outcome == Outcome.ERRORED)
@@ -246,14 +235,7 @@ class RunFolder:
             }
             if "message" in evaluations.details:
                 columns["message"] = evaluations.details["message"][ids]
-            self._write_columns("errors.csv", columns)
-
-    def _write_columns(self, name: str, columns: Mapping[str, Array]) -> None:
-        blocks = (
-            zip(*(_cells(column[first : first + 10_000]) for column in columns.values()), strict=True)
-            for first in range(0, len(columns["id"]), 10_000)
-        )
-        self._write_rows(name, list(columns), (row for block in blocks for row in block))
+            write_table(self.path / "errors.csv", columns)
 
     def read_config(self) -> dict[str, Any]:
         """The settings as written. Nothing is resolved and no code is loaded, so any folder is safe to read."""

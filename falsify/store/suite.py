@@ -16,7 +16,8 @@ from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Evaluations
 from falsify.core.section import damaged
-from falsify.core.settings import HERE, Settings
+from falsify.core.settings import Settings
+from falsify.core.tree import HERE
 from falsify.store.run_folder import FORMAT, RunFolder, stored_form
 
 NAME = "suite.json"

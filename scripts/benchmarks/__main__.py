@@ -5,7 +5,7 @@ import importlib
 import sys
 from pathlib import Path
 
-from falsify.core.runtime import configure_jax
+from falsify.execution.runtime import configure_jax
 
 
 def available() -> dict[str, str]:

@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 import psutil
 
-from falsify.cli.compose import compose
-from falsify.commands.assemble import read_settings
+from falsify.config.checking import read_settings
+from falsify.config.compose import compose
 
 COSTS = """
 import time

@@ -8,8 +8,9 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from falsify.cli.compose import compose
-from falsify.commands.assemble import build_problem, read_settings
+from falsify.commands.assemble import build_problem
+from falsify.config.checking import read_settings
+from falsify.config.compose import compose
 from falsify.core.problem import Problem
 
 FALSIFY = shutil.which("falsify") or "falsify"

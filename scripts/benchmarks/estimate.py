@@ -14,12 +14,12 @@ import numpy as np
 from benchmarks.estimate_problems import DEVELOPMENT, HARD, HELD_OUT, HIDDEN, PROBLEMS, PUBLIC, RareEvent
 from benchmarks.recall_measure import StandardNormal
 
+from falsify.analysis.probability.estimator import Estimator
+from falsify.analysis.probability.verdict import Estimate
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Results
 from falsify.core.problem import Problem, System
 from falsify.core.space import Space
-from falsify.estimation.estimator import Estimator
-from falsify.estimation.verdict import Estimate
 from falsify.search.loop import Limits, search
 
 SETS = {"public": PUBLIC, "development": DEVELOPMENT, "hard": HARD, "held-out": HELD_OUT, "hidden": HIDDEN}

@@ -6,8 +6,8 @@ import numpy as np
 from benchmarks.common import problem_of, table
 from benchmarks.estimate import estimate
 
+from falsify.analysis.probability.interval import binomial
 from falsify.core.problem import noise_seeds
-from falsify.estimation.interval import binomial
 
 _BATCH = 10_000
 

@@ -13,17 +13,18 @@ import numpy as np
 import yaml
 from benchmarks.common import OUTSIDE, command, environment, problem_of, table
 
-from falsify.cli.compose import compose
-from falsify.commands.assemble import build_sampler, read_settings
+from falsify.analysis.distinct import distinct
+from falsify.cases.following.game import Value
+from falsify.cases.following.lead_set import LeadSet
+from falsify.cases.following.learning import holds_braking
+from falsify.cases.following.readers.driving import read_driving
+from falsify.cases.following.svdd import make_table
+from falsify.commands.assemble import build_sampler
+from falsify.config.checking import read_settings
+from falsify.config.compose import compose
 from falsify.core.evaluations import Outcome
-from falsify.game import air3d
-from falsify.game.following import Value
-from falsify.game.lead_set import LeadSet
-from falsify.game.learning import holds_braking
-from falsify.metrics.distinct import distinct
-from falsify.priors.svdd import make_table
-from falsify.readers.driving import read_driving
 from falsify.search.loop import Limits, search
+from falsify.solvers import air3d
 from falsify.solvers.hamilton_jacobi import solve
 
 CREDIT = """\

@@ -11,10 +11,10 @@ from benchmarks.common import table
 from benchmarks.recall_measure import Formula, StandardNormal, sampler
 from benchmarks.recall_problems import SYNTHETIC
 
+from falsify.analysis.influence import rank_inputs
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Results
 from falsify.core.problem import Problem, noise_seeds
-from falsify.metrics.influence import rank_inputs
 from falsify.priors.uniform import Uniform
 from falsify.search.loop import Limits, search
 

@@ -11,11 +11,12 @@ from benchmarks import paper_figures
 from benchmarks.common import command, problem_of, table
 from scipy import stats
 
-from falsify.cli.compose import compose
-from falsify.commands.assemble import build_sampler, read_settings
+from falsify.analysis.distinct import distinct
+from falsify.commands.assemble import build_sampler
+from falsify.config.checking import read_settings
+from falsify.config.compose import compose
 from falsify.core.evaluations import Evaluations
 from falsify.core.problem import Problem
-from falsify.metrics.distinct import distinct
 from falsify.search.loop import Limits, search
 from falsify.store.run_folder import RunFolder
 

@@ -10,8 +10,8 @@ from matplotlib.patches import Circle
 
 from falsify.analysis.classify import Classifier
 from falsify.analysis.trials import Ledger, Likelihood
-from falsify.cli.compose import compose
-from falsify.commands.assemble import read_settings
+from falsify.config.checking import read_settings
+from falsify.config.compose import compose
 from falsify.core.evaluations import Evaluations
 from falsify.core.problem import System, Variation
 from falsify.report import tables

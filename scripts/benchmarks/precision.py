@@ -10,10 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from benchmarks.common import SPIELBERG, problem_of, table
 
+from falsify.closed_loop.world import Loop, drive
 from falsify.core.arrays import Array
-from falsify.core.compiled import Compiled
 from falsify.core.problem import Variation
-from falsify.systems.world import Loop, drive
+from falsify.execution.compiled import Compiled
 
 
 def sincos(angle: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -23,8 +23,8 @@ def sincos(angle: jax.Array) -> tuple[jax.Array, jax.Array]:
 def exact_costs(words: list[str], scenarios: dict[str, Array]) -> Array:
     exact = {"arctan": jnp.arctan, "sincos": sincos, "small_sincos": sincos}
     with (
-        patch.multiple("falsify.dynamics.single_track", **exact),
-        patch("falsify.controllers.mppi.sincos", sincos),
+        patch.multiple("falsify.vehicles.single_track", **exact),
+        patch("falsify.cases.racing.mppi.sincos", sincos),
         jax.enable_x64(True),
     ):
         system: Any = problem_of(*words, "prior=uniform").system

@@ -8,8 +8,9 @@ from benchmarks.common import table
 from benchmarks.recall_measure import arguments, load, mean_curve
 from scipy.stats import gmean
 
-from falsify.samplers import auto, breeding, covering, features
-from falsify.samplers.surrogate import MINIBATCH, Surrogate
+from falsify.search.samplers.auto import breeding, covering, features
+from falsify.search.samplers.auto import sampler as auto
+from falsify.search.samplers.auto.surrogate import MINIBATCH, Surrogate
 
 REMOVALS = {
     "climbs": patch.dict(auto.EXPLORING, {auto.Source.CLIMB: (0, 0)}),

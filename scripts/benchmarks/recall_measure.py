@@ -5,7 +5,6 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +13,14 @@ from benchmarks.common import problem_of
 from benchmarks.recall_problems import SYNTHETIC, Synthetic, seeded_noise
 from scipy.spatial.distance import cdist
 
-from falsify.cli.compose import compose
-from falsify.commands.assemble import check
+from falsify.config.compose import compose
 from falsify.core.arrays import Array
 from falsify.core.cache import cache_folder
 from falsify.core.evaluations import Evaluations, Results
+from falsify.core.options import option
 from falsify.core.prior import Prior
 from falsify.core.problem import Problem, Sampler, System, noise_seeds
+from falsify.core.section import check
 from falsify.core.space import Space
 from falsify.priors.uniform import Uniform
 from falsify.search.loop import Limits, search
@@ -91,8 +91,7 @@ class Case:
 def sampler(name: str, problem: Problem, seed: int, *words: str) -> Sampler:
     """One of our samplers, with the settings that the command line would give it."""
     config = _settings(name, *words)
-    module = import_module(f"falsify.samplers.{name}")
-    return check(module.Config, config).build(problem, np.random.default_rng(seed))
+    return check(option("sampler", name), config).build(problem, np.random.default_rng(seed))
 
 
 def load(name: str) -> Case:

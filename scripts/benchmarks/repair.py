@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from benchmarks.common import command, table
 
-from falsify.cli.compose import compose
-from falsify.commands.assemble import read_settings
-from falsify.core.runtime import configure_jax
-from falsify.tuning.parameters import choose_parameters, with_values
+from falsify.analysis.repair.parameters import choose_parameters, with_values
+from falsify.config.checking import read_settings
+from falsify.config.compose import compose
+from falsify.execution.runtime import configure_jax
 
 MANUAL = Path(__file__).parents[2] / "docs/repair.md"
 GAINS = "time_gap,standstill_gap,gap_gain,speed_gain,partial_trigger,partial_brake,full_trigger"

@@ -4,18 +4,17 @@ import argparse
 import sys
 import time
 from collections.abc import Callable
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from omegaconf import OmegaConf
 
-from falsify.controllers.sqp import Config, Task, plan
+from falsify.cases.avoidance.settings import SqpConfig
+from falsify.cases.avoidance.sqp import Task, plan
+from falsify.cases.avoidance.unicycle import rollout
 from falsify.core.arrays import Array
-from falsify.dynamics.unicycle import rollout
 
 ANGLES = np.linspace(0, np.pi, 41)
 TASK = Task(
@@ -52,7 +51,7 @@ def timed(function: Callable, scenes: list[Array]) -> tuple[Any, float, Array]:
     return jax.tree.map(lambda *leaves: np.array(leaves), *results), clock[0] - began, 1e3 * np.diff(clock)
 
 
-def trajax_controls(config: Config, obstacles: jax.Array) -> jax.Array:
+def trajax_controls(config: SqpConfig, obstacles: jax.Array) -> jax.Array:
     from trajax.optimizers import constrained_ilqr
 
     reference, limit = jnp.asarray(TASK.reference), TASK.control_limit
@@ -72,7 +71,7 @@ def trajax_controls(config: Config, obstacles: jax.Array) -> jax.Array:
     )[1]
 
 
-def judge(config: Config, controls: Array, scenes: list[Array]) -> tuple[Array, Array]:
+def judge(config: SqpConfig, controls: Array, scenes: list[Array]) -> tuple[Array, Array]:
     """Each plan's objective and worst violation, from its controls alone."""
     positions = np.array(jax.vmap(rollout, (None, 0, None))(TASK.start, controls, TASK.dt))[..., :2]
     objectives = ((positions - TASK.reference) ** 2).sum((1, 2))
@@ -82,7 +81,7 @@ def judge(config: Config, controls: Array, scenes: list[Array]) -> tuple[Array, 
     return objectives, np.maximum(np.maximum(TASK.obstacle_radius - nearest, excess), 0)
 
 
-def speed(default: Config, with_trajax: bool) -> None:
+def speed(default: SqpConfig, with_trajax: bool) -> None:
     rng = np.random.default_rng(0)
     scenes = [scatter(rng, 2) for _ in range(100)]
     print("| Solver | Tolerance | Compile [s] | Median [ms] | Mean [ms] | Feasible | And within 1% |")
@@ -105,7 +104,7 @@ def speed(default: Config, with_trajax: bool) -> None:
             )
 
 
-def convergence(config: Config, count: int) -> None:
+def convergence(config: SqpConfig, count: int) -> None:
     print("| Obstacles | Not converged | Worst violation if converged | Mean iterations | Mean [ms] |")
     print("|---|---|---|---|---|")
     for obstacles in (1, 2, 5, 10):
@@ -126,7 +125,7 @@ def main(argv: list[str]) -> None:
     arguments = parser.parse_args(argv)
     if arguments.trajax:
         sys.path.insert(0, str(arguments.trajax))
-    config = Config(**OmegaConf.create((files("falsify.conf") / "controller/sqp.yaml").read_text()))
+    config = SqpConfig()
     with jax.enable_x64(True):
         speed(config, arguments.trajax is not None)
         print()

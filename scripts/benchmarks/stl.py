@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from falsify.core.arrays import Array
-from falsify.stl.exact import robustness
-from falsify.stl.parser import parse
-from falsify.stl.semantics import Clock
+from falsify.requirements.stl.exact import robustness
+from falsify.requirements.stl.parser import parse
+from falsify.requirements.stl.semantics import Clock
 
 FORMULAS = [
     "always (x < 3)",

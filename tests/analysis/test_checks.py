@@ -9,7 +9,7 @@ import pytest
 from workflows import OWN, calls, falsify, project, rows  # noqa: F401
 
 from falsify import load
-from falsify.core.randomness import seeded
+from falsify.execution.randomness import seeded
 
 RANDOM = (*OWN, "sampler=random")
 # The generator outlives each call, so nothing that falsify seeds can make it repeat, and yet the test does.

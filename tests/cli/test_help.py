@@ -11,8 +11,9 @@ import pytest
 from workflows import falsify, project  # noqa: F401
 
 from falsify.cli.completion import complete
-from falsify.cli.compose import defaults
 from falsify.cli.help import COMMANDS, choices, command_help
+from falsify.config.compose import draft
+from falsify.config.overrides import parse
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -27,12 +28,12 @@ def test_help_lists_the_keys_that_hydra_composes(word):
     group = word.partition("=")[0] + "."
     lines = command_help("run", [word]).partition(f"Settings of {word}:")[2].splitlines()
     listed = {line.split(":")[0].strip() for line in lines if line.startswith(f"  {group}")}
-    assert listed == {key for key in defaults([word]) if key.startswith(group)}
+    assert listed == {group + key for key in draft(parse([word]), []).tree[group[:-1]] if key != "name"}
 
 
 def test_a_wrong_value_is_refused_without_slow_imports():
     cases = ["", "system=lqr", "system=sqp", "system=acc", "system=acc prior=svdd", "system=chasing_cars"]
-    cases += [f"sampler={name}" for name in choices("sampler")]
+    cases += [f"sampler={name}" for name in choices("sampler") if name != "custom"]
     code = f"""import sys; from falsify.cli.main import main
 print({{main(['run', 'budget=0', *case.split()]) for case in {cases}}}, {{'jax', 'scipy.stats'}} & set(sys.modules))"""
     ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)

@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 from own_systems import write
 
-from falsify.cli.compose import compose
 from falsify.cli.main import main
-from falsify.cli.project import with_project_file
+from falsify.config.compose import compose
+from falsify.config.job import with_project_file
+from falsify.config.overrides import parse
 from falsify.core.errors import InputError
 
 BOX = ("run", "system=function", "system.cost=my.py:cost", "system.low=[0]", "system.high=[1]", "out=run")
@@ -114,15 +115,15 @@ def test_init_overwrites_nothing_and_its_project_yields_to_the_command_line():
     write("model.py", "mine")
     assert main(["init"]) == 2
     assert Path("model.py").read_text() == "mine"
-    system = compose(with_project_file(["system.inputs.speed=[1,2]", "system.requirements.b='gap < 99'"]))[
-        "system"
-    ]
+    system = compose(
+        with_project_file(parse(["system.inputs.speed=[1,2]", "system.requirements.b='gap < 99'"]))
+    )["system"]
     assert system["inputs"]["speed"] == [1, 2]
     assert (system["inputs"].keys(), system["requirements"].keys()) == (
         {"speed", "friction"},
         {"no_crash", "b"},
     )
-    assert with_project_file(["system=lqr"]) == ["system=lqr"]
+    assert with_project_file(parse(["system=lqr"])) == parse(["system=lqr"])
 
 
 def test_a_users_file_with_a_built_in_name_is_not_ignored():

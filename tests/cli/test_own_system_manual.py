@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from falsify.cases.arch.settings import REQUIREMENTS
 from falsify.cli.main import main
-from falsify.core.user_code import load
-from falsify.systems.chasing_cars import REQUIREMENTS
+from falsify.execution.user_code import load
 
 PAGES = ("own-system", "gymnasium", "fmu", "inputs")
 MANUAL = "\n".join((Path(__file__).parents[2] / f"docs/{page}.md").read_text("utf-8") for page in PAGES)

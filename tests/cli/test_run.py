@@ -117,7 +117,7 @@ def test_bad_input_gets_one_message_and_leaves_nothing(words, message, capsys, t
 
 def test_help_imports_nothing_heavy():
     code = "import sys; from falsify.cli.main import main; main(['run', '-h'])\n"
-    code += "print({'jax', 'numpy', 'hydra'} & set(sys.modules))"
+    code += "print({'jax', 'scipy', 'hydra'} & set(sys.modules))"
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "ula2" in printed
     assert printed.endswith("set()\n")

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 import shapely
 
+from falsify.cases.racing.readers.track import read_track
 from falsify.cli.main import main
 from falsify.export import folders
 from falsify.export.scratch import publishing
-from falsify.readers.track import read_track
 
 
 def index(out):

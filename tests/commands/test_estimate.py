@@ -79,7 +79,7 @@ def test_an_interrupt_leaves_an_interval_that_holds(estimate, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("falsify.estimation.estimator.Adaptation", interrupt)
+    monkeypatch.setattr("falsify.analysis.probability.estimator.Adaptation", interrupt)
     status, result = estimate("total", *BOX, "system.threshold=1.998", "budget=3000")
     assert (status, result["stopped"], result["status"]) == (130, "interrupted", "upper bound")
     assert result["low"] <= 0.002**2 / 2 <= result["high"] and result["failures"] > 0

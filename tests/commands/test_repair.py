@@ -158,7 +158,7 @@ def test_a_car_is_repaired_as_a_replay_confirms_without_compiling_again(own):
 
 
 def test_ctrl_c_keeps_the_best_setting_so_far(monkeypatch, capsys):
-    from falsify.tuning.bench import Bench
+    from falsify.analysis.repair.bench import Bench
 
     def interrupt(*_):
         raise KeyboardInterrupt

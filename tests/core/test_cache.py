@@ -44,7 +44,7 @@ def test_of_parallel_jobs_one_makes_the_entry(tmp_path, monkeypatch):
 def test_damaged_compiled_code_is_replaced_in_silence(tmp_path):
     code = """
 import pathlib, sys
-from falsify.core.runtime import configure_jax
+from falsify.execution.runtime import configure_jax
 configure_jax()
 import jax
 run = lambda: print(jax.jit(lambda x: x + 1)(1))

@@ -6,9 +6,9 @@ import support
 from hypothesis import given
 from hypothesis import strategies as st
 
+from falsify.cases.racing.export import RaceStage, natural_scale
+from falsify.cases.tracking.export import PlanStage
 from falsify.export.floor import best_fit
-from falsify.export.path_stage import PlanStage
-from falsify.export.race_stage import RaceStage, natural_scale
 from falsify.export.scoring import score
 
 

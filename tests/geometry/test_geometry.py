@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import ring
 
+from falsify.cases.racing.lidar import scan
 from falsify.geometry.collision import edge_clearance, swept_distance
 from falsify.geometry.course import Course
-from falsify.geometry.lidar import scan
 from falsify.geometry.track import Track, oval
 
 SWEPT = jax.jit(swept_distance)

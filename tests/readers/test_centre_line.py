@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from falsify.cases.racing.readers.track import read_track
 from falsify.core.errors import InputError
-from falsify.readers.track import read_track
 
 TRACKS = Path(__file__).parents[3] / "shared/data/tracks"
 ANGLES = np.linspace(0, 2 * np.pi, 100, endpoint=False)
@@ -87,7 +87,7 @@ def test_the_wrong_path_is_refused(tmp_path, name, message):
 
 def test_a_table_loads_neither_jax_nor_imaging_libraries(tmp_path):
     code = (
-        "import sys, pathlib; from falsify.readers.track import read_track;"
+        "import sys, pathlib; from falsify.cases.racing.readers.track import read_track;"
         "read_track(pathlib.Path(sys.argv[1]), 2); print({'jax', 'PIL', 'contourpy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code, write(tmp_path, CIRCLE)]).strip() == b"set()"

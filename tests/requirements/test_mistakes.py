@@ -7,7 +7,7 @@ from own_systems import simulate
 from workflows import BOX, falsify, project  # noqa: F401
 
 from falsify.requirements.judge import Judge
-from falsify.stl.exact import SignalError
+from falsify.requirements.stl.exact import SignalError
 
 INPUTS = {"gap": 30.0, "limit": 25.0, "road": "wet"}
 

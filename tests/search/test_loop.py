@@ -8,9 +8,9 @@ from toys import first_coordinate, toy
 
 from falsify.core.evaluations import Outcome, Results
 from falsify.core.problem import Proposal, noise_seeds
-from falsify.samplers.random import Random
 from falsify.search import loop
 from falsify.search.loop import Limits, Stop, search
+from falsify.search.samplers.random import Random
 
 
 def run(problem, limits, **callbacks):

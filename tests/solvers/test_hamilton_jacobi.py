@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from falsify.core.errors import InputError
-from falsify.game import air3d
+from falsify.solvers import air3d
 from falsify.solvers.hamilton_jacobi import Axis, Game, solve
 
 # A cart between walls at -1 and 1, in a wind of half its own force: it stops within v^2.

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 from own_systems import write
 
-from falsify.cli.compose import compose
 from falsify.cli.main import main
-from falsify.commands.assemble import read_settings
 from falsify.commands.compare import read_rows
+from falsify.config.checking import read_settings
+from falsify.config.compose import compose
 from falsify.store.origin import Outputs, file_digests
 
 INPUTS = "system.inputs={a:[0,1]}"

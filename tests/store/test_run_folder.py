@@ -20,7 +20,7 @@ def test_every_name_that_the_source_writes_is_reserved():
         if isinstance(node, ast.Call) and node.args and isinstance(node.args[0], ast.Constant)
         if getattr(node.func, "attr", "") in ("write_text", "write_json", "write_table", "write_arrays")
     }
-    assert {"value.npz", "score.json"} <= written
+    assert {"fresh.npz", "score.json"} <= written
     assert [name for name in written if not any(fnmatch(name, known) for known in run_folder.RESULTS)] == []
 
 

@@ -1,0 +1,206 @@
+"""Which settings a repair may change, and between which bounds."""
+
+import difflib
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from falsify.core.errors import InputError
+from falsify.core.nested import KeyPath, leaves, replaced
+from falsify.core.settings import Settings
+from falsify.execution.executor import choose_executor
+
+Values = dict[KeyPath, float]
+"""Settings by their paths from the top of the config."""
+
+REACH = 4.0
+"""Without bounds a parameter may change by this factor, and the weight of a square by its square."""
+MOST_PARAMETERS = 100
+_ONLY_BY_NAME = ("set_speed", "comfort_brake", "tolerance", "field_of_view", "range")
+"""What the driver, a standard or the hardware decides, and not whoever tunes the controller."""
+_FORM = "Write 'tune.NAME=[LOW,HIGH]', or for whole numbers 'tune.NAME={low:LOW,high:HIGH,integer:true}'."
+
+
+@dataclass(frozen=True)
+class Parameter:
+    path: KeyPath
+    original: float
+    low: float
+    high: float
+    integer: bool
+
+    @property
+    def key(self) -> str:
+        return ".".join(self.path)
+
+    def unit(self, value: float) -> float:
+        """From 0 at the lower bound to 1 at the upper; by ratios, if the bounds are positive and far apart."""
+        low, high, place = self._warp(np.array([self.low, self.high, min(max(value, self.low), self.high)]))
+        return float((place - low) / (high - low))
+
+    def value(self, unit: float) -> float:
+        """Rounded as it will be printed, so that the overrides are exactly what was tested."""
+        if self._by_ratios:
+            value = self.low * (self.high / self.low) ** unit
+        else:
+            value = self.low + (self.high - self.low) * unit
+        if self.integer:
+            return round(value)
+        digits = 2 - math.floor(math.log10(value if self._by_ratios else self.high - self.low))
+        return min(max(round(float(value), digits), self.low), self.high)
+
+    @property
+    def _by_ratios(self) -> bool:
+        return self.high >= 4 * self.low > 0
+
+    def _warp(self, values: Any) -> Any:
+        return np.log(values) if self._by_ratios else values
+
+
+def with_values(settings: Settings, values: Values) -> Settings:
+    """Raises `ValidationError` if the controller does not take them."""
+    sections = {}
+    for group in {path[0] for path in values}:
+        section = getattr(settings, group)
+        own = {path[1:]: value for path, value in values.items() if path[0] == group}
+        sections[group] = type(section)(**replaced(section.model_dump(), own))
+    return settings.model_copy(update=sections)
+
+
+def choose_parameters(settings: Settings, tune: Any) -> list[Parameter]:
+    known = _numbers(settings)
+    asked = list(_requests(tune)) if tune else [(".".join(path), None) for path in _usual(settings, known)]
+    if not asked:
+        raise InputError(f"Name the parameters to tune: 'tune.NAME=[LOW,HIGH]'. {_offer(settings, known)}")
+    if len(asked) > MOST_PARAMETERS:
+        raise InputError(
+            f"{len(asked)} parameters are over the limit of {MOST_PARAMETERS}. Name some in tune."
+        )
+    chosen: dict[KeyPath, Parameter] = {}
+    for name, bounds in asked:
+        path = _find(name, settings, known)
+        if path in chosen:
+            raise InputError(f"tune names {'.'.join(path)} twice. Keep one.")
+        chosen[path] = _bounded(settings, path, known[path], bounds)
+    return list(chosen.values())
+
+
+def _numbers(settings: Settings) -> Values:
+    """The controller's numbers or, in a black box, its keyword arguments and fixed inputs."""
+    if settings.controller:
+        tree: dict[str, Any] = {"controller": settings.controller.model_dump()}
+        if settings.controller.name == "custom":
+            source = [settings.controller.source]
+            defaults = choose_executor("controller", settings, source, None).call(_default_numbers, source)
+            tree["controller"]["params"] = defaults | tree["controller"]["params"]
+    else:
+        inputs = getattr(settings.system, "inputs", None) or {}
+        fixed = {name: x.choices[0] for name, x in inputs.items() if len(x.choices or ()) == 1}
+        tree = {"system": {"kwargs": getattr(settings.system, "kwargs", None), "inputs": fixed}}
+    numbers = {path: value for path, value in leaves(tree) if type(value) in (int, float)}
+    if getattr(settings.controller, "params", None) is not None:  # The rest describes its sensor.
+        return {path: value for path, value in numbers.items() if path[1] == "params"}
+    return numbers
+
+
+def _default_numbers(source: str) -> dict[str, Any]:
+    from falsify.closed_loop.custom import defaults  # It imports JAX, which a black box does not need.
+
+    return replaced({}, {path: x for path, x in leaves(defaults(source)) if type(x) in (int, float)})
+
+
+def _usual(settings: Settings, known: Values) -> list[KeyPath]:
+    """Whole numbers are often sizes. Fixed inputs and an environment's arguments often describe the world."""
+    return [
+        path
+        for path, value in known.items()
+        if isinstance(value, float) and value and path[1] not in ("inputs", *_ONLY_BY_NAME)
+        if settings.system.name != "gymnasium"
+    ]
+
+
+def _offer(settings: Settings, known: Values) -> str:
+    if known:
+        return f"These can be tuned: {', '.join(map('.'.join, known))}."
+    if settings.controller:
+        return "The controller has no numbers. Give it keyword arguments, such as gain=2.0."
+    if not hasattr(settings.system, "inputs"):
+        return f"system={settings.system.name} has no controller to tune."
+    section = "kwargs" if settings.system.name in ("function", "simulator", "program") else "inputs"
+    return f"The system has none yet. Pass your code today's values, as in system.{section}.gain=2.0."
+
+
+def _requests(tune: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    if not isinstance(tune, Mapping):
+        names = tune if isinstance(tune, list) else [tune]
+        if not all(isinstance(name, str) for name in names):
+            raise InputError(f"tune={tune} names no parameter. {_FORM}")
+        yield from ((name, None) for name in names)
+        return
+    for name, value in tune.items():
+        if isinstance(value, Mapping) and not any(
+            type(value.get(end)) in (int, float) for end in ("low", "high")
+        ):
+            yield from _requests(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def _find(name: str, settings: Settings, known: Values) -> KeyPath:
+    """The end of a key will do, if no other ends so."""
+    keys = {".".join(path): path for path in known}
+    found = [key for key in keys if f".{key}".endswith(f".{name}")]
+    if len(found) > 1:
+        raise InputError(f"tune: '{name}' could be {' or '.join(found)}. Write it in full.")
+    if not found:
+        close = difflib.get_close_matches(name.rpartition(".")[2], [path[-1] for path in known], n=1)
+        hint = f" Did you mean '{close[0]}'?" if close else ""
+        raise InputError(f"tune: '{name}' is no parameter of the controller.{hint} {_offer(settings, known)}")
+    return keys[found[0]]
+
+
+def _bounded(settings: Settings, path: KeyPath, original: float, bounds: Any) -> Parameter:
+    key, integer = ".".join(path), path[0] == "controller" and len(path) == 2 and isinstance(original, int)
+    if bounds is None:
+        if not original:
+            raise InputError(f"{key} is 0, which gives no scale. Give it bounds: 'tune.{key}=[LOW,HIGH]'.")
+        bounds = _reach(settings, path, original, integer)
+    if isinstance(bounds, Mapping) and bounds.keys() <= {"low", "high", "integer"}:
+        integer, bounds = integer or bounds.get("integer") is True, [bounds.get("low"), bounds.get("high")]
+    if not _is_range(bounds):
+        raise InputError(f"tune.{key}={bounds} is no range from a lower number to a higher. {_FORM}")
+    if integer and any(end % 1 for end in bounds):
+        raise InputError(f"tune.{key}={bounds}: it is a whole number, and so must its bounds be.")
+    low, high = map(int if integer else float, bounds)
+    for end in (low, high):
+        if reason := _objection(settings, path, end):
+            raise InputError(f"tune.{key}={bounds}: {key} cannot be {end:g}. It {reason}.")
+    return Parameter(path, original, low, high, integer)
+
+
+def _is_range(bounds: Any) -> bool:
+    numbers = isinstance(bounds, Sequence) and all(type(end) in (int, float) for end in bounds)
+    return numbers and len(bounds) == 2 and 0 < bounds[1] - bounds[0] < math.inf
+
+
+def _reach(settings: Settings, path: KeyPath, original: float, integer: bool) -> list[float]:
+    """As far either way as the setting itself allows."""
+    factor, ends = REACH ** (2 if path[-1].endswith("_weight") else 1), []
+    for sign in (-1, 1):
+        steps = (float(f"{original * factor ** (sign * share / 16):.3g}") for share in range(16, 0, -1))
+        tries = map(round, steps) if integer else steps
+        ends.append(next((end for end in tries if not _objection(settings, path, end)), original))
+    return sorted(ends)
+
+
+def _objection(settings: Settings, path: KeyPath, value: float) -> str | None:
+    """To this value whatever the others are. Rules between parameters are left to each candidate."""
+    try:
+        with_values(settings, {path: value})
+    except ValidationError as error:
+        return next((item["msg"].removeprefix("Input ") for item in error.errors() if item["loc"]), None)
+    return None

@@ -1,0 +1,90 @@
+"""From a command's overrides to its result: what the command line and the Python functions have in common."""
+
+import importlib
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from falsify.commands.results import Result
+from falsify.commands.settings import OF_A_RUN, SEARCHES
+from falsify.commands.source import Source, as_found
+from falsify.config.basis import Basis
+from falsify.config.job import Job, configure, configure_resuming, say
+from falsify.config.overrides import Override, given, parse, with_out
+from falsify.config.settings_file import OPTIONS
+from falsify.core.environment import hiding, mapped, unescaped
+from falsify.core.errors import InputError
+from falsify.core.tree import get, put
+from falsify.execution.runtime import configure_jax
+from falsify.requirements.gate import Gate
+from falsify.store.run_folder import RunFolder
+
+
+def launch(
+    command: str, overrides: Sequence[str | Override], objects: Mapping[str, Any] | None = None
+) -> Result:
+    return execute(replace(one_job(command, overrides), objects=objects or {}))
+
+
+def one_job(command: str, overrides: Sequence[str | Override]) -> Job:
+    parsed = with_out(parse(overrides), sweeping=False)
+    for key in given(parsed):
+        if key.startswith(("hydra/launcher", "hydra.launcher", "hydra/sweeper", "hydra.sweeper")):
+            raise InputError("A launcher runs the jobs of a sweep. Add -m.")
+        if key.startswith("hydra.job.env"):
+            raise InputError(
+                f"{key} has an effect only under a sweep's launcher. Set the variable in the shell."
+            )
+    resuming = command in SEARCHES and given(parsed).get("resume") is True
+    return configure_resuming(command, parsed) if resuming else configure(command, parsed)
+
+
+def execute(job: Job) -> Result:
+    """Settings are checked before the command is imported, which takes seconds."""
+    configure_jax()
+    settings, options = job.checked()
+    if job.basis:
+        if job.command == "replay" and job.basis.unplaced:
+            _refuse_doubtful_pass(job, job.basis)
+        # A suite stores what its run had guessed of a map. Leaving that open today changes nothing.
+        source = Path(job.config.get("source", ""))
+        pinned = (source / "suite.json").is_file() and "direction" in job.basis.stored.get("system", {})
+        with hiding(settings.variables):
+            say(job.basis.describe(as_found(settings, RunFolder(source)) if pinned else settings))
+    command = getattr(importlib.import_module(f"falsify.commands.{job.command}"), job.command)
+    with job.in_project():
+        if job.command in OF_A_RUN:
+            return command(Source.open(Path(job.config["source"]), settings), options)
+        return command(settings or options)
+
+
+def _refuse_doubtful_pass(job: Job, basis: Basis) -> None:
+    """A replay must not pass only because a setting that was typed for the run is taken for a deleted one."""
+    as_stored = replace(job, config=deepcopy(job.config))
+    for keys in basis.unplaced:
+        put(as_stored.config, keys, mapped(get(basis.stored, keys), unescaped))
+    listed, file = ", ".join(".".join(keys) for keys in basis.unplaced), Path(basis.files[0])
+    say(f"Checking whether the stored {listed} would change the result.")
+    if _replayed(as_stored) == Gate.FAILED and _replayed(job) == Gate.PASSED:
+        choice = f"system={file.stem}" if file.parent == OPTIONS / "system" else f"config={file}"
+        raise InputError(
+            f"{job.config['source']} fails with its stored {listed}, and passes with {file}, which leaves "
+            f"that out. If it still holds, write it there or type it here. If you removed it, add {choice}."
+        )
+
+
+def _replayed(job: Job) -> Gate | None:
+    """None if the settings do not fit."""
+    from falsify.commands.replay import judge
+
+    try:
+        settings, options = job.checked()
+        with job.in_project():
+            replayed = judge(Source.open(Path(job.config["source"]), settings), options)
+    except InputError:
+        return None
+    if replayed.interrupted:
+        raise KeyboardInterrupt
+    return replayed.decision.gate

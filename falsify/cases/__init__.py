@@ -1,0 +1,1 @@
+"""The built-in systems. Each folder holds all that is particular to its case."""

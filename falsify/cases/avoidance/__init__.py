@@ -1,0 +1,1 @@
+"""`system=sqp`: a unicycle plans its way among obstacles."""

@@ -1,0 +1,1 @@
+"""`system=acc`: a car follows another in one lane."""

@@ -1,0 +1,162 @@
+"""The car-following game: the least gap that the best ego can guarantee against any lead in the set.
+
+Moves are the simulator's own steps, delay included. The gap only shifts V, so the grid has one node along it.
+The best inputs seldom switch, so they are held for a second, which leaves few interpolations to add error.
+"""
+
+import math
+import time
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import ndimage
+
+from falsify.cases.following import dynamics as following
+from falsify.cases.following.dynamics import Pair
+from falsify.cases.following.lead_set import LeadSet
+from falsify.core.arrays import Array
+from falsify.core.controller import pytree, static
+from falsify.execution.compiled import Compiled
+from falsify.solvers.grid import Axis, Grid, coarser, nodes, require_memory
+from falsify.solvers.semi_lagrangian import back_up, best_choices, moves, sweep
+
+HOLD = 1.0
+GAP_NODES = 26
+"""Of the value as it is stored."""
+NEAR = 4
+"""An error at one node counts for this many to each side, since two grids may agree at a node by chance."""
+
+
+@pytree
+class Rules:
+    lead_set: LeadSet
+    accel: tuple[float, float]
+    dt: float
+    steps: int = static()
+    delay_steps: int = static()
+    """Steps at the start of the hold in which the ego keeps its speed."""
+
+    @property
+    def controls(self) -> jax.Array:
+        return jnp.array([0.0, 1.0])
+
+    @property
+    def disturbances(self) -> jax.Array:
+        return self.controls
+
+    def margin(self, state: jax.Array) -> jax.Array:
+        return state[0]
+
+    def hold(
+        self, state: jax.Array, control: jax.Array, disturbance: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
+        command = self.accel[0] + control * (self.accel[1] - self.accel[0])
+
+        def advance(step: jax.Array, carry: tuple[Pair, jax.Array]) -> tuple[Pair, jax.Array]:
+            pair, ego = carry[0], jnp.where(step < self.delay_steps, 0, command)
+            taken = following.step(pair, ego, self.lead_set.accel(pair.lead_speed, disturbance), self.dt)
+            return taken.end, jnp.minimum(carry[1], taken.least_gap)
+
+        end, least = jax.lax.fori_loop(0, self.delay_steps + self.steps, advance, (Pair(*state), state[0]))
+        return jnp.stack(end), least
+
+
+def require_room(count: int) -> None:
+    require_memory((count, count), 500 + 8 * GAP_NODES, "Lower system.nodes.")
+
+
+@partial(jax.jit, static_argnums=0)
+def _solve(grid: Grid, rules: Rules, holds: int) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """The loss once the delay is over, the loss from the start, and how far a coarser grid moves that.
+
+    The delay enters once, as a first move: the ego's best input needs no news of the lead, so late news
+    costs it nothing more.
+    """
+    first, prompt = moves(rules, nodes(grid).reshape(-1, 3)), replace(rules, delay_steps=0)
+    later, rough = (sweep(prompt, each, nodes(each), holds) for each in (grid, coarser(grid)))
+    value = back_up(grid, later, first)
+    moved = jnp.abs(value - back_up(coarser(grid), rough, first))
+    return later, -value.reshape(later.shape[1:]), moved.reshape(later.shape[1:])
+
+
+def _look_ahead(grid: Grid, parameters: tuple[Rules, jax.Array], row: dict[str, Any]) -> dict[str, jax.Array]:
+    """One move from the very state, rather than an interpolation, which would round off V's kinks."""
+    rules, loss = parameters
+    possible = moves(rules, row["ev"][None])
+    control, disturbance = (rules.controls[choice[0]] for choice in best_choices(grid, loss, possible))
+    return {
+        "value": back_up(grid, loss, possible)[0],
+        "ego_policy": rules.accel[0] + control * (rules.accel[1] - rules.accel[0]),
+        "lead_policy": rules.lead_set.accel(row["ev"][2], disturbance),
+    }
+
+
+@dataclass(frozen=True)
+class Value:
+    rules: Rules
+    grid: Grid
+    later_loss: Array
+    closing: Array
+    """gap - V at the nodes (ego speed, lead speed): the most that the gap closes under the best play."""
+    errors: Array
+    """A margin for V's error at the nodes [m]. It is large only where the lead's set changes abruptly."""
+    seconds: float
+    compile_seconds: float
+
+    @classmethod
+    def solve(
+        cls,
+        lead_set: LeadSet,
+        accel: tuple[float, float],
+        dt: float,
+        delay: float,
+        top_speed: float,
+        count: int,
+    ) -> Self:
+        require_room(count)
+        rules = Rules(lead_set, accel, dt, round(HOLD / dt), round(delay / dt))
+        grid = (Axis(0, 1, 1), *[Axis(0, top_speed, count)] * 2)
+        # With the first move, this covers a full stop. Once the ego stands, the gap cannot close.
+        holds = math.ceil(top_speed / -accel[0] / (rules.steps * dt)) - 1
+        began = time.perf_counter()
+        executable = _solve.lower(grid, rules, holds).compile()
+        compiled = time.perf_counter()
+        later, closing, moved = jax.device_get(executable(rules, holds))
+        # A car that stops at the end of a step goes up to a dt^2 / 8 farther than in continuous time.
+        stepping = max(-accel[0], -float(lead_set.low.min())) * dt**2 / 8 + 1e-3
+        errors = ndimage.maximum_filter(moved, 2 * NEAR + 1) + stepping
+        return cls(rules, grid, later, closing, errors, time.perf_counter() - compiled, compiled - began)
+
+    @property
+    def error(self) -> float:
+        return float(self.errors.max())
+
+    def error_at(self, states: Array) -> Array:
+        speeds = self.grid[1]
+        ego, lead = np.rint(states[:, 1:].T / speeds.high * (speeds.nodes - 1)).astype(int)
+        return self.errors[ego.clip(0, speeds.nodes - 1), lead.clip(0, speeds.nodes - 1)]
+
+    def at(self, states: Array) -> Array:
+        """V at states (n, 3) whose speeds are within the grid."""
+        return states[:, 0] + self._ahead(states, "value")["value"]
+
+    def arrays(self, max_gap: float) -> dict[str, Array]:
+        """What value.npz holds. The optimal accelerations are over the two speeds, since the gap plays no part."""
+        gap, speeds = np.linspace(0, max_gap, GAP_NODES), self.grid[1].points
+        states = np.stack(np.meshgrid(0.0, speeds, speeds, indexing="ij"), axis=-1).reshape(-1, 3)
+        best = self._ahead(states, "ego_policy", "lead_policy")
+        value = gap[:, None, None].astype(np.float32) - self.closing
+        axes = {"gap": gap, "ego_speed": speeds, "lead_speed": speeds}
+        policies = {name: accel.reshape(self.closing.shape) for name, accel in best.items()}
+        return axes | policies | {"value": value, "error": np.array(self.error)}
+
+    def _ahead(self, states: Array, *keys: str) -> dict[str, Array]:
+        return self._compiled({"ev": states * [0, 1, 1]}, keys)
+
+    @cached_property
+    def _compiled(self) -> Compiled:
+        return Compiled(partial(_look_ahead, self.grid), (self.rules, self.later_loss), chunk=1024, workers=1)

@@ -1,0 +1,1 @@
+"""Tracks from centre lines, maps and costmaps."""

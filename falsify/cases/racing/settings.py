@@ -1,0 +1,95 @@
+"""The settings of `system=mppi` and its controllers."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, NonNegativeFloat, PositiveFloat
+
+from falsify.closed_loop.settings import LidarConfig
+from falsify.core.section import AbsolutePath, Choice, SystemChoice, setting
+from falsify.requirements.settings import BuiltInRequirements, requirements_over
+
+Direction = Literal["clockwise", "counter-clockwise"]
+Yaw = Literal["applied", "ignored"]
+_COUNTER_CLOCKWISE = ("counterclockwise", "counter_clockwise", "anticlockwise", "anti-clockwise")
+_Spelling = BeforeValidator(lambda value: "counter-clockwise" if value in _COUNTER_CLOCKWISE else value)
+
+
+class RaceConfig(SystemChoice):
+    """A car races on a track with obstacles, or with an opponent (`ev=sequence`)."""
+
+    module = "falsify.cases.racing.system"
+    exporter = "falsify.cases.racing.export"
+    controllers = ("mppi", "follow_the_gap", "custom")
+    priors = {"static": ("npo", "uniform"), "sequence": ("vae", "fourier", "parametric")}
+    run_defaults = {"budget": 500, "analysis": {"budget": 4000}}
+
+    name: str = "mppi"
+    track: AbsolutePath | None = setting(
+        None, "A centre line, AutoRally costmap or map YAML. The default is an oval."
+    )
+    track_width: PositiveFloat | None = setting(None, "From edge to edge, for a line without widths [m].")
+    direction: Annotated[Direction | None, _Spelling] = setting(
+        None, "clockwise or counter-clockwise. The default is that of the table, or of a line beside the map."
+    )
+    reverse: bool = setting(False, "Whether to drive the other way round.")
+    origin_yaw: Yaw | None = setting(
+        None,
+        "Whether a map's yaw is applied or ignored. It is applied unless a line beside the map shows otherwise.",
+    )
+    vehicle: Literal["f1tenth", "autorally", "full_size"] | None = setting(
+        None,
+        "f1tenth, autorally or full_size. The default follows from the file's format or the track's width.",
+    )
+    section: tuple[float, float] | None = setting(None, "[from, to] along the lap, for the obstacles [m].")
+    speed: float | None = setting(
+        None, "On the straights [m/s]. The default is the vehicle's.", ge=0.5, le=100
+    )
+    steps: int = setting(100, "The controller's steps in one scenario.", ge=2, le=10_000)
+    dt: float = setting(0.05, "The time between them [s].", ge=0.005, le=0.1)
+    threshold: float = setting(0.0, "At -0.1, passing within 0.1 m of anything is a failure.", le=0)
+    guide: Literal["nearest", "all"] = setting("nearest", "Gradients move the nearest obstacle, or all.")
+    requirements: BuiltInRequirements = requirements_over(
+        no_collision="always clearance >= -threshold",
+        on_track="always edge_clearance >= -threshold",
+        progress="always eventually[0,1] speed > 0.2 * planned_speed",
+    )
+
+    def as_found(self, stored: Mapping[str, Any], facts: Mapping[str, Any]) -> "RaceConfig":
+        from falsify.cases.racing.circuit import as_found
+
+        return as_found(self, stored, facts)
+
+
+class MppiConfig(Choice):
+    """Model predictive path integral control, for `system=mppi`."""
+
+    module = "falsify.cases.racing.mppi"
+
+    name: str = "mppi"
+    samples: int = setting(256, "Rollouts in each step.", ge=2, le=16_384)
+    horizon: int = setting(20, "Steps in each rollout.", ge=2, le=500)
+    temperature: PositiveFloat = setting(3.0, "Rollouts are weighted by exp(-cost / temperature).")
+    steer_noise: PositiveFloat = setting(0.8, "As a share of the angle that would saturate the tyres.")
+    accel_noise: PositiveFloat = setting(0.2, "As a share of the vehicle's limit.")
+    track_weight: NonNegativeFloat = setting(3.0, "On the squared offset from the line, in half-widths.")
+    speed_weight: NonNegativeFloat = setting(100.0, "On the squared speed error, in top speeds.")
+    slip_weight: NonNegativeFloat = setting(30.0, "On the squared sideways speed, in top speeds.")
+    crash_weight: NonNegativeFloat = setting(30.0, "On the squared intrusion into the margin, in margins.")
+    margin: PositiveFloat = setting(0.6, "The room to keep from edges and obstacles, in vehicle widths.")
+
+
+class FollowTheGapConfig(LidarConfig):
+    """Steers for the deepest opening in a lidar scan, for `system=mppi`."""
+
+    module = "falsify.cases.racing.follow_the_gap"
+
+    name: str = "follow_the_gap"
+    beams: int = setting(128, "Of the lidar scan.", ge=8, le=4096)
+    field_of_view: float = setting(3.14, "Of the scan [rad].", gt=0, le=LidarConfig.WIDEST)
+    bubble: PositiveFloat = setting(1.3, "The room kept to each side of the car's axis, in vehicle widths.")
+    lookahead: PositiveFloat = setting(0.4, "The time in which it turns into the gap [s].")
+    grip: float = setting(0.5, "The share of the tyres' friction that it plans to use.", gt=0, le=1)
+
+
+OPTIONS = {"system": [RaceConfig], "controller": [MppiConfig, FollowTheGapConfig]}

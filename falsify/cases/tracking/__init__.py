@@ -1,0 +1,1 @@
+"""`system=lqr`: a bicycle follows a timed path."""

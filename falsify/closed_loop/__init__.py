@@ -1,0 +1,1 @@
+"""A controller in a simulated world: what the built-in cases share."""

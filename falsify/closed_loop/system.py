@@ -1,0 +1,214 @@
+"""What the built-in systems share: a loop gives signals, and requirements judge them."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from falsify.closed_loop.custom import Custom
+from falsify.closed_loop.runners import Batching, Rows, Runner, UserRunner
+from falsify.closed_loop.world import Loop, Monitor, World
+from falsify.core.arrays import Array
+from falsify.core.errors import InputError
+from falsify.core.evaluations import Results
+from falsify.core.nested import KeyPath
+from falsify.core.problem import System, Variation
+from falsify.core.settings import Settings
+from falsify.execution.executor import choose_executor
+from falsify.requirements.judge import Judge, texts_in
+from falsify.requirements.settings import defaults_of, in_force
+from falsify.requirements.stl.exact import SignalError, check_names
+from falsify.requirements.stl.formula import Formula
+from falsify.requirements.verdicts import Verdicts
+
+_CONSTANTS = ("time", "threshold")
+_NOT_FINITE = "An action of the controller, or the state that followed, is not a finite number."
+
+
+def rms_rate(values: Array, dt: float) -> Array:
+    """Of signals (n, T), the root mean square of their change per second."""
+    return np.sqrt(np.mean(np.diff(values, axis=1) ** 2, axis=1)) / dt
+
+
+class ClosedLoop(System):
+    """A built-in system. Subclasses say how EVs become scenarios, and outputs results.
+
+    `system.threshold` is a term of the default requirements, so that it means nothing to one that a user adds.
+    The cost is the threshold less the least robustness, which by default is the case's own measure of failure.
+    """
+
+    noisy = True
+    signals: tuple[str, ...] = ()
+    """Those that the world gives."""
+    unscored: tuple[str, ...] = ()
+    """The default requirements that enter the cost only when they fail, since their margins would mask it."""
+    outputs: tuple[str, ...] = ("cost", "guide")
+    measured: tuple[str, ...] = ()
+    """The further outputs that `performance` reads."""
+
+    def __init__(self, settings: Settings, world: World, controller: Any, chunk: int, **options: Any) -> None:
+        self.world, self.controller = world, controller
+        texts = self.requirement_texts(settings)
+        self.judge = Judge.parse(texts, threshold=0.0)
+        self.requirements = self.judge.requirements
+        for name, formula in self.requirements.items():
+            try:
+                self._check_requirement(formula)
+            except SignalError as error:
+                raise InputError(f"In requirement '{name}': {error}") from error
+        self._columns = list(self.judge.columns(self.judge.blank(0)))
+        defaults = defaults_of(settings.system)
+        own = tuple(text for name, text in texts.items() if text != defaults.get(name))
+        self.has_witness = not own
+        read = tuple(name for name in self.judge.signals if name not in _CONSTANTS)
+        self.monitor = Monitor(self.threshold, read, own, not own or len(own) < len(texts), world.dt)
+
+        loop, batching = Loop(world, controller, self.monitor), Batching(chunk, settings.workers, **options)
+        self.runs_user_code = isinstance(controller, Custom)
+        self.differentiable = not self.runs_user_code or controller.compiled
+        self.stochastic |= self.runs_user_code  # It may use its key.
+        self.run: Runner | UserRunner
+        if self.runs_user_code:
+            # Compiled code runs on all cores in one process.
+            processes = None if controller.compiled else settings.workers
+            executor = choose_executor("controller", settings, [controller.factory.source], processes)
+            self.run = UserRunner(loop, batching, executor)
+        else:
+            self.run = Runner(loop, batching)
+        self.width = self.run.width
+        if not self.differentiable:  # Each step is a call into Python.
+            self.seconds = max(self.seconds, 5e-4 * world.steps)
+
+    def _check_requirement(self, formula: Formula) -> None:
+        check_names(formula, [*self.signals, *_CONSTANTS])
+        if not set(formula.signals) - set(_CONSTANTS):
+            raise SignalError(
+                f"It reads nothing from the simulation, which gives: {', '.join(self.signals)}."
+            )
+        for name, _ in texts_in(formula):
+            raise SignalError(f"'{name}' holds numbers, so it cannot be compared with text.")
+
+    def requirement_texts(self, settings: Settings) -> dict[str, str]:
+        """With none, scenarios are judged by the world's own cost."""
+        return in_force(settings.system.requirements)
+
+    @abstractmethod
+    def example(self) -> dict[str, Array]:
+        """One scenario's `context`, with any values, to compile for."""
+
+    def context(self, ev: Array, variation: Variation) -> dict[str, Array]:
+        """The scenarios' arrays, other than their seeds and noise."""
+        return {"ev": ev}
+
+    def conclude(self, results: Results, context: Rows, outputs: Rows) -> Results:
+        """Add what only this system knows."""
+        return results
+
+    def performance(self, outputs: Rows) -> dict[str, Array]:
+        """Each measure of `allowances`, for each scenario."""
+        return {}
+
+    def prepare(self, gradient: bool) -> None:
+        self.run.prepare(self.scenarios(self.example(), np.zeros(1)), gradient)
+        self.width = self.run.width
+
+    def close(self) -> None:
+        self.run.close()
+
+    def tune(self, tuning: Mapping[KeyPath, float]) -> None:
+        """From now on the user's controller has these values, by paths that start with "params"."""
+        assert isinstance(self.run, UserRunner)
+        self.run.tune({path[1:]: value for path, value in tuning.items()})
+
+    @staticmethod
+    def scenarios(context: Rows, noise_seed: Array, noise: float = 0.0) -> dict[str, Array]:
+        return {
+            **context,
+            "noise_seed": noise_seed.astype(np.uint32),
+            "noise": np.full(len(noise_seed), noise),
+        }
+
+    def simulate(self, ev: Array, noise_seed: Array, gradient: bool = False) -> Results:
+        return self.results(self.context(ev, Variation()), noise_seed, gradient=gradient)
+
+    def vary(self, ev: Array, noise_seed: Array, variation: Variation) -> Results:
+        return self.results(self.context(ev, variation), noise_seed, variation.noise)
+
+    def measure(self, ev: Array, noise_seed: Array, names: Sequence[str]) -> Results:
+        for name in set(names) - self.allowances.keys():
+            raise InputError(
+                f"keep.{name}: this system measures only {', '.join(self.allowances) or 'its cost'}."
+            )
+        return self.results(self.context(ev, Variation()), noise_seed, measuring=True)
+
+    def trace(self, ev: Array, noise_seed: Array) -> Rows:
+        keys = ("position", "heading", "moment")
+        outputs = self.drive(self.scenarios(self.context(ev, Variation()), noise_seed), keys)
+        return {key: outputs[key] for key in keys} | {"dt": np.full(len(ev), self.world.dt)}
+
+    def results(
+        self,
+        context: Rows,
+        noise_seed: Array,
+        noise: float = 0.0,
+        gradient: bool = False,
+        measuring: bool = False,
+    ) -> Results:
+        keys = self.outputs + self.measured * measuring
+        outputs = self.drive(self.scenarios(context, noise_seed, noise), keys, gradient)
+        details = {key: outputs[key] for key in self._columns}
+        details |= self.performance(outputs) if measuring else {}
+        guide = outputs["guide"].astype(float)
+        results = Results(outputs["judged_cost"], guide, outputs.get("gradient"), details=details)
+        results = self.conclude(results, context, outputs)
+        # A contact that no requirement forbids still ended the scenario, before the others were tested in full.
+        cut_short = outputs["contact"] & (results.cost <= self.threshold)
+        return replace(results, unconverged=results.unconverged | cut_short)
+
+    def drive(
+        self, scenarios: Rows, keys: Collection[str], gradient: bool = False, steps: int | None = None
+    ) -> dict[str, Array]:
+        """These outputs of the loop, with the judge's columns and the `judged_cost`."""
+        outputs = self.run(scenarios, {*keys, "cost", "signals", "last", "contact"}, gradient, steps)
+        cost, verdicts = outputs["cost"].astype(float), self._verdicts(outputs)
+        if self.requirements:
+            cost = self._cost(verdicts)
+            # A trace that a contact left too short for a requirement is no error.
+            cost[outputs["contact"] & np.isfinite(outputs["cost"]) & np.isnan(cost)] = self.threshold
+        for row in np.flatnonzero(~np.isfinite(outputs["cost"])).tolist():
+            verdicts.messages[row] = ("message" in outputs and outputs["message"][row]) or _NOT_FINITE
+        columns = self.judge.columns(verdicts)
+        for result in (columns[f"result.{name}"] for name in self.requirements):
+            result[(result == "errored") & np.isfinite(cost)] = "vacuous"
+        return outputs | columns | {"judged_cost": cost}
+
+    def worst_broken(self, outputs: Rows, causes: Mapping[str, str]) -> Array:
+        """The requirement with the least robustness in each scenario, by the name in `causes` if it has one."""
+        margins = [outputs[f"robustness.{name}"] for name in self.requirements]
+        names = np.array([causes.get(name, name) for name in self.requirements])
+        return names[np.nan_to_num(margins, nan=np.inf).argmin(axis=0)]
+
+    def _cost(self, verdicts: Verdicts) -> Array:
+        scored = [name not in self.unscored for name in self.requirements]
+        margin = verdicts.robustness[:, scored].min(axis=1) if any(scored) else -verdicts.cost
+        # A tie's margin is too small to show in the sum, and must still be a cost above the threshold.
+        failing = np.maximum(self.threshold + verdicts.cost, np.nextafter(self.threshold, np.inf))
+        return np.where(verdicts.cost <= 0, self.threshold - margin, failing)
+
+    def _verdicts(self, outputs: Rows) -> Verdicts:
+        """Each trace is judged up to where its scenario ended."""
+        verdicts, sound = self.judge.blank(len(outputs["cost"])), np.isfinite(outputs["cost"])
+        for last in np.unique(outputs["last"][sound]).tolist() if self.requirements else ():
+            rows = np.flatnonzero(sound & (outputs["last"] == last))
+            signals = outputs["signals"][rows, :, : last + 1].astype(float).swapaxes(0, 1)
+            trace = dict(zip(self.monitor.signals, signals, strict=True))
+            trace["time"] = self.world.dt * np.arange(last + 1)
+            try:
+                verdicts.put(
+                    rows, self.judge(trace, len(rows), {"threshold": np.full(len(rows), self.threshold)})
+                )
+            except SignalError as error:
+                raise InputError(str(error)) from error
+        return verdicts

@@ -1,0 +1,113 @@
+"""The commands' own settings. Those of a search are `falsify.core.settings.Settings`."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, StrictInt, model_validator
+
+from falsify.core.section import AbsolutePath, Section, setting
+from falsify.core.settings import OUT, Settings
+from falsify.export.settings import Request, ScoreOptions
+
+SEARCHES = ("run", "estimate")
+"""The commands that record a search, which can be resumed and compared. They have no settings of their own."""
+OF_A_RUN = ("suite", "deploy", "replay", "repair")
+"""Those that start from the settings of the run that `source` names."""
+OF_TODAY = ("replay", "repair")
+"""Those of them that read the project's files again."""
+
+Ids = Annotated[
+    Annotated[list[StrictInt], Field(min_length=1)] | None,
+    BeforeValidator(lambda value: [value] if type(value) is int else value),
+]
+_Folders = Annotated[
+    list[AbsolutePath] | None,
+    BeforeValidator(lambda value: value if value is None or isinstance(value, list) else [value]),
+]
+
+
+class ConfigFile(Section):
+    config: AbsolutePath | None = setting(
+        None, "A file of settings in place of falsify.yaml, or null for none."
+    )
+
+
+class StoredRun(Section):
+    source: AbsolutePath | None = setting(None, "A run folder or a suite. The default is the newest run.")
+    config: AbsolutePath | None = setting(None, "A file of settings to use, or null for the stored ones.")
+    out: AbsolutePath | None = setting(None, OUT)
+
+
+class CompareOptions(Section):
+    source: _Folders = setting(
+        None, "Folders with runs at any depth. The default is the newest run or sweep."
+    )
+    out: AbsolutePath | None = setting(None, OUT)
+
+
+class InitOptions(Section):
+    out: AbsolutePath | None = setting(None, "The project's folder. The default is the working folder.")
+
+
+class SuiteOptions(Section):
+    count: int = setting(
+        50, "The most failures to keep: the worst, then those least like it.", ge=1, le=10_000
+    )
+    ids: Ids = setting(None, "Keep just these scenarios, passes included, such as [12,40].")
+    probes: int = setting(
+        8, "Simulations of each with its last bits changed, to find marginal ones.", ge=1, le=100
+    )
+
+
+class ReplayOptions(Section):
+    ids: Ids = setting(None, "Replay only these scenarios of failures.csv, such as [12,40].")
+    baseline: AbsolutePath | None = setting(
+        None, "An earlier replay.csv, to tell new failures from known ones."
+    )
+    fail_on: Literal["any", "new"] = setting(
+        "any", "Fail on any failure, or on those new since the baseline."
+    )
+    marginal: Literal["count", "skip"] = setting(
+        "count", "With skip, failures within rounding never fail it."
+    )
+    trials: int = setting(60, "The passes needed of a system that does not repeat itself.", ge=2, le=100_000)
+
+    @model_validator(mode="after")
+    def _has_baseline(self) -> Self:
+        if self.fail_on == "new" and not self.baseline:
+            raise ValueError("fail_on=new needs baseline=FILE, the replay.csv of an earlier replay")
+        return self
+
+
+class RepairOptions(Section):
+    tune: Any = setting(
+        None, "tune.NAME=[LOW,HIGH], or a list of names. The default is the controller's gains."
+    )
+    keep: dict[str, Any] | None = setting(None, "How far nominal performance may move, as in keep.speed=-5%.")
+    rounds: int = setting(3, "Of tuning and searching again.", ge=1, le=100)
+    effort: int | None = setting(
+        None,
+        "Simulations for tuning in each round. The default is 10 times the budget, or more.",
+        ge=200,
+        le=10**7,
+    )
+    fresh: int | None = setting(
+        None, "Draws that compare before and after. The default is a fifth of the effort.", ge=10, le=10**6
+    )
+
+
+OPTIONS: dict[str, type[Section]] = {
+    "compare": CompareOptions,
+    "init": InitOptions,
+    "suite": SuiteOptions,
+    "replay": ReplayOptions,
+    "repair": RepairOptions,
+    "deploy": Request,
+    "score": ScoreOptions,
+}
+
+
+def sections(command: str) -> list[type[Section]]:
+    """All that the command can be given, but for the options of the groups."""
+    if command in SEARCHES:
+        return [ConfigFile, Settings]
+    return [StoredRun, OPTIONS[command], Settings] if command in OF_A_RUN else [OPTIONS[command]]

@@ -1,0 +1,1 @@
+"""From files, the command line and Python arguments to checked settings. Only this package composes with Hydra."""

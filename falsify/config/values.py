@@ -1,0 +1,113 @@
+"""`key=value`, `+key=value` and `~key`, applied to the settings of all the files."""
+
+import difflib
+from collections.abc import Sequence
+from typing import Any
+
+from falsify.config.overrides import Override
+from falsify.core.errors import InputError
+from falsify.core.options import GROUPS
+from falsify.core.settings import ORDERED
+from falsify.core.tree import ABSENT, MISSING, Keys, Tree, get, merged, put
+
+_OPEN_SECTIONS = (
+    *ORDERED,
+    *((group, "params") for group in GROUPS),
+    *(("system", "requirements"), ("system", "kwargs"), ("tune",), ("keep",)),
+)
+"""Only the user knows the keys in these."""
+_OF_AN_INPUT = ("low", "high", "integer", "choices", "weights", "distribution", "points", "interpolation")
+
+
+def keys_of(key: str, tree: Tree, value: Any = None, others: Sequence[str] = ()) -> Keys:
+    """An input's name may hold dots, as in `system.inputs.contact.e`. `others` are the other keys given."""
+    parts = tuple(key.replace("[", ".").replace("]", "").split("."))
+    section, rest = parts[:2], parts[2:]
+    if section not in ORDERED or len(rest) < 2 or get(tree, (*section, ".".join(rest))) is not ABSENT:
+        return (*section, ".".join(rest)) if section in ORDERED and rest else parts
+    for cut in range(len(rest) - 1, 0, -1):
+        inner = (*section, ".".join(rest[:cut]), *rest[cut:])
+        if get(tree, inner) is not ABSENT:
+            return inner
+    name, last = ".".join(rest[:-1]), rest[-1]
+    drawn = get(tree, (*section, name, "distribution")) is not ABSENT
+    drawn |= ".".join((*section, name, "distribution")) in others
+    whole = isinstance(value, dict) or (isinstance(value, list) and last not in ("choices", "weights"))
+    if not whole and (drawn or last in _OF_AN_INPUT):
+        return (*section, name, last)
+    return (*section, ".".join(rest))
+
+
+def apply(tree: Tree, overrides: Sequence[Override], defaults: Tree, built_in: Tree) -> list[Keys]:
+    """Returns the keys that were set. `defaults` are the options' settings, without those of `config=FILE`."""
+    names, done = [override.key for override in overrides], list[Keys]()
+    for override in overrides:
+        key, value = override.key, override.value
+        keys = keys_of(key, tree, value, names)
+        if override.prefix == "~":
+            _delete(tree, keys, value, built_in)
+        else:
+            if not override.prefix:
+                _require_known(tree, keys)
+            _make_room(tree, keys)
+            if value is None and keys[:-1] == ("system", "requirements") and get(tree, keys) is ABSENT:
+                raise InputError(f"{key}=null removes nothing: there is no requirement '{keys[-1]}'.")
+            # A mapping replaces the file's, and adds to the options'.
+            below = get(tree if key in GROUPS or keys in done or override.prefix == "+" else defaults, keys)
+            put(tree, keys, merged(below, value))
+        done += [(key, str(name)) for name in value] if key in GROUPS and isinstance(value, dict) else [keys]
+    return done
+
+
+def _is_open(keys: Keys) -> bool:
+    return any(keys[: len(section)] == section != keys for section in _OPEN_SECTIONS)
+
+
+def _delete(tree: Tree, keys: Keys, value: Any, built_in: Tree) -> None:
+    """A setting of falsify's own returns to its default."""
+    key, present = ".".join(keys), get(tree, keys)
+    if present is ABSENT:
+        raise InputError(f"~{key} has nothing to remove: no file sets {key}.")
+    if value is not None and value != present:
+        raise InputError(f"~{key}={value} removes nothing, since {key} is {present!r}.")
+    put(tree, keys, ABSENT if _is_open(keys) else get(built_in, keys))
+
+
+def _make_room(tree: Tree, keys: Keys) -> None:
+    for depth in range(1, len(keys)):
+        above = get(tree, keys[:depth])
+        if (
+            isinstance(above, dict)
+            or above in (ABSENT, None, MISSING)
+            or get(above, [keys[depth]]) is not ABSENT
+        ):
+            continue
+        if keys[: depth - 1] in ORDERED and isinstance(above, list) and len(above) == 2:
+            put(tree, keys[:depth], {"low": above[0], "high": above[1]})
+            continue
+        parent = ".".join(keys[:depth])
+        raise InputError(
+            f"{'.'.join(keys)} would drop {parent}={above!r}. "
+            f"Write that as `name: value` pairs, or give the whole of {parent} here."
+        )
+
+
+def _require_known(tree: Tree, keys: Keys) -> None:
+    if _is_open(keys) or get(tree, keys) is not ABSENT:
+        return
+    section, where = tree, "The top level"
+    *parents, name = keys
+    for part in parents:
+        if not isinstance(section.get(part), dict):
+            name = part
+            break
+        section = section[part]
+        where = f"{part}={section['name']}" if "name" in section else part
+    known = [str(item) for item in section if item not in ("hydra", "name")]
+    close = difflib.get_close_matches(name, known, n=1)
+    hint = f" Did you mean '{close[0]}'?" if close and close[0] != name else ""
+    if not hint and where.endswith("=custom"):
+        hint = f" To pass it to your class, write {keys[0]}.params.{name}."
+    raise InputError(
+        f"Unknown key '{'.'.join(keys)}'.{hint} {where} has: {', '.join(known) or 'no settings'}."
+    )

@@ -1,1 +1,0 @@
-"""The policies under test."""

@@ -1,0 +1,1 @@
+"""Running simulations: compiled batches, processes and Dask. Users' code is loaded only here."""

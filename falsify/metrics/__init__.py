@@ -1,1 +1,0 @@
-"""Figures that describe a set of evaluations."""

@@ -1,0 +1,1 @@
+"""`sampler=auto` and its parts."""

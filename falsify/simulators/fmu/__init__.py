@@ -1,0 +1,1 @@
+"""`system=fmu`: a Functional Mock-up Unit."""

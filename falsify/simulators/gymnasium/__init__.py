@@ -1,0 +1,1 @@
+"""`system=gymnasium`: a policy in a Gymnasium environment."""

@@ -1,0 +1,203 @@
+"""Trial steps that show what the user's functions and wrappers do to a Gymnasium environment."""
+
+import copy
+import difflib
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from falsify.core.errors import InputError
+from falsify.simulators.gymnasium.env import attributes_read, layers, names_used
+from falsify.simulators.gymnasium.episode import Call, Hook, NoClock, Plan, flatten
+from falsify.simulators.gymnasium.inputs import TRIALS, Scenario
+
+_OBSERVERS = (
+    "_get_obs",
+    "_get_ob",
+    "_get_observation",
+    "get_obs",
+    "_observe",
+    "_obs",
+    "observation_type.observe",
+)
+"""By custom, the methods that give the observation of the present state."""
+
+
+def count_repeats(plan: Plan, trials: Sequence[Scenario]) -> int:
+    """How often the wrappers repeat an action, or 0 if that varies."""
+    counts: list[int] = []
+
+    def counted(step: Callable[[Any], Any], action: Any) -> Any:
+        counts[-1] += 1
+        return step(action)
+
+    for trial in trials:
+        counts.clear()
+        with suppress(Exception), plan.open(trial) as episode:  # the scenarios will report a fault
+            *wrappers, base = layers(episode.env)
+            if all(type(wrapper).__module__ == "gymnasium.wrappers.common" for wrapper in wrappers):
+                return 1
+            episode.reset()
+            episode.set_up()
+            base.step = partial(counted, base.step)
+            while len(counts) < TRIALS and not episode.ended:
+                counts.append(0)
+                episode.step(episode.env.action_space.sample())
+            whole = counts[:-1] if episode.ended and len(counts) > 1 else counts  # the end cuts repeats short
+            return whole[0] if len(set(whole)) == 1 else 0
+    return 0
+
+
+def check_clock(plan: Plan, trials: Sequence[Scenario]) -> None:
+    """Raises `NoClock` before the search, and not in each of its scenarios."""
+    try:
+        with plan.open(trials[0]) as episode:
+            next(episode.samples())
+    except NoClock:
+        raise
+    except Exception:
+        return  # the scenarios will report it
+
+
+def check_new_attributes(plan: Plan, trials: Sequence[Scenario], hooks: Sequence[Hook]) -> None:
+    """Refuses an attribute that the user's functions add to the environment and nothing reads: it is a typo.
+
+    The first of the hooks is the policy.
+    """
+    policy_gets_env = "env" in hooks[0].names
+    if not (plan.setup or plan.signals or policy_gets_env):
+        return
+    added: set[str] = set()
+    # The trials may never come to the state in which one is read.
+    read = {name for hook in hooks for name in attributes_read(hook.function)}
+    base: Any = None
+
+    def watched(hook: Call) -> Call:
+        def call(first: Any, context: Mapping[str, Any]) -> Any:
+            before = set(vars(base))
+            result = hook(first, context)
+            added.update(vars(base).keys() - before)
+            return result
+
+        return call
+
+    watching = replace(
+        plan,
+        new_policy=lambda: watched(plan.new_policy()),
+        setup=plan.setup and watched(plan.setup),
+        signals=plan.signals and watched(plan.signals),
+    )
+    finished = False
+    for trial in trials:
+        with suppress(Exception), watching.open(trial) as episode:
+            base = layers(episode.env)[-1]
+            read.update(*(names_used(layer) for layer in layers(episode.env)))
+            _note_reads(base, read)
+            for step, _ in enumerate(episode.samples()):
+                if (step or not policy_gets_env) and added <= read:
+                    return
+            finished = True
+    for name in sorted(added - read) if finished else ():
+        close = difflib.get_close_matches(name, vars(base).keys() - added)
+        raise InputError(
+            f"Your code sets env.{name}, which the environment does not have and nothing reads. "
+            + (f"Did you mean env.{close[0]}?" if close else "Check its spelling, or remove it.")
+        )
+
+
+def _note_reads(env: Any, read: set[str]) -> None:
+    kind: Any = type(env)
+
+    def get(self: Any, name: str) -> Any:
+        read.add(name)
+        return kind.__getattribute__(self, name)
+
+    env.__class__ = type(kind.__name__, (kind,), {"__getattribute__": get})
+
+
+def find_observer(plan: Plan, trials: Sequence[Scenario]) -> Callable[[Any], Any] | None:
+    """What gives the first observation, if `setup` outdates that of `reset` and returns no other."""
+    for trial in trials[:TRIALS]:
+        stale = []
+        with suppress(Exception), plan.open(trial) as episode:
+            episode.reset()
+            first, before = _numbers(episode.observation), _views(episode.env)
+            if episode.set_up():
+                continue
+            kept, after = _numbers(episode.observation), _views(episode.env)
+            like = copy.deepcopy(episode.observation)
+            episode.step(episode.env.action_space.sample())
+            second, later = _numbers(episode.observation), _views(episode.env)
+            # Without a method to ask, `state` is taken to be what the policy observes.
+            methods = {name for name in _OBSERVERS if name in before} - vars(layers(episode.env)[-1]).keys()
+            sources = methods or {*_OBSERVERS, "state"}
+            for name in (n for n in before if n in after and n in later):
+                if _equal(before[name], after[name]) or _equal(after[name], kept):
+                    continue
+                if _equal(before[name], first) and _equal(later[name], second):
+                    return partial(_observe, name, like)
+                if _only_hidden_change(before[name], after[name], later[name], first, second):
+                    continue
+                shown = _within(before[name], first) and _within(later[name], second)
+                if name in sources or (shown and not _within(after[name], kept)):
+                    stale.append(name)
+        if stale:
+            raise InputError(
+                "system.setup changes the state that the policy observes, so the observation from reset is out "
+                "of date, and the environment offers no way to renew it. Return the new one from system.setup."
+            )
+    return None
+
+
+def _only_hidden_change(before: Any, after: Any, later: Any, first: Any, second: Any) -> bool:
+    """Whether both observations are some of these numbers, and `setup` changed only others."""
+    if not len(first) or len(first) != len(second) or not len(before) == len(after) == len(later):
+        return False
+    # Each number is known by its pair of values, after the reset and after the step.
+    held, seen = (before + 1j * later).astype(np.complex64), (first + 1j * second).astype(np.complex64)
+    return bool(np.isin(seen, held).all() and not np.isin(held[before != after], seen).any())
+
+
+def _look(env: Any, name: str) -> Any:
+    value = layers(env)[-1]
+    for part in name.split("."):
+        value = getattr(value, part)
+    return value() if callable(value) else value
+
+
+def _observe(name: str, like: Any, env: Any) -> Any:
+    value = _look(env, name)
+    if name in _OBSERVERS:
+        return value
+    return (
+        np.array(value, like.dtype).reshape(like.shape) if isinstance(like, np.ndarray) else copy.copy(value)
+    )
+
+
+def _views(env: Any) -> dict[str, Any]:
+    """The numbers that each observer gives, unless it draws noise, and those in each attribute."""
+    views = {}
+    for name in _OBSERVERS:
+        with suppress(Exception):  # it is not there, or takes arguments
+            if _equal(numbers := _numbers(_look(env, name)), _numbers(_look(env, name))):
+                views[name] = numbers
+    attributes = vars(layers(env)[-1]).items()
+    return views | {name: x for name, value in attributes if len(x := _numbers(value))}
+
+
+def _numbers(value: Any) -> Any:
+    """Flags are left out: they are too often equal by chance."""
+    return np.concatenate([[], *(x.ravel() for _, x in flatten("", value) if x.dtype.kind in "iuf")])
+
+
+def _equal(one: Any, other: Any) -> bool:
+    """Up to the rounding of an observation to float32."""
+    return one.shape == other.shape and np.allclose(one, other, rtol=1e-6, atol=0, equal_nan=True)
+
+
+def _within(part: Any, numbers: Any) -> bool:
+    return bool(np.isin(part.astype(np.float32), numbers.astype(np.float32)).all())

@@ -1,0 +1,180 @@
+"""Finding the way by which each input reaches a Gymnasium environment, in a few trial episodes.
+
+Environments ignore options that they do not know, so a misspelt input would be searched to no effect.
+"""
+
+import difflib
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from falsify.core.errors import InputError
+from falsify.core.nested import KeyPath, leaves
+from falsify.ev.inputs import Inputs
+from falsify.execution.randomness import seed_generators
+from falsify.requirements.traces import INPUT
+from falsify.simulators.gymnasium.env import layers
+from falsify.simulators.gymnasium.episode import Plan, Sample, alike
+
+Scenario = Mapping[str, Any]
+TRIALS = 3
+MAX_TRIALS = 8
+"""An option may be read for only one choice of another input, so each choice is tried, up to so many."""
+
+
+def trial_scenarios(space: Inputs) -> list[Scenario]:
+    """A Latin hypercube, or points from several where the constraints rule some out."""
+    count = min(max(TRIALS, *(len(item.variable.choices or ()) for item in space.inputs)), MAX_TRIALS)
+    rng = np.random.default_rng(0)
+    levels = np.tile(
+        (np.arange(count)[:, None] + 0.5) / count, (100 if space.constraints else 1, 1, len(space.low))
+    )
+    shares = rng.permuted(levels, axis=1).reshape(-1, len(space.low))
+    whole = np.repeat([x.variable.discrete for x in space.inputs], [x.points for x in space.inputs])
+    ev = space.low + shares * (space.high - space.low + whole)
+    ev = np.where(whole, np.floor(ev), ev)
+    allowed = ev[space.allows(ev)]
+    return [
+        {"seed": i} | space.scenario(row) for i, row in enumerate((allowed if len(allowed) else ev)[:count])
+    ]
+
+
+class _Key(str):
+    """A dict's key that notes when it is found equal to a name in the environment's code.
+
+    Every use by name does that: `options.get("wind")`, `key == "wind"`, a keyword argument, or the update of a
+    default. Unlike a watching dict, the key goes along when the options are copied or merged.
+    """
+
+    found = False
+    __hash__ = str.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        equal = str.__eq__(self, other) is True
+        self.found |= equal and not isinstance(other, _Key)
+        return equal
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        return str, (str(self),)
+
+
+class _Watch:
+    def __init__(self) -> None:
+        self._keys: dict[tuple[str, KeyPath], _Key] = {}
+
+    def __call__(self, way: str, path: KeyPath) -> str:
+        return self._keys.setdefault((way, path), _Key(path[-1]))
+
+    def found(self, name: str, ways: Sequence[str] = ("arguments", "options")) -> bool:
+        return any(getattr(self._keys.get((way, tuple(name.split(".")))), "found", False) for way in ways)
+
+
+def route(plan: Plan, names: Sequence[str], trials: Sequence[Scenario], known: Collection[str]) -> Plan:
+    """The plan that gives these inputs to `reset` or to the constructor. Refuses one that neither takes.
+
+    `plan.arguments` are those without which there is no environment. `known` are names to suggest.
+    """
+    watch = _Watch()
+    plan = replace(plan, options=tuple(names))
+    with suppress(Exception), plan.open(trials[0], watch) as episode:
+        episode.reset()
+    for root in dict.fromkeys(_root(name) for name in names if name not in plan.arguments):
+        if not watch.found(root):
+            offer = replace(plan, arguments=(*plan.arguments, *(n for n in names if _root(n) == root)))
+            if _makes(offer, trials[0], watch) or watch.found(root):
+                plan = offer
+    to_reset = (n for n in names if watch.found(_root(n), ["options"]) or not watch.found(_root(n)))
+    plan = replace(plan, options=tuple(to_reset))
+
+    def missing() -> list[str]:
+        return [name for name in names if not watch.found(name)]
+
+    traces: list[list[Sample] | Exception] = []
+    for trial in trials:
+        if missing():
+            traces.append(_play(plan, trial, watch, until=lambda: not missing()))
+    played = [trace for trace in traces if isinstance(trace, list)]
+    for name in missing():
+        if INPUT + name in plan.read or (played and name in plan.read and name not in played[0][-1]):
+            continue  # a requirement receives it
+        if not any(_matters(plan, name, trial) for trial in trials[:TRIALS]):
+            raise InputError(_refusal(plan, name, trials[0], known, None if played else traces[0]))
+    return plan
+
+
+def _root(name: str) -> str:
+    return name.partition(".")[0]
+
+
+def _makes(plan: Plan, trial: Scenario, watch: _Watch) -> bool:
+    with suppress(Exception), plan.open(trial, watch):
+        return True
+    return False
+
+
+def _play(
+    plan: Plan, trial: Scenario, watch: _Watch | None = None, until: Callable[[], bool] = lambda: False
+) -> list[Sample] | Exception:
+    seed_generators(0)
+    samples = []
+    try:
+        with plan.open(trial, watch) as episode:
+            for sample in episode.samples():
+                samples.append(sample)
+                if until():
+                    break
+    except Exception as error:
+        return error
+    return samples
+
+
+def _matters(plan: Plan, name: str, trial: Scenario) -> bool:
+    """For options that leave Python, as JSON for instance: whether the episode changes without this one."""
+
+    def course(plan: Plan) -> list[Sample]:
+        """Without the rest of `info`, which may hold timings or unseeded draws. Empty after a fault."""
+        samples, kept = _play(plan, trial), ("obs", "reward", *plan.read)
+        if isinstance(samples, Exception):
+            return []
+        return [{key: x for key, x in sample.items() if key.startswith(kept)} for sample in samples]
+
+    def same(one: list[Sample], other: list[Sample]) -> bool:
+        return len(one) == len(other) and all(map(alike, one, other))
+
+    arguments, options = (tuple(n for n in way if n != name) for way in (plan.arguments, plan.options))
+    without = replace(plan, arguments=arguments, options=options)
+    given, withheld = course(plan), course(without)
+    if not given or same(given, withheld):
+        return False
+    return same(given, course(plan)) and same(withheld, course(without))  # or it was only noise
+
+
+def _refusal(plan: Plan, name: str, trial: Scenario, known: Collection[str], error: Any) -> str:
+    if error:
+        return f"The environment had not looked up the input '{name}' when each trial episode ended with {error!r}."
+    attributes: dict[str, Any] = {}
+    with suppress(Exception), replace(plan, options=(), arguments=()).open(trial) as episode:
+        attributes = vars(layers(episode.env)[-1])
+    nested = [".".join(path) for path, _ in leaves(attributes) if len(path) > 1]
+    close = [x for x in nested if x.endswith(f".{name}")] or difflib.get_close_matches(
+        name, [*known, *nested]
+    )
+    if name in attributes:
+        advice = f"To set that attribute, give system.setup a function setup(env, {name}) with env.{name} = {name}."
+    else:
+        advice = (
+            f"Did you mean '{close[0]}'?" if close else "Check its spelling, or apply it in system.setup."
+        )
+    return (
+        f"Nothing receives the input '{name}'. No function of yours has a parameter of that name, and the "
+        f"environment uses it neither as an argument of its constructor nor as an option of reset. {advice}"
+    )

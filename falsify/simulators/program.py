@@ -1,0 +1,104 @@
+"""`system=program`: an executable, run once for each scenario, with JSON on standard input and output."""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from falsify.core.errors import InputError
+from falsify.core.problem import System
+from falsify.core.settings import Settings
+from falsify.ev.waveform import Waveform
+from falsify.execution.workers import MAX_MESSAGE, SimulationError, exit_cause
+from falsify.requirements.judge import Judge
+from falsify.simulators import inputs as own
+from falsify.simulators.job import Job, Simulator
+from falsify.simulators.settings import ProgramConfig
+
+MAX_OUTPUT = 256 << 20
+
+
+@dataclass
+class Program(Simulator):
+    command: list[str]
+    folder: Path
+    kwargs: dict[str, Any] | None = None
+
+    def start(self) -> bool:
+        name, *arguments = self.command
+        path = shutil.which(self.folder / Path(name).expanduser() if os.path.dirname(name) else name)  # noqa: PTH120
+        if path is None:
+            raise InputError(
+                f"system.command: '{name}' is no executable file. Write ./{Path(name).name} for one in "
+                f"{self.folder}, and put a script's interpreter first. No shell is used."
+            )
+        self._command = [str(path), *arguments]
+        return True
+
+    def files(self) -> list[Path]:
+        """Those in its folder that the command names. A link is left out: it is likely an interpreter."""
+        paths = (self.folder / word for word in self.command)
+        inside = (path for path in paths if path.is_relative_to(self.folder))
+        return [path for path in inside if os.path.isfile(path) and not path.is_symlink()]  # noqa: PTH113
+
+    def folders(self) -> list[Path]:
+        return [self.folder]
+
+    def moved(self, move: Callable[[str], str]) -> Self:
+        command = [move(word) if Path(word).is_relative_to(self.folder) else word for word in self.command]
+        return replace(self, command=command, folder=Path(move(str(self.folder))))
+
+    def __call__(self, inputs: Any, seed: int) -> Any:
+        content = {"inputs": inputs, "seed": seed} | ({"kwargs": self.kwargs} if self.kwargs else {})
+        # Files, not pipes, for what we do not read at once: a full pipe would block the program.
+        with tempfile.TemporaryFile() as request, tempfile.TemporaryFile() as log:
+            request.write(json.dumps(content, default=_encode).encode() + b"\n")
+            request.seek(0)
+            with subprocess.Popen(
+                self._command, stdin=request, stdout=subprocess.PIPE, stderr=log, cwd=self.folder
+            ) as run:
+                assert run.stdout is not None
+                reply = run.stdout.read(MAX_OUTPUT + 1)
+                if len(reply) > MAX_OUTPUT:
+                    run.kill()
+                    raise SimulationError(
+                        f"The program wrote over {MAX_OUTPUT >> 20} MB. Record fewer samples."
+                    )
+            if run.returncode:
+                log.seek(max(0, log.seek(0, os.SEEK_END) - MAX_MESSAGE))
+                said = log.read().decode(errors="replace").strip()
+                raise SimulationError(
+                    f"{said}\nThe program ended with {exit_cause(run.returncode)}.".lstrip()
+                )
+        try:
+            return json.loads(reply, object_pairs_hook=_unique)
+        except (ValueError, RecursionError) as error:
+            raise SimulationError(
+                f"The program must print one JSON value, and its logs to standard error. It printed "
+                f"{reply[:200].decode(errors='replace')!r}: {error}."
+            ) from error
+
+
+def _encode(value: Any) -> Any:
+    if isinstance(value, Waveform):
+        return {"time": value.times, "values": value.values, "interpolation": value.interpolation}
+    return value.tolist()
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(content := dict(pairs)) < len(pairs):
+        raise ValueError("a key is there twice")
+    return content
+
+
+def build(config: ProgramConfig, settings: Settings) -> System:
+    if not config.folder.is_dir():
+        raise InputError(f"system.folder={config.folder} is not a folder.")
+    judge = Judge.parse(config.requirements, config.threshold)
+    program = Program(config.command, config.folder, config.kwargs)
+    return own.build_black_box(config, settings, Job(program, own.build_space(config, settings), judge))

@@ -1,0 +1,142 @@
+"""The settings of each way into a user's own system."""
+
+import re
+import shlex
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Discriminator, Field, PositiveFloat, PositiveInt, Tag
+
+from falsify.core.reference import Reference, reference_if
+from falsify.core.section import REQUIRED, AbsolutePath, Plugin, SystemChoice, setting
+from falsify.ev.variable import Variable
+from falsify.requirements.settings import Requirements
+
+is_reference = re.compile(r"[^<>=]+\.py:\w+|[\w.]+:\w+").fullmatch
+"""Tells a constraint that names a function from a formula."""
+Polygon = list[tuple[float, float]]
+
+_Constraints = Annotated[
+    list[Annotated[str, reference_if(is_reference)]] | None,
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+]
+_Region = Annotated[
+    Annotated[Reference, Tag("function")]
+    | Annotated[Polygon, Field(min_length=3, max_length=10_000), Tag("polygon")],
+    Discriminator(lambda value: "function" if isinstance(value, str) else "polygon"),
+]
+_REQUIREMENTS = "A formula, a list of them, or a mapping from names to formulas."
+
+
+def _split(command: Any) -> Any:
+    if isinstance(command, list):
+        return [str(word) if type(word) in (int, float) else word for word in command]
+    return shlex.split(command) if isinstance(command, str) else command
+
+
+class BlackBoxConfig(SystemChoice):
+    priors = {"constant": ("declared", "uniform", "normal", "npo"), "signal": ("declared", "uniform")}
+
+    inputs: dict[str, Variable] | None = setting(None, "By name: a range, choices or a distribution.")
+    low: list[float] | None = setting(None, "The lower corner of a box of inputs that are one vector.")
+    high: list[float] | None = setting(None, "Its upper corner.")
+    constraints: _Constraints = setting(None, "Formulas over the inputs, or FILE.py:FUNCTION.")
+    region: _Region | None = setting(None, "A polygon or FILE.py:FUNCTION. Each pair of inputs lies in it.")
+    threshold: float = setting(0.0, "A scenario fails when its cost, or minus its robustness, is above this.")
+    timeout: PositiveFloat | None = setting(None, "For one simulation, or one vectorised call [s].")
+    isolate: bool = setting(True, "With false it runs in falsify's own process, where a debugger works.")
+
+
+class PythonConfig(BlackBoxConfig):
+    vectorized: bool = setting(False, "Whether the function takes many scenarios, along the first axis.")
+    backend: Literal["python", "numpy", "jax"] = setting(
+        "python", "With jax it is compiled, and gives gradients."
+    )
+    batch: PositiveInt | None = setting(None, "The most scenarios in one vectorised or compiled call.")
+    kwargs: dict[str, Any] | None = setting(None, "More keyword arguments for the function, such as gains.")
+
+
+class FunctionConfig(PythonConfig):
+    """A Python function that returns a cost."""
+
+    module = "falsify.simulators.function"
+
+    name: str = "function"
+    cost: Reference = setting(REQUIRED, "FILE.py:FUNCTION, from the inputs to a number.")
+
+
+class SimulatorConfig(PythonConfig):
+    """A Python function that returns signals, which requirements judge."""
+
+    module = "falsify.simulators.simulator"
+
+    name: str = "simulator"
+    simulate: Reference = setting(
+        REQUIRED, "FILE.py:FUNCTION, from the inputs to `time` and signals by name."
+    )
+    requirements: Requirements = setting(REQUIRED, _REQUIREMENTS)
+    step: PositiveFloat | None = setting(
+        None, "Passed as `step`. The analysis confirms failures at half of it."
+    )
+    smoothing: PositiveFloat = setting(0.05, "Of the robustness that gives gradients, in its units.")
+
+
+class ProgramConfig(BlackBoxConfig):
+    """A program that reads a scenario and prints a result, both as JSON."""
+
+    module = "falsify.simulators.program"
+
+    name: str = "program"
+    command: Annotated[list[str], Field(min_length=1), BeforeValidator(_split)] = setting(
+        REQUIRED, "The program and its arguments. No shell reads them."
+    )
+    folder: AbsolutePath = setting(".", "Where it runs.")
+    requirements: Requirements | None = setting(None, "For a program that prints signals rather than a cost.")
+    kwargs: dict[str, Any] | None = setting(None, "Sent to it with each scenario, such as gains.")
+
+
+class GymnasiumConfig(BlackBoxConfig):
+    """A policy in a Gymnasium environment."""
+
+    module = "falsify.simulators.gymnasium.system"
+
+    name: str = "gymnasium"
+    env: Annotated[str, reference_if(lambda text: ".py:" in text)] = setting(
+        REQUIRED, "An id such as CartPole-v1, PACKAGE:ID, or a FILE.py:FUNCTION that makes the environment."
+    )
+    kwargs: dict[str, Any] | None = setting(None, "For making the environment.")
+    policy: Reference = setting(REQUIRED, "FILE.py:NAME, from an observation to an action.")
+    setup: Reference | None = setting(None, "FILE.py:FUNCTION, called on the environment after its reset.")
+    signals: Reference | None = setting(None, "FILE.py:FUNCTION, from the environment to more signals.")
+    requirements: Requirements = setting(REQUIRED, _REQUIREMENTS)
+    dt: PositiveFloat | None = setting(None, "The time of one step [s]. The default is the environment's.")
+    steps: int | None = setting(
+        None, "The length of an episode that does not end sooner.", ge=1, le=10_000_000
+    )
+
+
+class FmuConfig(BlackBoxConfig):
+    """A Functional Mock-up Unit, as Simulink and Modelica tools export."""
+
+    module = "falsify.simulators.fmu.system"
+
+    name: str = "fmu"
+    path: AbsolutePath = setting(REQUIRED, "The .fmu file.")
+    requirements: Requirements = setting(REQUIRED, _REQUIREMENTS)
+    duration: PositiveFloat | None = setting(None, "In seconds. The default is ev.duration, or the model's.")
+    step: PositiveFloat | None = setting(
+        None, "Between samples and exchanges [s]. The default is the model's."
+    )
+
+
+class CustomSystemConfig(Plugin, SystemChoice):
+    """Your own subclass of `falsify.System`. `system=my.py:Mine` chooses it and sets `source`."""
+
+    module = "falsify.simulators.custom"
+    priors = {"constant": ("declared", "uniform")}
+
+    threshold: float | None = setting(None, "A cost above this is a failure. The default is the class's own.")
+
+
+OPTIONS = {
+    "system": [FunctionConfig, SimulatorConfig, ProgramConfig, GymnasiumConfig, FmuConfig, CustomSystemConfig]
+}

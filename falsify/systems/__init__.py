@@ -1,1 +1,0 @@
-"""Systems under test: dynamics, a controller and a cost, joined into a simulator."""

@@ -1,1 +1,0 @@
-"""What the systems that run a user's own code share."""

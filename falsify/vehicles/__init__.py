@@ -1,0 +1,1 @@
+"""The physical cars that races and exports drive."""

@@ -1,0 +1,107 @@
+"""A 7-state single-track car with Pacejka tyres."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from falsify.vehicles.trig import arctan, sincos, small_sincos
+
+GRAVITY = 9.81
+TYRE_SHAPE = 1.3
+"""Pacejka's C: the force peaks, and falls by a tenth in a full slide."""
+STEER_LAG = 0.05
+"""The steering servo's time constant [s]."""
+CRAWL = 1.0
+"""Slip is measured against at least this speed [m/s], or it would be unbounded at rest."""
+
+
+class Vehicle(NamedTuple):
+    """In SI units. The body is a rectangle centred on the centre of mass."""
+
+    mass: float
+    inertia: float
+    front: float  # from the centre of mass to the front axle
+    rear: float
+    height: float  # of the centre of mass
+    length: float
+    width: float
+    friction: float
+    front_stiffness: float  # lateral force per load, friction and radian of slip
+    rear_stiffness: float
+    max_steer: float
+    max_steer_rate: float
+    max_accel: float
+    cruise: float  # the speed to aim for, unless the config gives one
+
+    @property
+    def wheelbase(self) -> float:
+        return self.front + self.rear
+
+
+VEHICLES = {
+    # The F1Tenth gym's parameters.
+    "f1tenth": Vehicle(
+        3.74, 0.04712, 0.15875, 0.17145, 0.074, 0.58, 0.31, 1.0489, 4.718, 5.4562, 0.4189, 3.2, 9.51, 7.0
+    ),
+    # AutoRally's geometry and friction. It publishes no tyre curve or servo rate: those are our choice.
+    "autorally": Vehicle(21.76, 1.124, 0.34, 0.23, 0.12, 0.9, 0.48, 0.75, 6.0, 7.5, 0.3665, 3.2, 5.0, 6.0),
+    # A typical saloon, for full-size circuits.
+    "full_size": Vehicle(1400.0, 2400.0, 1.2, 1.5, 0.5, 4.5, 1.8, 1.0, 12.0, 15.0, 0.6, 1.0, 7.0, 20.0),
+}
+
+
+class State(NamedTuple):
+    """An array per quantity: on a CPU, twice as fast as one stacked array. Speeds are in the body's frame."""
+
+    x: Array
+    y: Array
+    heading: Array
+    vx: Array
+    vy: Array
+    yaw_rate: Array
+    steer: Array
+
+
+def _grip(slip_tangent: Array, stiffness: float) -> Array:
+    """Pacejka's sin(C arctan(B alpha)), with BC the stiffness."""
+    return small_sincos(TYRE_SHAPE * arctan(stiffness / TYRE_SHAPE * arctan(slip_tangent)))[0]
+
+
+def derivative(car: Vehicle, state: State, steer: Array, accel: Array) -> State:
+    """The rate of change under a commanded steering angle [rad] and acceleration [m/s^2].
+
+    Commands saturate, acceleration shifts load between the axles, and the brakes cannot make the car reverse.
+    """
+    _, _, heading, vx, vy, yaw_rate, wheel = state
+    steer = jnp.clip(steer, -car.max_steer, car.max_steer)
+    accel = jnp.clip(jnp.maximum(accel, -10 * vx), -car.max_accel, car.max_accel)
+    sin, cos = small_sincos(wheel)
+    sideways = vy + car.front * yaw_rate
+    front_slip = (vx * sin - sideways * cos) / jnp.maximum(jnp.abs(vx * cos + sideways * sin), CRAWL)
+    rear_slip = (car.rear * yaw_rate - vy) / jnp.maximum(jnp.abs(vx), CRAWL)
+    hold = car.friction / (car.front + car.rear)
+    front = hold * (GRAVITY * car.rear - accel * car.height) * _grip(front_slip, car.front_stiffness)
+    rear = hold * (GRAVITY * car.front + accel * car.height) * _grip(rear_slip, car.rear_stiffness)
+    north, east = sincos(heading)
+    return State(
+        x=vx * east - vy * north,
+        y=vx * north + vy * east,
+        heading=yaw_rate,
+        vx=accel - front * sin + vy * yaw_rate,
+        vy=front * cos + rear - vx * yaw_rate,
+        yaw_rate=car.mass / car.inertia * (car.front * front * cos - car.rear * rear),
+        steer=jnp.clip((steer - wheel) * (1 / STEER_LAG), -car.max_steer_rate, car.max_steer_rate),
+    )
+
+
+def predict(car: Vehicle, state: State, steer: Array, accel: Array, dt: float) -> State:
+    """One long Euler step for a planner. The tyres' fast modes are damped as in a linearly implicit step."""
+    rate = derivative(car, state, steer, accel)
+    grip = car.friction * GRAVITY * (car.front_stiffness + car.rear_stiffness) / 2
+    speed = jnp.maximum(state.vx, CRAWL)
+    slide = dt * speed / (speed + 0.5 * dt * grip)
+    turn = dt * speed / (speed + 0.5 * dt * grip * car.mass * car.front * car.rear / car.inertia)
+    steps: tuple[ArrayLike, ...] = (dt, dt, dt, dt, slide, turn, jnp.minimum(dt, STEER_LAG))
+    return State(*(now + slope * step for now, step, slope in zip(state, steps, rate, strict=True)))

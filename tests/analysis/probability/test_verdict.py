@@ -1,0 +1,111 @@
+import numpy as np
+import pytest
+
+from falsify.analysis.probability.verdict import CrossCheck, Draws, conclude
+from falsify.core.evaluations import Outcome
+
+CLEAN = CrossCheck(
+    error=0.0,
+    unseen=0.0,
+    earlier=1e-6,
+    fluke=False,
+    subset_probability=1e-6,
+    subset_low=2e-7,
+    subset_weights=np.full(99, 1e-6),
+    heaviest_failure=2e-6,
+    heaviest_unknown=0.0,
+    sliver=False,
+)
+PLAIN_BOUND = 1 - 0.025 ** (1 / 1000)
+
+
+def concluded(weights, check=CLEAN, plain=Outcome.PASSED, searched=Outcome.PASSED, odd=10, by_sliver=0):
+    """1,000 plain draws, `odd` with the given outcome; one of a search; 1,000 weighted, the first failing."""
+    outcome, weight = np.full(2001, Outcome.PASSED), np.full(2001, np.nan)
+    outcome[:odd], outcome[1000], outcome[1001 : 1001 + len(weights)] = plain, searched, Outcome.FAILED
+    weight[1001:] = np.pad(weights, (0, 1000 - len(weights)), constant_values=1)
+    rows = np.arange(2001)
+    return conclude(outcome, Draws(rows < 1000, weight, (rows > 1000) & (rows <= 1000 + by_sliver)), check)
+
+
+EVEN = np.full(500, 2e-6)
+
+
+def test_even_weights_support_a_number():
+    result = concluded(EVEN)
+    assert (result.status, result.probability) == ("estimated", pytest.approx(1e-6))
+    assert 0.9e-6 < result.low < result.high < 1.1e-6
+    assert result.regions_found_high == result.high
+    assert result.everything_high == result.plain_high == pytest.approx(PLAIN_BOUND)
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        concluded(EVEN, CLEAN._replace(subset_probability=3e-6, subset_low=6e-7)),
+        concluded(EVEN, CLEAN._replace(subset_probability=1e-9, subset_low=2e-10)),
+        concluded(EVEN, CLEAN._replace(heaviest_failure=1e-4)),
+        concluded(100 * EVEN, plain=Outcome.FAILED, odd=1),
+        concluded(70_000 * EVEN, plain=Outcome.FAILED, odd=96),
+        concluded(500 * EVEN, CLEAN._replace(sliver=True), by_sliver=400),
+    ],
+    ids=[
+        "subset scatters",
+        "subset lost a region",
+        "a heavy failure",
+        "a likely hit",
+        "many hits",
+        "a measured sliver",
+    ],
+)
+def test_what_chance_explains_is_no_doubt(result):
+    assert (result.status, result.doubts) == ("estimated", ())
+
+
+def test_the_bound_for_everything_is_never_the_lower_of_the_two():
+    result = concluded(4000 * EVEN)
+    assert result.everything_high == result.regions_found_high > 4e-3 > result.plain_high
+
+
+@pytest.mark.parametrize(
+    ("result", "doubt"),
+    [
+        (concluded(np.append(EVEN, 1e-3)), "worth only 3 equal ones"),
+        (concluded(EVEN, CLEAN._replace(unseen=0.5)), "missed regions"),
+        (concluded(EVEN, CLEAN._replace(subset_weights=np.full(99, 1.0))), "missed regions"),
+        (concluded(EVEN, plain=Outcome.FAILED), "contradict"),
+        (concluded(EVEN, plain=Outcome.FAILED, odd=1), "contradict"),
+        (concluded(EVEN, CLEAN._replace(subset_probability=1e-5, subset_low=2e-6)), "subset simulation"),
+        (concluded(EVEN, CLEAN._replace(heaviest_failure=1e-3)), "hardly reach"),
+        (concluded(EVEN, CLEAN._replace(sliver=True), by_sliver=50), "narrow region"),
+        (concluded(EVEN, CLEAN._replace(earlier=1e-4)), "an earlier draw failed"),
+        (concluded(EVEN, CLEAN._replace(fluke=True)), "did not recur"),
+    ],
+)
+def test_a_doubt_leaves_only_the_plain_draws_upper_bound(result, doubt):
+    assert result.status == "unreliable" and doubt in result.doubts[0]
+    assert result.everything_high == result.regions_found_high == result.high >= PLAIN_BOUND * 0.999
+
+
+def test_regions_that_may_be_missing_raise_the_upper_end():
+    assert concluded(EVEN, CLEAN._replace(unseen=0.2)).high == pytest.approx(concluded(EVEN).high / 0.8)
+
+
+def test_an_error_that_no_draw_met_again_still_widens_the_interval():
+    assert concluded(EVEN, searched=Outcome.ERRORED).high == pytest.approx(concluded(EVEN).high + PLAIN_BOUND)
+
+
+@pytest.mark.parametrize(("heaviest", "allowance"), [(1e-5, 4e-6), (1.0, PLAIN_BOUND)])
+def test_an_error_outside_the_measured_region_of_errors_is_bounded_by_plain_draws(heaviest, allowance):
+    rows = np.arange(2000)
+    outcome = np.select([rows < 1000, rows < 1500], [Outcome.PASSED, Outcome.FAILED], Outcome.ERRORED)
+    weight = np.select([rows < 1000, rows < 1500], [np.nan, 2e-6], 8e-6)
+    draws = Draws(rows < 1000, weight, np.zeros(2000, bool))
+    result = conclude(outcome, draws, CLEAN._replace(heaviest_unknown=heaviest))
+    assert result.high == pytest.approx(1e-6 + allowance, rel=0.12)
+
+
+def test_a_failure_that_a_search_chose_is_never_counted():
+    result = concluded(np.empty(0), searched=Outcome.FAILED)
+    assert (result.status, result.probability, result.low) == ("upper bound", None, 0)
+    assert result.high == pytest.approx(PLAIN_BOUND) and "failures were found" in result.doubts[0]

@@ -1,0 +1,145 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from falsify.core.errors import InputError
+from falsify.requirements.stl.exact import robustness
+from falsify.requirements.stl.parser import MAX_DEPTH, MAX_LENGTH, parse
+from falsify.requirements.stl.semantics import Clock
+
+NAMES = ["x", "y", "F", "der(h)", "car.v[1]", "Gap", "order"]
+SIGNALS = dict(zip(NAMES, np.random.default_rng(0).normal(size=(len(NAMES), 30, 12)), strict=True))
+
+
+def values(text):
+    return robustness(parse(text), Clock(np.arange(12)), SIGNALS).lower
+
+
+@pytest.mark.parametrize(
+    ("text", "meaning"),
+    [
+        ("G[0,3] F[1,2] x > 0", "always[0,3] (eventually[1,2] (x > 0))"),
+        ("[]_[0,3] <>_[1,2] x > 0", "always[0:3] (eventually[1:2] (x > 0))"),
+        ("ALWAYS(x>0 AND NOT y>0)", "always ((x > 0) and (not (y > 0)))"),
+        ("x>0 || y>0 && !x>1", "(x > 0) or ((y > 0) and (not (x > 1)))"),
+        (r"x>0 \/ y>0 /\ ~x>1", "(x > 0) or ((y > 0) and (not (x > 1)))"),
+        ("x>0->(y>0 implies x<-1)", "(x > 0) -> ((y > 0) -> (x < (-1)))"),
+        ("G[0,2] x <= 1 or F[0,2] y >= 1", "(always[0,2] (x <= 1)) or (eventually[0,2] (y >= 1))"),
+        ("x > 0 U[1,4] y > 0 and x < 1", "((x > 0) until[1,4] (y > 0)) and (x < 1)"),
+        ("always[2,inf)\n\t-1 < x ≤ 1", "always[2,11] (x > -1 and x <= 1)"),
+    ],
+)
+def test_spellings_and_precedence(text, meaning):
+    assert np.array_equal(values(text), values(meaning))
+
+
+def test_arithmetic_and_odd_names():
+    x, y, force, rate, speed, gap, order = (SIGNALS[name][:, 0] for name in NAMES)
+    assert values("-x^2 - y - 2*x/4/y > 1e-1") == pytest.approx(-(x**2) - y - 2 * x / 4 / y - 0.1)
+    assert values("min(x, y, Gap) + abs(order) > 0") == pytest.approx(np.min([x, y, gap], 0) + abs(order))
+    assert values("`F` * `der(h)` > car.v[1]") == pytest.approx(force * rate - speed)
+
+
+@pytest.mark.parametrize(
+    ("marked", "message"),
+    [
+        ("always (x > @)", "Expected a signal"),
+        ("always (x > 0@", "parentheses"),
+        ("always x @= 0", "=="),
+        ("always@[5,2] x > 0", "ends before it starts"),
+        ("always[@-1,2] x > 0", "An interval"),
+        ("always[0,2@s] x > 0", "An interval"),
+        ("always (@x + 1)", "true or false"),
+        ("(@x > 0) + 1 > 0", "expected a number"),
+        ("@norm(x) > 0", "no function 'norm'"),
+        ("always (@soon(x > 0))", "no function 'soon'"),
+        ("soon @x > 0", "after 'soon'"),
+        ("always (x > 0 -> @y > 0 -> x > 1)", r"brackets: a -> \(b -> c\)"),
+        ("x > 0 U @y > 0 until[0,1] x > 1", r"brackets: a until \(b until c\)"),
+        ("always (y > 0 -> @once[0,1] x > 0)", "'once' looks into the past"),
+        ("@historically (x > 0)", "'historically' looks into the past"),
+        ("@H[0:2] x > 0", "'H' looks into the past"),
+        ("x > 0 @since[0,1] y > 0", "'since' looks into the past"),
+        ("always (x > 0 and @next(y > 0))", "'next' is not supported"),
+        ("always (@next not y > 0)", "'next' is not supported"),
+        ("always @X (y > 0)", "'X' is not supported"),
+        ("always (@prev x > 0)", "'prev' is not supported"),
+        ("always (x - @prev(x) < 1)", "'prev' is not supported"),
+        ("@alw (x < 5)", "'alw' is written always"),
+        ("@alw_[0,5] (x < 5)", "'alw_' is written always"),
+        ("always @ev x < 5", "'ev' is written eventually"),
+        ("x > 0 @iff y > 0", "'iff' is not supported"),
+        ("x > 0 @<-> y > 0", "'<->' is not supported"),
+        ("(x > 0) @<=> (y > 0)", "'<=>' is not supported"),
+        ("(x > 0) @=> (y > 0)", "'=>' is written ->"),
+        ("x > 0 @==> y > 0", "'==>' is written ->"),
+        ("x > 0 @--> y > 0", "'-->' is written ->"),
+        ("x @~= 0", "'~=' is written !="),
+        ("x @<> 0", "Not equal is written !="),
+        ("x @=< 0", "'=<' is written <="),
+        ("always (@if x > 0 then y > 0)", "'if' is not an operator"),
+        ("always x @in [0, 1]", "'in' is not an operator"),
+        ("always (@x[t] > 0)", r"'x\[t\]' is written x"),
+        ("always (@x(t) > 0)", r"'x\(t\)' is written x"),
+        ("always (x - @x[t-1] > 0)", r"'x\[t-1\]' is not supported"),
+        ("always (next > @>= 1)", "unexpected '>='"),
+        ("@abs(x, y) > 0", "takes 1 argument"),
+        ("always F @> 0", "backticks"),
+        ("always x > 0 and @y > 0", "first instant"),
+        ("always x > 0 -> @y > 0", "first instant"),
+        ("@", "unexpected end"),
+    ],
+)
+def test_errors_point_at_the_place(marked, message):
+    with pytest.raises(InputError, match=message) as caught:
+        parse(marked.replace("@", ""), "system.requirement")
+    assert "system.requirement" in str(caught.value)
+    assert str(caught.value).splitlines()[-1] == " " * (2 + marked.index("@")) + "^"
+
+
+@pytest.mark.parametrize("name", ["once", "since", "next", "prev", "alw", "ev", "iff", "X", "H", "t", "in"])
+def test_a_signal_may_be_named_like_another_tools_operator(name):
+    formula = parse(f"always ({name} > 0 -> abs({name}) - {name} < 1 and not {name}[2])")
+    assert formula.signals == (name, f"{name}[2]")
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("always (gap > 1) and (speed < 30)", ("speed",)),
+        ("speed < 30 and always gap > 1", ("speed",)),
+        ("always (gap > 1) or parked", ("parked",)),
+        ("always (gap > 1) -> gap + speed > 0", ("gap", "speed")),
+        ("not always gap > 1 and speed < 30", ("speed",)),
+        ("asked -> eventually[0,5] done", ("asked",)),
+        ("always[0,0] (speed > 10) -> always gap > 1", ()),
+        ("speed > 1 until gap > 1", ()),
+        ("always (asked -> eventually done)", ()),
+    ],
+)
+def test_signals_read_at_the_first_instant_alone(text, names):
+    assert parse(text).initial_signals == names
+
+
+def test_limits():
+    x = SIGNALS["x"]
+    assert values("always " * (MAX_DEPTH - 2) + "x > 0") == pytest.approx(x.min(axis=1))
+    assert values(" and ".join(f"x > {-i}" for i in range(2000))) == pytest.approx(x[:, 0])
+    for text in ["(" * 3000 + "x > 0" + ")" * 3000, "not " * 3000 + "x", "x" + " + x" * 3000 + " > 0"]:
+        with pytest.raises(InputError, match="nest over"):
+            parse(text)
+    with pytest.raises(InputError, match="the limit is"):
+        parse("x" * (MAX_LENGTH + 1))
+
+
+WORDS = ["x", "1", "'a'", "(", ")", "[0,1]", "G", "U", "not", "and", "->", "<", "==", "-", "abs", ",", "$"]
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(st.lists(st.sampled_from(WORDS), max_size=7).map(" ".join))
+def test_any_text_is_parsed_or_refused(text):
+    try:
+        assert parse(text).horizon >= 0
+    except InputError as error:
+        assert str(error).endswith("^")
