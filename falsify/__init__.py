@@ -27,8 +27,9 @@ if TYPE_CHECKING:
     from falsify.core.errors import InputError
     from falsify.core.evaluations import Evaluations, Results
     from falsify.core.prior import Prior
-    from falsify.core.problem import Problem, System
+    from falsify.core.problem import Problem
     from falsify.core.space import Space
+    from falsify.core.system import System
     from falsify.ev.inputs import Inputs
 
 __version__ = "0.3.0"
@@ -61,7 +62,7 @@ __all__ = [
     "suite",
     "sweep",
 ]
-_MODULES = ("core.errors", "core.problem", "ev.inputs", "commands.results", "api.functions")
+_MODULES = ("core.errors", "core.system", "core.problem", "ev.inputs", "commands.results", "api.functions")
 """Where to look for those names, lightest first."""
 
 

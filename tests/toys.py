@@ -4,8 +4,9 @@ import numpy as np
 
 from falsify.core.evaluations import Results
 from falsify.core.prior import Prior
-from falsify.core.problem import Problem, System
+from falsify.core.problem import Problem
 from falsify.core.space import Space
+from falsify.core.system import System
 
 
 class Identity(Prior):

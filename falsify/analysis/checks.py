@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.special import fdtrc
 
+from falsify.core.abilities import Audited, SelfPreparing
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations, Outcome, Results
-from falsify.core.problem import System
+from falsify.core.system import System
 
 FEWEST, MOST = 2, 8
 """Simulations in one check. A slow simulator has a small budget, and so gets the fewest."""
@@ -37,16 +38,23 @@ class Checks:
         self.repeats = figures.get("repeats")
 
     def figures(self) -> dict[str, Any]:
-        shadowing = sorted(self.system.shadowing)
         return {
             "simulations": self.simulations,
             "repeats": self.repeats,
-            "shadowing": shadowing,
+            "shadowing": self.shadowing,
         } | self.seen()
+
+    @property
+    def shadowing(self) -> list[str]:
+        return sorted(self.system.shadowing) if isinstance(self.system, Audited) else []
+
+    @property
+    def incidents(self) -> Mapping[Outcome, str]:
+        return self.system.incidents() if isinstance(self.system, SelfPreparing) else {}
 
     def seen(self) -> dict[str, str]:
         """A failure and an error outside the scenarios that are counted, each as a sentence or empty."""
-        own = self.system.incidents()
+        own = self.incidents
         return {
             "failed": self.failed or own.get(Outcome.FAILED, ""),
             "errored": self.errored or own.get(Outcome.ERRORED, ""),
@@ -77,7 +85,8 @@ class Checks:
         return bool(fdtrc(len(rows), len(rows), drift.sum() / noise.sum()) > SIGNIFICANCE)
 
     def _simulate(self, known: Evaluations, rows: Array) -> Results:
-        results = self.system.repeat(known.ev[rows], known.noise_seed[rows])
+        repeat = self.system.repeat if isinstance(self.system, Audited) else self.system.simulate
+        results = repeat(known.ev[rows], known.noise_seed[rows])
         self.simulations += len(rows)
         for place, (row, outcome) in enumerate(
             zip(rows, results.outcome(self.system.threshold), strict=True)

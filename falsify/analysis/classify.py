@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from falsify.analysis.trials import Ledger, Likelihood, OutOfBudget
+from falsify.core.abilities import Variation, Varied, Witnessed
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations, Outcome
-from falsify.core.problem import System, Variation, noise_seeds
+from falsify.core.problem import noise_seeds
 from falsify.core.settings import Analysis
+from falsify.core.system import System
 from falsify.ev.static import Obstacles
 
 WITNESS_TRIES = 3
@@ -35,13 +37,11 @@ class Classifier:
         with suppress(OutOfBudget):
             likelihood, passed = self._try("likelihood", self.trials)
             found["likelihood"] = likelihood.figures(self.exact)
-            found["avoidable"] = (
-                "yes" if passed or (self.system.has_witness and self._witnessed()) else "not shown"
-            )
+            found["avoidable"] = "yes" if passed or self._witnessed() else "not shown"
             if self.radius:
                 found["obstacles"] = needed = self._reduce()
                 found |= self._type(likelihood, needed)
-            if self.system.noisy or self.radius:
+            if (isinstance(self.system, Varied) and self.system.noisy) or self.radius:
                 found["likelihood_with_noise"] = self._try("noise", self.config.trials, noisy=True)[
                     0
                 ].figures()
@@ -58,7 +58,7 @@ class Classifier:
         """Also whether any trial got through: stopping short is a pass, but shows no way past."""
         ev = np.repeat(self._ev[None], count, axis=0)
         seeds = np.full(count, self._seed) if own_seed else noise_seeds(self.rng, count)
-        variation = Variation()
+        system, variation = self.system, Variation()
         if noisy:
             if self.radius:
                 ev = ev + self.config.placement_noise * self.radius * self.rng.standard_normal(ev.shape)
@@ -69,7 +69,15 @@ class Classifier:
                 Variation(np.tile(np.isin(range(len(self._ev)), only), (count, 1))),
             )
         spent = self.ledger.spend(
-            self._id, purpose, ev, seeds, lambda: self.system.vary(ev, seeds, variation)
+            self._id,
+            purpose,
+            ev,
+            seeds,
+            lambda: (
+                system.vary(ev, seeds, variation)
+                if isinstance(system, Varied)
+                else system.simulate(ev, seeds)
+            ),
         )
         assert spent is not None
         outcome, results = spent
@@ -77,9 +85,11 @@ class Classifier:
         return Likelihood.of(outcome), bool(np.any((outcome == Outcome.PASSED) & ~np.asarray(stalled)))
 
     def _witnessed(self) -> bool:
+        if not isinstance(system := self.system, Witnessed):
+            return False
         count = WITNESS_TRIES if self.system.stochastic else 1
         ev, seeds = np.repeat(self._ev[None], count, axis=0), noise_seeds(self.rng, count)
-        spent = self.ledger.spend(self._id, "witness", ev, seeds, lambda: self.system.witness(ev, seeds))
+        spent = self.ledger.spend(self._id, "witness", ev, seeds, lambda: system.witness(ev, seeds))
         return spent is not None and bool(np.any(spent[0] == Outcome.PASSED))
 
     def _reduce(self) -> list[int]:

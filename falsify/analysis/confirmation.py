@@ -6,9 +6,10 @@ from functools import partial
 import numpy as np
 
 from falsify.analysis.trials import Ledger, OutOfBudget
+from falsify.core.abilities import Recorded, Refinable
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations, Outcome
-from falsify.core.problem import System
+from falsify.core.system import System
 
 Signals = dict[int, dict[str, Array]]
 """By scenario and name."""
@@ -18,7 +19,9 @@ _ANSWERS = {Outcome.FAILED: "yes", Outcome.PASSED: "no"}
 
 def record_signals(system: System, evaluations: Evaluations, ids: list[int], ledger: Ledger) -> Signals:
     """The signals of as many of these scenarios as the budget allows."""
-    signals = {}
+    signals: Signals = {}
+    if not isinstance(system, Recorded):
+        return signals
     with suppress(OutOfBudget):
         for row in ids:
             ev, seed = evaluations.ev[[row]], evaluations.noise_seed[[row]]
@@ -31,7 +34,7 @@ def record_signals(system: System, evaluations: Evaluations, ids: list[int], led
 def confirm(system: System, evaluations: Evaluations, ledger: Ledger, answers: dict[int, str]) -> None:
     """Whether each failure, worst first, fails at half the step too. In place, to survive an interrupt."""
     ids = evaluations.worst_failures()[: ledger.budget - ledger.spent]
-    if not len(ids) or (finer := system.refined()) is None:
+    if not len(ids) or not isinstance(system, Refinable) or (finer := system.refined()) is None:
         return
     with closing(finer):
         for rows in np.array_split(ids, -(-len(ids) // (4 * finer.width))):

@@ -9,9 +9,9 @@ from falsify.analysis.distinct import distinct
 from falsify.analysis.modes import Modes
 from falsify.analysis.trials import Ledger
 from falsify.core.evaluations import Evaluations
-from falsify.core.problem import System
 from falsify.core.settings import Analysis
 from falsify.core.space import Space
+from falsify.core.system import System
 
 
 def describe_modes(evaluations: Evaluations, modes: Modes, space: Space) -> list[dict[str, Any]]:

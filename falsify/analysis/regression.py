@@ -8,8 +8,8 @@ from falsify.analysis.replay import simulate
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Evaluations
-from falsify.core.problem import System
 from falsify.core.space import Space
+from falsify.core.system import System
 from falsify.ev.inputs import Inputs
 from falsify.store.suite import Scenarios
 

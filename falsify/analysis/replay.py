@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from falsify.analysis.checks import STORED_SHARE, Checks
+from falsify.core.abilities import Bounded
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.evaluations import OUTCOME_NAMES, Evaluations, Outcome, error_message
-from falsify.core.problem import System
+from falsify.core.system import System
 from falsify.requirements.verdicts import always_set
 from falsify.search.loop import Slicer
 from falsify.store.suite import Known, Scenarios
@@ -39,7 +40,8 @@ class Replay:
         """The error, the cause or the broken requirements."""
 
     def run(self, known: Known, trials: int, progress: Progress) -> None:
-        outside = self.system.out_of_range(self.scenarios.ev)
+        ev = self.scenarios.ev
+        outside = self.system.out_of_range(ev) if isinstance(self.system, Bounded) else np.full(len(ev), "")
         self.outcome[outside != ""], self.detail[outside != ""] = "out of range", outside[outside != ""]
         if not len(rows := np.flatnonzero(outside == "")):
             return
@@ -78,7 +80,7 @@ class Replay:
 
     def _require_signals(self, known: Known, today: Evaluations) -> None:
         read = {name for formula in self.system.requirements.values() for name in formula.signals}
-        for name in sorted(read.intersection(known.shadowing) - self.system.shadowing):
+        for name in sorted(read.intersection(known.shadowing).difference(self.checks.shadowing)):
             if today.judged.any():
                 raise InputError(
                     f"The simulator no longer returns '{name}', so the input of that name would be judged in its "

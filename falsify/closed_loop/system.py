@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,13 @@ import numpy as np
 from falsify.closed_loop.custom import Custom
 from falsify.closed_loop.runners import Batching, Rows, Runner, UserRunner
 from falsify.closed_loop.world import Loop, Monitor, World
+from falsify.core.abilities import Variation
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Results
 from falsify.core.nested import KeyPath
-from falsify.core.problem import System, Variation
 from falsify.core.settings import Settings
+from falsify.core.system import System
 from falsify.execution.executor import choose_executor
 from falsify.requirements.judge import Judge, texts_in
 from falsify.requirements.settings import defaults_of, in_force
@@ -40,6 +42,7 @@ class ClosedLoop(System):
     """
 
     noisy = True
+    allowances: Mapping[str, str] = MappingProxyType({})
     signals: tuple[str, ...] = ()
     """Those that the world gives."""
     unscored: tuple[str, ...] = ()
@@ -61,7 +64,7 @@ class ClosedLoop(System):
         self._columns = list(self.judge.columns(self.judge.blank(0)))
         defaults = defaults_of(settings.system)
         own = tuple(text for name, text in texts.items() if text != defaults.get(name))
-        self.has_witness = not own
+        self._has_witness = not own
         read = tuple(name for name in self.judge.signals if name not in _CONSTANTS)
         self.monitor = Monitor(self.threshold, read, own, not own or len(own) < len(texts), world.dt)
 
@@ -108,6 +111,17 @@ class ClosedLoop(System):
 
     def performance(self, outputs: Rows) -> dict[str, Array]:
         """Each measure of `allowances`, for each scenario."""
+        return {}
+
+    def careful(self, ev: Array, noise_seed: Array) -> Results | None:
+        """The witness, if the case has one. It knows only the default requirements."""
+        return None
+
+    def witness(self, ev: Array, noise_seed: Array) -> Results | None:
+        return self.careful(ev, noise_seed) if self._has_witness else None
+
+    def scene(self) -> Mapping[str, Array]:
+        """What is the same in all scenarios, such as the track's edges, for the report."""
         return {}
 
     def prepare(self, gradient: bool) -> None:

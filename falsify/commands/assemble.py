@@ -3,8 +3,9 @@
 import numpy as np
 
 from falsify.core.errors import InputError
-from falsify.core.problem import Problem, Sampler, System
+from falsify.core.problem import Problem, Sampler
 from falsify.core.settings import Settings
+from falsify.core.system import System
 from falsify.store.run_folder import RunFolder
 
 MOST_BYTES = 8e9

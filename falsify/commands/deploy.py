@@ -14,6 +14,7 @@ from falsify.analysis.regression import require_fit
 from falsify.commands.results import Deployment
 from falsify.commands.source import Source
 from falsify.commands.status import Status
+from falsify.core.abilities import SelfPreparing
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.evaluations import OUTCOME_NAMES, Evaluations
@@ -49,7 +50,10 @@ def deploy(source: Source, request: Request) -> Deployment:
         modes = np.full(len(run), -1)
         modes[run.failed] = find_modes(run[run.failed], system.space).label
         candidates = _candidates(run, modes, request)
-        fitting, vehicle = TARGETS[settings.system.name], str(system.facts().get("vehicle"))
+        fitting, vehicle = (
+            TARGETS[settings.system.name],
+            str(isinstance(system, SelfPreparing) and system.facts().get("vehicle")),
+        )
         target: str = request.target or (vehicle if vehicle in fitting else fitting[0])
         _check_location(request.location or settings.out or Path.cwd(), target)
         stage = staging.build_stage(system, settings, target, request, run.ev[candidates])

@@ -19,6 +19,7 @@ from falsify.commands.gating import exit_status
 from falsify.commands.results import Run
 from falsify.commands.resume import earlier_results, require_same, verified
 from falsify.commands.status import Status
+from falsify.core.abilities import SelfPreparing
 from falsify.core.evaluations import Evaluations, Outcome, error_message
 from falsify.core.options import GROUPS
 from falsify.core.problem import Problem, Sampler
@@ -158,6 +159,7 @@ class Recording:
         self.folder.write_json("summary.json", self.summary(evaluations))
 
     def summary(self, evaluations: Evaluations) -> dict[str, Any]:
+        system = self.problem.system
         options = {group: getattr(self.settings, group) for group in GROUPS}
         self.seconds["total"] = time.perf_counter() - self._began
         return {
@@ -171,7 +173,7 @@ class Recording:
             "stopped": str(self.stop),
             **counts(evaluations, self.problem.system.requirements),
             "checks": self._checks.figures(),
-            "system": dict(self.problem.system.facts()),
+            "system": dict(system.facts()) if isinstance(system, SelfPreparing) else {},
             "prior_quality": dict(self.problem.prior.quality),
             "seconds": self.seconds,
         }

@@ -19,6 +19,8 @@ from falsify.commands.results import Repair
 from falsify.commands.settings import RepairOptions
 from falsify.commands.source import Source
 from falsify.commands.status import Status
+from falsify.core.abilities import Tunable
+from falsify.core.errors import InputError
 from falsify.core.evaluations import Evaluations
 from falsify.core.problem import Problem
 from falsify.core.settings import Settings
@@ -42,6 +44,8 @@ def repair(source: Source, options: RepairOptions) -> Repair:
     stored = Scenarios(known.ev, known.noise_seed)
     with source.system() as system, ExitStack() as held:
         require_fit(system, stored.ev)
+        if not isinstance(system, Tunable):
+            raise InputError(f"system={settings.system.label} has nothing that `falsify repair` can tune.")
         allowances = read_allowances(system.allowances, options.keep or {})
         with activity("Preparing the prior (trained once, then cached)"):
             problem = build_problem(settings, system)

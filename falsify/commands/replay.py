@@ -66,7 +66,9 @@ def judge(source: Source, options: ReplayOptions) -> Judged:
         seconds, checks = time.perf_counter() - began, today.checks.figures()
         # A failure outside the scenarios, such as on an empty lap, is not new if the source had one too.
         failed = (
-            "" if options.fail_on == "new" and known.failed else system.incidents().get(Outcome.FAILED, "")
+            ""
+            if options.fail_on == "new" and known.failed
+            else today.checks.incidents.get(Outcome.FAILED, "")
         )
 
     cases = []

@@ -130,8 +130,12 @@ def _write_page(
     from falsify.report import page  # Matplotlib is slow to import, and bad input should not wait for it.
 
     system, ids = recording.problem.system, np.array(page.pictured(summary), dtype=int)
-    scene = system.scene()
-    traces = system.trace(evaluations.ev[ids], evaluations.noise_seed[ids]) if len(ids) else {}
+    scene = getattr(system, "scene", dict[str, Any])()
+    traces = (
+        system.trace(evaluations.ev[ids], evaluations.noise_seed[ids])
+        if len(ids) and hasattr(system, "trace")
+        else {}
+    )
     if traces:
         recording.folder.write_arrays(
             "traces.npz", {"id": ids, **traces, **{f"scene_{k}": v for k, v in scene.items()}}

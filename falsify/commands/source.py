@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from falsify.core.problem import System
 from falsify.core.settings import Settings
+from falsify.core.system import System
 from falsify.store.origin import require_same_columns
 from falsify.store.run_folder import RunFolder
 

@@ -32,7 +32,7 @@ def suite(source: Source, options: SuiteOptions) -> Result:
         if known.repeats is not False:
             checks.check_repeats(today, STORED_SHARE)
             known.repeats = checks.repeats
-        known.shadowing = sorted(system.shadowing.union(known.shadowing))
+        known.shadowing = sorted({*checks.shadowing, *known.shadowing})
     folder = RunFolder(make_folder(source.settings.out, f"{source.settings.system.label}_suite"))
     outside = write_suite(folder, replace(scenarios, marginal=marginal), known, source.settings)
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from falsify.closed_loop.system import ClosedLoop
+from falsify.core.abilities import Variation
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Results
-from falsify.core.problem import Variation
 from falsify.core.settings import Settings
 from falsify.ev.static import Obstacles
 from falsify.export.scenario import Layout, Trajectory

@@ -13,8 +13,8 @@ from falsify.cases.tracking import export as path_stage
 from falsify.cases.tracking.system import PathTracking
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
-from falsify.core.problem import System
 from falsify.core.settings import Settings
+from falsify.core.system import System
 from falsify.export.floor import best_fit
 from falsify.export.settings import Request
 from falsify.export.stage import Stage

@@ -39,7 +39,7 @@ def render(
     signals: Mapping[int, Mapping[str, Array]],
 ) -> str:
     """`traces` has a row for each scenario that is `pictured`. `signals` are by scenario."""
-    system, scene, ids = problem.system, problem.system.scene(), pictured(summary)
+    system, scene, ids = problem.system, getattr(problem.system, "scene", dict[str, Any])(), pictured(summary)
     drawings = {}
     if isinstance(system, BlackBox):
         for row in signals.keys() & set(ids):
@@ -96,7 +96,11 @@ def _maps(
     summary: Mapping[str, Any], problem: Problem, evaluations: Evaluations, clear: list[str]
 ) -> list[tuple[str, str]]:
     """Pictures of where the failures lie, with their captions. `clear` names the inputs shown to matter."""
-    scene, sample, figures = problem.system.scene(), pictures.shown(evaluations), []
+    scene, sample, figures = (
+        getattr(problem.system, "scene", dict[str, Any])(),
+        pictures.shown(evaluations),
+        [],
+    )
     if "paths" in scene:
         marks = {  # At a path's end, or at an obstacle that the failure needs.
             finding["mode"]: evaluations.ev[finding["id"], (finding.get("obstacles") or [-1])[0]]

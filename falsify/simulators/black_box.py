@@ -1,8 +1,9 @@
 """A system that runs a user's code, and carries on whatever that code does."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Results
-from falsify.core.problem import System
+from falsify.core.system import System
 from falsify.ev.inputs import Inputs
 from falsify.execution.executor import Executor
 from falsify.execution.workers import Fault, Pool
@@ -21,6 +22,8 @@ from falsify.simulators.job import Job, Kind, Misfit, Task, Tuning
 class BlackBox(System):
     space: Inputs
     runs_user_code = True
+    allowances: Mapping[str, str] = MappingProxyType({})
+    shadowing: frozenset[str] = frozenset()
     refine: Callable[[], System] | None = None
     """Builds the same system with half the time step."""
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Results
-from falsify.core.problem import System
 from falsify.core.settings import Settings
 from falsify.core.space import Space
+from falsify.core.system import System
 from falsify.execution.plugins import Loaded
 from falsify.execution.randomness import seeded
 from falsify.simulators.settings import CustomSystemConfig

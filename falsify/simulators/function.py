@@ -1,7 +1,7 @@
 """`system=function`: a cost that the user wrote in plain Python, NumPy or JAX."""
 
-from falsify.core.problem import System
 from falsify.core.settings import Settings
+from falsify.core.system import System
 from falsify.requirements.judge import Judge
 from falsify.simulators.python import build_python
 from falsify.simulators.settings import FunctionConfig

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from falsify.core.errors import InputError
-from falsify.core.problem import System
 from falsify.core.settings import Settings
+from falsify.core.system import System
 from falsify.ev.waveform import Waveform
 from falsify.execution.workers import MAX_MESSAGE, SimulationError, exit_cause
 from falsify.requirements.judge import Judge

@@ -1,7 +1,7 @@
 """`system=simulator`: a user's function that returns time stamps and signals, judged by requirements."""
 
-from falsify.core.problem import System
 from falsify.core.settings import Settings
+from falsify.core.system import System
 from falsify.requirements.judge import Judge
 from falsify.simulators import inputs as own
 from falsify.simulators.python import build_python

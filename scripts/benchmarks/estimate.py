@@ -18,8 +18,9 @@ from falsify.analysis.probability.estimator import Estimator
 from falsify.analysis.probability.verdict import Estimate
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Results
-from falsify.core.problem import Problem, System
+from falsify.core.problem import Problem
 from falsify.core.space import Space
+from falsify.core.system import System
 from falsify.search.loop import Limits, search
 
 SETS = {"public": PUBLIC, "development": DEVELOPMENT, "hard": HARD, "held-out": HELD_OUT, "hidden": HIDDEN}

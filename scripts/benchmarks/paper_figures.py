@@ -12,8 +12,9 @@ from falsify.analysis.classify import Classifier
 from falsify.analysis.trials import Ledger, Likelihood
 from falsify.config.checking import read_settings
 from falsify.config.compose import compose
+from falsify.core.abilities import Variation
 from falsify.core.evaluations import Evaluations
-from falsify.core.problem import System, Variation
+from falsify.core.system import System
 from falsify.report import tables
 from falsify.report.pictures import DRIVEN, FAILED, PASSED, draw_track
 from falsify.report.scenario import draw_scenario

@@ -11,8 +11,8 @@ import numpy as np
 from benchmarks.common import SPIELBERG, problem_of, table
 
 from falsify.closed_loop.world import Loop, drive
+from falsify.core.abilities import Variation
 from falsify.core.arrays import Array
-from falsify.core.problem import Variation
 from falsify.execution.compiled import Compiled
 
 

@@ -19,9 +19,10 @@ from falsify.core.cache import cache_folder
 from falsify.core.evaluations import Evaluations, Results
 from falsify.core.options import option
 from falsify.core.prior import Prior
-from falsify.core.problem import Problem, Sampler, System, noise_seeds
+from falsify.core.problem import Problem, Sampler, noise_seeds
 from falsify.core.section import check
 from falsify.core.space import Space
+from falsify.core.system import System
 from falsify.priors.uniform import Uniform
 from falsify.search.loop import Limits, search
 

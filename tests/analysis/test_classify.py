@@ -7,13 +7,16 @@ from support import settings
 
 from falsify.analysis.classify import Classifier
 from falsify.analysis.trials import Ledger, Likelihood
+from falsify.core.abilities import Variation
 from falsify.core.evaluations import Evaluations, Results
-from falsify.core.problem import System, Variation
+from falsify.core.system import System
 from falsify.ev.static import Obstacles
 
 
 class Dice(System):
     """Fails with the probability that `chance` gives for the obstacles present, and always with seed 0."""
+
+    noisy = False
 
     threshold = 0.0
 

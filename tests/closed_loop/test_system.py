@@ -90,8 +90,9 @@ def test_a_racer_that_stops_has_failed_except_in_the_papers_table():
 
 
 def test_a_witness_is_not_asked_about_a_default_that_was_changed():
-    assert system(*LQR).has_witness
-    assert not system(*LQR, "system.requirements.tracking='always speed < 1'").has_witness
+    path, seed = system(*LQR).space.high[None] * np.linspace(0, 0.5, 100)[:, None], np.zeros(1)
+    assert system(*LQR).witness(path, seed) is not None
+    assert system(*LQR, "system.requirements.tracking='always speed < 1'").witness(path, seed) is None
 
 
 def test_scenarios_that_todays_settings_exclude_are_named():

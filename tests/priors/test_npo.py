@@ -4,7 +4,8 @@ from scipy import stats
 from support import problem, ring, settings, write_track
 
 from falsify.core.evaluations import Results
-from falsify.core.problem import Problem, System
+from falsify.core.problem import Problem
+from falsify.core.system import System
 from falsify.priors import classifier
 
 pytestmark = pytest.mark.xdist_group("mppi")

@@ -9,11 +9,13 @@ from threadpoolctl import ThreadpoolController
 from falsify.analysis.distinct import distinct
 from falsify.analysis.repair.nominal import Allowance
 from falsify.analysis.repair.parameters import Parameter, Values, with_values
+from falsify.core.abilities import Tunable
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Evaluations, Outcome, error_message
-from falsify.core.problem import Problem, System, noise_seeds
+from falsify.core.problem import Problem, noise_seeds
 from falsify.core.settings import Settings
+from falsify.core.system import System
 from falsify.simulators.black_box import BlackBox
 
 Search = Callable[[Problem, int], Evaluations]
@@ -138,8 +140,8 @@ class Bench:
         first = self.problem.system
         if self.in_place and self._compiles_own_code:
             values = {path: float(value) for path, value in values.items()}
-        if self.in_place and first.runs_user_code:
-            first.tune({path[1:]: value for path, value in values.items()})  # type: ignore[attr-defined]
+        if self.in_place and first.runs_user_code and isinstance(first, Tunable):
+            first.tune({path[1:]: value for path, value in values.items()})
             return first
         settings = with_values(self.settings, values)
         with self._threads.limit(limits=1, user_api="blas"):  # Threads only spin on such small matrices.
@@ -148,6 +150,7 @@ class Bench:
     def _measure(self, scenarios: Scenarios) -> Tried:
         if not isinstance(self._system, BlackBox):  # A black box starts once it knows what to measure.
             self._system.prepare(gradient=False)
+        assert isinstance(self._system, Tunable)
         results = self._system.measure(*scenarios, list(self.allowances))
         outcome = results.outcome(self._system.threshold)
         self.count(scenarios.size)

@@ -10,6 +10,7 @@ from falsify.analysis.repair.bench import Bench, Scenarios, Tried
 from falsify.analysis.repair.parameters import Values
 from falsify.analysis.summary import counts
 from falsify.analysis.trials import Likelihood
+from falsify.core.abilities import Witnessed
 from falsify.core.arrays import Array
 from falsify.core.evaluations import OUTCOME_NAMES, Evaluations, Outcome
 from falsify.core.problem import noise_seeds
@@ -95,7 +96,10 @@ class Check:
         if not len(doubtful := doubtful[:MOST_WITNESSES]):
             return None
         system = self.bench.system(self.values)
-        if not system.has_witness or (results := system.witness(*scenarios.take(doubtful))) is None:
+        if (
+            not isinstance(system, Witnessed)
+            or (results := system.witness(*scenarios.take(doubtful))) is None
+        ):
             return None
         self.bench.count(len(doubtful))
         shown[doubtful] = results.outcome(system.threshold) == Outcome.PASSED

@@ -8,8 +8,8 @@ import numpy as np
 from falsify.cases.arch.chasing_cars import positions
 from falsify.cases.arch.settings import ChasingCarsConfig
 from falsify.core.errors import InputError
-from falsify.core.problem import System
 from falsify.core.settings import Settings
+from falsify.core.system import System
 from falsify.ev.inputs import Inputs, signal_inputs
 from falsify.ev.waveform import Waveform
 from falsify.execution.executor import Executor

@@ -13,11 +13,11 @@ from falsify.cases.avoidance.setup import Planning
 from falsify.cases.avoidance.unicycle import rollout
 from falsify.closed_loop.system import ClosedLoop
 from falsify.closed_loop.world import FAR, Scenario, deepest, from_start
+from falsify.core.abilities import Variation
 from falsify.core.arrays import Array
 from falsify.core.controller import Observation, pytree
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Results
-from falsify.core.problem import Variation
 from falsify.core.settings import Settings
 from falsify.ev.static import Obstacles
 from falsify.geometry.path import DEVIATION_SIGNALS, deviation_signals, judge_deviation

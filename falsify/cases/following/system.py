@@ -171,7 +171,7 @@ class CarFollowing(ClosedLoop):
         """The witness's `least_gap`, or its `gap`, `ego_speed` and `accel` over time."""
         return self._witness({"ev": ev}, keys)
 
-    def witness(self, ev: Array, noise_seed: Array) -> Results:
+    def careful(self, ev: Array, noise_seed: Array) -> Results:
         return Results(-self.braking(ev, ["least_gap"])["least_gap"])
 
     def value(self, prior: Prior) -> Value:

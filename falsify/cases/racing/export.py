@@ -9,9 +9,9 @@ from scipy.ndimage import gaussian_filter1d
 from falsify.cases.racing.lap import Lap
 from falsify.cases.racing.system import Race
 from falsify.cases.racing.windows import RUN_OUT, RUN_UP
+from falsify.core.abilities import Variation
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
-from falsify.core.problem import Variation
 from falsify.export.scenario import Layout, Trajectory, at_times, rows, timed
 from falsify.export.stage import Alternatives, Stage, changed, circles, driven, dumped, moved_obstacles
 from falsify.geometry.track import Track, at_index

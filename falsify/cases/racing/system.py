@@ -19,11 +19,11 @@ from falsify.closed_loop.runners import Rows
 from falsify.closed_loop.settings import LidarConfig
 from falsify.closed_loop.system import ClosedLoop, rms_rate
 from falsify.closed_loop.world import Loop, Monitor, drive
+from falsify.core.abilities import Variation
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Outcome, Results
 from falsify.core.nested import KeyPath
-from falsify.core.problem import Variation
 from falsify.core.settings import Settings
 from falsify.execution.compiled import Compiled
 from falsify.geometry.course import Course
@@ -256,7 +256,7 @@ class Race(ClosedLoop):
             context["ev"], counted, needed
         )
 
-    def witness(self, ev: Array, noise_seed: Array) -> Results | None:
+    def careful(self, ev: Array, noise_seed: Array) -> Results | None:
         """MPPI with more samples and a longer horizon, from the same start, at 60% of the speed."""
         scenarios = self.scenarios(context := self.context(ev, Variation()), noise_seed)
         outputs = self._careful(scenarios, ("cost", "indices"))

@@ -17,11 +17,11 @@ from falsify.cases.tracking.settings import LqrConfig
 from falsify.cases.tracking.setup import Tracking
 from falsify.cases.tracking.system import GUST, PathTracking
 from falsify.closed_loop.world import FAR, Scenario
+from falsify.core.abilities import Variation
 from falsify.core.arrays import Array
 from falsify.core.controller import Observation, pytree, static
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Results
-from falsify.core.problem import Variation
 from falsify.core.settings import Settings
 from falsify.ev.static import Obstacles
 from falsify.export.scenario import Layout, Trajectory, rows, timed
@@ -189,9 +189,9 @@ class PathStage(FloorStage):
     def context(self, ev: Array, variation: Variation) -> dict[str, Array]:
         return self._from_rest(ev, ev, np.full((len(ev), 1, 2), FAR))
 
-    def witness(self, ev: Array, noise_seed: Array) -> Results | None:
+    def careful(self, ev: Array, noise_seed: Array) -> Results | None:
         """The best inputs for a kinematic bicycle with the target's limits."""
-        return self._ideal.witness(ev, noise_seed)
+        return self._ideal.careful(ev, noise_seed)
 
     def alternatives(self, ev: Array, trouble: Array) -> Alternatives:
         steps = np.diff(ev @ [1, 1j])

@@ -142,7 +142,7 @@ class PathTracking(ClosedLoop):
     def _optimiser(self) -> Compiled:
         return Compiled(_best_effort, self.world, chunk=1)
 
-    def witness(self, ev: Array, noise_seed: Array) -> Results | None:
+    def careful(self, ev: Array, noise_seed: Array) -> Results | None:
         return Results(self._optimiser({"ev": ev}, ["cost"])["cost"].astype(float))
 
     def scene(self) -> Mapping[str, Array]:

@@ -11,7 +11,7 @@ from scipy.stats import qmc
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
-from falsify.core.evaluations import Evaluations, Outcome
+from falsify.core.evaluations import Evaluations, Outcome, Results
 from falsify.core.prior import Prior
 from falsify.core.problem import Problem, Proposal, noise_seeds
 from falsify.search.settings import GameConfig
@@ -25,6 +25,9 @@ class Playable(Protocol):
 
     free_coordinates: int
     """Of a start whose value is given."""
+
+    def careful(self, ev: Array, noise_seed: Array) -> Results:
+        """The scenarios under the best play."""
 
     def critical(self, prior: Prior, shares: Array, value: Array, closing: float) -> Array:
         """Latent points with these values (n,), placed by shares (n, free_coordinates) from 0 to 1.
@@ -67,8 +70,7 @@ class Tests:
         )
         if not len(latent):
             return latent
-        witness = system.witness(prior.decode(latent), np.zeros(len(latent), dtype=np.uint32))
-        assert witness is not None
+        witness = self.game.careful(prior.decode(latent), np.zeros(len(latent), dtype=np.uint32))
         return latent[witness.outcome(system.threshold) == Outcome.PASSED]
 
 

@@ -15,8 +15,8 @@ import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
-from falsify.core.problem import System
 from falsify.core.settings import Settings
+from falsify.core.system import System
 from falsify.ev.waveform import Waveform
 from falsify.execution.workers import SimulationError
 from falsify.requirements.judge import Judge

@@ -11,9 +11,9 @@ from typing import Any, Self
 import numpy as np
 
 from falsify.core.errors import InputError
-from falsify.core.problem import System
 from falsify.core.reference import is_live
 from falsify.core.settings import Settings
+from falsify.core.system import System
 from falsify.execution.user_code import describe
 from falsify.execution.workers import SimulationError
 from falsify.requirements.judge import Judge

@@ -5,8 +5,9 @@ from scipy import stats
 from falsify.analysis.probability.estimator import Estimator
 from falsify.core.evaluations import Results
 from falsify.core.prior import Prior
-from falsify.core.problem import Problem, System
+from falsify.core.problem import Problem
 from falsify.core.space import Space
+from falsify.core.system import System
 from falsify.search.loop import Limits, search
 
 tail = stats.norm.sf

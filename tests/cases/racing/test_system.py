@@ -3,8 +3,8 @@ import pytest
 import shapely
 from support import SHARED, needs_shared, problem, ring, system, write_track
 
+from falsify.core.abilities import Variation
 from falsify.core.evaluations import Outcome
-from falsify.core.problem import Variation
 
 pytestmark = pytest.mark.xdist_group("mppi")
 OVAL = ("system=mppi",)

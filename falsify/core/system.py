@@ -1,0 +1,42 @@
+"""The little that every system must offer. What some offer besides is in `falsify.core.abilities`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+from falsify.core.arrays import Array
+from falsify.core.evaluations import Results
+from falsify.core.space import Space
+
+
+class System(ABC):
+    """A controller in its environment. A scenario is an EV and a noise seed, and nothing else.
+
+    A scenario's result never depends on which others share its batch.
+    """
+
+    space: Space
+    threshold: float = 0.0
+    """A cost above this is a failure."""
+    requirements: Mapping[str, Any] = MappingProxyType({})
+    """The formulas that judge it, by name. It has none if it gives a cost of its own."""
+    differentiable: bool = False
+    stochastic: bool = False
+    """Whether the noise seed matters."""
+    runs_user_code: bool = False
+    """If so, nothing is assumed of it that can be checked."""
+    width: int = 1
+    """How many scenarios it simulates at once: smaller batches leave it partly idle."""
+    seconds: float = 1.0
+    """Roughly what one simulation takes. Stated and not measured, so that results never depend on a clock."""
+
+    @abstractmethod
+    def simulate(self, ev: Array, noise_seed: Array, gradient: bool = False) -> Results:
+        """Simulate EVs (n, ...) with their seeds (n,)."""
+
+    def prepare(self, gradient: bool) -> None:  # noqa: B027
+        """Compile or start up, so that the search's time is the search's alone."""
+
+    def close(self) -> None:  # noqa: B027
+        """Stop whatever `prepare` started."""
