@@ -25,6 +25,10 @@ def error_message(details: Mapping[str, Array], row: int) -> str:
     return str(details["message"][row] if "message" in details else "") or "The cost is not a finite number."
 
 
+def _stalled(details: Mapping[str, Array], count: int) -> Array:
+    return details["cause"] == "stall" if "cause" in details else np.zeros(count, bool)
+
+
 @dataclass(frozen=True)
 class Results:
     """What a simulator returns for n scenarios. A scenario that crashed has a NaN cost."""
@@ -38,6 +42,11 @@ class Results:
     unconverged: Array | bool = False
     details: Mapping[str, Array] = field(default_factory=dict)
     """More arrays of n rows to store, such as `cause` or `message`. The same keys on every call."""
+
+    @property
+    def stalled(self) -> Array:
+        """Rows in which the car stopped making progress, whatever their outcome."""
+        return _stalled(self.details, len(self.cost))
 
     def message(self, row: int) -> str:
         """Why this scenario errored."""
@@ -79,6 +88,11 @@ class Evaluations:
     def judged(self) -> Array:
         """Rows that say something about the controller: those that passed or failed."""
         return self.outcome <= Outcome.FAILED
+
+    @property
+    def stalled(self) -> Array:
+        """Rows in which the car stopped making progress, whatever their outcome."""
+        return _stalled(self.details, len(self.cost))
 
     def count(self, outcome: Outcome) -> int:
         return int(np.count_nonzero(self.outcome == outcome))
