@@ -126,7 +126,10 @@ def command_help(name: str, overrides: Sequence[str] = ()) -> str:
     return "\n\n".join([*parts, "\n  ".join(["Examples:", *command.examples])])
 
 
+def shown(default: Any) -> str:
+    """As a file of settings would have it."""
+    return json.dumps(default).replace('"', "")
+
+
 def _lines(rows: Iterable[tuple[str, Any, str]]) -> str:
-    return "\n".join(
-        f"  {key}: {json.dumps(default)}  # {text}".replace('"', "") for key, default, text in rows
-    )
+    return "\n".join(f"  {key}: {shown(default)}  # {text}" for key, default, text in rows)

@@ -65,8 +65,10 @@ def is_experiment(override: Override) -> bool:
 def compose_options(overrides: Sequence[Override]) -> Composed:
     """Hydra takes as long as a short search, so the result is remembered for as long as the files are the same."""
     for override in overrides:
-        _require_known(override)
-    if _SEARCH_PATH in given(overrides):  # It names files elsewhere.
+        _refuse_shadowed(override)
+    if any(
+        isinstance(override.value, list) for override in overrides
+    ):  # A search path names files elsewhere.
         return _composed(overrides)
     return _remembered(tuple(overrides), _users_options())
 
@@ -74,10 +76,12 @@ def compose_options(overrides: Sequence[Override]) -> Composed:
 @contextmanager
 def hydra_config(overrides: Sequence[Override]) -> Iterator[DictConfig]:
     """Hydra is set up meanwhile. The caller may have a Hydra of their own, which is put back."""
-    folders = [f"file://{OPTIONS.absolute()}"] * OPTIONS.is_dir() + given(overrides).get(_SEARCH_PATH, [])
-    search_path = json.dumps(
-        [folder.replace("file://", "project://", 1) for folder in folders], ensure_ascii=False
-    )
+    if not isinstance(more := given(overrides).get(_SEARCH_PATH, []), list):
+        raise InputError(f"{_SEARCH_PATH} must be a list, such as [file://DIR].")
+    folders = [f"file://{OPTIONS.absolute()}", *more] if OPTIONS.is_dir() else more
+    folders = [str(folder).replace("file://", f"{ProjectSource.scheme()}://", 1) for folder in folders]
+    search_path = json.dumps(folders, ensure_ascii=False)
+    # Every group is in the defaults list already, so `+` would be refused.
     texts = [
         str(item).lstrip("+") if item.key in GROUPS else str(item)
         for item in overrides
@@ -91,10 +95,7 @@ def hydra_config(overrides: Sequence[Override]) -> Iterator[DictConfig]:
     except MissingConfigException as error:
         raise _missing(error) from error
     except (HydraException, OmegaConfBaseException, ValueError) as error:
-        cause = error.__cause__
-        raise InputError(
-            " ".join(str(cause if isinstance(cause, InputError) else f"{error} {cause or ''}").split())
-        ) from error
+        raise InputError(" ".join(f"{error} {error.__cause__ or ''}".split())) from error
     finally:
         GlobalHydra.instance().hydra = callers
 
@@ -117,6 +118,11 @@ def _composed(overrides: Sequence[Override]) -> Composed:
     with hydra_config(overrides) as config:
         tree = unpacked(OmegaConf.to_container(config))
     own = tree.pop("hydra")
+    choices = {group.partition("@")[0]: name for group, name in own["runtime"]["choices"].items() if name}
+    if unknown := [item.key for item in overrides if is_experiment(item) and item.key not in choices]:
+        raise InputError(
+            f"Unknown key '{unknown[0]}'. It is no setting, and there is no folder {OPTIONS / unknown[0]}."
+        )
     if any(is_experiment(item) or own_option(item.key, item.value) for item in overrides):
         with hydra_config([]) as config:
             usual = dict(leaves(unpacked(OmegaConf.to_container(config.hydra))))
@@ -127,10 +133,10 @@ def _composed(overrides: Sequence[Override]) -> Composed:
         }
         changed.pop(("job", "override_dirname"), None)
         tree["hydra"] = replaced({}, changed)
-    return Composed(tree, {group: name for group, name in own["runtime"]["choices"].items() if name})
+    return Composed(tree, choices)
 
 
-def _require_known(override: Override) -> None:
+def _refuse_shadowed(override: Override) -> None:
     group, name = override.key, override.value
     own, ours = OPTIONS / group / f"{name}.yaml", files("falsify.conf") / group / f"{name}.yaml"
     if group in GROUPS and own.is_file() and ours.is_file() and own.read_bytes() != ours.read_bytes():
@@ -147,9 +153,7 @@ def _missing(error: MissingConfigException) -> InputError:
     )
     if not known:
         return InputError(f"There is no file {OPTIONS / group / name}.yaml.")
-    extra = " For more: pip install 'falsify-autonomy[sweeps]'" * (
-        group == "hydra/launcher" and "joblib" not in known
-    )
-    return InputError(
-        f"Unknown {group.removeprefix('hydra/')} '{name}'. Choose from: {', '.join(known)}.{extra}"
-    )
+    message = f"Unknown {group.removeprefix('hydra/')} '{name}'. Choose from: {', '.join(known)}."
+    if group == "hydra/launcher" and "joblib" not in known:
+        message += " For more: pip install 'falsify-autonomy[sweeps]'"
+    return InputError(message)

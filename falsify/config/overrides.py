@@ -17,6 +17,7 @@ from omegaconf.errors import OmegaConfBaseException
 from falsify.config.settings_file import plugin_named
 from falsify.core.environment import escaped
 from falsify.core.errors import InputError
+from falsify.core.options import GROUPS
 
 PATHS = ("out", "source", "baseline", "config", "start_from", "log", "location")
 _NOT_A_PATH = re.compile(r"null$|$|['\"[]|.*\$\{|(range|choice)\(")
@@ -104,6 +105,10 @@ def _parse(text: str) -> Override:
     if (override := _by_hydra(text)).is_sweep_override():
         raise InputError(
             f"'{text}' has several values. Add -m to sweep over them, or write a list in [brackets]."
+        )
+    if override.package and override.key_or_group in GROUPS:
+        raise InputError(
+            f"'{text}' moves an option to where nothing reads it. Leave out @{override.package}."
         )
     return Override(override.key_or_group, override.value(), _PREFIXES[override.type], text)
 

@@ -7,8 +7,10 @@ from falsify.core.errors import InputError
 from falsify.core.prior import Prior
 from falsify.core.section import Plugin
 from falsify.core.space import Space
-from falsify.ev.static import redraw
 from falsify.execution.plugins import Loaded
+
+MOST_ROUNDS, FEWEST_DRAWS = 1000, 64
+"""Of rejection sampling: a prior is refused if under about one draw in a thousand can be used."""
 
 
 def build(config: Plugin, space: Space) -> Prior:
@@ -28,18 +30,13 @@ def build(config: Plugin, space: Space) -> Prior:
             return np.asarray(super().contains(latent)) & space.admits(self.decode(latent))
 
         def sample(self, rng: np.random.Generator, count: int) -> Array:
-            def draw(rows: Array) -> tuple[Array, Array]:
-                latent = plugin.numbers(
-                    "sample", super(Checked, self).sample(rng, len(rows)), len(rows), self.dim
-                )
-                return latent, self.contains(latent)
-
-            return redraw(
-                count,
-                (self.dim,),
-                draw,
-                f"Hardly any draw of {config.source} lies within the system's bounds and constraints.",
-            )
+            kept = np.empty((0, self.dim))
+            for _ in range(MOST_ROUNDS):
+                size = max(count, FEWEST_DRAWS)
+                latent = plugin.numbers("sample", super().sample(rng, size), size, self.dim)
+                if len(kept := np.vstack([kept, latent[self.contains(latent)]])) >= count:
+                    return kept[:count]
+            raise InputError(f"Hardly any draw of {config.source} keeps the system's bounds and constraints.")
 
     with plugin.running("__init__"):
         prior = Checked(space, **config.params)
