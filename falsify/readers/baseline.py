@@ -12,14 +12,14 @@ def read_baseline(path: Path) -> dict[tuple[int, int], bool]:
     """Whether each scenario failed, by its id and checksum."""
     path = path / "replay.csv" if path.is_dir() else path
     table = read_table(path, _COLUMNS)
-    for name in sorted(_COLUMNS.keys() - table.found.keys())[:1]:
-        raise InputError(f"baseline={path} has no column '{name}'. Name the replay.csv of an earlier replay.")
+    if missing := sorted(_COLUMNS.keys() - table.found.keys()):
+        raise InputError(
+            f"baseline={path} has no column '{missing[0]}'. Name an earlier replay's replay.csv."
+        )
     baseline: dict[tuple[int, int], bool] = {}
-    for row, number, failed, checksum in zip(table.rows, *map(table.numbers, _COLUMNS), strict=True):
+    for row, (number, failed, checksum) in enumerate(zip(*map(table.numbers, _COLUMNS), strict=True)):
         if failed not in (0, 1) or number % 1 or checksum % 1:
-            raise InputError(f"{path}, line {row.line}: id and checksum must be whole, and failed 0 or 1.")
+            raise table.error(row, "id and checksum must be whole, and failed 0 or 1.")
         if baseline.setdefault((int(number), int(checksum)), bool(failed)) != failed:
-            raise InputError(
-                f"{path}, line {row.line}: an earlier line has another verdict for id {number:.0f}."
-            )
+            raise table.error(row, f"an earlier line has another verdict for id {number:.0f}.")
     return baseline

@@ -14,6 +14,8 @@ from falsify.readers.table import Table
 MIN_POINTS = 4
 MAX_POINTS = 1_000_000
 MAX_TURN = np.radians(150)
+# A recorded lap may stop a little short. Beyond these, the closing straight would be our invention.
+GAP_IN_LONGEST_STEPS, GAP_IN_USUAL_STEPS, GAP_IN_LAPS = 1.5, 15, 0.1
 
 
 def read_centre_line(path: Path, width: float | None) -> Track:
@@ -29,7 +31,7 @@ def read_centre_line(path: Path, width: float | None) -> Track:
             f"Give from {MIN_POINTS} to {MAX_POINTS:,}, once round the lap."
         )
     track = Track(points[keep], right[keep], left[keep])
-    _check_loop(path, track, [table.rows[index].line for index in keep])
+    _check_loop(table, track, keep)
     return track
 
 
@@ -44,31 +46,26 @@ def _widths(table: Table) -> Array:
             "To use it as the centre line, give the width from edge to edge in metres, "
             "such as system.track_width=2.2."
         )
-    for bad in np.flatnonzero(widths.min(axis=0) <= 0)[:1]:
-        raise InputError(
-            f"{table.path}, line {table.rows[bad].line}: a width must be above 0, "
-            f"got {widths[:, bad].min():g}. Correct it, or replace all widths with system.track_width."
-        )
+    positive = widths.min(axis=0) > 0
+    table.require(positive, "a width must be above 0. Correct it, or replace all with system.track_width.")
     return widths
 
 
-def _check_loop(path: Path, track: Track, lines: list[int]) -> None:
+def _check_loop(table: Table, track: Track, rows: Array) -> None:
     lengths = np.linalg.norm(track.chords, axis=1)
     steps, gap = lengths[:-1], lengths[-1]
-    # A recorded lap may stop a little short. Beyond that, the closing straight would be our invention.
-    allowed = max(1.5 * steps.max(), track.width, min(15 * np.median(steps), 0.1 * steps.sum()))
-    if gap > allowed:
+    short = min(GAP_IN_USUAL_STEPS * np.median(steps), GAP_IN_LAPS * steps.sum())
+    if gap > max(GAP_IN_LONGEST_STEPS * steps.max(), track.width, short):
         raise InputError(
-            f"{path} is not a closed loop: its ends are {gap:.3g} m apart, after {steps.sum():.4g} m. "
+            f"{table.path} is not a closed loop: its ends are {gap:.3g} m apart, after {steps.sum():.4g} m. "
             "Add the points that complete the lap."
         )
     ahead = track.chords / lengths[:, None]
-    for bad in np.flatnonzero(np.sum(ahead * np.roll(ahead, 1, axis=0), axis=1) < np.cos(MAX_TURN))[:1]:
-        raise InputError(
-            f"{path}, line {lines[bad]}: the line doubles back. Give exactly one lap, in driving order."
-        )
+    reversals = rows[np.sum(ahead * np.roll(ahead, 1, axis=0), axis=1) < np.cos(MAX_TURN)]
+    if len(reversals):
+        raise table.error(reversals[0], "the line doubles back. Give exactly one lap, in driving order.")
     if not shapely.LinearRing(track.points).is_simple:
         raise InputError(
-            f"{path}: the line crosses itself. "
+            f"{table.path}: the line crosses itself. "
             "Give exactly one lap, in driving order, of a track with no bridge."
         )

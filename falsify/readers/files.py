@@ -1,22 +1,24 @@
 """Opening a user's file, with the checks that every format needs."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from falsify.core.errors import InputError
 
 MAX_FILE_BYTES = 200_000_000
-NOTES = (
-    "readme",
-    "licen",
-    "copying",
-    "copyright",
-    "notice",
-    "notes",
-    "makefile",
-    "cmakelists",
-    "requirements",
-)
 MAX_FILES = 100_000
+_NOTES = re.compile(r"readme|licen|copying|copyright|notice|notes|makefile|cmakelists|requirements|.*_notes$")
+
+
+@contextmanager
+def given_by(key: str) -> Iterator[None]:
+    """Begin each refusal with the setting that named the file."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from error
 
 
 def read_bytes(path: Path) -> bytes:
@@ -37,9 +39,7 @@ def read_text(path: Path) -> str:
     # Only numbers and column names matter, so a title in another code page does no harm.
     text = read_bytes(path).decode("utf-8-sig", errors="replace")
     if "\0" in text:
-        raise InputError(
-            f"{path} is not UTF-8 text. Save it as text (CSV for a table) in the UTF-8 encoding."
-        )
+        raise InputError(f"{path} is not UTF-8 text. Save it as text (CSV for a table) in UTF-8.")
     return text
 
 
@@ -66,5 +66,5 @@ def data_files(path: Path, suffixes: tuple[str, ...], what: str) -> list[Path]:
 def _holds_data(file: Path, suffixes: tuple[str, ...]) -> bool:
     """Files named .txt or with no extension may be data or notes, so their names decide."""
     if file.suffix.lower() in ("", ".txt"):
-        return not file.name.lower().startswith(NOTES) and not file.stem.lower().endswith("_notes")
+        return not _NOTES.match(file.stem.lower())
     return file.suffix.lower() in suffixes

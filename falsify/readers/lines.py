@@ -28,6 +28,7 @@ COLUMNS = {
 }
 FARTHEST = 1e9  # m
 SAME_POINT = 1e-6  # m
+IN_STEP = 0.9  # the least mean resultant length of the differences between two angles that go together
 
 
 def read_lines(path: Path, guess: bool = False) -> Table:
@@ -48,8 +49,7 @@ def read_lines(path: Path, guess: bool = False) -> Table:
 
 def coordinates(table: Table) -> Array:
     points = np.column_stack([table.numbers("x"), table.numbers("y")])
-    for bad in np.flatnonzero(np.abs(points).max(axis=1) >= FARTHEST)[:1]:
-        raise InputError(f"{table.path}, line {table.rows[bad].line}: the point is out of range. Remove it.")
+    table.require(np.abs(points).max(axis=1) < FARTHEST, "the point is out of range. Remove it.")
     return points
 
 
@@ -82,7 +82,7 @@ def _holds_heading(table: Table) -> bool:
     heading = np.arctan2(np.diff(y), np.diff(x))
     # The resultant's length ignores a constant offset, as for headings counted from north.
     return any(
-        np.ptp(angle) > np.pi and abs(np.mean(np.exp(1j * (angle[:-1] - sign * heading)))) > 0.9
+        np.ptp(angle) > np.pi and abs(np.mean(np.exp(1j * (angle[:-1] - sign * heading)))) > IN_STEP
         for values in others
         for angle in (values, np.radians(values))
         for sign in (1, -1)

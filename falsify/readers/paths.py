@@ -6,36 +6,32 @@ import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
-from falsify.readers.arrays import read_npy
-from falsify.readers.files import data_files
+from falsify.readers.arrays import read_array
+from falsify.readers.files import data_files, given_by
 from falsify.readers.lines import FARTHEST, coordinates, moved, read_lines
 
 SUFFIXES = (".csv", ".tsv", ".npy")
 MAX_POINTS = 20_000_000
 EXTENTS = (0.05, 100_000.0)  # m; outside them the unit is not the metre
-JUMP_IN_STEPS = 20
-JUMP_IN_EXTENTS = 0.5
+JUMP_IN_STEPS, JUMP_IN_EXTENTS = 20, 0.5  # a step over both of these leads from one path to another
 
 
+@given_by("prior.data")
 def read_paths(path: Path) -> list[Array]:
     """Polylines (n, 2) in metres, with no repeated consecutive points, from a file or all below a folder."""
     paths: list[Array] = []
     points = 0
-    try:
-        for file in data_files(path, SUFFIXES, "paths"):
-            for name, line in (_from_array if file.suffix.lower() == ".npy" else _from_table)(file).items():
-                paths.append(_checked(name, line))
-                if (points := points + len(line)) > MAX_POINTS:
-                    raise InputError(
-                        f"{path} is over the limit of {MAX_POINTS:,} points. Thin the paths out."
-                    )
-    except InputError as error:
-        raise InputError(f"prior.data: {error}") from error
+    for file in data_files(path, SUFFIXES, "paths"):
+        lines = _from_array(file) if file.suffix.lower() == ".npy" else _from_table(file)
+        paths += [_checked(name, line) for name, line in lines.items()]
+        points += sum(map(len, lines.values()))
+        if points > MAX_POINTS:
+            raise InputError(f"{path} is over the limit of {MAX_POINTS:,} points. Thin the paths out.")
     return paths
 
 
 def _from_array(file: Path) -> dict[str, Array]:
-    array = read_npy(file)
+    array = read_array(file)
     if array.ndim not in (2, 3) or array.shape[-1] != 2 or not array.size:
         raise InputError(f"{file} has shape {array.shape}. Save one path as (n, 2), or several as (m, n, 2).")
     if array.ndim == 2:
@@ -47,17 +43,12 @@ def _from_table(file: Path) -> dict[str, Array]:
     table = read_lines(file)
     points = coordinates(table)
     names = [name for name in ("path", "run", "lap") if name in table.found] or table.found.keys() & {"id"}
-    keys = [table.text(name) for name in names]
-    # A column that differs on every row numbers the points, not the paths.
-    keys = [key for key in keys if len(set(key)) < len(key) and any(key)]
-    if not keys:
-        return {str(file): points}
-    rows: dict[tuple[str, ...], list[int]] = {}
-    for index, key in enumerate(zip(*keys, strict=True)):
+    lines = {}
+    for key, rows in table.groups(names).items():
         if not all(key):
-            raise InputError(f"{file}, line {table.rows[index].line}: the path's id is missing. Fill it in.")
-        rows.setdefault(key, []).append(index)
-    return {f"{file}, path {'/'.join(key)[:40]!r}": points[indices] for key, indices in rows.items()}
+            raise table.error(rows[0], "the path's id is missing. Fill it in.")
+        lines[f"{file}, path {'/'.join(key)[:40]!r}" if key else str(file)] = points[rows]
+    return lines
 
 
 def _checked(name: str, line: Array) -> Array:

@@ -1,13 +1,17 @@
-"""Delimited text as people save it: any common separator, titles, comments, units and decimal commas."""
+"""Delimited text as people save it: any common separator, titles, comments, units and decimal commas.
+
+`csv.Sniffer` takes a title or a decimal comma for the separator, so the numbers themselves decide here.
+"""
 
 import csv
 import io
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median_low
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,14 +22,15 @@ from falsify.readers.files import read_text
 SEPARATORS = "\t;|, "
 HEAD_LINES = 200  # the header and the separator are looked for this far down
 MAX_LINE_LENGTH = 100_000
+MAX_HEADING_LENGTH = 200  # anything longer is prose, on which the patterns would be slow
 
 # A spreadsheet's error value, such as #N/A, is a damaged row and not a comment.
 _COMMENT = re.compile(r'\s*"?#(?!N/A|[A-Z/0]+[!?])')
 _SUMMARY = re.compile(r"(total|sum|mean|average)s?:?", re.IGNORECASE)
 _NUMBER = re.compile(r"[+-]?((\d+([.,]\d+|\.)?|[.,]\d+)(e[+-]?\d+)?|nan|inf)", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+(e[+-]?\d+)?", re.IGNORECASE)
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.' ])\d{3}(?:\1\d{3})*(?:(?!\1)([.,])\d+)?")
-_BRACKETS = re.compile(r"([^\[(]*)[\[(]([^\])]*)[\])]")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<thousands>[,.' ])\d{3}(\1\d{3})*((?!\1)(?P<decimal>[.,])\d+)?")
+_BRACKETS = re.compile(r"(?P<name>[^\[(]*)[\[(](?P<unit>[^\])]*)[\])]")
 
 
 class Column(NamedTuple):
@@ -33,6 +38,24 @@ class Column(NamedTuple):
 
     pattern: str  # a regular expression for the heading, less its unit
     units: Mapping[str, float] = {}  # the factor to SI of each unit that may follow; none means SI
+
+    @classmethod
+    def headed(cls, heading: str, units: Mapping[str, float]) -> "Column":
+        """For a heading that the user names, with or without its unit in brackets."""
+        plain = _plain(re.sub(r"[\[(].*", "", heading))
+        # A unit at its end, as in `stamp_ms`, must be there but is still read as a unit.
+        ending = re.search(rf"(?<=.)_(in_)?({'|'.join(filter(None, units))})$", plain)
+        return cls(f"{plain[: ending.start()]}(?={ending[0]}$)" if ending else plain, units)
+
+    def unit_in(self, heading: str) -> str | None:
+        """The heading's unit, which may be empty, or None if it heads another column."""
+        if len(heading) > MAX_HEADING_LENGTH:
+            return None
+        if parts := _BRACKETS.fullmatch(heading):
+            return _plain(parts["unit"]) if re.fullmatch(self.pattern, _plain(parts["name"])) else None
+        units = "|".join(self.units)
+        match = re.fullmatch(rf"(?:{self.pattern})(?:_(?:in_)?(?P<unit>{units}))?", _plain(heading))
+        return (match["unit"] or "") if match else None
 
 
 class Row(NamedTuple):
@@ -49,51 +72,58 @@ class Table:
     width: int
     decimal_comma: bool
 
+    def heading(self, name: str) -> str:
+        return self.header[self.found[name][0]]
+
+    def factor(self, name: str) -> float:
+        return self.found[name][1]
+
+    def scaled(self, name: str, factor: float) -> "Table":
+        """With another factor to SI for one column."""
+        return replace(self, found={**self.found, name: (self.found[name][0], factor)})
+
     def text(self, name: str) -> list[str]:
-        return self.cells(self.found[name][0])
+        return self.text_at(self.found[name][0])
+
+    def text_at(self, index: int) -> list[str]:
+        return [cells[index] if index < len(cells) else "" for _, cells in self.rows]
 
     def numbers(self, name: str) -> Array:
         """A named column in SI units."""
         index, factor = self.found[name]
         return factor * self.numbers_at(index)
 
-    def numbers_at(self, index: int) -> Array:
-        """A column by position. Every cell must hold a finite number."""
-        cells = self.cells(index)
-        # Swapping the marks, not replacing one, makes a point in a file of decimal commas an error.
-        marks = str.maketrans(",._", ".,," if self.decimal_comma else ",.,")
-        values = np.array([_to_float(cell.translate(marks)) for cell in cells])
+    def numbers_at(self, index: int, whole: bool = False) -> Array:
+        """A column by position. Every cell must hold a finite number. If it is `whole`, 1,234 is no fraction."""
+        cells, decimal = self.text_at(index), "," if self.decimal_comma else "."
+        values = _floats(cells, decimal)
         if not np.isfinite(values).all():
-            values = np.array([_to_float(cell.translate(marks)) for cell in self._ungrouped(cells)])
-        for bad in np.flatnonzero(~np.isfinite(values))[:1]:
-            column = _quote(self.header[index]) if self.header else index + 1
-            fix = (
-                "Write every number with a decimal point and no thousands separator."
-                if re.fullmatch(r"[-+\d., ']*[., '][-+\d]*", cells[bad])
-                else "Correct or remove the line."
-            )
-            raise InputError(
-                f"{self.path}, line {self.rows[bad].line}: column {column} needs a finite number, "
-                f"but has {_quote(cells[bad]) if cells[bad] else 'nothing'}. {fix}"
-            )
-        return values
+            values = _floats(_ungrouped(cells, decimal, whole), decimal)
+        if np.isfinite(values).all():
+            return values
+        bad = int(np.argmin(np.isfinite(values)))
+        column = _quote(self.header[index]) if self.header else index + 1
+        cell = _quote(cells[bad]) if cells[bad] else "nothing"
+        fix = "Correct or remove the line."
+        if re.fullmatch(r"[-+\d., ']*[., '][-+\d]*", cells[bad]):
+            fix = "Write every number with a decimal point and no thousands separator."
+        raise self.error(bad, f"column {column} needs a finite number, but has {cell}. {fix}")
 
-    def _ungrouped(self, cells: list[str]) -> list[str]:
-        """Without thousands separators, if a cell shows that they are no decimal marks: 1,234 alone does not."""
-        decimal = "," if self.decimal_comma else "."
-        groups = [_GROUPED.fullmatch(cell) for cell in cells]
-        marks = {
-            match[1]
-            for match in groups
-            if match and (match[2] == decimal or match[1] in "' " or match[0].count(match[1]) > 1)
-        } - {decimal}
-        return [
-            cell.replace(match[1], "") if match and match[1] in marks else cell
-            for cell, match in zip(cells, groups, strict=True)
-        ]
+    def groups(self, names: Iterable[str]) -> dict[tuple[str, ...], list[int]]:
+        """The rows that agree in these columns. One that is empty, or just numbers the rows, is passed over."""
+        ids = [cells for cells in map(self.text, names) if any(cells) and len(set(cells)) < len(cells)]
+        groups = defaultdict(list)
+        for row, *key in zip(range(len(self.rows)), *ids, strict=True):
+            groups[tuple(key)].append(row)
+        return groups
 
-    def cells(self, index: int) -> list[str]:
-        return [cells[index] if index < len(cells) else "" for _, cells in self.rows]
+    def error(self, row: int, problem: str) -> InputError:
+        return InputError(f"{self.path}, line {self.rows[row].line}: {problem}")
+
+    def require(self, valid: Array, problem: str) -> None:
+        """Refuse the first row that is not `valid`."""
+        if not valid.all():
+            raise self.error(int(np.argmin(valid)), problem)
 
 
 def read_table(path: Path, columns: Mapping[str, Column], lean: bool = False) -> Table:
@@ -106,160 +136,62 @@ def read_table(path: Path, columns: Mapping[str, Column], lean: bool = False) ->
     lines = [(n, line) for n, line in enumerate(io.StringIO(text, newline=None), 1) if line.strip()]
     if any(len(line) > MAX_LINE_LENGTH for _, line in lines):
         raise InputError(f"{path} has a line of over {MAX_LINE_LENGTH:,} characters. Write one row per line.")
-    head = lines[:HEAD_LINES]
-    separator = max(SEPARATORS, key=lambda s: sum(_digits(_split(line, s)) for _, line in _uncommented(head)))
-    start, header = _find_header(head, separator, columns)
-    body = (row for row in _rows(path, _uncommented(lines[start:]), separator) if _trim(row.cells) != header)
+    head = [line for _, line in lines[:HEAD_LINES]]
+    separator = max(SEPARATORS, key=lambda mark: sum(_digits(line, mark) for line in head))
+    start, header = _naming_header(head, separator, columns) or _line_above_numbers(head, separator)
+    body = (row for row in _rows(path, lines[start:], separator) if _trim(row.cells) != header)
     rows = list(_only_named(body, header, columns) if lean else body)
     units = [""] * len(header)
     if header and rows and _is_units(rows[0].cells, columns):
-        units = [cell.strip("[]()") for cell in rows.pop(0).cells] + units
+        units = rows.pop(0).cells + units
     while rows and _is_remark(rows[-1].cells):
         rows.pop()
-    if not any(_digits(row.cells) for row in rows):
+    if not any(_numbers_in(row.cells) for row in rows):
         raise InputError(
             f"{path} has no rows of numbers. Write one row of two or more per line, with commas between them, "
             "no units in the cells, and any time in seconds."
         )
-    return Table(
-        path=path,
-        header=header,
-        found=_locate(path, header, units, columns),
-        rows=rows,
-        width=_common_width(path, rows, header, separator),
-        decimal_comma=any("," in cell and _has_decimal_comma(cell) for row in rows for cell in row.cells),
-    )
+    found, width = _locate(path, header, units, columns), _common_width(path, rows, header, separator)
+    decimal_comma = any("," in cell and _has_decimal_comma(cell) for row in rows for cell in row.cells)
+    return Table(path, header, found, rows, width, decimal_comma)
 
 
-def _has_decimal_comma(cell: str) -> bool:
-    if grouped := _GROUPED.fullmatch(cell):
-        return grouped[2] == ","
-    return bool(_DECIMAL_COMMA.fullmatch(cell))
-
-
-def _uncommented(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
-    return [(n, line) for n, line in lines if not _COMMENT.match(line)]
-
-
-def _reader(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
-    if separator == " ":
-        lines = (line.replace("\t", " ").strip() for line in lines)
-    for cells in csv.reader(lines, delimiter=separator, skipinitialspace=True):
-        yield [cell.strip() for cell in cells]
-
-
-def _split(line: str, separator: str) -> list[str]:
-    return _trim(next(_reader([line], separator)))
-
-
-def _rows(path: Path, lines: list[tuple[int, str]], separator: str) -> Iterator[Row]:
-    # A quoted cell may span lines, so the reader and this loop share one iterator.
-    taken: list[int] = []
-
-    def feed() -> Iterator[str]:
-        for number, line in lines:
-            taken.append(number)
-            yield line
-
-    try:
-        for cells in _reader(feed(), separator):
-            if len(taken) > 1 and any(
-                _digits(_split(part, separator)) for part in "".join(cells).split("\n")[1:]
-            ):
-                raise csv.Error
-            if any(cells):
-                yield Row(taken[0], cells)
-            taken.clear()
-    except csv.Error as error:
-        raise InputError(f"{path}, line {taken[0]}: a quotation mark is not closed. Remove it.") from error
-
-
-def _only_named(rows: Iterable[Row], header: list[str], columns: Mapping[str, Column]) -> Iterator[Row]:
-    named = {n for n, text in enumerate(header) if any(_unit(text, c) is not None for c in columns.values())}
-    for line, cells in rows:
-        yield Row(line, ["0" if n not in named and c[-1:].isdigit() else c for n, c in enumerate(cells)])
-
-
-def _trim(cells: list[str]) -> list[str]:
-    end = len(cells)
-    while end and not cells[end - 1]:
-        end -= 1
-    return cells[:end]
-
-
-def _digits(cells: list[str]) -> int:
-    """How many characters are in numbers, if the row has two or more. The right separator has most."""
-    numbers = [len(cell) for cell in cells if _NUMBER.fullmatch(cell) or _GROUPED.fullmatch(cell)]
-    return sum(numbers) if len(numbers) > 1 else 0
-
-
-def _is_remark(cells: list[str]) -> bool:
-    filled = [cell for cell in cells if cell]
-    return bool(_SUMMARY.fullmatch(filled[0])) or (len(filled) == 1 and not re.match(r"[-+.\d]", filled[0]))
-
-
-def _is_units(cells: list[str], columns: Mapping[str, Column]) -> bool:
-    known = {unit for column in columns.values() for unit in column.units}
-    units = set(map(_plain, cells))
-    return not any(map(_NUMBER.fullmatch, cells)) and (units == {""} or bool(units & known))
-
-
-def _find_header(
-    head: list[tuple[int, str]], separator: str, columns: Mapping[str, Column]
-) -> tuple[int, list[str]]:
-    """The index of the first line below the header and any titles, and the headings."""
-    data = {n for n, line in _uncommented(head) if _digits(_split(line, separator))}
-    best: tuple[int, list[str]] = (0, [])
-    most, run = 1, 0
-    widths = {len(_split(line, separator)) for number, line in head if number in data}
-    for index, (number, line) in enumerate(head):
-        run = run + 1 if number in data else 0
-        if run > 2:  # a line or two with numbers may still belong to the title
+def _naming_header(
+    head: list[str], separator: str, columns: Mapping[str, Column]
+) -> tuple[int, list[str]] | None:
+    """The line that names most of `columns`, and two at least: the index of the next line, and its headings."""
+    is_data = [_digits(line, separator) > 0 for line in head]
+    widths = {len(_split(line, separator)) for line, data in zip(head, is_data, strict=True) if data}
+    header: list[str] = []
+    start, most = 0, 1
+    for index, line in enumerate(head):
+        if index >= 2 and all(is_data[index - 2 : index + 1]):  # One or two may still belong to the title.
             break
+        text = re.sub(r"(?<=\w) (?=[\[(])", "", line.lstrip(" ").removeprefix("#"))  # `x [m]` is one heading.
         # numpy.savetxt writes a header as it was typed, often with another separator than the rows'.
-        for mark in dict.fromkeys(separator + SEPARATORS):
-            cells = _split(re.sub(r"(?<=\w) (?=[\[(])", "", line.lstrip(" ").removeprefix("#")), mark)
+        for mark in separator + SEPARATORS.replace(separator, ""):
+            cells = _split(text, mark)
             if len(cells) not in widths and (mark != separator or (mark == " " and _COMMENT.match(line))):
                 continue  # prose that happens to name columns
-            named = sum(any(_unit(cell, column) is not None for cell in cells) for column in columns.values())
-            if named > most or (named == most > 1 and mark == separator and cells != best[1]):
-                best, most = (index + 1, cells), named
-    if best[1]:
-        return best
-    for index, (number, line) in enumerate(head):
+            named = sum(
+                any(column.unit_in(cell) is not None for cell in cells) for column in columns.values()
+            )
+            if named > most or (named == most > 1 and mark == separator and cells != header):
+                start, header, most = index + 1, cells, named
+    return (start, header) if header else None
+
+
+def _line_above_numbers(head: list[str], separator: str) -> tuple[int, list[str]]:
+    """The index of the first row with a number, and the cells of the line above if they are as many."""
+    for index, line in enumerate(head):
         cells = _split(line, separator)
-        if number in data or (
-            len(cells) > 1 and not _COMMENT.match(line) and any(map(_NUMBER.fullmatch, cells))
-        ):
-            above = head[index - 1][1].strip() if index else ""
-            headings = _split(above.removeprefix("#"), separator) if above else []
+        numeric = _numbers_in(cells) or (len(cells) > 1 and any(map(_NUMBER.fullmatch, cells)))
+        if numeric and not _COMMENT.match(line):
+            above = head[index - 1].strip() if index else ""
+            headings = _split(above.removeprefix("#"), separator)
             prose = separator == " " and above.startswith("#")
             return index, headings if len(headings) == len(cells) and not prose else []
     return len(head), []
-
-
-def _plain(heading: str) -> str:
-    return re.sub(r"[\W_]+", "_", heading.lower()).strip("_")
-
-
-def named_column(heading: str, units: Mapping[str, float]) -> Column:
-    """For a heading that the user names, with or without its unit in brackets."""
-    plain = _plain(re.sub(r"[\[(].*", "", heading))
-    # A unit at its end, as in `stamp_ms`, must be there but is still read as a unit.
-    ending = re.search(rf"(?<=.)_(in_)?({'|'.join(filter(None, units))})$", plain)
-    return Column(f"{plain[: ending.start()]}(?={ending[0]}$)" if ending else plain, units)
-
-
-def _unit(heading: str, column: Column) -> str | None:
-    """The heading's unit, which may be empty, or None if it heads another column."""
-    if len(heading) > 200:
-        return None
-    if bracketed := _BRACKETS.fullmatch(heading):
-        return _plain(bracketed[2]) if re.fullmatch(column.pattern, _plain(bracketed[1])) else None
-    match = re.fullmatch(
-        rf"(?:{column.pattern})(?:_(?:in_)?(?P<unit>{'|'.join(column.units)}))?", _plain(heading)
-    )
-    return (match["unit"] or "") if match else None
 
 
 def _locate(
@@ -268,7 +200,7 @@ def _locate(
     found: dict[str, tuple[int, float]] = {}
     for name, column in columns.items():
         for index, heading in enumerate(header):
-            if (unit := _unit(heading, column)) is None:
+            if (unit := column.unit_in(heading)) is None:
                 continue
             if name in found:
                 first = _quote(header[found[name][0]])
@@ -281,6 +213,41 @@ def _locate(
                 )
             found[name] = index, column.units.get(unit, 1.0)
     return found
+
+
+def _reader(lines: Iterable[str], separator: str) -> Any:
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _split(line: str, separator: str) -> list[str]:
+    return _trim([cell.strip() for cell in next(_reader([line], separator))])
+
+
+def _rows(path: Path, lines: list[tuple[int, str]], separator: str) -> Iterator[Row]:
+    """A quoted cell may span lines, but one that holds a row of numbers was never closed."""
+    lines = [(number, line) for number, line in lines if not _COMMENT.match(line)]
+    reader, first = _reader((line for _, line in lines), separator), 0
+    try:
+        for quoted in reader:
+            cells = [cell.strip() for cell in quoted]
+            spanned = "".join(cells).split("\n")[1:] if reader.line_num > first + 1 else []
+            if any(_digits(line, separator) for line in spanned):
+                raise csv.Error
+            if any(cells):
+                yield Row(lines[first][0], cells)
+            first = reader.line_num
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, line {lines[first][0]}: a quotation mark is not closed. Remove it."
+        ) from error
+
+
+def _only_named(rows: Iterable[Row], header: list[str], columns: Mapping[str, Column]) -> Iterator[Row]:
+    named = {n for n, text in enumerate(header) if any(c.unit_in(text) is not None for c in columns.values())}
+    for line, cells in rows:
+        yield Row(line, ["0" if n not in named and c[-1:].isdigit() else c for n, c in enumerate(cells)])
 
 
 def _common_width(path: Path, rows: list[Row], header: list[str], separator: str) -> int:
@@ -297,11 +264,71 @@ def _common_width(path: Path, rows: list[Row], header: list[str], separator: str
     return width
 
 
+def _trim(cells: list[str]) -> list[str]:
+    end = len(cells)
+    while end and not cells[end - 1]:
+        end -= 1
+    return cells[:end]
+
+
+def _numbers_in(cells: list[str]) -> list[str]:
+    """The cells that are numbers, if there are two or more. One alone may be part of a title."""
+    numbers = [cell for cell in cells if _NUMBER.fullmatch(cell) or _GROUPED.fullmatch(cell)]
+    return numbers if len(numbers) > 1 else []
+
+
+def _digits(line: str, separator: str) -> int:
+    """How many of a line's characters are in numbers. The right separator gives most."""
+    return 0 if _COMMENT.match(line) else sum(map(len, _numbers_in(_split(line, separator))))
+
+
+def _is_remark(cells: list[str]) -> bool:
+    filled = [cell for cell in cells if cell]
+    return bool(_SUMMARY.fullmatch(filled[0])) or (len(filled) == 1 and not re.match(r"[-+.\d]", filled[0]))
+
+
+def _is_units(cells: list[str], columns: Mapping[str, Column]) -> bool:
+    known = {unit for column in columns.values() for unit in column.units}
+    units = set(map(_plain, cells))
+    return not any(map(_NUMBER.fullmatch, cells)) and (units == {""} or bool(units & known))
+
+
+def _has_decimal_comma(cell: str) -> bool:
+    grouped = _GROUPED.fullmatch(cell)
+    return grouped["decimal"] == "," if grouped else bool(_DECIMAL_COMMA.fullmatch(cell))
+
+
+def _ungrouped(cells: list[str], decimal: str, whole: bool) -> list[str]:
+    """Without thousands separators, if a cell shows that they are no decimal marks: 1,234 alone does not."""
+    matches = [_GROUPED.fullmatch(cell) for cell in cells]
+    shown = set()
+    for match in filter(None, matches):
+        mark = match["thousands"]
+        if mark != decimal and (
+            whole or match["decimal"] == decimal or mark in "' " or match[0].count(mark) > 1
+        ):
+            shown.add(mark)
+    return [
+        cell.replace(match["thousands"], "") if match and match["thousands"] in shown else cell
+        for cell, match in zip(cells, matches, strict=True)
+    ]
+
+
+def _floats(cells: list[str], decimal: str) -> Array:
+    """NaN for a cell that is no number. The other decimal mark, and the `_` that Python allows, make it none."""
+    marks = str.maketrans(dict.fromkeys(",._", "?") | {decimal: "."})
+    return np.array([_to_float(cell.translate(marks)) for cell in cells])
+
+
 def _to_float(cell: str) -> float:
     try:
         return float(cell)
     except ValueError:
         return np.nan
+
+
+def _plain(heading: str) -> str:
+    return re.sub(r"[\W_]+", "_", heading.lower()).strip("_")
 
 
 def _quote(text: str) -> str:

@@ -58,6 +58,7 @@ def test_a_table_reads_the_same_however_it_is_saved(tmp_path, text):
         ("x,y\n1,5,2,5\n", "4 values"),
         ("t,x,y,v\n0,1,2,3\n1,2,3\n2,3,4,5\n", "line 3: 3 values"),
         ('x,y,note\n1,2,"a\n3,4,b\n5,6,c\n', "line 2: a quotation mark"),
+        ('x y note\n1 2 a\n3 4 "b\n5 6 c\n', "line 3: a quotation mark"),
         ("lat,lon\n48.1,11.5\n48.2,11.6\n", "no x or y column"),
         ("x [px],y [px]\n1,2\n", "is in 'px'"),
         ("x,y,x_m\n1,2,3\n", "both 'x' and 'x_m'"),

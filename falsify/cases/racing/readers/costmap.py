@@ -1,22 +1,22 @@
-"""A track from an AutoRally costmap, whose channel0 is 0 on the centre line and 1 on the edge."""
+"""An AutoRally costmap, whose channel0 is 0 on the centre line and 1 on the edge."""
 
 from pathlib import Path
 
 import numpy as np
 
 from falsify.cases.racing.readers.lane import MAX_CELLS, RESOLUTIONS, Grid
-from falsify.cases.racing.readers.trace import trace
 from falsify.core.errors import InputError
-from falsify.geometry.track import Track
-from falsify.readers.arrays import read_npz
+from falsify.readers.arrays import read_array
+from falsify.readers.lines import FARTHEST
 
 SIZES = {"xBounds": 2, "yBounds": 2, "pixelsPerMeter": 1}
+ROUNDING = 1e-3  # how far below 0 a cost may lie
 
 
-def read_costmap(path: Path) -> Track:
-    arrays = read_npz(path, [*SIZES, "channel0"])
+def read_costmap(path: Path) -> Grid:
+    arrays = {name: read_array(path, name) for name in (*SIZES, "channel0")}
     for name, size in SIZES.items():
-        if arrays[name].size != size or not np.all(np.abs(arrays[name]) < 1e9):
+        if arrays[name].size != size or not np.all(np.abs(arrays[name]) < FARTHEST):
             raise InputError(f"{path}: {name} must hold {size} finite number(s).")
     x, y, (scale,) = (arrays[name].astype(np.float32).ravel() for name in SIZES)
     if not 1 / RESOLUTIONS[1] <= scale <= 1 / RESOLUTIONS[0]:
@@ -34,9 +34,9 @@ def read_costmap(path: Path) -> Track:
         )
     if cost.size > MAX_CELLS:
         raise InputError(f"{path} is over the limit of {MAX_CELLS:,} cells. Lower its pixelsPerMeter.")
-    if not np.all(cost > -1e-3):
+    if not np.all(cost > -ROUNDING):
         raise InputError(
             f"{path}: channel0 has NaN or negative values. It must be 0 on the centre line, 1 on the edge."
         )
     cost = np.minimum(cost.reshape(rows, columns), 1).astype(np.float32)
-    return trace(Grid(path, cost < 1, cost >= 1, 1 / float(scale), (float(x[0]), float(y[0]), 0.0)), cost)
+    return Grid(path, cost < 1, cost >= 1, 1 / float(scale), (float(x[0]), float(y[0]), 0.0), cost)

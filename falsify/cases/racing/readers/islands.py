@@ -33,9 +33,9 @@ def join_islands(lane: Lane, inner: Array, outer: Array) -> list[Island]:
     solid = lane.islands > 0
     if not solid.any():
         return []
-    shore = solid & ~ndimage.binary_erosion(solid)
-    cells, labels = np.argwhere(shore), lane.islands[shore]
-    gaps, inward = np.minimum(inner[shore], outer[shore]), inner[shore] < outer[shore]
+    border = solid & ~ndimage.binary_erosion(solid)
+    cells, labels = np.argwhere(border), lane.islands[border]
+    gaps, inward = np.minimum(inner[border], outer[border]), inner[border] < outer[border]
     islands = []
     while len(cells):
         first = np.argmin(gaps)
@@ -47,7 +47,8 @@ def join_islands(lane: Lane, inner: Array, outer: Array) -> list[Island]:
     return islands
 
 
-def report_islands(grid: Grid, lane: Lane, islands: list[Island], width: float) -> None:
+def check_islands(grid: Grid, lane: Lane, islands: list[Island], width: float) -> None:
+    """Refuse a second route, and warn of the other islands."""
     if not islands:
         return
     sizes = extents(lane.islands)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -15,6 +16,10 @@ SPECK_CELLS = 4
 UNSEEN_AREA = 0.25  # m^2
 NARROWEST = 0.2  # m; no car fits through less, but a lidar's rays do
 MAX_ISLANDS = 500
+MOST_REGIONS = 20  # only the largest are tried as the lane
+RIVAL_AREA = 0.1  # of the largest ring's; a smaller ring is no second loop
+LEAST_INFIELD = 0.15  # of a ring's extent; with a smaller one it is a room with things in it
+FRAME_AREA = 0.85  # of the picture; a ring round more may be the outside, within a painted border
 
 _CORNERS = np.ones((3, 3), bool)  # walls join across corners and free cells do not, so a thin wall holds
 
@@ -28,6 +33,7 @@ class Grid:
     occupied: Array
     resolution: float
     origin: tuple[float, float, float]  # the pose of cell [0, 0]'s outer corner
+    cost: Array | None = None  # least along the centre line, if the file marks one
 
     def to_world(self, cells: Array) -> Array:
         x, y, yaw = self.origin
@@ -49,10 +55,16 @@ class Lane:
     islands: Array  # labels; 0 elsewhere
 
 
+class _Ring(NamedTuple):
+    area: int
+    corner: Array  # of its box in the grid
+    cells: Array  # in that box
+
+
 def find_lane(grid: Grid) -> Lane:
     size = 2 * int(NARROWEST / grid.resolution / 2 + 1e-6) + 1
     core = ndimage.minimum_filter(_without_specks(grid), size, mode="constant")
-    corner, ring = _choose_ring(grid, ndimage.label(core)[0], size)
+    _, corner, ring = _choose_ring(grid, ndimage.label(core)[0], size)
     walls, count = ndimage.label(~ring, _CORNERS)
     if count > MAX_ISLANDS:
         raise InputError(f"{grid.path} has over {MAX_ISLANDS:,} islands in its lane. Paint the lane white.")
@@ -80,30 +92,29 @@ def _without_specks(grid: Grid) -> Array:
     return ((sizes <= SPECK_CELLS) | (~seen & (sizes * grid.resolution**2 <= UNSEEN_AREA)))[labels]
 
 
-def _choose_ring(grid: Grid, regions: Array, margin: int) -> tuple[Array, Array]:
-    """The region that is the lane: the corner of its box, and its cells in the box."""
+def _choose_ring(grid: Grid, regions: Array, margin: int) -> _Ring:
+    """The labelled region that is the lane."""
     areas = np.bincount(regions.ravel())
     areas[0] = 0
     boxes = ndimage.find_objects(regions)
     inset = margin // 2
     inner = regions[inset : regions.shape[0] - inset, inset : regions.shape[1] - inset]
     rim = np.concatenate([inner[:1], inner[-1:], inner[:, :1], inner[:, -1:]], axis=None)
-    rings: list[tuple[int, Array, Array]] = []
-    framed: list[tuple[int, Array, Array]] = []
-    for label in np.argsort(-areas, kind="stable")[:20]:
-        if not areas[label] or (rings and areas[label] < 0.1 * areas[rings[0][0]]):
+    rings: list[_Ring] = []
+    framed: list[_Ring] = []
+    for label in np.argsort(-areas, kind="stable")[:MOST_REGIONS]:
+        if not areas[label] or (rings and areas[label] < RIVAL_AREA * rings[0].area):
             break
         if np.mean(rim == label) > 0.5:  # the white outside of a map with thin walls
             continue
         box = boxes[label - 1]
         cells = np.pad(regions[box] == label, margin)
         walls = ndimage.label(~cells, _CORNERS)[0]
-        if extents(walls)[1:].max(initial=0) < 0.15 * _extent(box):  # a room with things in it, not a loop
+        if extents(walls)[1:].max(initial=0) < LEAST_INFIELD * _extent(box):
             continue
-        ring = (int(label), np.array([side.start - margin for side in box]), cells)
-        # The same outside, within a border painted round the picture.
-        (framed if np.sum(walls != 1) > 0.85 * inner.size else rings).append(ring)
-    if framed and (not rings or _holds_origin(grid, *framed[0][1:])):
+        ring = _Ring(areas[label], np.array([side.start - margin for side in box]), cells)
+        (framed if np.sum(walls != 1) > FRAME_AREA * inner.size else rings).append(ring)
+    if framed and (not rings or _holds_origin(grid, framed[0])):
         rings += framed
     if not rings:
         raise InputError(
@@ -116,9 +127,9 @@ def _choose_ring(grid: Grid, regions: Array, margin: int) -> tuple[Array, Array]
         raise InputError(
             f"{grid.path} has separate loops, through {places}. Fill in all but the lane as wall."
         )
-    return rings[0][1:]
+    return rings[0]
 
 
-def _holds_origin(grid: Grid, corner: Array, cells: Array) -> bool:
-    distances = np.linalg.norm(grid.to_world(corner + np.argwhere(cells)), axis=1)
+def _holds_origin(grid: Grid, ring: _Ring) -> bool:
+    distances = np.linalg.norm(grid.to_world(ring.corner + np.argwhere(ring.cells)), axis=1)
     return bool(distances.min() < grid.resolution)

@@ -1,11 +1,10 @@
 """A map or costmap as its users drive it: in which frame, and which way round."""
 
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from falsify.cases.racing.readers.beside import files_beside, lines_beside, way_round
+from falsify.cases.racing.readers.siblings import lap_direction, sibling_files, sibling_lines
 from falsify.cases.racing.settings import Direction, Yaw
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
@@ -13,44 +12,31 @@ from falsify.geometry.track import Track
 
 VEHICLES = {".yaml": "f1tenth", ".yml": "f1tenth", ".npz": "autorally"}
 """Whose format each is."""
-MOST_TRACED = 3
+MOST_MAPS = 3
 """Of the maps beside a table. Each takes seconds."""
 ALIGNED = np.cos(np.radians(30))
+"""How nearly a lane must run along x, at the origin, for the car to have started there."""
 
-
-class Lane(NamedTuple):
-    track: Track
-    """Counter-clockwise."""
-    origin: tuple[float, float, float]
+Laps = dict[str, dict[Yaw, Direction]]
+"""Of each line that laps a map's lane, by its file's name: in which frames, and which way round."""
 
 
 def is_map(path: Path | None) -> bool:
     return path is not None and path.suffix.lower() in VEHICLES
 
 
-def read_lane(path: Path) -> Lane:
-    # These readers are imported late, as their libraries are slow to load.
-    from falsify.cases.racing.readers.costmap import read_costmap
-    from falsify.cases.racing.readers.ros_map import read_ros_map
-
-    return Lane(read_costmap(path), (0, 0, 0)) if path.suffix.lower() == ".npz" else Lane(*read_ros_map(path))
-
-
 def read_map(path: Path, direction: Direction | None, yaw: Yaw | None) -> tuple[Track, dict[str, str]]:
     """The track in driving order, and the ground of each choice that the arguments left open."""
-    frames, angle = _frames(lane := read_lane(path), yaw), lane.origin[2]
+    frames, angle = _frames(path, yaw)
     laps = _laps(path, frames) if direction is None or len(frames) > 1 else {}
-    facts = {}
-    if len(frames) == 1:
-        yaw, ground = next(iter(frames)), "system.origin_yaw"
-    else:
+    if len(frames) > 1:
         yaw, ground = _frame_of(path, laps, angle)
-    if angle:
-        facts = {"origin_yaw": yaw, "origin_yaw_from": f"{ground} (it is {angle:g} rad)"}
+    else:
+        yaw, ground = next(iter(frames)), "system.origin_yaw"
+    facts = {"origin_yaw": yaw, "origin_yaw_from": f"{ground} (it is {angle:g} rad)"} if angle else {}
     track = frames[yaw]
     if direction is None:
-        ways = {name: each[yaw] for name, each in laps.items() if yaw in each}
-        direction, facts["direction_from"] = _direction_of(path, ways) if ways else guess(path, track)
+        direction, facts["direction_from"] = _direction_of(path, laps, yaw) or guess(path, track)
     return track.reversed() if direction == "clockwise" else track, facts
 
 
@@ -68,45 +54,47 @@ def guess(path: Path, track: Track) -> tuple[Direction, str]:
 
 def map_under(path: Path, line: Array, unlike: str) -> Path | None:
     """A map beside the table `path` whose lane the line laps, in the format of another vehicle than `unlike`."""
-    named, others = files_beside(path, tuple(suffix for suffix in VEHICLES if VEHICLES[suffix] != unlike))
-    traced = 0
+    named, others = sibling_files(path, tuple(suffix for suffix in VEHICLES if VEHICLES[suffix] != unlike))
+    tried = 0
     for file in named + others:
         try:
-            frames = _frames(read_lane(file), None)
+            frames, _ = _frames(file, None)
         except InputError:  # Nobody said that it is a map.
             continue
-        if any(way_round(track, line) for track in frames.values()):
+        if any(lap_direction(track, line) for track in frames.values()):
             return file
-        if (traced := traced + 1) == MOST_TRACED:
+        if (tried := tried + 1) == MOST_MAPS:
             break
     return None
 
 
-def _frames(lane: Lane, yaw: Yaw | None) -> dict[Yaw, Track]:
-    """ROS turns a map by its origin's yaw, but many planners do not."""
-    track, (x, y, angle) = lane
-    if not angle or yaw == "applied":
-        return {"applied": track}
-    back = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-    points = (track.points - [x, y]) @ back + [x, y]
-    order = np.roll(np.arange(len(points)), -np.argmin(np.linalg.norm(points, axis=1)))
-    upright = Track(points[order], track.right[order], track.left[order])
-    return {"ignored": upright} if yaw else {"applied": track, "ignored": upright}
+def _frames(path: Path, yaw: Yaw | None) -> tuple[dict[Yaw, Track], float]:
+    """The lane, counter-clockwise, in each frame that `yaw` leaves open, and the yaw of the map's origin."""
+    # Imported late, as their libraries are slow to load.
+    from falsify.cases.racing.readers.costmap import read_costmap
+    from falsify.cases.racing.readers.medial_axis import track_of, without_yaw
+    from falsify.cases.racing.readers.ros_map import read_ros_map
+
+    grid = read_costmap(path) if path.suffix.lower() == ".npz" else read_ros_map(path)
+    track, angle = track_of(grid), grid.origin[2]
+    if not angle:
+        return {"applied": track}, angle
+    frames: dict[Yaw, Track] = {"applied": track, "ignored": without_yaw(track, grid)}
+    return {yaw: frames[yaw]} if yaw else frames, angle
 
 
-def _laps(path: Path, frames: dict[Yaw, Track]) -> dict[str, dict[Yaw, int]]:
-    """Of each line beside the map that laps its lane: in which frames, and which way round."""
-    for lines in lines_beside(path):
+def _laps(path: Path, frames: dict[Yaw, Track]) -> Laps:
+    for lines in sibling_lines(path):
         laps = {
-            name: {yaw: way for yaw, track in frames.items() if (way := way_round(track, line))}
+            name: {yaw: way for yaw, track in frames.items() if (way := lap_direction(track, line))}
             for name, line in lines.items()
         }
         if any(laps.values()):
-            return {name: ways for name, ways in laps.items() if ways}
+            return laps
     return {}
 
 
-def _frame_of(path: Path, laps: dict[str, dict[Yaw, int]], angle: float) -> tuple[Yaw, str]:
+def _frame_of(path: Path, laps: Laps, angle: float) -> tuple[Yaw, str]:
     telling = {yaw: name for name, ways in reversed(laps.items()) for yaw in ways if len(ways) == 1}
     if len(telling) > 1:
         raise InputError(
@@ -117,11 +105,11 @@ def _frame_of(path: Path, laps: dict[str, dict[Yaw, int]], angle: float) -> tupl
     return next(iter(telling.items()), default)
 
 
-def _direction_of(path: Path, ways: dict[str, int]) -> tuple[Direction, str]:
-    names = {way: name for name, way in reversed(ways.items())}
+def _direction_of(path: Path, laps: Laps, yaw: Yaw) -> tuple[Direction, str] | None:
+    names = {ways[yaw]: name for name, ways in reversed(laps.items()) if yaw in ways}
     if len(names) > 1:
         raise InputError(
-            f"{path} records no direction, and beside it {names[-1]} runs clockwise but {names[1]} "
-            "counter-clockwise. Give system.direction=clockwise or counter-clockwise."
+            f"{path} records no direction, and beside it {names['clockwise']} runs clockwise but "
+            f"{names['counter-clockwise']} counter-clockwise. Give system.direction=clockwise or counter-clockwise."
         )
-    return ("clockwise", names[-1]) if -1 in names else ("counter-clockwise", names[1])
+    return next(iter(names.items()), None)

@@ -1,20 +1,16 @@
-"""A track from a ROS or F1Tenth map: a YAML file and the image that it names."""
+"""A ROS or F1Tenth map: a YAML file and the image that it names."""
 
 import io
-import warnings
 from pathlib import Path
-from typing import Any, Literal
 
 import numpy as np
 import yaml
 from PIL import Image
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, ValidationError
 
 from falsify.cases.racing.readers.lane import MAX_CELLS, RESOLUTIONS, Grid
-from falsify.cases.racing.readers.trace import trace
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
-from falsify.geometry.track import Track
 from falsify.readers.files import read_bytes, read_text
 
 MAX_YAML_LENGTH = 10_000
@@ -28,22 +24,13 @@ class MapFile(BaseModel, allow_inf_nan=False):
     negate: bool = False
     occupied_thresh: float = Field(0.65, ge=0, le=1)
     free_thresh: float = Field(0.196, ge=0, le=1)
-    mode: Literal["trinary", "scale", "raw"] = "trinary"
-
-    @model_validator(mode="before")
-    @classmethod
-    def _ignore_case(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        data = {key.lower(): value for key, value in data.items()}
-        return data | {"mode": data["mode"].lower()} if isinstance(data.get("mode"), str) else data
+    mode: str = Field("trinary", pattern="(?i)^(trinary|scale|raw)$")
 
 
-def read_ros_map(path: Path) -> tuple[Track, tuple[float, float, float]]:
-    """The lane, counter-clockwise and turned by the origin's yaw, and that origin."""
+def read_ros_map(path: Path) -> Grid:
     spec = _read_yaml(path)
     grey = _read_image(path.parent / spec.image)[::-1]
-    if spec.mode == "raw":
+    if spec.mode.lower() == "raw":
         occupancy = np.where(grey <= 100, grey / 100, np.nan)
     else:
         occupancy = grey / 255 if spec.negate else 1 - grey / 255
@@ -51,10 +38,7 @@ def read_ros_map(path: Path) -> tuple[Track, tuple[float, float, float]]:
         if not spec.negate and np.any(grey > UNKNOWN_GREY):
             occupancy[grey == UNKNOWN_GREY] = np.nan
     occupied = occupancy > spec.occupied_thresh
-    track = trace(
-        Grid(path, (occupancy < spec.free_thresh) & ~occupied, occupied, spec.resolution, spec.origin)
-    )
-    return track, spec.origin
+    return Grid(path, (occupancy < spec.free_thresh) & ~occupied, occupied, spec.resolution, spec.origin)
 
 
 def _read_yaml(path: Path) -> MapFile:
@@ -64,29 +48,28 @@ def _read_yaml(path: Path) -> MapFile:
         raise InputError(f"{path} is over the limit of {MAX_YAML_LENGTH:,} characters. {needs}")
     try:
         root = yaml.compose(text, yaml.BaseLoader)
-        pairs = root.value if isinstance(root, yaml.MappingNode) else []
-        keys = [key.value.lower() for key, _ in pairs if isinstance(key, yaml.ScalarNode)]
+        if not isinstance(root, yaml.MappingNode):
+            raise InputError(f"{path}: no keys and values. {needs}")
+        keys = [key.value.lower() for key, _ in root.value if isinstance(key, yaml.ScalarNode)]
         if repeated := [key for key in MapFile.model_fields if keys.count(key) > 1]:
             raise InputError(f"{path} gives {repeated[0]} twice. Remove one.")
         # The base loader leaves every value as text for the model, and expands no merge keys.
-        return MapFile.model_validate(yaml.load(text, yaml.BaseLoader))
+        return MapFile(**{key.lower(): value for key, value in yaml.load(text, yaml.BaseLoader).items()})
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{path}{line}: not valid YAML. {needs}") from error
     except (yaml.YAMLError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        raise InputError(
-            f"{path}{f', line {mark.line + 1}' if mark else ''}: not valid YAML. {needs}"
-        ) from error
+        raise InputError(f"{path}: not valid YAML. {needs}") from error
     except ValidationError as error:
         first = error.errors()[0]
-        cause = f"{first['loc'][0]}: {first['msg'].lower()}" if first["loc"] else "no keys and values"
-        raise InputError(f"{path}: {cause}. {needs}") from error
+        raise InputError(f"{path}: {first['loc'][0]}: {first['msg'].lower()}. {needs}") from error
 
 
 def _read_image(path: Path) -> Array:
     """Shades from 0 to 255, as the mean of the colours; NaN where transparent."""
     too_large = f"{path} is over the limit of {MAX_CELLS:,} pixels. Crop it, or lower its resolution."
     try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            image = Image.open(io.BytesIO(read_bytes(path)), formats=["PNG", "PPM", "BMP", "JPEG"])
+        image = Image.open(io.BytesIO(read_bytes(path)), formats=["PNG", "PPM", "BMP", "JPEG"])
         if image.width * image.height > MAX_CELLS:
             raise InputError(too_large)
         if image.mode.startswith("I"):  # 16 bits, which a conversion would clip

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from falsify.cases.racing.readers.maps import Direction, Yaw, is_map, read_map
+from falsify.cases.racing.readers.maps import is_map, read_map
+from falsify.cases.racing.settings import Direction, Yaw
 from falsify.core.errors import InputError
 from falsify.geometry.track import Track
 from falsify.readers.centre_line import read_centre_line
+from falsify.readers.files import given_by
 
 IMAGES = (".png", ".pgm", ".bmp", ".jpg", ".jpeg")
 WIDTHS = (0.05, 100.0)  # m, from edge to edge
@@ -29,17 +31,13 @@ def read_track(
     """`width`, from edge to edge in metres, replaces the file's widths. `direction` and `yaw` are for maps."""
     if width is not None and not WIDTHS[0] <= width <= WIDTHS[1]:
         raise InputError(f"system.track_width must be from {WIDTHS[0]:g} to {WIDTHS[1]:g} m, got {width:g}.")
-    try:
+    with given_by("system.track"):
         if path.suffix.lower() in IMAGES:
-            raise InputError(
-                f"{path} is an image, which has no scale. Give the map's YAML file, which names it."
-            )
+            raise InputError(f"{path} is an image, which has no scale. Give the YAML file that names it.")
         track, facts = read_map(path, direction, yaw) if is_map(path) else (read_centre_line(path, width), {})
         if width is not None:
             track = Track(track.points, *np.full((2, len(track.points)), width / 2))
         _check_size(path, track)
-    except InputError as error:
-        raise InputError(f"system.track: {error}") from error
     return Reading(track, facts)
 
 

@@ -32,6 +32,7 @@ def read(tmp_path, header, rows, *options):
             2,
         ),
         ("Vehicle_ID,Frame_ID,v_Vel", lambda n: f'7,"{1030 - n:,}",{ramp(59 - n, 0.3048)}', (), 1),
+        ("Frame_ID;v_Vel", lambda n: f"1.{n:03};{ramp(n, 0.3048).replace('.', ',')}", (), 1),
         ("Time [ms];Speed (km/h)", lambda n: f"{100 * n};{ramp(n, 1 / 3.6).replace('.', ',')}", ("mph",), 1),
         ("t,speed,lead_speed", lambda n: f"{n / 10},0,{ramp(n, 0.44704)}", ("mph",), 1),
         ("t,v_mps", lambda n: f"{n / 10},{'NaN' if n == 30 else '' if n == 31 else ramp(n)}", (), 1),

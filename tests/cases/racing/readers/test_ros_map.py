@@ -132,6 +132,7 @@ def test_a_map_with_no_single_lane_is_refused(tmp_path, pixels, keys, message):
         read_track(write(tmp_path, pixels, **keys))
 
 
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize("side", [6000, 12_000, 100_000])
 def test_a_huge_image_is_refused_from_its_header(tmp_path, side):
     path = write(tmp_path, SLAM, "map.pgm")
