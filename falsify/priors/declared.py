@@ -1,4 +1,7 @@
-"""`prior=declared`: each input follows the distribution that it declares, given the constraints."""
+"""`prior=declared`: each input follows the distribution that it declares, given the constraints.
+
+`prior=uniform` is the same without the distributions. A plain box declares none, so both are uniform on it.
+"""
 
 import numpy as np
 from scipy.special import ndtr
@@ -9,13 +12,14 @@ from falsify.core.prior import Prior
 from falsify.core.space import Space
 from falsify.ev.inputs import Inputs
 from falsify.ev.variable import Variable
-from falsify.priors.settings import DeclaredConfig
+from falsify.priors.settings import DeclaredConfig, UniformConfig
+from falsify.priors.uniform import Uniform
 
 MOST_REJECTED = 1_000_000
 """Draws in a row that may break a constraint before we give up."""
 
-_BLOCK = 1 << 20
-_RARE = 0.01
+_BLOCK = 1 << 20  # numbers drawn at once
+_RARE = 0.01  # the share under which a choice is rare
 _FAR = 8.0  # deviations, where a probability next to 1 runs out of digits
 
 
@@ -63,7 +67,7 @@ class Declared(Constrained):
         low, high = self.space.low, self.space.high
         ev = np.minimum(low + (high - low) * ndtr(latent), high)
         for variable, columns in self._shaped:
-            ev[:, columns] = _quantile(variable, np.clip(latent[:, columns], -_FAR, _FAR))
+            ev[:, columns] = _quantile(variable, latent[:, columns])
         return ev
 
     def pull_back(self, latent: Array, gradient: Array) -> Array:
@@ -73,14 +77,13 @@ class Declared(Constrained):
             if variable.discrete:
                 slope[:, columns] = 0
             else:
-                pdf = variable.truncated.density(
-                    _quantile(variable, np.clip(latent[:, columns], -_FAR, _FAR))
-                )
+                pdf = variable.truncated.density(_quantile(variable, latent[:, columns]))
                 slope[:, columns] = density[:, columns] / np.where(pdf > 0, pdf, np.inf)
         return gradient * slope
 
 
 def _quantile(variable: Variable, latent: Array) -> Array:
+    latent = np.clip(latent, -_FAR, _FAR)
     below = ndtr(latent)
     if variable.distribution:
         return variable.quantile(below, ndtr(-latent))
@@ -94,9 +97,7 @@ def _quantile(variable: Variable, latent: Array) -> Array:
     return np.minimum(low + np.floor((high - low + 1) * below), high)
 
 
-def build(config: DeclaredConfig, space: Space) -> Prior:
+def build(config: DeclaredConfig | UniformConfig, space: Space) -> Prior:
     if not isinstance(space, Inputs):
-        raise InputError(
-            "prior=declared needs named inputs, and this system has a plain box. Use prior=uniform."
-        )
-    return Declared(space)
+        return Uniform(space)
+    return Declared(space.uniform() if isinstance(config, UniformConfig) else space)

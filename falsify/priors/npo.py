@@ -3,6 +3,7 @@
 Algorithm 1 and eq. 8 of Parashar et al. (2024). The network only suggests: the true region decides.
 """
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -11,16 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from falsify.core.arrays import Array
-from falsify.core.cache import cached
 from falsify.core.errors import InputError
 from falsify.core.prior import Prior
 from falsify.ev.inputs import Inputs
 from falsify.ev.static import Obstacles, redraw
 from falsify.execution.compiled import Compiled
 from falsify.priors import classifier
-from falsify.priors.own_region import OnRegion
 from falsify.priors.settings import NpoConfig
-from falsify.priors.training import evaluate, pack, unpack
+from falsify.priors.training import evaluate, trained
 
 VERSION = 1
 """Of the network and its training, in the cache's key."""
@@ -49,23 +48,26 @@ def _newton(
 class Npo(Prior):
     """The latent point is the obstacles' coordinates, in widths of the region."""
 
-    def __init__(self, config: NpoConfig, space: Obstacles) -> None:
+    def __init__(self, config: NpoConfig, space: Obstacles, shape: tuple[int, ...]) -> None:
+        """`shape` is that of an EV: (k, 2) like the obstacles', or (2k,) for a user's inputs."""
+        self._shape = shape
         self.space, self.dim, self.projected = space, space.low.size, config.draw == "projected"
         self._starts = np.empty((1, 0, 2))
         region = space.region
         points, inside = classifier.probe(region)
-        arrays = cached(
-            "npo",
-            (VERSION, config.training_steps, region.low, region.high, inside),
-            lambda: pack(*classifier.train(region, points, inside, config.training_steps)),
+        content = (VERSION, config.training_steps, region.low, region.high, inside)
+        weights, self.quality = trained(
+            "npo", content, lambda: classifier.train(region, points, inside, config.training_steps)
         )
-        weights, self.quality = unpack(arrays)
-        self.origin, far = classifier.frame(region)
+        self.origin, far = classifier.padded_box(region)
         self.width = self.quality["region_width"]
         model = classifier.Classifier(tuple((far - self.origin) / self.width))
         self._newton = Compiled(partial(_newton, model), weights, chunk=16, workers=1)
 
     def decode(self, latent: Array) -> Array:
+        return self._points(latent).reshape(len(latent), *self._shape)
+
+    def _points(self, latent: Array) -> Array:
         return self.origin + self.width * latent.reshape(len(latent), self.dim // 2, 2)
 
     def encode(self, ev: Array) -> Array:
@@ -78,7 +80,7 @@ class Npo(Prior):
         return np.zeros(len(latent)), np.zeros_like(latent)
 
     def contains(self, latent: Array) -> Array:
-        return self.space.admits(self.decode(latent))
+        return self.space.admits(self._points(latent))
 
     def sample(self, rng: np.random.Generator, count: int) -> Array:
         def draw(rows: Array) -> tuple[Array, Array]:
@@ -89,6 +91,8 @@ class Npo(Prior):
 
     def start_from(self, failures: Array) -> None:
         """From now on, draw these obstacles (n, j, 2) with random others added: the paper's closing idea."""
+        if len(self._shape) == 1:
+            return super().start_from(failures)
         count = len(self.space.low)
         if failures.ndim != 3 or failures.shape[1] > count or failures.shape[2] != 2:
             raise InputError(f"start_from must be a run with obstacles, at most ev.count={count} of them.")
@@ -102,7 +106,7 @@ class Npo(Prior):
 
     def reflect(self, latent: Array, momentum: Array) -> tuple[Array, Array]:
         """Mirror an obstacle that left the region in its projection: left on the edge, they would pile up."""
-        outside = ~self.space.region.contains(self.decode(latent)).ravel()
+        outside = ~self.space.region.contains(self._points(latent)).ravel()
         if not outside.any():
             return latent, momentum
         points, speeds = latent.reshape(-1, 2).copy(), momentum.reshape(-1, 2).copy()
@@ -118,11 +122,9 @@ class Npo(Prior):
         latent = np.empty((count, self.dim))
 
         def draw(column: int, rows: Array) -> tuple[Array, Array]:
-            box = self.encode(
-                rng.uniform(self.space.low, self.space.high, (len(rows), *self.space.low.shape))
-            )
+            box = rng.uniform(self.space.low, self.space.high, (len(rows), *self.space.low.shape))
             trial = latent[rows]
-            trial[:, column:] = np.tile(self.project(box[:, :2]), (self.dim - column) // 2)
+            trial[:, column:] = np.tile(self.project(self.encode(box)[:, :2]), (self.dim - column) // 2)
             return trial, self.contains(trial)
 
         for column in range(0, self.dim, 2):
@@ -130,5 +132,24 @@ class Npo(Prior):
         return latent
 
 
+@dataclass(frozen=True)
+class _InputPoints(Obstacles):
+    """A user's inputs, taken two by two as points in their own region."""
+
+    inputs: Inputs
+
+    def admits(self, ev: Array) -> Array:
+        admitted = np.all((self.low <= ev) & (ev <= self.high), axis=(1, 2))
+        admitted[admitted] = self.inputs.allows(ev[admitted].reshape(-1, self.low.size))
+        return admitted
+
+
 def build(config: NpoConfig, space: Obstacles | Inputs) -> Prior:
-    return OnRegion(space, partial(Npo, config)) if isinstance(space, Inputs) else Npo(config, space)
+    if isinstance(space, Obstacles):
+        return Npo(config, space, space.low.shape)
+    if space.region is None:
+        raise InputError("prior=npo needs system.region: a polygon [[x,y],...], or FILE.py:FUNCTION.")
+    if space.uniform().inputs != space.inputs:
+        raise InputError("prior=npo is uniform on the region. For distributions, use prior=declared.")
+    points = _InputPoints(space.low.reshape(-1, 2), space.high.reshape(-1, 2), space.region, 0, space)
+    return Npo(config, points, space.low.shape)

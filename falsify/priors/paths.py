@@ -21,7 +21,7 @@ class PathPrior(Prior):
     """The last latent coordinate of an anchored path says where it starts."""
 
     def __init__(self, space: Paths, dim: int, signals: Signals, parameters: Any) -> None:
-        self.dim = dim + space.anchored
+        self.dim = dim + 1 if space.anchored else dim
 
         def render(parts: tuple[Any, ...], scenario: dict[str, jax.Array]) -> dict[str, jax.Array]:
             generator, parameters, times = parts
@@ -29,6 +29,7 @@ class PathPrior(Prior):
             return {"path": path, "guide": jnp.sum(path * scenario.get("weights", 0.0))}
 
         parts = (space.generator, parameters, space.times())
+        # Each is compiled for one form of scenario, and only the second takes weights.
         self._decode, self._pull_back = (Compiled(render, parts, 16, gpu_chunk=2048) for _ in range(2))
         self._decode.prepare({"ev": np.zeros((1, self.dim))}, gradient=False)
 
@@ -36,6 +37,5 @@ class PathPrior(Prior):
         return self._decode({"ev": latent}, ["path"])["path"]
 
     def pull_back(self, latent: Array, gradient: Array) -> Array:
-        return self._pull_back({"ev": latent, "weights": gradient}, [], gradient=True)["gradient"].astype(
-            float
-        )
+        outputs = self._pull_back({"ev": latent, "weights": gradient}, [], gradient=True)
+        return outputs["gradient"].astype(float)

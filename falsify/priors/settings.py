@@ -29,7 +29,7 @@ class DeclaredConfig(Choice):
 class UniformConfig(Choice):
     """Uniform over the box of the inputs."""
 
-    module = "falsify.priors.uniform"
+    module = "falsify.priors.declared"
 
     name: str = "uniform"
 

@@ -1,6 +1,6 @@
-"""Gradient descent for the learned priors, and their weights as plain arrays."""
+"""Gradient descent for the learned priors, and their weights in the cache."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import flax.linen as nn
@@ -10,17 +10,19 @@ import numpy as np
 from flax import traverse_util
 
 from falsify.core.arrays import Array
+from falsify.core.cache import cached
 
 
 def evaluate(model: nn.Module, weights: Any, inputs: Any) -> jax.Array:
+    """Flax's `apply`, whose own type allows for a tuple."""
     return jnp.asarray(model.apply(weights, inputs))
 
 
-def descend(
+def minimise(
     loss: Callable[[Any, Any, jax.Array], jax.Array], weights: Any, data: Any, steps: int, rate: float
 ) -> Any:
     """Adam with a cosine schedule on `loss(weights, data, key)`, which draws its own batch with the key."""
-    import optax
+    import optax  # slow to import, and weights mostly come from the cache
 
     optimiser = optax.adam(optax.warmup_cosine_decay_schedule(0, rate, steps // 20, steps, rate / 100))
 
@@ -36,11 +38,16 @@ def descend(
     return weights
 
 
-def pack(weights: Any, quality: Mapping[str, Any]) -> dict[str, Array]:
-    tree = {"weights": weights, "quality": dict(quality)}
-    return {name: np.asarray(leaf) for name, leaf in traverse_util.flatten_dict(tree, sep="/").items()}
+def trained(
+    kind: str, content: Iterable[object], train: Callable[[], tuple[Any, Mapping[str, Any]]]
+) -> tuple[Any, dict[str, float]]:
+    """The weights and the held-out figures that `train` returns, from the cache if it has them for `content`."""
 
+    @jax.enable_x64(False)  # The cache must hold the same weights whatever the user has set.
+    def arrays() -> dict[str, Array]:
+        weights, quality = train()
+        leaves = traverse_util.flatten_dict({"weights": weights, "quality": dict(quality)}, sep="/")
+        return {name: np.asarray(leaf) for name, leaf in leaves.items()}
 
-def unpack(arrays: Mapping[str, Array]) -> tuple[Any, dict[str, float]]:
-    tree = traverse_util.unflatten_dict(dict(arrays), sep="/")
+    tree = traverse_util.unflatten_dict(cached(kind, content, arrays), sep="/")
     return tree["weights"], {name: value.item() for name, value in tree["quality"].items()}

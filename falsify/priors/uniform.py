@@ -1,4 +1,4 @@
-"""Uniform over the EV's box."""
+"""Uniform over a box whose coordinates have no names."""
 
 import numpy as np
 from scipy.special import ndtr
@@ -6,9 +6,6 @@ from scipy.special import ndtr
 from falsify.core.arrays import Array
 from falsify.core.prior import Prior
 from falsify.core.space import Space
-from falsify.ev.inputs import Inputs
-from falsify.priors.declared import Declared
-from falsify.priors.settings import UniformConfig
 
 
 class Uniform(Prior):
@@ -22,7 +19,3 @@ class Uniform(Prior):
 
     def pull_back(self, latent: Array, gradient: Array) -> Array:
         return (gradient * self.span).reshape(latent.shape) * np.exp(-0.5 * latent**2) / np.sqrt(2 * np.pi)
-
-
-def build(config: UniformConfig, space: Space) -> Prior:
-    return Declared(space.uniform()) if isinstance(space, Inputs) else Uniform(space)

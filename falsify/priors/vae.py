@@ -10,21 +10,22 @@ import jax.numpy as jnp
 import numpy as np
 
 from falsify.core.arrays import Array
-from falsify.core.cache import cached
 from falsify.core.errors import InputError
 from falsify.core.prior import Prior
 from falsify.ev.sequence import Paths
 from falsify.priors import fitting, fourier
 from falsify.priors.paths import PathPrior
 from falsify.priors.settings import VaeConfig
-from falsify.priors.training import descend, evaluate, pack, unpack
+from falsify.priors.training import evaluate, minimise, trained
 from falsify.readers.paths import read_paths
 
 VERSION = 1
 """Of the networks and their training, in the cache's key."""
-EXAMPLES = 10_000
-BLUR = 0.05
-"""The likelihood's variance, as a share of the data's: small enough that every latent coordinate is used."""
+EXAMPLES, BATCH, LEARNING_RATE = 10_000, 64, 0.005
+ENCODED_TIMES = 24
+"""About how many instants of a path the encoder sees."""
+LIKELIHOOD_VARIANCE = 0.05
+"""As a share of the data's variance: small enough that every latent coordinate is used."""
 POOR_FIT = 0.5
 """A VAE of the user's paths is warned of if its error is over this share of their spread."""
 
@@ -50,10 +51,13 @@ def _decode(terms: int, weights: Any, latent: jax.Array, times: jax.Array) -> ja
     return jnp.sum(raw[..., 0] * jnp.sin(angle) + raw[..., 1] * jnp.cos(angle), axis=-1)
 
 
-def _train(
-    config: VaeConfig, space: Paths, coefficients: Array, held_out: Array, paths: Array | None
-) -> dict[str, Array]:
+def _train(config: VaeConfig, space: Paths, paths: Array | None, held_out: Array) -> tuple[Any, Any]:
     """Many coefficients mean the same signal, so the encoder sees, and the loss compares, what they render."""
+    if paths is None:
+        low, high = config.bounds()
+        coefficients = np.random.default_rng(0).uniform(low, high, (EXAMPLES, 2, config.terms, 3))
+    else:
+        coefficients = fitting.fit(paths, space, config.terms, config.frequency[1])
     times, encoder = jnp.asarray(space.times()), Network(2 * config.latent)
     decode = jax.vmap(partial(_decode, config.terms), (None, 0, None))
     render = jax.jit(jax.vmap(lambda signals: space.generator(signals, 0.5)))
@@ -62,7 +66,7 @@ def _train(
     paths = rendered if paths is None else paths
     spread = np.sqrt(signals.var(axis=0).mean()) + 1e-6
     reach = np.sqrt(paths.var(axis=0).mean()) + 1e-6
-    every = max(len(times) // 24, 1)
+    every = max(len(times) // ENCODED_TIMES, 1)
     inputs = np.hstack([signals[:, ::every] / spread, (rendered - rendered.mean(axis=0))[:, ::every] / reach])
     inputs = inputs.reshape(len(signals), -1)
 
@@ -70,18 +74,16 @@ def _train(
         return jnp.split(evaluate(encoder, weights["encoder"], inputs), 2, axis=-1)
 
     def loss(weights: Any, data: tuple[jax.Array, ...], key: jax.Array) -> jax.Array:
-        pick, shake = jax.random.split(key)
-        inputs, signals, paths = (part[jax.random.randint(pick, (64,), 0, len(part))] for part in data)
+        pick, noise = jax.random.split(key)
+        inputs, signals, paths = (part[jax.random.randint(pick, (BATCH,), 0, len(part))] for part in data)
         mean, log_variance = encode(weights, inputs)
-        decoded = decode(
-            weights, mean + jnp.exp(log_variance / 2) * jax.random.normal(shake, mean.shape), times
-        )
+        latent = mean + jnp.exp(log_variance / 2) * jax.random.normal(noise, mean.shape)
+        decoded = decode(weights, latent, times)
         # The path weighs slow swings, which add up; the signals weigh sharp ones, which defeat a controller.
-        misfit = (
-            jnp.mean((decoded - signals) ** 2) / spread**2
-            + jnp.mean((render(decoded) - paths) ** 2) / reach**2
-        ) / 2
-        return config.latent * misfit / (2 * BLUR) + _divergence(mean, log_variance).sum(axis=1).mean()
+        signal_error = jnp.mean((decoded - signals) ** 2) / spread**2
+        error = (signal_error + jnp.mean((render(decoded) - paths) ** 2) / reach**2) / 2
+        divergence = _divergence(mean, log_variance).sum(axis=1).mean()
+        return config.latent * error / (2 * LIKELIHOOD_VARIANCE) + divergence
 
     @jax.jit
     def initial() -> dict[str, Any]:
@@ -106,11 +108,12 @@ def _train(
         }
 
     data = (inputs, signals, paths)
-    weights = descend(loss, initial(), [part[~held_out] for part in data], config.training_steps, 0.005)
+    training = [part[~held_out] for part in data]
+    weights = minimise(loss, initial(), training, config.training_steps, LEARNING_RATE)
     quality = assess(weights, *(part[held_out] for part in data))
     if config.data is not None:
         quality["coefficient_fit_error"] = _distance(jnp.asarray(rendered), jnp.asarray(paths))
-    return pack({name: weights[name] for name in ("decoder", "top_frequency")}, quality)
+    return {name: weights[name] for name in ("decoder", "top_frequency")}, quality
 
 
 def _divergence(mean: jax.Array, log_variance: jax.Array) -> jax.Array:
@@ -125,29 +128,15 @@ def _distance(first: jax.Array, second: jax.Array) -> jax.Array:
 
 def build(config: VaeConfig, space: Paths) -> Prior:
     """Trained on the user's paths, or else on draws from `prior=fourier`."""
-    lines = read_paths(config.data) if config.data else ()
-    if lines and space.anchored:
-        raise InputError(
-            "prior.data trains reference paths for system=lqr, not an opponent's motion. Leave it out."
-        )
-    windows, held_out = (
-        fitting.cut(lines, space, config.scale) if lines else (None, np.arange(EXAMPLES) % 10 == 0)
-    )
-
-    @jax.enable_x64(False)  # The cache must hold the same weights whatever the user has set.
-    def train() -> dict[str, Array]:
-        if windows is None:
-            low, high = config.bounds()
-            coefficients = np.random.default_rng(0).uniform(low, high, (EXAMPLES, 2, config.terms, 3))
-        else:
-            coefficients = fitting.fit(windows, space, config.terms, config.frequency[1])
-        return _train(config, space, coefficients, held_out, windows)
-
+    windows, held_out = None, np.arange(EXAMPLES) % 10 == 0
+    if config.data:
+        if space.anchored:
+            raise InputError("prior.data trains paths for system=lqr, not an opponent's. Leave it out.")
+        windows, held_out = fitting.cut(read_paths(config.data), space, config.scale)
     content = [VERSION, config.model_dump(exclude={"data"}), space.times(), windows, held_out]
-    weights, quality = unpack(
-        cached("vae", [*content, *map(np.asarray, jax.tree.leaves(space.generator))], train)
-    )
-    if lines and quality["path_error"] > POOR_FIT * quality["path_spread"]:
+    content += map(np.asarray, jax.tree.leaves(space.generator))
+    weights, quality = trained("vae", content, partial(_train, config, space, windows, held_out))
+    if config.data and quality["path_error"] > POOR_FIT * quality["path_spread"]:
         log.warning(
             "The prior's paths are unlike those in prior.data: it misses them by %.1f m, and they differ by %.1f m. "
             "If they are from a 1:10 track, give prior.scale=10. Otherwise raise prior.latent or lower ev.speed.",

@@ -4,6 +4,8 @@ from own_systems import problem_of, write
 from scipy import stats
 
 from falsify.core.errors import InputError
+from falsify.core.space import Space
+from falsify.priors.settings import DeclaredConfig, UniformConfig
 
 WORDS = ("system=function", "system.cost=unused.py:cost")
 
@@ -70,6 +72,12 @@ def test_uniform_drops_distributions_but_keeps_whole_numbers_and_constraints():
     assert set(n) == {0, 1, 3}
     with pytest.raises(InputError, match="needs low and high"):
         draw("system.inputs={a:{distribution:norm}}", "prior=uniform")
+
+
+@pytest.mark.parametrize("config", [DeclaredConfig, UniformConfig])
+def test_a_plain_box_is_uniform(config):
+    prior = config().build(Space(np.array([[0.0, 10]]), np.array([[4.0, 20]])))
+    assert prior.decode(stats.norm.ppf([[0.25, 0.9]])) == pytest.approx(np.array([[[1, 19]]]))
 
 
 def test_normal_inputs_have_no_bounds():
