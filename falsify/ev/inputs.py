@@ -122,11 +122,12 @@ class Inputs(Space):
     def out_of_range(self, ev: Array) -> Array:
         """For each EV, a bound or a constraint that it breaks, or else empty text."""
         reasons = np.full(len(ev), "", dtype=object)
-        for item, columns in zip(self.inputs, self.columns, strict=True) if self.bounded else ():
+        for item, columns in zip(self.inputs, self.columns, strict=True):
             low, high = item.variable.low, item.variable.high
-            for name, bound, beyond in (("below", low, np.less), ("above", high, np.greater)):
-                if bound is not None:
-                    reasons[beyond(ev[:, columns], bound).any(axis=1)] = f"{item.name} is {name} {bound:g}"
+            if self.bounded and low is not None:
+                reasons[(ev[:, columns] < low).any(axis=1)] = f"{item.name} is below {low:g}"
+            if self.bounded and high is not None:
+                reasons[(ev[:, columns] > high).any(axis=1)] = f"{item.name} is above {high:g}"
         within = np.flatnonzero(reasons == "")
         reasons[within[~self.allows(ev[within])]] = "it breaks a constraint"
         return reasons

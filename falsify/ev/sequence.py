@@ -1,4 +1,4 @@
-"""Sequence EVs: paths that a dynamic system traces under two control signals."""
+"""Sequence EVs: paths that a dynamic system follows under two control signals."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -37,10 +37,8 @@ class Paths(Space):
 
     def features(self, ev: Array) -> Mapping[str, Array]:
         velocity = np.diff(ev @ [1, 1j], axis=1) / self.dt
-        speed, turning = (
-            np.abs(velocity),
-            np.abs(np.angle(velocity[:, 1:] * velocity[:, :-1].conj())) / self.dt,
-        )
+        speed = np.abs(velocity)
+        turning = np.abs(np.angle(velocity[:, 1:] * velocity[:, :-1].conj())) / self.dt
         return {
             "top speed [m/s]": speed.max(axis=1),
             "least speed [m/s]": speed.min(axis=1),

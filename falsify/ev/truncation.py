@@ -6,8 +6,15 @@ import numpy as np
 
 from falsify.core.arrays import Array
 
+_TRUSTED, _UNDERFLOW = 1e-9, 1e-280  # masses; between them, a law's quantiles are checked against its density
 _NEGLIGIBLE = 45.0  # in the log of a probability
-_CELLS = 20_000
+_COARSE_CELLS, _CELLS = 2000, 20_000  # to find where the mass lies, and to sum it
+
+
+def is_discrete(family: Any) -> bool:
+    from scipy.stats import rv_discrete  # slow to import, and most inputs are uniform
+
+    return isinstance(family, rv_discrete)
 
 
 class Truncated:
@@ -31,9 +38,9 @@ class Truncated:
 
     def accurate(self) -> bool:
         """Many of SciPy's tails are computed as 1 - cdf, which soon has no digits left, and all underflow."""
-        if self.mass >= 1e-9:
+        if self.mass >= _TRUSTED:
             return True
-        if not self.mass > 1e-280 or not hasattr(self._law.dist, "pdf"):
+        if not self.mass > _UNDERFLOW or is_discrete(self._law.dist):
             return False
         shares = np.array([0.3, 0.3 + 1e-6])
         ends = self.quantile(shares, 1 - shares)
@@ -47,30 +54,26 @@ class FarTail:
     """
 
     def __init__(self, law: Any, low: float, high: float) -> None:
-        self._law, self._discrete = law, hasattr(law.dist, "pmf")
+        self._law, self._discrete = law, is_discrete(law.dist)
         self._log_density = law.logpmf if self._discrete else law.logpdf
         rises = np.isinf(low) or (np.isfinite(high) and self._log_density(high) > self._log_density(low))
         self._start, self._direction = (high, -1) if rises else (low, 1)
-        width = min(high - low + self._discrete, 1e300)
+        width = min(high - low + 1 if self._discrete else high - low, 1e300)
         least = 1.0 if self._discrete else min(max(np.spacing(abs(self._start)), 1e-300), width)
-        edges, logs = self._cells(least, width, 2000)
+        edges, logs = self._cells(least, width, _COARSE_CELLS)
         # Far beyond where they have become negligible, some densities are rounding noise.
-        ended = np.logical_or.accumulate(
-            np.isfinite(logs) & (logs < np.maximum.accumulate(logs) - _NEGLIGIBLE)
-        )
-        logs[ended] = -np.inf
+        negligible = np.isfinite(logs) & (logs < np.maximum.accumulate(logs) - _NEGLIGIBLE)
+        logs[np.logical_or.accumulate(negligible)] = -np.inf
         counted = np.flatnonzero(logs >= logs.max() - _NEGLIGIBLE)
         if not np.isfinite(logs.max()) or (np.isinf(high - low) and counted[-1] == len(logs) - 1):
             raise ValueError("has no probability between low and high, or too little for SciPy to compute")
-        self._edges, logs = self._cells(
-            edges[max(counted[0], 1)], edges[min(counted[-1] + 2, len(logs))], _CELLS
-        )
+        first, last = edges[max(counted[0], 1)], edges[min(counted[-1] + 2, len(logs))]
+        self._edges, logs = self._cells(first, last, _CELLS)
         shares = np.cumsum(np.exp(logs - logs.max()))
         self._shares, self._log_mass = np.r_[0, shares / shares[-1]], logs.max() + np.log(shares[-1])
 
     def quantile(self, below: Array, above: Array) -> Array:
-        distance = np.interp(below if self._direction > 0 else above, self._shares, self._edges)
-        return self._at(distance)
+        return self._at(np.interp(below if self._direction > 0 else above, self._shares, self._edges))
 
     def density(self, value: Array) -> Array:
         return np.exp(self._log_density(value) - self._log_mass)
@@ -91,9 +94,9 @@ def truncate(law: Any, low: float, high: float) -> Truncated | FarTail:
     with np.errstate(all="ignore"):
         if (truncated := Truncated(law, low, high)).accurate():
             return truncated
-        discrete = hasattr(law.dist, "pmf")
+        discrete = is_discrete(law.dist)
         low, high = (np.ceil(low), np.floor(high)) if discrete else (low, high)
         low, high = max(low, law.support()[0]), min(high, law.support()[1])
-        if not low < high + discrete:
+        if low > high or (low == high and not discrete):
             raise ValueError("has no probability between low and high")
         return FarTail(law, low, high)

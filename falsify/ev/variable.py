@@ -19,10 +19,12 @@ from pydantic import (
 
 from falsify.core.arrays import Array
 from falsify.core.section import Section
-from falsify.ev.truncation import FarTail, Truncated, truncate
+from falsify.ev.truncation import FarTail, Truncated, is_discrete, truncate
 
 Interpolation = Literal["hold", "linear", "pchip"]
 _TAIL = 1e-4  # an unbounded distribution is measured and drawn in the box that leaves out this much each side
+
+# Text that is meant as a range, such as `from 5 to 25 m/s`, or as numbers, such as `1/3` or `norm(0, 1)`.
 _NUMBER = r"[-+\u2212]?(?:(?:\d[\d_]*(?:\.\d+|\.(?![.\w]))?|\.\d+)(?:e[-+]?\d+)?|\.?inf\b)"
 _OPEN, _CLOSE = r"\s*(?:(?:range|uniform|from|between)\s*)?[(\[{<]?\s*", r"\s*[)\]}>]?\s*"
 _TO = r"(?:\s*(?:\.\.\.?|to|and|->|--?|[\u2013—…,;:~]|<=?\s*[a-z]\w*\s*<=?)\s*|\s+)"
@@ -93,11 +95,10 @@ class Variable(Section):
         family = getattr(stats, str(name), None)
         if not isinstance(family, stats.rv_continuous | stats.rv_discrete):
             raise ValueError(f"scipy.stats has no distribution '{name}'; try norm, lognorm, beta or poisson")
-        takes = ", ".join(filter(None, [family.shapes, "loc", "scale" * hasattr(family, "pdf")]))
+        takes = ", ".join(filter(None, [family.shapes, "loc" if is_discrete(family) else "loc, scale"]))
+        numbers = all(type(x) in (int, float) for x in parameters.values())
         try:
-            valid = all(type(x) in (int, float) for x in parameters.values()) and np.isfinite(
-                self.law.median()
-            )
+            valid = numbers and np.isfinite(self.law.median())
         except TypeError:
             valid = False
         if not valid:
@@ -109,7 +110,7 @@ class Variable(Section):
 
     @cached_property
     def whole(self) -> bool:
-        return self.integer or (bool(self.distribution) and hasattr(self.law.dist, "pmf"))
+        return self.integer or (bool(self.distribution) and is_discrete(self.law.dist))
 
     @property
     def discrete(self) -> bool:
@@ -122,7 +123,7 @@ class Variable(Section):
 
     @property
     def truncated(self) -> Truncated | FarTail:
-        half = 0.5 * self.whole
+        half = 0.5 if self.whole else 0.0
         low = -np.inf if self.low is None else self.low - half
         return _truncate(self.law, low, np.inf if self.high is None else self.high + half)
 

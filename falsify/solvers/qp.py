@@ -5,6 +5,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+_PIVOTS_PER_VARIABLE = 10
+_LEAST_CURVATURE, _LEAST_RATE = 1e-10, 1e-12  # anything less is rounding
+
 
 class Program(NamedTuple):
     """min_d  d'Hd / 2 + g'd + sum_i penalty_i max(0, c_i + a_i'd), with H positive definite.
@@ -70,9 +73,11 @@ def solve(program: Program, inverse: jax.Array, tolerance: float) -> Vertex:
         following, unsolved = worst(vertex)
         return vertex, jnp.where(settled, following, entering), unsolved | ~settled, pivots + 1
 
-    return jax.lax.while_loop(
-        lambda carry: carry[2] & (carry[3] < 10 * n), advance, (start, *worst(start), 0)
-    )[0]
+    def unfinished(carry: tuple) -> jax.Array:
+        _, _, unsolved, pivots = carry
+        return unsolved & (pivots < _PIVOTS_PER_VARIABLE * n)
+
+    return jax.lax.while_loop(unfinished, advance, (start, *worst(start), 0))[0]
 
 
 def _pivot(program: Program, vertex: Vertex, entering: jax.Array) -> tuple[Vertex, jax.Array]:
@@ -87,12 +92,14 @@ def _pivot(program: Program, vertex: Vertex, entering: jax.Array) -> tuple[Verte
     curvature = row @ direction
 
     # A row that depends on the held ones has no curvature but for rounding, and cannot join them.
-    independent = (curvature > 1e-10 * (row @ row)) & (slots.max() == m)
+    independent = (curvature > _LEAST_CURVATURE * (row @ row)) & (slots.max() == m)
     to_zero = jnp.where(independent, jnp.abs(value) / curvature, jnp.inf)
     own_end = jnp.where(sign > 0, cap, 0)
     to_end = jnp.abs(own_end - multipliers[entering])
     ends = jnp.where(rates > 0, program.penalties[slots], 0)
-    room = jnp.where((slots < m) & (jnp.abs(rates) > 1e-12), (ends - multipliers[slots]) / rates, jnp.inf)
+    room = jnp.where(
+        (slots < m) & (jnp.abs(rates) > _LEAST_RATE), (ends - multipliers[slots]) / rates, jnp.inf
+    )
     blocker = jnp.argmin(room)
     length = jnp.minimum(jnp.minimum(to_zero, to_end), room[blocker])
     joins = to_zero <= length
@@ -118,6 +125,5 @@ def _pivot(program: Program, vertex: Vertex, entering: jax.Array) -> tuple[Verte
         return slots, jnp.zeros_like(response), direction
 
     slots, left, right = jax.lax.switch(blocked + 2 * capped, [join, release, keep])
-    return Vertex(
-        step - sign * length * direction, moved, slots, operators - jnp.outer(left, right)
-    ), ~blocked
+    following = Vertex(step - sign * length * direction, moved, slots, operators - jnp.outer(left, right))
+    return following, ~blocked

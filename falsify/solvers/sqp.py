@@ -11,12 +11,15 @@ import jax
 import jax.numpy as jnp
 
 from falsify.solvers import qp
-from falsify.solvers.sweep import invert
+from falsify.solvers.inverse import invert
 
 _PENALTY_RANGE = 4000  # still infeasible at this multiple of its first penalty, an attempt is given up
-_STIFFNESS = 100
-_MIN_SHIFT, _MAX_SHIFT = 1e-2, 1e12
-_MIN_LENGTH = 1e-6
+_AUGMENTATION = 100  # the weight of the held constraints' squares, per unit of the largest multiplier
+_MIN_SHIFT, _MAX_SHIFT = 1e-2, 1e12  # of the Hessian, in multiples of the metric
+_ARMIJO, _MIN_LENGTH = (
+    1e-4,
+    1e-6,
+)  # the share of the predicted fall that a step must give, and the shortest step
 
 
 class Program(NamedTuple):
@@ -126,22 +129,22 @@ def _iterate(program: Program, tolerance: float, at: _Iterate) -> _Iterate:
     gradient, rows, hessian = program.derivatives(at.x, at.multipliers)
 
     held_rows = qp.take(rows, at.slots)
-    springs = _springs(held_rows, at.multipliers)
-    hessian, inverse, shift = _convexify(hessian + springs @ held_rows, program.metric, at.shift)
+    weighted = _augmentation(held_rows, at.multipliers)
+    hessian, inverse, shift = _convexify(hessian + weighted @ held_rows, program.metric, at.shift)
     penalties = jnp.where(jnp.arange(m) < m - 2 * n, at.penalty, jnp.inf)
-    subproblem = qp.Program(hessian, gradient + springs @ qp.take(values, at.slots), rows, values, penalties)
+    subproblem = qp.Program(hessian, gradient + weighted @ qp.take(values, at.slots), rows, values, penalties)
     vertex = qp.solve(subproblem, inverse, tolerance / 100)
 
     merit = _merit(objective, values, at.penalty)
-    promised = merit - _merit(objective + gradient @ vertex.step, values + rows @ vertex.step, at.penalty)
-    x, moved = _line_search(program, at, vertex, merit, promised)
+    predicted = merit - _merit(objective + gradient @ vertex.step, values + rows @ vertex.step, at.penalty)
+    x, moved = _line_search(program, at, vertex, merit, predicted)
     complementarity = jnp.minimum(-program.values(x)[1], vertex.multipliers)
     stationarity = program.stationarity(x, vertex.multipliers) / jnp.maximum(1, jnp.abs(gradient).max())
     residuals = jnp.concatenate([stationarity, complementarity])
     return _Iterate(
         x=x,
         multipliers=vertex.multipliers,
-        # The springs can spoil descent far from a minimum, so a failed search is retried without them.
+        # Augmentation can spoil descent far from a minimum, so a failed search is retried without it.
         slots=jnp.where(moved, vertex.slots, m),
         stuck=~moved & (at.slots.min() == m),
         penalty=_next_penalty(at.penalty, vertex.multipliers[: -2 * n].max(initial=0)),
@@ -158,13 +161,13 @@ def _next_penalty(penalty: jax.Array, multiplier: jax.Array) -> jax.Array:
     return jnp.select([multiplier >= penalty, excessive], [2 * penalty, penalty / 2], penalty)
 
 
-def _springs(held_rows: jax.Array, multipliers: jax.Array) -> jax.Array:
-    """k A', for the term k |c + A d|^2 / 2 on the held constraints A.
+def _augmentation(held_rows: jax.Array, multipliers: jax.Array) -> jax.Array:
+    """k A', for the augmented Lagrangian's term k |c + A d|^2 / 2 on the held constraints A.
 
     At a minimum the Hessian need only be positive along them. The term makes it positive across them too
     and, while they stay held, leaves the Newton step as it is.
     """
-    return _STIFFNESS * (1 + multipliers.max()) * held_rows.T
+    return _AUGMENTATION * (1 + multipliers.max()) * held_rows.T
 
 
 def _convexify(
@@ -190,9 +193,9 @@ def _merit(objective: jax.Array, constraints: jax.Array, penalty: jax.Array) -> 
 
 
 def _line_search(
-    program: Program, at: _Iterate, vertex: qp.Vertex, merit: jax.Array, promised: jax.Array
+    program: Program, at: _Iterate, vertex: qp.Vertex, merit: jax.Array, predicted: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
-    """Halve t along x + t d + t^2 e until the merit falls by a share of what was promised (Armijo).
+    """Halve t along x + t d + t^2 e until the merit falls by a share of what was predicted (Armijo).
 
     The second-order correction e bends the step back to the held constraints, whose curvature would
     otherwise get good steps rejected. Returns the new point, and whether one was found.
@@ -206,7 +209,7 @@ def _line_search(
 
     def rejected(length: jax.Array) -> jax.Array:
         gain = merit - _merit(*program.evaluate(point(length)), at.penalty)
-        return ~(gain + rounding >= 1e-4 * length * promised) & (length >= _MIN_LENGTH)
+        return ~(gain + rounding >= _ARMIJO * length * predicted) & (length >= _MIN_LENGTH)
 
     length = jax.lax.while_loop(rejected, lambda length: length / 2, jnp.ones(()))
     return jnp.where(length >= _MIN_LENGTH, point(length), at.x), length >= _MIN_LENGTH
@@ -235,9 +238,9 @@ def _implicit_jvp(build: Callable[[Any], Program], primals: tuple, tangents: tup
         """The first n rows of the matrix's inverse, by its Schur complement."""
         _, rows, hessian = build(parameters).derivatives(x, multipliers)
         rows = qp.take(rows, slots)
-        # Unlike a shift by the metric, springs of any stiffness leave dx exact.
-        stiffening = _springs(rows, multipliers) @ rows
-        _, inverse, _ = _convexify(hessian + stiffening, stiffening, jnp.array(3.0))
+        # Unlike a shift by the metric, an augmentation of any weight leaves dx exact.
+        augmented = _augmentation(rows, multipliers) @ rows
+        _, inverse, _ = _convexify(hessian + augmented, augmented, jnp.array(3.0))
         across = inverse @ rows.T
         restoring = across @ invert(rows @ across + jnp.diag(slots == len(multipliers)))[0]
         return jnp.concatenate([inverse - restoring @ across.T, restoring], axis=1)

@@ -7,12 +7,14 @@ machine that costs tens of times the work itself, unless the whole process is li
 import jax
 import jax.numpy as jnp
 
+_LEAST_PIVOT = 1e-12  # of a matrix with a unit diagonal; anything less is rounding
+
 
 def invert(matrix: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The inverse of a symmetric matrix, and whether it is positive definite; if not, the first is no use.
 
-    Gauss-Jordan elimination in its symmetric form, the sweep. With v = M e_k - e_k, sweeping column k is
-    M - v v' / M_kk, but for an excess of 2 at (k, k). Sweeping every column leaves 2 I - M^-1.
+    Gauss-Jordan elimination in its symmetric form, the sweep operator (Goodnight, 1979). With v = M e_k - e_k,
+    sweeping column k is M - v v' / M_kk, but for an excess of 2 at (k, k). Sweeping all leaves 2 I - M^-1.
     """
     n = len(matrix)
     scale = jax.lax.rsqrt(jnp.diag(matrix))  # a unit diagonal keeps the subtraction of e_k accurate
@@ -26,6 +28,6 @@ def invert(matrix: jax.Array) -> tuple[jax.Array, jax.Array]:
 
     scaled = matrix * scales
     swept, _, done = jax.lax.while_loop(
-        lambda carry: (carry[2] < n) & (carry[1][carry[2]] > 1e-12), sweep, (scaled, scaled[0], 0)
+        lambda carry: (carry[2] < n) & (carry[1][carry[2]] > _LEAST_PIVOT), sweep, (scaled, scaled[0], 0)
     )
     return (2 * jnp.eye(n) - swept) * scales, jnp.equal(done, n)

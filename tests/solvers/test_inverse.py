@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy.stats import ortho_group
 
-from falsify.solvers.sweep import invert
+from falsify.solvers.inverse import invert
 
 
 def with_eigenvalues(values):
