@@ -1,4 +1,4 @@
-"""Runs the manual's `falsify` commands as printed, each page in a folder of its own, at small budgets."""
+"""Runs the manual's commands as printed, each page in a folder of its own, at small budgets."""
 
 import argparse
 import contextlib
@@ -13,8 +13,8 @@ from pathlib import Path
 from benchmarks.common import FALSIFY, OUTSIDE, SPIELBERG, environment, table
 
 ROOT = Path(__file__).parents[2]
-ELSEWHERE = {"own-system", "gymnasium", "fmu", "inputs", "controllers", "machines", "paper"}
-"""The tests run these pages' examples and a Dask cluster, and `scripts/benchmark paper` runs the last."""
+NEEDS_A_CLUSTER = ("submitit_slurm", "dask.scheduler")
+"""Lines with these are left out. The tests run a local launcher and a Dask cluster."""
 BROUGHT = {
     SPIELBERG.name: SPIELBERG,
     "racelines": OUTSIDE / "data/tracks/tum/racelines",
@@ -26,22 +26,14 @@ SMALL = {
     "repair": ["effort=500", "rounds=1"],
     "deploy": ["count=1"],
 }
-OWN_PROJECT = {"ci", "estimate"}
+OWN_PROJECT = {"ci", "estimate", "extending", "sweeps"}
 """Pages that speak of the reader's falsify.yaml."""
 
 
-def newest(pattern: str) -> Path:
-    return max(Path().glob(pattern), key=lambda path: path.stat().st_mtime).parent
-
-
 def fill(word: str) -> str:
-    """The manual's stand-ins for folders and ids, as what the page's earlier commands made."""
-    if "outputs/RUN" in word:
-        return word.replace("outputs/RUN", str(newest("outputs/*/evaluations.npz")))
-    if "SWEEP" in word:
-        return word.replace("SWEEP", str(newest("outputs/*/sweep.json")))
+    """With a real export in place of the manual's stand-in, and fewer seeds."""
     if "failure_12" in word:
-        folder = newest("exports/failure_*/scenario.json")
+        folder = min(Path().glob("exports/failure_*"))
         shutil.copy(folder / "trajectory.csv", "drive.csv")
         return word.replace("exports/failure_12", str(folder))
     return word.replace("range(10)", "range(2)")
@@ -56,17 +48,16 @@ def run_page(page: Path) -> list[list[object]]:
     text = page.read_text(encoding="utf-8")
     Path("my.py").write_text("".join(re.findall(r"```python\n(def follow.*?)```", text, re.DOTALL)))
     for kind, title, body in re.findall(r'```(\w+)(?: title="(.*?)")?\n(.*?)```', text, re.DOTALL):
-        if title:
-            Path(title).write_text(body, encoding="utf-8")
+        if name := title or "".join(re.findall(r"\A# (\w+\.py)\n", body)):
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
+            Path(name).write_text(body, encoding="utf-8")
         for line in body.splitlines() if kind == "sh" else []:
             words = shlex.split(line, comments=True)
-            if words[:1] != ["falsify"] or "slurm" in line:
+            if words[:1] == ["pythonfmu"]:
+                subprocess.run(words, check=True)
+            if words[:1] != ["falsify"] or any(word in line for word in NEEDS_A_CLUSTER):
                 continue
             words = [fill(word) for word in words] + ([] if "resume" in line else SMALL.get(words[1], []))
-            if page.stem == "ci" and "controller." in line:  # These are about a run of the built-in MPPI.
-                run = [FALSIFY, "run", "config=null", *SMALL["run"], "out=mppi", "resume=true"]
-                subprocess.run(run, check=True, capture_output=True)
-                words.append("source=mppi")
             began = time.perf_counter()
             done = subprocess.run([FALSIFY, *words[1:]], env=environment(), capture_output=True, text=True)
             rows.append(
@@ -81,7 +72,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument("pages", nargs="*", help="such as README or systems; by default all")
     chosen, rows = parser.parse_args(argv).pages, []
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]:
-        if page.stem in chosen if chosen else page.stem not in ELSEWHERE:
+        if page.stem in chosen or not chosen:
             with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
                 rows += run_page(page)
     table(["Page", "Command", "Status", "Seconds"], rows)

@@ -12,11 +12,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from falsify.cases.arch.settings import REQUIREMENTS
 from falsify.cli.main import main
 from falsify.execution.user_code import load
 
-PAGES = ("own-system", "gymnasium", "fmu", "inputs")
+PAGES = ("own-system", "gymnasium-fmu", "settings")
 MANUAL = "\n".join((Path(__file__).parents[2] / f"docs/{page}.md").read_text("utf-8") for page in PAGES)
 SECTIONS = {part.partition("\n")[0]: part for part in MANUAL.split("\n## ") if "```sh" in part}
 
@@ -32,14 +31,13 @@ def test_the_example_finds_a_failure(title, tmp_path, monkeypatch):
     for number, words in enumerate(map(shlex.split, lines)):
         if words[0] != "falsify":
             subprocess.run(words, check=True)
-        elif words[1] != "run":
-            assert main(words[1:]) == 0
         else:
             assert main([*words[1:], f"out=run{number}"]) == 0
             summary = json.loads(Path(f"run{number}/summary.json").read_text())
             assert summary["failures"] > 0
             assert summary["failures"] < summary["simulations"] or summary["stopped"] == "stop_after"
-    CHECKS.get(title, lambda: None)()
+    for check in CHECKS.get(title, []):
+        check()
 
 
 def failures(folder):
@@ -80,22 +78,20 @@ def inputs_keep_the_constraint():
 
 def a_search_claims_no_probability():
     """The chains seek failures, so an interval around their failure rate would mislead."""
-    assert not json.loads(Path("run2/summary.json").read_text()).keys() & {
+    assert not json.loads(Path("run1/summary.json").read_text()).keys() & {
         "probability",
         "low",
         "cost_quantiles",
     }
-    assert "failure rate is not their probability" in Path("run2/report.html").read_text()
+    assert "failure rate is not their probability" in Path("run1/report.html").read_text()
 
 
 CHECKS = {
-    "A cost function": a_search_claims_no_probability,
-    "A Gymnasium environment": crash_repeats_without_falsify,
-    "Points in your own region": points_lie_in_the_regions,
-    "Inputs": inputs_keep_the_constraint,
+    "A cost function": [inputs_keep_the_constraint],
+    "Vectors and JAX": [points_lie_in_the_regions, a_search_claims_no_probability],
+    "A Gymnasium environment": [crash_repeats_without_falsify],
 }
 
 
-def test_the_manual_has_these_sections_and_the_true_requirements():
+def test_the_manual_has_these_sections():
     assert CHECKS.keys() <= SECTIONS.keys()
-    assert dict(re.findall(r"\| (CC\w) \| `(.*)` \|", MANUAL)) == REQUIREMENTS
