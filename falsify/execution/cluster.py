@@ -21,9 +21,8 @@ import cloudpickle
 from falsify import __version__
 from falsify.core.errors import InputError
 from falsify.core.settings import Dask
-from falsify.execution.bundle import Parcel
-from falsify.execution.workers import Fault
-from falsify.simulators.job import Job
+from falsify.execution.bundle import Bundle, PortableJob
+from falsify.execution.workers import Fault, share_size
 
 try:
     from distributed import Client, Future, KilledWorker
@@ -32,17 +31,17 @@ except ImportError as error:
     raise InputError("dask.scheduler needs Dask: pip install distributed") from error
 
 CONNECT_SECONDS = 10.0
-_PULSE_SECONDS = 1.0
-_LEAVE_SECONDS = 5.0
+_PULSE_SECONDS = 1.0  # between counts of the cluster's threads
+_CLOSE_SECONDS = 5.0
 
 
-def _is_news(record: logging.LogRecord) -> bool:
+def _is_worth_logging(record: logging.LogRecord) -> bool:
     """A client that sends to a lost scheduler, or is closed as it looks for one, would bury our one message."""
     return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError | CommClosedError))
 
 
 for _logger in ("distributed.client", "distributed.batched"):
-    logging.getLogger(_logger).addFilter(_is_news)
+    logging.getLogger(_logger).addFilter(_is_worth_logging)
 
 
 def _on_worker(name: str) -> Callable[..., Any]:
@@ -57,12 +56,12 @@ def _on_worker(name: str) -> Callable[..., Any]:
 
 
 class Cluster:
-    def __init__(self, job: Job, config: Dask, most: int | None, timeout: float | None) -> None:
-        """`most` caps the simulations at once, which are otherwise as many as the cluster has threads."""
-        self._config, self._most, self._run = config, most or math.inf, uuid4().hex
-        self._parcel = cloudpickle.dumps((Parcel.pack(job, config.upload), timeout))
+    def __init__(self, job: PortableJob, config: Dask, max_size: int | None, timeout: float | None) -> None:
+        """`max_size` caps the simulations at once, which are otherwise as many as the cluster has threads."""
+        self._config, self._max_size, self._run = config, max_size or math.inf, uuid4().hex
+        self._bundle = cloudpickle.dumps((Bundle.pack(job, config.upload), timeout))
         self._client: Any = None
-        self._greeting: Any = None
+        self._started: Any = None
         self._counted = -math.inf
         self.size = 1
 
@@ -83,7 +82,7 @@ class Cluster:
         except BaseException:
             self.close()
             raise
-        return self._greeting
+        return self._started
 
     def map(self, tasks: Sequence[Any]) -> list[Any]:
         with self._connected(ConnectionError):
@@ -94,16 +93,16 @@ class Cluster:
         if client is None:
             return
 
-        def leave() -> None:
+        def disconnect() -> None:
             with contextlib.suppress(Exception):
                 if client.status == "running":
-                    client.run(_on_worker("leave"), self._run, on_error="ignore")
+                    client.run(_on_worker("end_run"), self._run, on_error="ignore")
                 client.close()
 
         # A worker that hangs, or a scheduler that is gone, must not keep us from ending.
-        thread = threading.Thread(target=leave, daemon=True)
+        thread = threading.Thread(target=disconnect, daemon=True)
         thread.start()
-        thread.join(_LEAVE_SECONDS)
+        thread.join(_CLOSE_SECONDS)
 
     @contextlib.contextmanager
     def _connected(self, kind: type[Exception]) -> Iterator[None]:
@@ -119,38 +118,40 @@ class Cluster:
             raise kind(f"Lost the Dask scheduler at {self._config.scheduler}.") from error
 
     def _gather(self, tasks: Sequence[Any], probe: bool = False) -> list[Any]:
-        """Only as many shares are out as can run, and they shrink, so that all workers finish together."""
+        """Only as many shares are out as can run. `probe` sends an empty one, to start the job on some worker."""
         answers: dict[int, Any] = {}
-        waiting, out = deque(range(len(tasks))), dict[Future, list[int]]()
+        waiting = deque(range(len(tasks)))
+        out: dict[Future, list[int]] = {}
         done: queue.SimpleQueue[Future] = queue.SimpleQueue()
 
-        def send(rows: list[int], parcel: bytes | None = None) -> None:
-            future = self._submit(parcel, [tasks[row] for row in rows])
+        def send(rows: list[int], bundle: bytes | None = None) -> None:
+            future = self._submit(bundle, [tasks[row] for row in rows])
             out[future] = rows
             future.add_done_callback(done.put)
 
         if probe:
-            send([], self._parcel)
+            send([], self._bundle)
         while waiting or out:
             self._count_threads()
             while waiting and len(out) < self.size:
-                send([waiting.popleft() for _ in range(math.ceil(len(waiting) / (4 * self.size)))])
+                send([waiting.popleft() for _ in range(share_size(len(waiting), self.size))])
             with contextlib.suppress(queue.Empty):
                 rows = out.pop(future := done.get(timeout=_PULSE_SECONDS))
                 if (replies := self._replies(future, len(rows))) is None:
-                    send(rows, self._parcel)
+                    send(rows, self._bundle)
                 else:
                     answers.update(zip(rows, replies, strict=True))
         return [answers[row] for row in range(len(tasks))]
 
-    def _submit(self, parcel: bytes | None, tasks: list[Any]) -> Future:
+    def _submit(self, bundle: bytes | None, tasks: list[Any]) -> Future:
         self._require_scheduler()
-        submit = partial(self._client.submit, _on_worker("work"), key=f"falsify-{uuid4().hex}")
+        submit = partial(self._client.submit, _on_worker("run_tasks"), key=f"falsify-{uuid4().hex}")
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            return submit(self._run, __version__, parcel, pickle.dumps(tasks))
+            return submit(self._run, __version__, bundle, pickle.dumps(tasks))
 
     def _replies(self, future: Future, count: int) -> list[Any] | None:
+        """None if the worker needs the bundle first."""
         try:
             content = future.result()
         except KilledWorker as error:
@@ -171,7 +172,7 @@ class Cluster:
             return None
         if isinstance(reply := pickle.loads(content), InputError):
             raise reply
-        self._greeting, answers = reply
+        self._started, answers = reply
         return answers
 
     def _require_scheduler(self) -> None:
@@ -184,11 +185,11 @@ class Cluster:
         while time.monotonic() - self._counted >= _PULSE_SECONDS:
             self._require_scheduler()
             if threads := sum(self._client.nthreads().values()):
-                self.size, self._counted = int(min(threads, self._most)), time.monotonic()
+                self.size, self._counted = int(min(threads, self._max_size)), time.monotonic()
             elif time.monotonic() - began > self._config.wait:
                 raise _NoWorkers
             else:
-                time.sleep(0.2)
+                time.sleep(_PULSE_SECONDS / 5)
 
 
 class _NoWorkers(Exception):

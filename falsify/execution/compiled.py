@@ -1,6 +1,5 @@
 """Running a JAX function of one scenario on batches of any size, on all cores."""
 
-import os
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
@@ -8,6 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from loky import cpu_count
 
 from falsify.core.arrays import Array
 
@@ -16,10 +16,6 @@ Simulation = Callable[[Any, dict[str, jax.Array]], dict[str, jax.Array]]
 
 If it also returns a `tape`, the scenario has that when the gradient is taken.
 """
-
-
-def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Compiled:
@@ -44,9 +40,10 @@ class Compiled:
     ) -> None:
         on_cpu = jax.default_backend() == "cpu"
         self.chunk = chunk if on_cpu else gpu_chunk or chunk
-        self.threads = (workers or core_count()) if on_cpu else 1
+        self.threads = (workers or cpu_count()) if on_cpu else 1
         self._simulation, self._float64 = simulation, float64
-        self._executables: dict[bool, Any] = {}
+        self._executables: dict[str, Any] = {}
+        self._taped = False
         with jax.enable_x64(float64):
             # By way of NumPy, since an array that JAX made under JAX_ENABLE_X64=1 would stay at 64 bits.
             self._parameters = jax.device_put(jax.device_get(parameters))
@@ -55,47 +52,48 @@ class Compiled:
     def width(self) -> int:
         return self.chunk * self.threads
 
-    def prepare(self, example: Mapping[str, Array], gradient: bool) -> None:
-        """Compile for scenarios shaped like the rows of `example`."""
-        kinds = [kind for kind in {False, gradient} if kind not in self._executables]
-        if not kinds:
+    def prepare(self, example: Mapping[str, Array], gradient: bool, outputs: bool = True) -> None:
+        """Compile for scenarios shaped like the rows of `example`. Without `outputs`, only the gradient is wanted."""
+        needs_forward = "forward" not in self._executables
+        needs_gradient = gradient and "gradient" not in self._executables
+        if not needs_gradient and not (outputs and needs_forward):
             return
+        lowered = {}
         with jax.enable_x64(self._float64):
             rows = self._pad(example, 0)
             forward = _program(self._simulation, self.chunk > 1, False).trace(self._parameters, rows)
-            taped = rows | _tape(forward.out_info)
-            slope = _program(self._simulation, self.chunk > 1, True)
-            lowered = [slope.lower(self._parameters, taped) if kind else forward.lower() for kind in kinds]
+            self._taped = "tape" in forward.out_info
+            if needs_forward and (outputs or self._taped):
+                lowered["forward"] = forward.lower()
+            if needs_gradient:
+                slope = _program(self._simulation, self.chunk > 1, True)
+                lowered["gradient"] = slope.lower(self._parameters, rows | _tape(forward.out_info))
         with ThreadPoolExecutor() as pool:
-            executables = pool.map(lambda program: program.compile(), lowered)
-            self._executables.update(zip(kinds, executables, strict=True))
+            executables = pool.map(lambda program: program.compile(), lowered.values())
+            self._executables.update(zip(lowered, executables, strict=True))
 
     def __call__(
         self, scenarios: Mapping[str, Array], keys: Collection[str], gradient: bool = False
     ) -> dict[str, Array]:
         """The outputs named by `keys`, and the guide's `gradient` with respect to `ev` if asked for."""
-        self.prepare(scenarios, gradient)
+        self.prepare(scenarios, gradient, outputs=bool(keys))
         count = len(scenarios["ev"])
-
         names = [*keys, "gradient"] if gradient else keys
 
         def run(first: int) -> dict[str, Array]:
             rows = self._pad(scenarios, first)
             with jax.enable_x64(self._float64):
-                outputs = self._executables[False](self._parameters, rows)
+                outputs = self._executables["forward"](self._parameters, rows) if keys or self._taped else {}
                 if gradient:
-                    outputs |= self._executables[True](self._parameters, rows | _tape(outputs))
+                    outputs |= self._executables["gradient"](self._parameters, rows | _tape(outputs))
             return {name: np.asarray(outputs[name])[: count - first] for name in names}
 
         tasks = range(0, count, self.chunk)
         if self.threads == 1 or len(tasks) == 1:
             parts = list(map(run, tasks))
         else:
-            pool = ThreadPoolExecutor(self.threads)
-            try:
-                parts = list(pool.map(run, tasks))
-            finally:
-                pool.shutdown(cancel_futures=True)
+            with ThreadPoolExecutor(self.threads) as pool:
+                parts = list(pool.map(run, tasks))  # An interrupt cancels the chunks that have not begun.
         return {name: np.concatenate([part[name] for part in parts]) for name in names}
 
     def _pad(self, scenarios: Mapping[str, Array], first: int) -> dict[str, Array]:

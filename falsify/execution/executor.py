@@ -37,11 +37,10 @@ class Executor(NamedTuple):
 
 @dataclass
 class _Call:
+    """A job that is done once it has started."""
+
     function: Callable[..., Any]
     arguments: Sequence[str]
-
-    def references(self) -> Sequence[str]:
-        return self.arguments
 
     def start(self) -> Any:
         return self.function(*self.arguments)

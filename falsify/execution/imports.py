@@ -1,7 +1,11 @@
 """The imports of one system's code: as Python would make them, and apart from everyone else's.
 
-Python keeps one `sys.path` and one table of modules for a process. A system's code gets its own of both, which are
-put in place while that code runs. Installed libraries are shared.
+Python keeps one `sys.path` and one table of modules for a process. A process for each system would not do: constraints,
+plugins and `isolate=false` run in falsify's own, which a notebook or a sweep shares between projects and edits. So a
+system's code gets its own path and table, which are put in place while that code runs. Installed libraries are shared.
+
+A user's `random.py` cannot take the place of Python's in that table, since libraries that run meanwhile need Python's.
+Only the modules of a folder that has such a file get their own `__import__`, which leads them to it.
 """
 
 import builtins
@@ -13,6 +17,7 @@ import sys
 import sysconfig
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from importlib.machinery import (
     EXTENSION_SUFFIXES,
@@ -49,19 +54,19 @@ class Imports:
         # The system's while we are outside, and the caller's while we are inside.
         self._path, self._directory = list(sys.path), str(Path.cwd())
         self._modules: dict[str, ModuleType] = {}
-        # What the last exchange put in place, and how many modules there were then.
+        # What the last swap put in place, and how many modules there were then.
         self._placed: list[str] = []
         self._count = 0
 
     def __enter__(self) -> Self:
         self._outer, Imports.current = Imports.current, self
-        self._exchange()
+        self._swap()
         sys.meta_path.insert(0, self)
         return self
 
     def __exit__(self, *_: object) -> None:
         sys.meta_path.remove(self)
-        self._exchange()
+        self._swap()
         Imports.current = self._outer
 
     def file(self, path: Path) -> ModuleType:
@@ -76,7 +81,7 @@ class Imports:
         # No `import` leads to it: it is a link, or its name has a dot, or is a package's or one of Python's own.
         name = f"{folder.package}.file_{path.stem.replace('.', '_')}"
         if name not in sys.modules:
-            spec = importlib.util.spec_from_loader(name, _Source(name, str(path), folder))
+            spec = importlib.util.spec_from_loader(name, _Loader(name, str(path), folder))
             assert spec is not None and spec.loader is not None
             module = sys.modules[name] = importlib.util.module_from_spec(spec)
             spec.loader.exec_module(module)
@@ -84,9 +89,9 @@ class Imports:
 
     def module(self, name: str) -> ModuleType:
         """As `python -m` finds it in the working folder."""
-        ours = name.partition(".")[0] == "falsify"
-        home = self._home if self._folders else Path.cwd()
-        return importlib.import_module(name if ours else self._add(home).name_of(name))
+        if name.partition(".")[0] != "falsify":
+            name = self._add(self._home if self._folders else Path.cwd()).name_of(name)
+        return importlib.import_module(name)
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
@@ -96,13 +101,13 @@ class Imports:
             return None
         if name in SHARED and name in self._names:
             return PathFinder.find_spec(name, self._library_path)
-        spec = find_spec(name, path, target)
+        spec = _find_spec(name, path, target)
         if spec and spec.origin and type(spec.loader) is SourceFileLoader:
             top, file = name.partition(".")[0], Path(spec.origin)
             if top not in SHARED and (top in self._names or not _is_installed(_root(spec))):
                 holders = [folder for place, folder in self._folders.items() if file.is_relative_to(place)]
                 nearest = max(holders, key=lambda folder: len(folder.path.parts), default=None)
-                spec.loader = _Source(name, spec.origin, nearest)
+                spec.loader = _Loader(name, spec.origin, nearest)
         return spec
 
     def _add(self, path: Path) -> "_Folder":
@@ -130,7 +135,8 @@ class Imports:
         self._count = 0
         return folder
 
-    def _exchange(self) -> None:
+    def _swap(self) -> None:
+        """Between the caller's working folder, path and modules, and the system's."""
         try:
             here = os.getcwd()  # noqa: PTH109
         except OSError:  # The user's code has removed the folder that it was in.
@@ -168,6 +174,7 @@ class Imports:
         return [name for name in modules if name.partition(".")[0] in tops]
 
 
+@dataclass
 class _Folder:
     """One that the user's code is imported from.
 
@@ -175,8 +182,9 @@ class _Folder:
     of `package`.
     """
 
-    def __init__(self, path: Path, package: str, taken: set[str]) -> None:
-        self.path, self.package, self.taken = path, package, taken
+    path: Path
+    package: str
+    taken: set[str]
 
     def name_of(self, module: str) -> str:
         return f"{self.package}.{module}" if module.partition(".")[0] in self.taken else module
@@ -190,7 +198,7 @@ class _Folder:
         return module if fromlist else sys.modules[self.name_of(name.partition(".")[0])]
 
 
-class _Source(SourceFileLoader):
+class _Loader(SourceFileLoader):
     def __init__(self, name: str, path: str, folder: _Folder | None) -> None:
         super().__init__(name, path)
         self._folder = folder
@@ -205,7 +213,7 @@ class _Source(SourceFileLoader):
         super().exec_module(module)
 
 
-def find_spec(
+def _find_spec(
     name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
 ) -> ModuleSpec | None:
     """Where Python would find a module, whether or not one of that name has been imported."""
@@ -215,13 +223,13 @@ def find_spec(
 
 def own_root(name: str) -> Path | None:
     """The folder that holds a top-level module that is the user's to edit, as on PYTHONPATH or by `pip install -e`."""
-    root = None if name in SHARED else _root(find_spec(name))
+    root = None if name in SHARED else _root(_find_spec(name))
     return None if _is_installed(root) else root
 
 
 def is_users(namespace: dict[str, Any]) -> bool:
     """Whether these are the globals of a module that was imported for a system."""
-    return isinstance(namespace.get("__loader__"), _Source)
+    return isinstance(namespace.get("__loader__"), _Loader)
 
 
 def _is_installed(root: Path | None) -> bool:

@@ -4,7 +4,7 @@ import random
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from typing import Any, TypeVar
 
 import numpy as np
@@ -32,23 +32,25 @@ def seeded(seed: int, function: Callable[..., Returned], *arguments: Any) -> Ret
         sys.meta_path.remove(finder)
 
 
-class _SeedOnImport:
-    """PyTorch starts from a random seed, and code may draw a network's weights right after importing it."""
+class _SeedOnImport(SourceFileLoader):
+    """An import hook that seeds PyTorch as soon as it is loaded.
+
+    PyTorch starts from a random seed, and code may draw a network's weights right after importing it. Importing it
+    beforehand would cost seconds in every worker of everyone who merely has it installed.
+    """
 
     def __init__(self, seed: int) -> None:
-        self._seed = seed
+        self.name, self._seed = "torch", seed
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name) if name == "torch" else None
-        if spec and spec.loader:
-            execute = spec.loader.exec_module
-
-            def execute_and_seed(module: Any) -> None:
-                execute(module)
-                module.manual_seed(self._seed)
-
-            spec.loader.exec_module = execute_and_seed  # type: ignore[method-assign]
+        spec = PathFinder.find_spec(name) if name == self.name else None
+        if spec and spec.origin:
+            spec.loader, self.path = self, spec.origin
         return spec
+
+    def exec_module(self, module: Any) -> None:
+        super().exec_module(module)
+        module.manual_seed(self._seed)
 
 
 def drew_since_seeding(seed: int) -> bool:

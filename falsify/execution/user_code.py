@@ -1,25 +1,29 @@
-"""Finding a function or class that the user names in the config."""
+"""Loading a function or class that the user names in the config, and describing what it raises."""
 
 import inspect
+import signal
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import wraps
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from falsify.core.errors import InputError
 from falsify.core.reference import UNNAMED, Bound, is_live
-from falsify.execution.imports import Imports
-from falsify.execution.interrupts import is_interrupt
+from falsify.execution.imports import Imports, is_users
+
+# Those that a scheduler sends. Not SIGALRM, with which a simulator may limit its own time.
+_STOP_NAMES = {"SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGXCPU"}
+_STOP_SIGNALS = [number for number in signal.Signals if number.name in _STOP_NAMES]
 
 
 def load(reference: str) -> Any:
     """The object that a `Reference` names.
 
-    Inside `with Imports()`, as in any job of `Workers` or `InProcess`, references share their modules, and the object
-    must be used there. Elsewhere the code is loaded anew, and a function takes its imports with it. A class does not.
+    Load and use it inside `with Imports()`, as any job of `Workers` or `InProcess` does. References there share
+    their modules. Elsewhere the code is loaded anew, and the imports that it makes later may not be found.
     """
     if isinstance(reference, Bound):
         return reference.target
@@ -33,8 +37,14 @@ def load(reference: str) -> Any:
     if Imports.current:
         return _find(Imports.current, source, name)
     with Imports() as imports:
-        target = _find(imports, source, name)
-    return _within(imports, target) if callable(target) and not inspect.isclass(target) else target
+        return _find(imports, source, name)
+
+
+def load_function(reference: str) -> Callable[..., Any]:
+    function = load(reference)
+    if not callable(function):
+        raise InputError(f"{reference} is a {type(function).__name__}, not a function.")
+    return function
 
 
 def require_file(reference: str) -> None:
@@ -52,24 +62,34 @@ def _find(imports: Imports, source: str, name: str) -> Any:
     raise InputError(f"{source} has no '{name}'. It defines: {', '.join(known) or 'nothing callable'}.")
 
 
-def _within(imports: Imports, function: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(function)
-    def call(*arguments: Any, **keywords: Any) -> Any:
-        with imports:
-            return function(*arguments, **keywords)
+def parameters(function: Any) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(function).parameters
+    except (TypeError, ValueError):  # Compiled functions may have no signature.
+        return {}
 
-    return call
+
+def check_call(reference: str, function: Any, positional: Sequence[str], names: Collection[str]) -> None:
+    """Refuses a function that cannot be called with these arguments."""
+    try:
+        inspect.signature(function).bind(*positional, **dict.fromkeys(names))
+    except TypeError as error:
+        arguments = ", ".join([*positional, *(f"{name}=..." for name in names)])
+        call = f"{reference.rpartition(':')[2]}({arguments})"
+        raise InputError(f"{reference} is called as {call}, which it does not take: {error}.") from error
+    except ValueError:  # It has no signature.
+        pass
 
 
 @contextmanager
-def blaming(words: str) -> Iterator[None]:
+def blaming(prefix: str) -> Iterator[None]:
     """Whatever the user's code raises meanwhile, even `SystemExit`, is bad input, with a message that starts so."""
     try:
         yield
     except BaseException as error:
         if is_interrupt(error):
             raise
-        raise InputError(f"{words} {describe(error)}") from error
+        raise InputError(f"{prefix} {describe(error)}") from error
 
 
 def describe(error: BaseException) -> str:
@@ -77,4 +97,21 @@ def describe(error: BaseException) -> str:
     ours = (str(Path(__file__).parents[1]), sys.prefix, sys.base_prefix, "<")
     frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(ours)]
     place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
-    return f"{type(error).__name__}: {str(error).partition(chr(10))[0]}{place}"
+    first_line = str(error).partition("\n")[0]
+    return f"{type(error).__name__}: {first_line}{place}"
+
+
+def is_interrupt(error: BaseException) -> bool:
+    """Whether it is no fault of the user's code, but Ctrl-C, or from the signal handler of whoever runs falsify.
+
+    submitit's handler ends a job that it has queued again with `SystemExit`, wherever that job happens to be.
+    """
+    handlers = [_code_of(signal.getsignal(number)) for number in _STOP_SIGNALS]
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__) if not is_users(frame.f_globals))
+    return isinstance(error, KeyboardInterrupt) or any(frame.f_code in handlers for frame in frames)
+
+
+def _code_of(handler: Any) -> Any:
+    while isinstance(handler, partial):
+        handler = handler.func
+    return getattr(handler, "__code__", None)

@@ -25,11 +25,14 @@ from loky.backend.process import LokyProcess
 
 from falsify.core.errors import InputError
 from falsify.execution.imports import Imports
-from falsify.execution.interrupts import is_interrupt
+from falsify.execution.user_code import is_interrupt
 
 MAX_MESSAGE = 2000
 _START_SECONDS = 300.0  # loading a simulator may take far longer than one simulation
-_PULSE_SECONDS = 0.5
+_PULSE_SECONDS = 0.5  # between looks at whether a worker, or its parent, still lives
+_EXIT_SECONDS = 2.0  # for a process to end by itself, before it is killed
+_SHARES = 4  # into which each worker's part of the waiting tasks is cut
+_POSIX = os.name == "posix"
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _SAFE_PATH, _OURS = "PYTHONSAFEPATH", "falsify"
 _STARTING = threading.Lock()  # On a Dask worker, several threads start processes.
@@ -54,9 +57,11 @@ class Pool(Protocol):
     size: int
     """How many tasks it runs at once."""
 
-    def start(self) -> Any: ...
+    def start(self) -> Any:
+        """What the job's `start` returned. Raises `InputError` if that goes wrong."""
 
-    def map(self, tasks: Sequence[Any]) -> list[Any]: ...
+    def map(self, tasks: Sequence[Any]) -> list[Any]:
+        """The answer or `Fault` of each task, in order."""
 
     def close(self) -> None: ...
 
@@ -66,19 +71,23 @@ class SimulationError(Exception):
 
 
 def _traceback(error: BaseException) -> str:
-    """The traceback without our own frames, cut to its end if it is long."""
+    """The traceback without our own frames."""
     if isinstance(error, SimulationError | InputError):
-        return shorten(str(error))
+        return str(error)
     report = traceback.TracebackException.from_exception(error)
-    report.stack[:] = [
-        f for f in report.stack if not Path(f.filename).is_relative_to(_PACKAGE)
-    ] or report.stack
-    return shorten("".join(report.format()).rstrip())
+    if theirs := [frame for frame in report.stack if not Path(frame.filename).is_relative_to(_PACKAGE)]:
+        report.stack[:] = theirs
+    return "".join(report.format()).rstrip()
 
 
-def shorten(message: str) -> str:
+def _shorten(message: str) -> str:
     half = MAX_MESSAGE // 2
     return message if len(message) <= MAX_MESSAGE else f"{message[: half - 5]}\n...\n{message[-half:]}"
+
+
+def share_size(waiting: int, workers: int) -> int:
+    """How many tasks a free worker gets. Shares shrink with the queue: few round trips, and all finish together."""
+    return math.ceil(waiting / (_SHARES * workers))
 
 
 def attempt(action: Callable[..., Any], *arguments: Any) -> Any:
@@ -87,7 +96,7 @@ def attempt(action: Callable[..., Any], *arguments: Any) -> Any:
     except BaseException as error:
         if is_interrupt(error):
             raise
-        return Fault(_traceback(error))
+        return Fault(_shorten(_traceback(error)))
 
 
 class InProcess:
@@ -100,7 +109,7 @@ class InProcess:
 
     def start(self) -> Any:
         with self._imports:
-            return _started(attempt(self._job.start))
+            return _or_refuse(attempt(self._job.start))
 
     def map(self, tasks: Sequence[Any]) -> list[Any]:
         with self._imports:
@@ -120,25 +129,25 @@ class Workers:
         watch: Callable[[], None] = lambda: None,
     ) -> None:
         """`threads` are each worker's, for linear algebra. `watch` is called while waiting, and may raise."""
-        self._job, self.size, self._threads, self._watch = job, count, threads, watch
+        self._job, self.size, self._watch = job, count, watch
+        threads = threads or max(1, loky.cpu_count() // count)
+        self._environment = {name: os.environ.get(name, str(threads)) for name in _THREAD_LIMITS}
         self._timeout = timeout or math.inf
         self._workers: list[_Worker] = []
 
     def start(self) -> Any:
-        """What the job's `start` returned."""
         atexit.register(self.close)
         try:
             self._fill()
             while not all(worker.ready for worker in self._workers):
                 for _, answer in self._listen():
-                    greeting = _started(answer)
+                    started = _or_refuse(answer)
         except BaseException:
             self.close()
             raise
-        return greeting
+        return started
 
     def map(self, tasks: Sequence[Any]) -> list[Any]:
-        """The answer or `Fault` of each task, in order."""
         answers: dict[int, Any] = {}
         queue = deque(range(len(tasks)))
         while len(answers) < len(tasks):
@@ -161,19 +170,16 @@ class Workers:
         for worker in workers:
             worker.connection.close()
         for worker in workers:
-            worker.end(grace=2.0 if worker.ready and not worker.pending else 0.0)
+            worker.end(grace=_EXIT_SECONDS if worker.ready and not worker.pending else 0.0)
 
     def _fill(self) -> None:
         while len(self._workers) < self.size:
-            self._threads = self._threads or max(1, loky.cpu_count() // self.size)
-            limits = {name: os.environ.get(name, str(self._threads)) for name in _THREAD_LIMITS}
-            self._workers.append(_Worker(self._job, limits, self._timeout))
+            self._workers.append(_Worker(self._job, self._environment, self._timeout))
 
     def _deal(self, queue: deque[int], tasks: Sequence[Any]) -> None:
-        """Shares shrink with the queue: few round trips, and all workers finish together."""
         for worker in self._workers:
             if queue and worker.ready and not worker.pending and worker.process.is_alive():
-                share = len(queue) if self.size == 1 else math.ceil(len(queue) / (4 * self.size))
+                share = len(queue) if self.size == 1 else share_size(len(queue), self.size)
                 worker.pending.extend(queue.popleft() for _ in range(share))
                 worker.give([tasks[index] for index in worker.pending])
 
@@ -227,18 +233,18 @@ class _Worker:
                     self.end(grace=0.0)
                 return [answer]
         waited = self.deadline - self._since
-        self.end(grace=0.0 if alive else 1.0)
+        self.end(grace=0.0 if alive else _EXIT_SECONDS)
         if alive:
             return [Fault(f"No answer after {waited:g} s (system.timeout), so the simulator was stopped.")]
         return [Fault(f"The simulator's process died: {exit_cause(self.process.exitcode)}.")]
 
     def end(self, grace: float) -> None:
         self.process.join(grace)
-        if hasattr(os, "killpg"):
+        if _POSIX:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.process.pid, signal.SIGKILL)
         if self.process.is_alive():
-            os.kill(self.process.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
+            os.kill(self.process.pid, signal.SIGKILL if _POSIX else signal.SIGTERM)
         self.process.join()
         self.connection.close()
         self.ended = True
@@ -263,7 +269,7 @@ def exit_cause(code: int) -> str:
     return f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exit status {code}"
 
 
-def _started(answer: Any) -> Any:
+def _or_refuse(answer: Any) -> Any:
     if isinstance(answer, Fault):
         raise InputError(answer.message)
     return answer
@@ -273,7 +279,7 @@ def _serve(job: Job, connection: Connection, parent: int) -> None:
     _restore_path()
     # Loky makes itself the start method, which a process that the user's code spawns would not know.
     multiprocessing.set_start_method(None, force=True)
-    if hasattr(os, "setsid"):
+    if _POSIX:
         os.setsid()  # one signal then ends the worker and the programs that it started
         threading.Thread(target=_follow_parent, args=(parent,), daemon=True).start()
     with Imports(), contextlib.suppress(EOFError, ConnectionError):

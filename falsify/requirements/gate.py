@@ -34,16 +34,14 @@ def decide(errored: str, failed: str, untested: str) -> Decision:
 def of_search(summary: Mapping[str, Any]) -> Decision:
     """From the `summary.json` of a run or an estimate."""
     total, checks = summary["simulations"], summary.get("checks", {})
-    analysis = _some(
-        summary.get("analysis_errors"), summary.get("analysis_simulations"), "of the analysis errored"
-    )
-    errored = (
-        _some(summary["errors"], total, "errored")
-        or (f"{analysis} {summary.get('analysis_error', '')}".strip() if analysis else "")
-        or checks.get("errored", "")
-    )
+    errored = _some(summary["errors"], total, "errored")
+    if not errored and summary.get("analysis_errors"):
+        analysis = _some(
+            summary["analysis_errors"], summary["analysis_simulations"], "of the analysis errored"
+        )
+        errored = f"{analysis} {summary.get('analysis_error', '')}".strip()
     failed = _some(summary["failures"], total, "failed") or checks.get("failed", "")
-    return decide(errored, failed, _untested_in_search(summary))
+    return decide(errored or checks.get("errored", ""), failed, _untested_in_search(summary))
 
 
 def _untested_in_search(summary: Mapping[str, Any]) -> str:
@@ -85,5 +83,5 @@ def of_replay(cases: Sequence[tuple[str, Gate | None]], errored: str = "", faile
     )
 
 
-def _some(count: int | None, total: int | None, what: str) -> str:
+def _some(count: int, total: int, what: str) -> str:
     return f"{count:,} of {total:,} scenarios {what}." if count else ""

@@ -16,7 +16,6 @@ from falsify.requirements.stl.semantics import Clock, TraceError
 from falsify.requirements.traces import Traces, read_costs
 from falsify.requirements.verdicts import Verdicts, as_bits
 
-_RESULTS = np.array(["passed", "failed", "vacuous", "errored"])
 _BROKEN = "A signal or a calculation on it is infinite or NaN. Cap the signal, or mend the formula."
 
 
@@ -31,6 +30,9 @@ class Judge:
     requirements: Mapping[str, Formula]
     threshold: float
     _clock: Clock = field(default_factory=lambda: Clock(np.zeros(1)))
+    """That of the last trace. The next one usually has the same time stamps, and so the same windows."""
+    _checked: object = None
+    """The layout of the last signals that the requirements were found to fit."""
 
     @classmethod
     def parse(cls, texts: Mapping[str, str] | None, threshold: float) -> Self:
@@ -49,7 +51,11 @@ class Judge:
         return {text for pairs in self._texts.values() for _, text in pairs}
 
     def blank(self, count: int) -> Verdicts:
-        return Verdicts.blank(count, len(self.requirements))
+        """Of scenarios that nothing is known of."""
+        shape = (count, len(self.requirements))
+        return Verdicts(
+            np.full(count, np.nan), np.full(shape, np.nan), np.full(shape, -1), np.full(shape, -1), {}
+        )
 
     def columns(self, verdicts: Verdicts) -> dict[str, Array]:
         """The verdicts as the details that a run stores."""
@@ -57,8 +63,12 @@ class Judge:
         columns["message"][list(verdicts.messages)] = list(verdicts.messages.values())
         for k, (name, formula) in enumerate(self.requirements.items()):
             value, untested = verdicts.robustness[:, k], verdicts.untested[:, k]
-            result = np.where(np.isnan(value), 3, np.where(-value > self.threshold, 1, 2 * (untested != 0)))
-            columns |= {f"robustness.{name}": value, f"result.{name}": _RESULTS[result]}
+            result = np.select(
+                [np.isnan(value), -value > self.threshold, untested != 0],
+                ["errored", "failed", "vacuous"],
+                "passed",
+            )
+            columns |= {f"robustness.{name}": value, f"result.{name}": result}
             if formula.premises:
                 columns[f"untested.{name}"] = untested
             if self._texts[formula]:
@@ -70,15 +80,18 @@ class Judge:
         try:
             if self.requirements:
                 return self._by_requirements(Traces(output, count, inputs))
-            cost = read_costs(output, count)
+            return self._by_costs(read_costs(output, count))
         except SignalError:
             raise
         except TraceError as error:
-            return self.blank(count or 1)._replace(messages=dict.fromkeys(range(count or 1), str(error)))
-        messages = {row: f"The cost is {cost[row]}." for row in np.flatnonzero(~np.isfinite(cost)).tolist()}
-        return self.blank(len(cost))._replace(
-            cost=np.where(np.isfinite(cost), cost, np.nan), messages=messages
-        )
+            verdicts = self.blank(count or 1)
+            verdicts.err(slice(0, count or 1), str(error))
+            return verdicts
+
+    def _by_costs(self, cost: Array) -> Verdicts:
+        finite = np.isfinite(cost)
+        messages = {row: f"The cost is {cost[row]}." for row in np.flatnonzero(~finite).tolist()}
+        return self.blank(len(cost))._replace(cost=np.where(finite, cost, np.nan), messages=messages)
 
     def _by_requirements(self, traces: Traces) -> Verdicts:
         verdicts, holes = self.blank(traces.count), traces.holes()
@@ -87,8 +100,9 @@ class Judge:
         for k, (name, formula) in enumerate(self.requirements.items()):
             for rows in groups:
                 try:
-                    check_signals(formula, traces, self.signals)
-                    values[rows, k], verdicts.untested[rows, k], reasons = self._measure(
+                    if traces.layout != self._checked:
+                        check_signals(formula, traces, self.signals)
+                    values[rows, k], verdicts.untested[rows, k], reasons = self._evaluate(
                         formula, traces, rows
                     )
                     verdicts.unseen[rows, k] = self._unseen(formula, traces, rows)
@@ -97,6 +111,7 @@ class Judge:
                 except TraceError as error:
                     reasons = dict.fromkeys(range(rows.stop - rows.start), str(error))
                 problems |= {rows.start + i: f"Requirement '{name}': {why}" for i, why in reasons.items()}
+        self._checked = traces.layout
         if traces.broken_off:
             problems[0] = traces.broken_off
         values[list(holes)] = np.nan
@@ -111,19 +126,18 @@ class Judge:
             shadowing=tuple(filter(traces.shadows, self.signals)),
         )
 
-    def _measure(self, formula: Formula, traces: Traces, rows: slice) -> tuple[Array, Any, dict[int, str]]:
-        time, ending = traces["time"][rows.start], (not traces.broken_off, traces.terminated)
-        if ending != (self._clock.finished, self._clock.terminated) or not np.array_equal(
-            time, self._clock.time
-        ):
-            self._clock = Clock(time, *ending)
+    def _evaluate(self, formula: Formula, traces: Traces, rows: slice) -> tuple[Array, Any, dict[int, str]]:
+        clock = self._clock = self._clock.reused(
+            traces["time"][rows.start], not traces.broken_off, traces.terminated
+        )
         found = robustness(
-            formula, self._clock, {n: traces[n][rows] for n in formula.signals}, self.threshold
+            formula, clock, {name: traces[name][rows] for name in formula.signals}, self.threshold
         )
         lower, upper = found.lower, found.upper
+        # Known once the upper bound fails or the lower one passes.
         value = np.where(-upper > self.threshold, upper, np.where(-lower <= self.threshold, lower, np.nan))
         short = (
-            f"The trace lasts {self._clock.duration:g}, and {formula.horizon:g} is needed to decide. "
+            f"The trace lasts {clock.duration:g}, and {formula.horizon:g} is needed to decide. "
             "Simulate for longer, shorten the intervals, or leave an interval out to mean the whole trace."
         )
         unknown = np.flatnonzero(~np.isfinite(value)).tolist()

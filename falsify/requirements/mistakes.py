@@ -16,9 +16,9 @@ SHORTEST_WORD = 4
 def check_signals(formula: stl.Formula, traces: Traces, all_read: Collection[str]) -> None:
     """`all_read` are the signals that any requirement reads."""
     check_names(formula, traces)
-    for name in filter(traces.varies, formula.initial_signals):
+    if varying := [name for name in formula.initial_signals if traces.varies(name)]:
         raise SignalError(
-            f"Only the first instant of '{name}' would be checked. Write always (...) or eventually (...) "
+            f"Only the first instant of '{varying[0]}' would be checked. Write always (...) or eventually (...) "
             "around it, or always[0,0] (...) if that is meant."
         )
     inputs = list(filter(traces.is_input, formula.signals))

@@ -13,10 +13,13 @@ MAX_REQUIREMENTS = 200
 
 def _named(value: Any) -> Any:
     if isinstance(value, str | list):
-        value = {f"R{i}": text for i, text in enumerate([value] if isinstance(value, str) else value, 1)}
-    for name in value if isinstance(value, dict) else ():
-        if not isinstance(name, str) or not re.fullmatch(r"\w[\w -]{0,79}", name):
-            raise ValueError(f"the name {name!r} must be text of up to 80 letters, digits, spaces, _ and -")
+        return {f"R{i}": text for i, text in enumerate([value] if isinstance(value, str) else value, 1)}
+    if isinstance(value, dict):
+        for name in value:
+            if not isinstance(name, str) or not re.fullmatch(r"\w[\w -]{0,79}", name):
+                raise ValueError(
+                    f"the name {name!r} must be text of up to 80 letters, digits, spaces, _ and -"
+                )
     return value
 
 

@@ -94,11 +94,7 @@ class Traces(Mapping[str, Array]):
         if "time" not in arrays and any(values.ndim > 1 for values in self._arrays.values()):
             raise TraceError(f"The signals have no 'time' with their time stamps, only: {', '.join(arrays)}.")
         time = arrays.get("time", np.zeros(1))
-        if (
-            time.dtype.kind == "U"
-            or time.ndim not in (1, 1 + bool(count))
-            or time.shape[:-1] not in ((), (count,))
-        ):
+        if time.dtype.kind == "U" or not time.ndim or time.shape[:-1] not in ((), (count,)):
             raise TraceError(f"'time' must be a list of time stamps, but is {reprlib.repr(output['time'])}.")
         self.shared = time.ndim == 1 or bool((time == time[0]).all())
         """Whether all scenarios have the same time stamps."""
@@ -111,6 +107,9 @@ class Traces(Mapping[str, Array]):
                     f"is {self.shape if count else self.shape[1:]}."
                 )
         self._inputs = inputs
+        parts = [(name, values.ndim, values.shape[2:]) for name, values in self._arrays.items()]
+        self.layout = (parts, list(inputs), self.shape[1] > 1)
+        """All that decides whether a requirement's names fit: not the values, nor how many there are."""
 
     def holes(self) -> dict[int, str]:
         """For each scenario with a NaN, a signal that has it. Others computed from it cannot be trusted."""
@@ -170,16 +169,16 @@ class Traces(Mapping[str, Array]):
         return len(self._arrays.keys() | self._inputs.keys())
 
 
-def _detached(values: Any) -> Any:
+def detached(values: Any) -> Any:
     """PyTorch gives NumPy no tensor that has a gradient or is on a GPU."""
     if isinstance(values, list | tuple) and values and hasattr(values[-1], "detach"):
-        return [_detached(value) for value in values]
+        return [detached(value) for value in values]
     return values.detach().cpu() if hasattr(values, "detach") else values
 
 
 def _array(values: Any, what: str) -> Array:
     try:
-        values = _detached(values)
+        values = detached(values)
         # A masked value is a missing one, and `asarray` would show whatever lies under the mask.
         array = np.asarray(values.astype(float).filled(np.nan) if hasattr(values, "filled") else values)
         if array.dtype.kind == "O" and values is not None:

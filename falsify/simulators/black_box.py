@@ -1,22 +1,33 @@
 """A system that runs a user's code, and carries on whatever that code does."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Results
+from falsify.core.section import Choice
+from falsify.core.settings import Settings
 from falsify.core.system import System
 from falsify.ev.inputs import Inputs
-from falsify.execution.executor import Executor
+from falsify.execution.executor import Executor, choose_executor
 from falsify.execution.workers import Fault, Pool
-from falsify.requirements.verdicts import Verdicts
-from falsify.simulators.job import Job, Kind, Misfit, Task, Tuning
+from falsify.requirements.stl.exact import SignalError
+from falsify.simulators.job import Job, Request, Task, Tuning
+
+Refinement = Callable[[], System]
+"""Builds the same system with half the time step."""
+
+
+def at_half_step(config: Choice, settings: Settings, step: float | None) -> Refinement | None:
+    """For a system whose time step is `system.step`."""
+    return partial(config.model_copy(update={"step": step / 2}).build, settings) if step else None
 
 
 class BlackBox(System):
@@ -24,18 +35,26 @@ class BlackBox(System):
     runs_user_code = True
     allowances: Mapping[str, str] = MappingProxyType({})
     shadowing: frozenset[str] = frozenset()
-    refine: Callable[[], System] | None = None
-    """Builds the same system with half the time step."""
 
-    def __init__(self, job: Job, executor: Executor, batch: int | None = None, rows: int = 1) -> None:
+    def __init__(
+        self, job: Job, executor: Executor, refine: Refinement | None, batch: int | None = None, rows: int = 1
+    ) -> None:
         """`batch` is the most rows of one call to a vectorised simulator, and `rows` keep one process busy."""
         self.space, self.threshold = job.space, job.judge.threshold
         self.width, self.requirements = rows * (executor.workers or 1), job.judge.requirements
         self._job = replace(job, space=replace(job.space, constraints=(), region=None))
-        self._executor, self._batch, self._rows = executor, batch, rows
+        self._executor, self._refine, self._batch, self._rows = executor, refine, batch, rows
         self._pool: Pool | None = None
-        self._seeded = self._fitted = False
+        self._seeded = self._judged_any = False
         self._tuning: Tuning | None = None
+
+    @classmethod
+    def of(
+        cls, job: Job, settings: Settings, refine: Refinement | None = None, batch: int | None = None
+    ) -> Self:
+        """It runs where the settings say."""
+        executor = choose_executor("system", settings, job.dependencies().references, settings.workers)
+        return cls(job, executor, refine, batch)
 
     @property
     def stochastic(self) -> bool:
@@ -60,92 +79,89 @@ class BlackBox(System):
             pool.close()
 
     def simulate(self, ev: Array, noise_seed: Array, gradient: bool = False) -> Results:
-        return self._results("gradient" if gradient else "judge", ev, noise_seed)
+        return self._results(ev, noise_seed, Request(gradient=gradient))
 
     def out_of_range(self, ev: Array) -> Array:
         return self.space.out_of_range(ev)
 
     def repeat(self, ev: Array, noise_seed: Array) -> Results:
-        return self._results("repeat", ev, noise_seed)
+        return self._results(ev, noise_seed, Request(drew=True))
 
     def measure(self, ev: Array, noise_seed: Array, names: Sequence[str]) -> Results:
-        if tuple(names) != self._job.measures:
-            self.close()
-            self._job.measures = tuple(names)
-        return self._results("measure", ev, noise_seed)
+        return self._results(ev, noise_seed, Request(measures=tuple(names)))
 
     def tune(self, tuning: Tuning) -> None:
         """Simulate with these values from now on, in the same processes. Give the same keys every time."""
         self._tuning = tuning
 
     def record(self, ev: Array, noise_seed: Array) -> Results | None:
-        return self._results("record", ev, noise_seed) if self._job.judge.requirements else None
+        return self._results(ev, noise_seed, Request(signals=True)) if self.requirements else None
 
     def refined(self) -> System | None:
-        if self.refine is None:
+        if self._refine is None:
             return None
         self.close()  # a simulator may allow only so many copies at once
-        return self.refine()
+        return self._refine()
 
-    def _results(self, kind: Kind, ev: Array, noise_seed: Array) -> Results:
-        gradient = kind == "gradient"
-        self.prepare(gradient)
-        verdicts = self._job.judge.blank(len(ev))
-        cost = verdicts.cost
-        slope = np.zeros(ev.shape) if gradient else None
-        misfits, signals = [], None
-        names = self._job.measures if kind == "measure" else ()
-        measures = np.full((len(ev), len(names)), np.nan)
-        for rows, answer in self._answers(kind, ev, noise_seed):
+    def _results(self, ev: Array, noise_seed: Array, request: Request) -> Results:
+        self.prepare(request.gradient)
+        batch = Task(slice(0, len(ev)), ev, noise_seed, request, self._tuning)
+        verdicts, replies, mismatches = self._job.judge.blank(len(ev)), [], []
+        for task, answer in self._run_vectorized(batch) if self._job.vectorized else self._run_singly(batch):
             if isinstance(answer, float):
-                cost[rows] = answer
-            elif isinstance(answer, Verdicts):
-                verdicts.put(rows, answer)
-                signals = answer.signals
-                self.shadowing = self.shadowing.union(answer.shadowing)
-                self._seeded |= answer.drew
-                if answer.measures is not None:
-                    measures[rows] = answer.measures
-                if slope is not None and answer.gradient is not None:
-                    slope[rows] = answer.gradient
+                verdicts.cost[task.rows] = answer
+            elif isinstance(answer, Fault):
+                verdicts.err(task.rows, answer.message)
+            elif isinstance(answer, SignalError):
+                verdicts.err(task.rows, str(answer))
+                mismatches.append(answer)
             else:
-                verdicts.messages.update(dict.fromkeys(range(rows.start, rows.stop), answer.message))
-                misfits += [answer.message] * isinstance(answer, Misfit)
-        self._fitted |= bool(np.isfinite(cost).any())
-        if misfits and not self._fitted:
-            raise InputError(misfits[0])
-        details = self._job.judge.columns(verdicts) | (
-            {"signals": np.array([signals])} if kind == "record" else {}
-        )
-        details |= dict(zip(names, measures.T, strict=True))
-        return Results(cost, gradient=slope, details=details)
+                replies += answer
 
-    def _answers(self, kind: Kind, ev: Array, seed: Array) -> list[tuple[slice, Any]]:
-        if not self._job.vectorized:
-            tasks = [
-                Task(kind, *scenario, self._tuning)
-                for scenario in zip(ev.tolist(), seed.tolist(), strict=True)
-            ]
-            return [(slice(row, row + 1), answer) for row, answer in enumerate(self._map(tasks))]
+        gradient = np.zeros(ev.shape) if request.gradient else None
+        measures = np.full((len(ev), len(request.measures)), np.nan)
+        for reply in replies:
+            verdicts.put(reply.rows, reply.verdicts)
+            self.shadowing = self.shadowing.union(reply.verdicts.shadowing)
+            self._seeded |= reply.drew
+            if reply.measures is not None:
+                measures[reply.rows] = reply.measures
+            if gradient is not None and reply.gradient is not None:
+                gradient[reply.rows] = reply.gradient
+        # Once the requirements have fitted some trace, one that they do not fit is that scenario's fault.
+        self._judged_any |= bool(np.isfinite(verdicts.cost).any())
+        if mismatches and not self._judged_any:
+            raise InputError(str(mismatches[0]))
+        details = self._job.judge.columns(verdicts) | dict(zip(request.measures, measures.T, strict=True))
+        if request.signals:
+            details["signals"] = np.array([replies[0].signals if replies else None])
+        return Results(verdicts.cost, gradient=gradient, details=details)
+
+    def _run_singly(self, batch: Task) -> Iterator[tuple[Task, Any]]:
+        tasks = [
+            Task(slice(row, row + 1), ev, seed, batch.request, batch.tuning)
+            for row, (ev, seed) in enumerate(zip(batch.ev.tolist(), batch.seed.tolist(), strict=True))
+        ]
+        return zip(tasks, self._map(tasks), strict=True)
+
+    def _run_vectorized(self, batch: Task) -> Iterator[tuple[Task, Any]]:
+        count, columns = batch.ev.shape
         # Whole chunks of compiled code, since a gradient's last bit can depend on its place in one.
-        size = max(1, min(math.ceil(len(ev) / self.width) * self._rows, self._batch or len(ev)))
-        batches = [slice(first, min(first + size, len(ev))) for first in range(0, len(ev), size)]
-        # With as many rows as columns, code that mixes up the two axes would return the right shape.
-        # JAX code is traced for one row, so it cannot.
-        square = 0 if self.differentiable else ev.shape[1]
-        done = []
-        while batches:
-            batches = [b for r in batches for b in (_halves(r) if 1 < _size(r) == square else [r])]
-            answers = self._map([Task(kind, ev[rows], seed[rows], self._tuning) for rows in batches])
-            again = []
-            for rows, answer in zip(batches, answers, strict=True):
+        waiting = batch.split(max(1, min(math.ceil(count / self.width) * self._rows, self._batch or count)))
+        while waiting:
+            tasks = []
+            for task in waiting:
+                # With as many rows as columns, code that mixes up the two axes would return the right shape.
+                # JAX code is traced for one row, so it cannot.
+                square = 1 < len(task.ev) == columns and not self.differentiable
+                tasks += _halves(task) if square else [task]
+            waiting = []
+            for task, answer in zip(tasks, self._map(tasks), strict=True):
                 # One scenario that raises, hangs or crashes must not take the rest of its batch with it.
-                if isinstance(answer, Fault) and _size(rows) > 1:
-                    again += _halves(rows)
+                if isinstance(answer, Fault) and len(task.ev) > 1:
+                    waiting += _halves(task)
                 else:
-                    done.append((rows, answer))
-            batches = again
-        return done
+                    yield task, answer
 
     def _map(self, tasks: list[Task]) -> list[Any]:
         assert self._pool is not None
@@ -156,10 +172,6 @@ class BlackBox(System):
             raise
 
 
-def _size(rows: slice) -> int:
-    return int(rows.stop - rows.start)
-
-
-def _halves(rows: slice) -> list[slice]:
-    middle = rows.start + _size(rows) // 2
-    return [slice(rows.start, middle), slice(middle, rows.stop)]
+def _halves(task: Task) -> list[Task]:
+    count = len(task.ev)
+    return [task.part(0, count // 2), task.part(count // 2, count)]

@@ -1,7 +1,8 @@
-"""Conditions between inputs: a formula in the language of requirements, or the user's own function."""
+"""Conditions between inputs: a formula in the language of requirements, a polygon, or the user's own function."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,12 +14,13 @@ from falsify.ev.inputs import Inputs
 from falsify.ev.waveform import Waveform
 from falsify.execution.imports import Imports
 from falsify.execution.user_code import blaming, load
+from falsify.requirements.judge import texts_in
 from falsify.requirements.stl.exact import check_names, robustness
 from falsify.requirements.stl.formula import Always, Formula
 from falsify.requirements.stl.parser import parse
 from falsify.requirements.stl.semantics import Clock, TraceError
 from falsify.requirements.traces import Traces
-from falsify.simulators.settings import is_reference
+from falsify.simulators.settings import Polygon, is_reference
 
 _BETWEEN = 8  # instants checked from one control point to the next, where a signal is interpolated
 
@@ -26,15 +28,13 @@ _BETWEEN = 8  # instants checked from one control point to the next, where a sig
 def build_constraint(text: str, space: Inputs) -> Callable[[Array], Array]:
     """A test of EVs (n, size). A formula without a temporal operator must hold at all times."""
     if is_reference(text):
-        return partial(Question(text).ask, partial(_call, space))
+        return UserPredicate(text, partial(_call, space))
     formula = parse(text, "system.constraints")
     choices = {item.name: item.variable.choices or () for item in space.inputs}
-    for leaf in formula.leaves:
-        label, known = getattr(leaf, "label", None), [str(choice) for choice in choices.get(leaf.name, ())]
-        if label is not None and known and label not in known:
-            raise InputError(
-                f"In system.constraints: {leaf.name} is never '{label}', only {', '.join(known)}."
-            )
+    for name, label in texts_in(formula):
+        known = [str(choice) for choice in choices.get(name, ())]
+        if known and label not in known:
+            raise InputError(f"In system.constraints: {name} is never '{label}', only {', '.join(known)}.")
     formula = formula if formula.temporal else Always((formula,), 0.0, math.inf)
     for item in space.inputs:
         if item.interpolation and item.name in formula.initial_signals:
@@ -72,19 +72,60 @@ def _call(space: Inputs, function: Callable[..., object], ev: Array) -> object:
     return function(**space.scenario(ev)) if space.named else function(ev.copy())
 
 
-class Question:
-    """A function of the user's that says yes or no. It is asked in this process, and very often."""
+class UserPredicate:
+    """A function of the user's that returns True or False. It is called in this process, and very often."""
 
-    def __init__(self, reference: str) -> None:
-        self._reference, self._imports = reference, Imports()
+    def __init__(self, reference: str, call: Callable[[Any, Array], object]) -> None:
+        """`call` passes one row to the function."""
+        self._reference, self._call, self._imports = reference, call, Imports()
         with self._imports:
             self._function = load(reference)
 
-    def ask(self, call: Callable[[Any, Any], object], rows: Iterable[Any]) -> Array:
-        """The answer for each row. `call` passes a row to the function."""
+    def __call__(self, rows: Array) -> Array:
         with self._imports, blaming(f"{self._reference} raised"):
-            answers = [call(self._function, row) for row in rows]
+            answers = [self._call(self._function, row) for row in rows]
         for answer in answers:
             if not isinstance(answer, bool | np.bool_):
                 raise InputError(f"{self._reference} must return True or False, but returned {answer!r}.")
         return np.array(answers, dtype=bool)
+
+
+@dataclass(frozen=True)
+class UserRegion:
+    """A part of the plane."""
+
+    low: Array
+    high: Array
+    inside: Callable[[Array], Array]
+
+    def contains(self, points: Array) -> Array:
+        """The user's function is asked only about points in the box."""
+        within = np.array(np.all((self.low <= points) & (points <= self.high), axis=-1))
+        if within.any():
+            within[within] = self.inside(points[within])
+        return within
+
+    def holds(self, ev: Array) -> Array:
+        """Which EVs (n, 2k) have all their points inside."""
+        return np.asarray(self.contains(ev.reshape(len(ev), -1, 2)).all(axis=1))
+
+
+def confine(space: Inputs, shape: Polygon | str) -> Inputs:
+    """Take the inputs, two by two, for points that must lie in the region."""
+    if space.low.size % 2 or any(item.variable.discrete or item.interpolation for item in space.inputs):
+        raise InputError(
+            "With system.region, the inputs must be continuous constants in pairs: x, y, x, y, ..."
+        )
+    low, high = space.low.reshape(-1, 2).min(axis=0), space.high.reshape(-1, 2).max(axis=0)
+    if isinstance(shape, str):
+        region = UserRegion(
+            low, high, UserPredicate(shape, lambda function, point: function(*point.tolist()))
+        )
+    else:
+        from matplotlib.path import Path
+
+        low, high = np.maximum(low, np.min(shape, axis=0)), np.minimum(high, np.max(shape, axis=0))
+        region = UserRegion(low, high, Path(shape).contains_points)
+    if not (low < high).all():
+        raise InputError("system.region has no area within the inputs' ranges. Check both.")
+    return replace(space, region=region, constraints=(region.holds, *space.constraints))

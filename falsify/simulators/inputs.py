@@ -1,37 +1,19 @@
-"""The settings that all ways into a user's system share, and the space and judge that they describe."""
+"""The space of inputs that the settings of a user's system describe."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from falsify.core.errors import InputError
 from falsify.core.reference import is_live
-from falsify.core.section import Choice
 from falsify.core.settings import Settings
 from falsify.ev.inputs import Input, Inputs, signal_inputs
 from falsify.ev.variable import Variable
-from falsify.execution.executor import Executor, choose_executor
+from falsify.execution.executor import Executor
 from falsify.execution.user_code import load
-from falsify.simulators.black_box import BlackBox
-from falsify.simulators.constraints import build_constraint
-from falsify.simulators.job import Job
-from falsify.simulators.region import confine
+from falsify.simulators.constraints import build_constraint, confine
 from falsify.simulators.settings import BlackBoxConfig, is_reference
-
-
-def build_black_box(
-    config: BlackBoxConfig, settings: Settings, job: Job, batch: int | None = None
-) -> BlackBox:
-    return BlackBox(job, choose_executor("system", settings, job.references(), settings.workers), batch)
-
-
-def halving(system: BlackBox, config: Choice, settings: Settings, step: float | None) -> BlackBox:
-    """Lets failures be confirmed at half of `system.step`."""
-    if step:
-        system.refine = partial(config.model_copy(update={"step": step / 2}).build, settings)
-    return system
 
 
 def build_space(
@@ -82,20 +64,23 @@ def _load_all(*references: str) -> None:
 def _constants(config: BlackBoxConfig, prior: Any) -> list[Input]:
     low: Any = config.low
     high: Any = config.high
-    if config.inputs is not None and (low is not None or high is not None):
+    boxed = low is not None or high is not None
+    if config.inputs is not None and boxed:
         raise InputError("Give either system.inputs, or system.low and system.high, but not both.")
-    if isinstance(config.region, list) and config.inputs is low is high is None and prior.name != "normal":
-        low, high = np.min(config.region, axis=0), np.max(config.region, axis=0)
     if prior.name == "normal":
-        if config.inputs is not None or low is not None or high is not None:
+        if config.inputs is not None or boxed:
             raise InputError(
                 "prior=normal has no bounds and no names: drop system.low, system.high and system.inputs. "
                 "For a named or bounded Gaussian, drop prior=normal and give the input "
                 "{distribution:norm,loc:0,scale:1}."
             )
         low, high = prior.box()
-    if config.inputs is not None or (low is None and high is None):
-        return [Input(name, variable) for name, variable in (config.inputs or {}).items()]
+    elif config.inputs is not None:
+        return [Input(name, variable) for name, variable in config.inputs.items()]
+    elif not boxed:
+        if not isinstance(config.region, list):
+            return []
+        low, high = np.min(config.region, axis=0), np.max(config.region, axis=0)
     if low is None or high is None or len(low) != len(high):
         raise InputError("system.low and system.high need one number each for every input.")
     for i, (bottom, top) in enumerate(zip(low, high, strict=True)):

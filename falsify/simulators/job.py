@@ -1,34 +1,37 @@
 """What a worker does with a scenario: simulate it and judge it, so that only the verdict travels back."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from falsify.core.arrays import Array
 from falsify.core.nested import KeyPath, replaced
 from falsify.ev.inputs import Inputs
 from falsify.ev.variable import Variable
+from falsify.execution.bundle import Dependencies, Relocate
 from falsify.execution.randomness import drew_since_seeding, seeded
 from falsify.requirements.judge import Judge
 from falsify.requirements.stl.exact import SignalError
 from falsify.requirements.traces import Traces, read_measures
 from falsify.requirements.verdicts import Verdicts
 
-Kind = Literal["judge", "gradient", "record", "measure", "repeat"]
 Tuning = Mapping[KeyPath, float]
 """Values in place of the config's, by their paths below `system`: ("kwargs", ...) or ("inputs", NAME)."""
 
 
+@dataclass(kw_only=True)
 class Simulator(ABC):
     """One way into a user's system. It is pickled before `start`, so it loads nothing until then."""
 
+    code: dict[str, str] = field(default_factory=dict)
+    """References to the user's Python code, by what each is for."""
+    kwargs: dict[str, Any] = field(default_factory=dict)
     vectorized: bool = False
-    kwargs: dict[str, Any] | None = None
-    """`system.kwargs`. Tuning replaces them between calls."""
 
     @abstractmethod
     def start(self) -> bool:
@@ -38,34 +41,58 @@ class Simulator(ABC):
     def __call__(self, inputs: Any, seed: Any) -> Any:
         """A cost or signals, for inputs by name or as a vector. If vectorised, for a batch."""
 
-    @abstractmethod
-    def moved(self, move: Callable[[str], str]) -> Self:
-        """For another machine: the same, with each of its references and absolute paths put through `move`."""
+    def dependencies(self) -> Dependencies:
+        return Dependencies(references=list(self.code.values()))
 
-    def references(self) -> list[str]:
-        """To the user's Python code."""
-        return []
+    def relocated(self, relocate: Relocate) -> Self:
+        return replace(self, code={role: relocate(reference) for role, reference in self.code.items()})
 
-    def files(self) -> list[Path]:
-        """The other files that it needs. A folder stands for all that is in it."""
-        return []
+    def tuned(self, tuning: Tuning) -> tuple[Self, dict[str, Any]]:
+        """A copy with the tuned `kwargs`, which needs no new start, and the tuned inputs."""
+        values, simulator = replaced({"kwargs": self.kwargs, "inputs": {}}, tuning), copy.copy(self)
+        simulator.kwargs = values["kwargs"]
+        return simulator, values["inputs"]
 
-    def folders(self) -> list[Path]:
-        """That must be there, though not all that is in them."""
-        return []
+
+class Request(NamedTuple):
+    """What is wanted besides the verdicts."""
+
+    gradient: bool = False
+    measures: tuple[str, ...] = ()
+    signals: bool = False
+    drew: bool = False
 
 
 class Task(NamedTuple):
-    kind: Kind
+    """One scenario or, for a vectorised job, several."""
+
+    rows: slice
+    """Its place in the caller's batch."""
     ev: Any
     seed: Any
+    request: Request = Request()
     tuning: Tuning | None = None
 
+    def part(self, start: int, stop: int) -> "Task":
+        ev, first = self.ev[start:stop], self.rows.start + start
+        return self._replace(rows=slice(first, first + len(ev)), ev=ev, seed=self.seed[start:stop])
 
-class Misfit(NamedTuple):
-    """A requirement does not fit the simulator's signals."""
+    def split(self, size: int) -> list["Task"]:
+        return [self.part(start, start + size) for start in range(0, len(self.ev), size)]
 
-    message: str
+
+@dataclass
+class Reply:
+    """The verdicts on some rows of the caller's batch, and what was requested with them."""
+
+    rows: slice
+    verdicts: Verdicts
+    gradient: Array | None = None
+    measures: Array | None = None
+    signals: dict[str, Array] | None = None
+    """Of the first row."""
+    drew: bool = False
+    """Whether the simulator drew from a global random generator."""
 
 
 @dataclass
@@ -73,75 +100,65 @@ class Job:
     simulator: Simulator
     space: Inputs
     judge: Judge
-    measures: tuple[str, ...] = field(default=(), kw_only=True)
-    """The outputs that a task of the kind "measure" asks for."""
     tuning: Tuning = field(default_factory=dict, kw_only=True)
 
     @property
     def vectorized(self) -> bool:
         return self.simulator.vectorized
 
-    def references(self) -> list[str]:
-        return self.simulator.references()
+    def dependencies(self) -> Dependencies:
+        return self.simulator.dependencies()
+
+    def relocated(self, relocate: Relocate) -> Self:
+        return replace(self, simulator=self.simulator.relocated(relocate))
 
     def start(self) -> bool:
-        return seeded(
-            0, self.simulator.start
-        )  # A module may draw as it is imported, as for a network's weights.
+        """Seeded, since a module may draw as it is imported, as for a network's weights."""
+        return seeded(0, self.simulator.start)
 
-    def __call__(self, task: Task) -> Any:
+    def __call__(self, task: Task) -> float | list[Reply] | SignalError:
+        """A requirement that does not fit the signals is no fault of the scenario, so that error is returned."""
         if task.tuning and task.tuning != self.tuning:
-            self.tune(task.tuning)
+            self._tune(task.tuning)
         try:
-            return self.run(task)
+            return self._run(task)
         except SignalError as error:
-            return Misfit(str(error))
+            return error
 
-    def tune(self, tuning: Tuning) -> None:
-        self.tuning, fixed = tuning, self.tune_kwargs(tuning)
+    def _tune(self, tuning: Tuning) -> None:
+        self.simulator, fixed = self.simulator.tuned(tuning)
         inputs = (
             replace(item, variable=Variable(choices=[fixed[item.name]])) if item.name in fixed else item
             for item in self.space.inputs
         )
-        self.space = replace(self.space, inputs=tuple(inputs))
+        self.space, self.tuning = replace(self.space, inputs=tuple(inputs)), tuning
 
-    def tune_kwargs(self, tuning: Tuning) -> dict[str, float]:
-        """Returns the rest, which are fixed inputs."""
-        tuned = replaced({"kwargs": self.simulator.kwargs, "inputs": {}}, tuning)
-        self.simulator.kwargs = tuned["kwargs"]
-        return tuned["inputs"]
-
-    def run(self, task: Task) -> float | Verdicts:
-        vectorized, count = self.vectorized, len(task.ev) if self.vectorized else None
-        seed = int(task.seed[0]) if vectorized else task.seed
-        output = seeded(seed, lambda: self.simulator(self._inputs(task.ev), task.seed))
-        if task.kind == "repeat":
-            return self.answer(task, output, count)._replace(drew=drew_since_seeding(seed))
-        if (
-            isinstance(output, float)
-            and task.kind == "judge"
-            and not vectorized
-            and not self.judge.requirements
-            and math.isfinite(output)
-        ):
-            return float(output)  # the common case, at a tenth of the cost
-        return self.answer(task, output, count)
-
-    def answer(self, task: Task, output: Any, count: int | None) -> Verdicts:
-        inputs = self.space.arguments(np.asarray(task.ev)) if self.judge.requirements else {}
-        verdicts = self.judge(output, count, inputs)
-        if task.kind == "measure" and self.measures and np.isfinite(verdicts.cost).any():
-            source = Traces(output, count, inputs) if self.judge.requirements else output
-            return verdicts._replace(measures=read_measures(source, count, self.measures))
-        if task.kind != "record" or np.isnan(verdicts.cost[0]):
-            return verdicts
-        traces, driven = Traces(output, count, inputs), [x.name for x in self.space.inputs if x.interpolation]
-        return verdicts._replace(
-            signals={n: traces[n][0] for n in ["time", *self.judge.signals, *driven] if n in traces}
-        )
+    def _run(self, task: Task) -> float | list[Reply]:
+        seed = int(task.seed[0]) if self.vectorized else task.seed
+        output = seeded(seed, self.simulator, self._inputs(task.ev), task.seed)
+        needs_reply = self.vectorized or self.judge.requirements or task.request.measures or task.request.drew
+        if not needs_reply and isinstance(output, float) and math.isfinite(output):
+            return float(output)  # the common case, in a tenth of the time
+        reply = self._judge(task, output)
+        reply.drew = task.request.drew and drew_since_seeding(seed)
+        return [reply]
 
     def _inputs(self, ev: Any) -> Any:
         ev = np.array(ev)  # a copy, which the user's code may write to
         if not self.space.named:
             return ev
-        return self.space.arguments(ev) if ev.ndim == 2 else self.space.scenario(ev)
+        return self.space.arguments(ev) if self.vectorized else self.space.scenario(ev)
+
+    def _judge(self, task: Task, output: Any) -> Reply:
+        count = len(task.ev) if self.vectorized else None
+        inputs = self.space.arguments(np.asarray(task.ev)) if self.judge.requirements else {}
+        reply = Reply(task.rows, self.judge(output, count, inputs))
+        judged = np.isfinite(reply.verdicts.cost)
+        if task.request.measures and judged.any():
+            source = Traces(output, count, inputs) if self.judge.requirements else output
+            reply.measures = read_measures(source, count, task.request.measures)
+        if task.request.signals and judged[0]:
+            traces = Traces(output, count, inputs)
+            names = ["time", *self.judge.signals, *(x.name for x in self.space.inputs if x.interpolation)]
+            reply.signals = {name: traces[name][0] for name in names if name in traces}
+        return reply

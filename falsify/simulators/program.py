@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -14,9 +13,11 @@ from falsify.core.errors import InputError
 from falsify.core.settings import Settings
 from falsify.core.system import System
 from falsify.ev.waveform import Waveform
+from falsify.execution.bundle import Dependencies, Relocate
 from falsify.execution.workers import MAX_MESSAGE, SimulationError, exit_cause
 from falsify.requirements.judge import Judge
-from falsify.simulators import inputs as own
+from falsify.simulators.black_box import BlackBox
+from falsify.simulators.inputs import build_space
 from falsify.simulators.job import Job, Simulator
 from falsify.simulators.settings import ProgramConfig
 
@@ -27,7 +28,6 @@ MAX_OUTPUT = 256 << 20
 class Program(Simulator):
     command: list[str]
     folder: Path
-    kwargs: dict[str, Any] | None = None
 
     def start(self) -> bool:
         name, *arguments = self.command
@@ -40,18 +40,16 @@ class Program(Simulator):
         self._command = [str(path), *arguments]
         return True
 
-    def files(self) -> list[Path]:
-        """Those in its folder that the command names. A link is left out: it is likely an interpreter."""
+    def dependencies(self) -> Dependencies:
+        """The files in its folder that the command names. A link is left out: it is likely an interpreter."""
         paths = (self.folder / word for word in self.command)
         inside = (path for path in paths if path.is_relative_to(self.folder))
-        return [path for path in inside if os.path.isfile(path) and not path.is_symlink()]  # noqa: PTH113
+        files = [path for path in inside if os.path.isfile(path) and not path.is_symlink()]  # noqa: PTH113
+        return Dependencies(files=files, folders=[self.folder])
 
-    def folders(self) -> list[Path]:
-        return [self.folder]
-
-    def moved(self, move: Callable[[str], str]) -> Self:
-        command = [move(word) if Path(word).is_relative_to(self.folder) else word for word in self.command]
-        return replace(self, command=command, folder=Path(move(str(self.folder))))
+    def relocated(self, relocate: Relocate) -> Self:
+        command = [relocate(x) if Path(x).is_relative_to(self.folder) else x for x in self.command]
+        return replace(self, command=command, folder=Path(relocate(str(self.folder))))
 
     def __call__(self, inputs: Any, seed: int) -> Any:
         content = {"inputs": inputs, "seed": seed} | ({"kwargs": self.kwargs} if self.kwargs else {})
@@ -100,5 +98,5 @@ def build(config: ProgramConfig, settings: Settings) -> System:
     if not config.folder.is_dir():
         raise InputError(f"system.folder={config.folder} is not a folder.")
     judge = Judge.parse(config.requirements, config.threshold)
-    program = Program(config.command, config.folder, config.kwargs)
-    return own.build_black_box(config, settings, Job(program, own.build_space(config, settings), judge))
+    program = Program(config.command, config.folder, kwargs=config.kwargs or {})
+    return BlackBox.of(Job(program, build_space(config, settings), judge), settings)

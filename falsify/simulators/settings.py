@@ -47,6 +47,8 @@ class BlackBoxConfig(SystemChoice):
 
 
 class PythonConfig(BlackBoxConfig):
+    module = "falsify.simulators.python"
+
     vectorized: bool = setting(False, "Whether the function takes many scenarios, along the first axis.")
     backend: Literal["python", "numpy", "jax"] = setting(
         "python", "With jax it is compiled, and gives gradients."
@@ -58,16 +60,12 @@ class PythonConfig(BlackBoxConfig):
 class FunctionConfig(PythonConfig):
     """A Python function that returns a cost."""
 
-    module = "falsify.simulators.function"
-
     name: str = "function"
     cost: Reference = setting(REQUIRED, "FILE.py:FUNCTION, from the inputs to a number.")
 
 
 class SimulatorConfig(PythonConfig):
     """A Python function that returns signals, which requirements judge."""
-
-    module = "falsify.simulators.simulator"
 
     name: str = "simulator"
     simulate: Reference = setting(

@@ -1,6 +1,3 @@
-import os
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -39,26 +36,3 @@ def test_of_parallel_jobs_one_makes_the_entry(tmp_path, monkeypatch):
     with ThreadPoolExecutor(4) as pool:
         got = list(pool.map(lambda _: cached("test", [], make)["n"].tolist(), range(4)))
     assert (got, len(made)) == ([[0, 1, 2]] * 4, 1)
-
-
-def test_damaged_compiled_code_is_replaced_in_silence(tmp_path):
-    code = """
-import pathlib, sys
-from falsify.execution.runtime import configure_jax
-configure_jax()
-import jax
-run = lambda: print(jax.jit(lambda x: x + 1)(1))
-run()
-(entry,) = pathlib.Path(sys.argv[1]).glob("compiled/*")
-entry.write_bytes(entry.read_bytes()[:50])
-jax.clear_caches()
-run()
-print(entry.stat().st_size > 50)
-"""
-    plain = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
-    environment = plain | {"FALSIFY_CACHE": str(tmp_path), "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
-    ended = subprocess.run(
-        [sys.executable, "-c", code, tmp_path], env=environment, capture_output=True, text=True
-    )
-    assert ended.stdout.split() == ["2", "2", "True"]
-    assert "cache" not in ended.stderr

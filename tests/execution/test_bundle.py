@@ -1,4 +1,4 @@
-"""Each kind of system runs from its parcel alone, once the user's folder is gone."""
+"""Each kind of system runs from its bundle alone, once the user's folder is gone."""
 
 import pickle
 import shutil
@@ -10,7 +10,7 @@ import pytest
 from own_systems import problem_of, write
 
 from falsify.core.errors import InputError
-from falsify.execution import bundle as parcel
+from falsify.execution.bundle import MAX_BYTES, Bundle
 from falsify.execution.workers import Workers
 from falsify.simulators.job import Task
 
@@ -61,7 +61,7 @@ def job_of(name):
 
 @pytest.mark.parametrize("name", SYSTEMS)
 def test_it_runs_without_the_users_folder(name, tmp_path, monkeypatch):
-    sent = pickle.dumps(parcel.Parcel.pack(job_of(name), []))
+    sent = pickle.dumps(Bundle.pack(job_of(name), []))
     monkeypatch.chdir(tmp_path)
     shutil.rmtree("project")
     Path("installed/lib").mkdir(parents=True)
@@ -69,20 +69,20 @@ def test_it_runs_without_the_users_folder(name, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path / "installed")
     with closing(Workers(pickle.loads(sent).unpack(tmp_path / "worker"), 1, None)) as pool:
         pool.start()
-        (answer,) = pool.map([Task("judge", [3.0], 0)])
-    assert getattr(answer, "cost", answer) == 6
+        (answer,) = pool.map([Task(slice(0, 1), [3.0], 0)])
+    assert (answer if isinstance(answer, float) else answer[0].verdicts.cost) == 6
     assert not list(tmp_path.rglob("unused.py"))
 
 
 def test_a_shared_disk_is_used_only_while_its_files_are_the_same(tmp_path):
-    packed = parcel.Parcel.pack(job_of("function"), [])
-    assert packed.unpack(tmp_path / "worker").folder == Path.cwd()
+    packed = Bundle.pack(job_of("function"), [])
+    assert packed.unpack(tmp_path / "worker").folders[0] == Path.cwd()
     write("lib/units.py", "TWO = 3.0")
-    assert (packed.unpack(tmp_path / "worker").folder / "lib/units.py").read_text() == "TWO = 2.0"
+    assert (packed.unpack(tmp_path / "worker").folders[0] / "lib/units.py").read_text() == "TWO = 2.0"
 
 
 def test_too_large_an_upload_is_refused_before_it_is_read():
     with Path("huge").open("wb") as file:
-        file.truncate(parcel.MOST_BYTES + 1)
+        file.truncate(MAX_BYTES + 1)
     with pytest.raises(InputError, match="over 256 MB"):
-        parcel.Parcel.pack(job_of("function"), [Path("huge").absolute()])
+        Bundle.pack(job_of("function"), [Path("huge").absolute()])

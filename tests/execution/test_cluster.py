@@ -138,7 +138,7 @@ def test_code_and_data_reach_a_worker_that_has_neither_and_faults_cost_one_scena
         """,
     )
     with problem_of(*WORDS, cluster, "dask.upload=[offset.txt]", "system.timeout=1.5") as problem:
-        # The parcel is packed before the scheduler is asked for anything, and unpacked after.
+        # The bundle is packed before the scheduler is asked for anything, and unpacked after.
         from falsify.execution.cluster import Cluster
 
         start = Cluster.start

@@ -18,6 +18,7 @@ from falsify.core.errors import InputError
 from falsify.execution.imports import Imports
 from falsify.execution.user_code import load
 from falsify.execution.workers import Fault, InProcess
+from falsify.simulators.constraints import UserPredicate
 
 BOX = ("system=function", "system.low=[0]", "system.high=[1]")
 HERE = "system.isolate=false"
@@ -93,13 +94,16 @@ def test_two_projects_keep_their_own_modules_while_calls_alternate(model, refere
     assert costs == [2, 1, 2, 1]
 
 
-def test_a_function_takes_its_imports_with_it():
-    """As a constraint does, which runs between falsify's own steps."""
+def test_a_constraint_takes_its_imports_with_it():
+    """It runs between falsify's own steps."""
     one, two = (
-        load(f"{project(str(gain), {'model.py': LAZY, 'params.py': f'GAIN = {gain}'})}/model.py:cost")
+        UserPredicate(
+            f"{project(str(gain), {'model.py': LAZY, 'params.py': f'GAIN = {gain}'})}/model.py:cost",
+            lambda function, row: function(0) == row,
+        )
         for gain in (1, 2)
     )
-    assert [one(0), two(0), one(0)] == [1, 2, 1]
+    assert [one([1]), two([2]), one([1]), one([2])] == [True, True, True, False]
     assert "params" not in sys.modules
 
 

@@ -47,6 +47,13 @@ def test_inputs_may_still_be_read(text, signals, expected):
     assert cost(text, **signals) == expected
 
 
+def test_signals_are_checked_again_when_their_names_change():
+    judge = Judge.parse({"R": "always gap > 2"}, 0.0)
+    assert judge({"time": [0, 1], "gap": [5, 4]}, None, INPUTS).cost == [-2]
+    with pytest.raises(SignalError, match="only the input 'gap'"):
+        judge({"time": [0, 1], "distance": [5, 1]}, None, INPUTS)
+
+
 def test_a_replay_knows_which_signals_the_simulator_used_to_return(capsys):
     model = "def simulate(gap):\n    return {'time': [0, 1], 'gap': [gap, gap - 9], 'speed': [2, 2]}\n"
     Path("model.py").write_text(model)

@@ -11,6 +11,8 @@ import jax.numpy as jnp
 
 START = (0.0, 10.0, 20.0, 30.0, 40.0)
 KEEPING, CHASING, BRAKING = range(3)
+KEEP_LOW, KEEP_HIGH, CHASE_LOW, BRAKE_HIGH = 5, 15, 10, 20
+"""The gaps [m] at which each mode ends."""
 
 
 class Follower(NamedTuple):
@@ -61,9 +63,11 @@ def _coast(speed: jax.Array, mode: jax.Array, time: Any) -> tuple[jax.Array, jax
 def _follow(car: Follower, ahead: jax.Array, step: float) -> tuple[Follower, jax.Array]:
     """One step, in which the car ahead moves by `ahead`: the new state, and how far this car moves."""
     change = _coast(car.speed, car.mode, step)[0] - ahead
-    rising = jnp.where(car.mode == KEEPING, change > 0, car.mode == BRAKING)
     keeping = car.mode == KEEPING
-    guard = jnp.where(rising, jnp.where(keeping, 15, 20), jnp.where(keeping, 5, 10))
+    rising = jnp.where(keeping, change > 0, car.mode == BRAKING)
+    guard = jnp.where(
+        rising, jnp.where(keeping, KEEP_HIGH, BRAKE_HIGH), jnp.where(keeping, KEEP_LOW, CHASE_LOW)
+    )
     switches = jnp.where(rising, car.gap + change >= guard, car.gap + change <= guard)
     share = jnp.clip((guard - car.gap) / jnp.where(switches & (change != 0), change, 1), 0, 1)
     before = jnp.where(switches, share, 1) * step

@@ -14,9 +14,9 @@ from falsify.ev.inputs import Inputs, signal_inputs
 from falsify.ev.waveform import Waveform
 from falsify.execution.executor import Executor
 from falsify.requirements.judge import Judge
-from falsify.simulators.inputs import halving
+from falsify.simulators.black_box import at_half_step
 from falsify.simulators.jitted import JittedBlackBox, JittedJob
-from falsify.simulators.python import Function
+from falsify.simulators.python import TRACE_CHUNK, Function
 
 MAX_STEPS = 1_000_000
 
@@ -35,9 +35,9 @@ def build(config: ChasingCarsConfig, settings: Settings) -> System:
     if not config.step <= duration <= MAX_STEPS * config.step:
         raise InputError(f"ev.duration must be from 1 to {MAX_STEPS:,} times system.step={config.step:g}.")
     space = Inputs.of(signal_inputs(settings.ev), duration)
-    function = Function(f"{__name__}:simulate", space.names, kwargs={"step": config.step})
+    function = Function(space.names, code={"function": f"{__name__}:simulate"}, kwargs={"step": config.step})
     judge = Judge.parse(config.requirements, config.threshold)
-    job = JittedJob(function, space, judge, 16, settings.workers, config.smoothing)
-    system = JittedBlackBox(job, Executor(workers=0))
+    job = JittedJob(function, space, judge, TRACE_CHUNK, settings.workers, config.smoothing)
+    system = JittedBlackBox(job, Executor(workers=0), at_half_step(config, settings, config.step))
     system.runs_user_code = False
-    return halving(system, config, settings, config.step)
+    return system

@@ -72,10 +72,9 @@ def _blame(atoms: Atoms, clock: Clock) -> list[Blame]:
 def _windows(clock: Clock, node: stl.Temporal, instants: Array, place: int) -> Array:
     """The samples of an operand that the operator reads from any of these instants."""
     reach = clock.reach(node, range(0))  # The span is already known.
-    rows = instants[reach.instants]
-    first = reach.instants if isinstance(node, stl.Until) and place == 0 else reach.first
-    opened, closed = (np.bincount(ends[rows], minlength=len(instants) + 1) for ends in (first, reach.stop))
-    return np.cumsum(opened - closed)[:-1] > 0
+    span, read = reach.span(node, place), np.zeros_like(instants)
+    read[span.start : span.stop] = reach.read(node, place, instants[reach.instants])
+    return read
 
 
 def _limit(node: stl.Node) -> float | None:

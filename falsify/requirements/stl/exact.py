@@ -15,7 +15,7 @@ TIE = 1e-300
 """A tie has robustness -TIE under `>` and +TIE under `>=`, so that even then the sign is the truth value."""
 
 _BLOCK = 1 << 15  # samples evaluated together: few enough to stay in the processor's cache
-_LISTED = 60
+_LISTED = 60  # names of signals in a message
 EXACT = Algebra(
     xp=np,
     top=np.inf,
@@ -79,7 +79,7 @@ def check_names(formula: stl.Formula, known: Collection[str]) -> None:
     for name in formula.signals:
         if name not in known:
             listed = ", ".join(list(known)[:_LISTED]) + (", ..." if len(known) > _LISTED else "")
-            hint = " Test a flag as `crashed` or `not crashed`." * (name.lower() in ("true", "false"))
+            hint = " Test a flag as `crashed` or `not crashed`." if name.lower() in ("true", "false") else ""
             raise SignalError(f"There is no signal '{name}'. The known ones are: {listed}.{hint}")
 
 

@@ -145,16 +145,19 @@ class Temporal(Formula):
     def bounded(self) -> bool:
         return self.end < math.inf
 
+    @property
+    def _reach(self) -> float:
+        """An unbounded window ends with the trace, so the trace need only reach its start."""
+        return self.end if self.bounded else self.start
+
     @cached_property
     def horizon(self) -> float:
-        """An unbounded window ends with the trace, so the trace need only reach its start."""
-        reach = self.end if self.bounded else self.start
-        return reach + max([operand.horizon for operand in self.operands])
+        return self._reach + max(operand.horizon for operand in self.operands)
 
     @cached_property
     def terminal_horizon(self) -> float:
-        reach = 0.0 if self.obligation else self.end if self.bounded else self.start
-        return reach + max([operand.terminal_horizon for operand in self.operands])
+        reach = 0.0 if self.obligation else self._reach
+        return reach + max(operand.terminal_horizon for operand in self.operands)
 
 
 class Always(Temporal):

@@ -13,7 +13,7 @@ from falsify.requirements.stl import formula as stl
 
 MAX_LENGTH = 100_000
 MAX_DEPTH = 150
-_EXCERPT = 60
+_EXCERPT = 60  # characters shown on each side of a fault
 _TEMPORAL = {"always": stl.Always, "eventually": stl.Eventually, "until": stl.Until}
 _CONNECTIVES = {"negation": stl.Not, "conjunction": stl.And, "disjunction": stl.Or, "implies": stl.Implies}
 
@@ -92,9 +92,8 @@ class _Reader:
             hint = "The parentheses do not balance."
         else:
             last = re.search(r"([\w.]+)\s*$", self.text[max(0, position - _EXCERPT) : position])
-            hint = "Expected an operator such as <, and, or, -> or until" + (
-                f" after '{last[1]}'." if last else "."
-            )
+            after = f" after '{last[1]}'" if last else ""
+            hint = f"Expected an operator such as <, and, or, -> or until{after}."
         self.refuse(position, f"unexpected {found}. {hint}")
 
     def check_depth(self, tree: Tree[Token]) -> None:
@@ -194,5 +193,6 @@ class _Reader:
         function, count = stl.FUNCTIONS[name]
         terms = tuple(map(self.term, arguments))
         if len(terms) != count and not (name in ("min", "max") and len(terms) > count):
-            self.refuse(tree, f"'{name}' takes {count} argument{'s' * (count > 1)}, not {len(terms)}.")
+            noun = "argument" if count == 1 else "arguments"
+            self.refuse(tree, f"'{name}' takes {count} {noun}, not {len(terms)}.")
         return stl.Apply(terms, function)

@@ -24,6 +24,10 @@ from falsify.requirements.stl import formula as stl
 from falsify.requirements.stl.atoms import Atoms
 from falsify.requirements.stl.windows import Element, Monoid, Windows
 
+# Stamps summed step by step, or stored as float32, miss the bound that they are meant to lie on.
+_ROUNDING = 3e-7  # of the largest stamp: a few units in the last place of a float32
+_MAX_SLACK = 0.01  # of the mean step
+
 
 class TraceError(ValueError):
     """A trace that cannot be judged. The message says why, and what to change."""
@@ -48,7 +52,7 @@ class Algebra:
 
 
 @dataclass
-class _Reach:
+class Reach:
     """The windows of one operator at the instants where its value is needed."""
 
     instants: Array
@@ -64,6 +68,22 @@ class _Reach:
     @cached_property
     def before(self) -> Windows:
         return Windows(self.instants - self.instants[0], self.first - self.instants[0])
+
+    def starts(self, node: stl.Temporal, operand: int) -> Array:
+        """Where the operator begins to read an operand. `until` reads its left one from the instant itself."""
+        return self.instants if isinstance(node, stl.Until) and operand == 0 else self.first
+
+    def span(self, node: stl.Temporal, operand: int) -> range:
+        return range(self.starts(node, operand)[0], self.stop[-1])
+
+    def read(self, node: stl.Temporal, operand: int, chosen: Array) -> Array:
+        """For each sample of an operand's span, whether the operator reads it from one of the chosen instants."""
+        span = self.span(node, operand)
+        samples, counts = np.arange(span.start, span.stop), np.insert(np.cumsum(chosen, axis=0), 0, 0, axis=0)
+        begun, ended = (
+            np.searchsorted(ends, samples, "right") for ends in (self.starts(node, operand), self.stop)
+        )
+        return counts[begun] > counts[ended]
 
 
 class Clock:
@@ -81,9 +101,15 @@ class Clock:
             raise TraceError("The time stamps must be finite and must never go back.")
         self.time, self.finished, self.terminated = time, finished, terminated
         self.duration = float(time[-1] - time[0])
-        # Stamps summed step by step, or stored as float32, miss the bound that they are meant to lie on.
-        self._slack = min(3e-7 * max(abs(time[0]), abs(time[-1])), 0.01 * self.duration / len(time))
-        self._reaches: dict[stl.Node, _Reach] = {}
+        self._slack = min(
+            _ROUNDING * max(abs(time[0]), abs(time[-1])), _MAX_SLACK * self.duration / len(time)
+        )
+        self._reaches: dict[stl.Node, Reach] = {}
+
+    def reused(self, time: Array, finished: bool, terminated: bool) -> "Clock":
+        """This clock if it is the one for such a trace, or else a new one."""
+        same = (finished, terminated) == (self.finished, self.terminated) and np.array_equal(time, self.time)
+        return self if same else Clock(time, finished, terminated)
 
     def covers(self, horizon: float, instants: Any = 0) -> Any:
         return self.time[instants] + horizon <= self.time[-1] + self._slack
@@ -95,7 +121,7 @@ class Clock:
         """Whether the operator's window ends with the trace."""
         return self.finished and not node.bounded
 
-    def reach(self, node: stl.Temporal, span: range) -> _Reach:
+    def reach(self, node: stl.Temporal, span: range) -> Reach:
         """A node is always needed over the same span, since it has one place in one formula."""
         if node not in self._reaches:
             instants = np.arange(span.start, span.stop)
@@ -110,7 +136,7 @@ class Clock:
                 )
             if self.terminated and node.obligation and node.bounded:
                 cut[:] = False
-            self._reaches[node] = _Reach(instants, first, stop, cut)
+            self._reaches[node] = Reach(instants, first, stop, cut)
         return self._reaches[node]
 
 
@@ -133,9 +159,8 @@ class Evaluation:
             return algebra.xp.zeros(shape)
         match node:
             case stl.Positive(strict=strict):
-                return algebra.xp.broadcast_to(
-                    algebra.margin(self.atoms.comparison(node, span), strict), shape
-                )
+                margin = algebra.margin(self.atoms.comparison(node, span), strict)
+                return algebra.xp.broadcast_to(margin, shape)
             case stl.Flag():
                 return algebra.margin(self.atoms.flag(node, span), True)
             case stl.Not(operands=(operand,)):
@@ -165,9 +190,9 @@ class Evaluation:
             hope = algebra.top
         return algebra.xp.where(reach.cut.reshape(column), -hope if universal else hope, value)
 
-    def _extreme(self, node: stl.Temporal, reach: _Reach, upper: bool) -> Any:
+    def _extreme(self, node: stl.Temporal, reach: Reach, upper: bool) -> Any:
         algebra = self.algebra
-        values = self.bound(node.operands[0], range(reach.first[0], reach.stop[-1]), upper)
+        values = self.bound(node.operands[0], reach.span(node, 0), upper)
         universal = isinstance(node, stl.Always)
         if len(reach.instants) == 1 and len(values):
             return algebra.least(values) if universal else -algebra.least(-values)
@@ -178,14 +203,12 @@ class Evaluation:
         join, identity = (algebra.minimum, algebra.top) if least else (algebra.maximum, -algebra.top)
         return windows.fold(algebra.xp, Monoid(lambda a, b: (join(a[0], b[0]),), (identity,)), (values,))[0]
 
-    def _until(self, node: stl.Until, reach: _Reach, upper: bool) -> tuple[Any, Any]:
+    def _until(self, node: stl.Until, reach: Reach, upper: bool) -> tuple[Any, Any]:
         """Its value on the samples seen, and the most that it could become with more of them."""
         algebra = self.algebra
-        start, first, stop = reach.instants[0], reach.first[0], reach.stop[-1]
-        hold = self.bound(node.operands[0], range(start, stop), upper)
-        goal = self.bound(node.operands[1], range(first, stop), upper)
+        hold, goal = (self.bound(x, reach.span(node, i), upper) for i, x in enumerate(node.operands))
         monoid = Monoid(algebra.until, (algebra.top, -algebra.top))
-        held, met = reach.inside.fold(algebra.xp, monoid, (hold[first - start :], goal))
+        held, met = reach.inside.fold(algebra.xp, monoid, (hold[reach.first[0] - reach.instants[0] :], goal))
         hope = algebra.maximum(met, held)
         if node.start == 0:
             return met, hope

@@ -31,16 +31,8 @@ def tested(evaluation: Evaluation, node: stl.Node, span: range, matters: Array |
     elif isinstance(node, stl.Temporal):
         reach = clock.reach(node, span)
         for place, operand in enumerate(node.operands):
-            first = reach.instants if isinstance(node, stl.Until) and place == 0 else reach.first
-            read = None if matters is None else _within(matters, first, reach.stop)
-            yield from tested(evaluation, operand, range(first[0], reach.stop[-1]), read)
+            read = None if matters is None else reach.read(node, place, matters)
+            yield from tested(evaluation, operand, reach.span(node, place), read)
     else:
         for operand in node.operands:
             yield from tested(evaluation, operand, span, matters)
-
-
-def _within(chosen: Array, first: Array, stop: Array) -> Array:
-    """For each sample from the first window to the last, whether it lies in a chosen window."""
-    samples = np.arange(first[0], stop[-1])
-    counts = np.insert(np.cumsum(chosen, axis=0), 0, 0, axis=0)
-    return counts[np.searchsorted(first, samples, "right")] > counts[np.searchsorted(stop, samples, "right")]

@@ -26,7 +26,11 @@ class _Discarded(Exception):
 
 
 class Run:
-    """FMPy has no hooks for these, so some methods of the instance are replaced by ones that call them."""
+    """It wraps some methods of the FMU instance, which serves this one simulation.
+
+    FMPy's loops have no hooks for these events, and choose by the instance's class, so a proxy would not do. Loops of
+    our own would repeat FMPy's for three versions of FMI and two interfaces.
+    """
 
     def __init__(self, unit: Any, description: Any, outputs: list[str]) -> None:
         self.discarded = False
@@ -40,13 +44,13 @@ class Run:
         self._fault: FMICallException | None = None
         self._last = Recorder(unit, description, outputs)
         if hasattr(unit, "doStep"):
-            self._replace("doStep", self._do_step)
+            self._wrap("doStep", self._do_step)
             return
-        self._replace("setTime", self._set_time)
-        self._replace("terminate", self._terminate)
+        self._wrap("setTime", self._set_time)
+        self._wrap("terminate", self._terminate)
         for name in _CALLED_BY_SOLVER:
             if hasattr(unit, name):
-                self._replace(name, self._keep_fault)
+                self._wrap(name, self._keep_fault)
 
     def simulate(self, folder: str, **settings: Any) -> dict[str, Array]:
         try:
@@ -72,7 +76,7 @@ class Run:
                 result["time"][-1] = self._time
         return {name: np.asarray(result[name]) for name in result.dtype.names}
 
-    def _replace(self, name: str, by: Callable[..., Any]) -> None:
+    def _wrap(self, name: str, by: Callable[..., Any]) -> None:
         method = getattr(self._unit, name)
         setattr(self._unit, name, lambda *arguments, **named: by(method, *arguments, **named))
 

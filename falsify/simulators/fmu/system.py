@@ -5,7 +5,6 @@ import shutil
 import tempfile
 import weakref
 import zipfile
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -17,12 +16,15 @@ from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.settings import Settings
 from falsify.core.system import System
+from falsify.ev.inputs import Inputs
 from falsify.ev.waveform import Waveform
+from falsify.execution.bundle import Dependencies, Relocate
 from falsify.execution.workers import SimulationError
 from falsify.requirements.judge import Judge
 from falsify.requirements.stl.exact import SignalError, check_names
 from falsify.requirements.traces import INPUT, Unfinished
-from falsify.simulators import inputs as own
+from falsify.simulators.black_box import BlackBox
+from falsify.simulators.inputs import build_space
 from falsify.simulators.job import Job, Simulator
 from falsify.simulators.settings import FmuConfig
 
@@ -43,6 +45,10 @@ TOLERANCE = 1e-5
 """FMPy's, for a model that states none."""
 TIGHTER = 0.01
 """The factor on the solver's tolerance when a failure is confirmed."""
+DEFAULT_STEPS = 1000
+"""For a model that states no step."""
+_JUST_BEFORE = 1 - 1e-6
+_LOG_LINES = 5
 
 
 @dataclass
@@ -58,7 +64,7 @@ class Model(Simulator):
         self._description = description = fmpy.read_model_description(self.folder, validate=False)
         self._variables = {v.name: v for v in description.modelVariables}
         self._driven = {v.name for v in description.modelVariables if v.causality == "input"}
-        self._begin = float(getattr(description.defaultExperiment, "startTime", None) or 0)
+        self._begin = _default(description, "startTime")
         return False
 
     def __call__(self, inputs: dict[str, Any], seed: int) -> Any:
@@ -102,11 +108,11 @@ class Model(Simulator):
             return self.duration
         return self.step * math.floor(self.duration / self.step + SLACK)
 
-    def files(self) -> list[Path]:
-        return [Path(self.folder)]
+    def dependencies(self) -> Dependencies:
+        return Dependencies(files=[Path(self.folder)])
 
-    def moved(self, move: Callable[[str], str]) -> Self:
-        return replace(self, folder=move(self.folder))
+    def relocated(self, relocate: Relocate) -> Self:
+        return replace(self, folder=relocate(self.folder))
 
     def _table(self, signals: dict[str, Any]) -> Array:
         """FMPy interpolates linearly between rows, and takes a repeated time for a jump."""
@@ -117,16 +123,21 @@ class Model(Simulator):
         rows = np.concatenate([jumps, times])
         table = np.zeros(len(rows), dtype=[(name, float) for name in ["time", *signals]])
         table["time"] = self._begin + rows
-        just_before = np.concatenate([jumps * (1 - 1e-6), times])
+        just_before = np.concatenate([jumps * _JUST_BEFORE, times])
         for name, x in signals.items():
-            table[name] = (
-                x(just_before if x.interpolation == "hold" else rows) if isinstance(x, Waveform) else x
-            )
+            if isinstance(x, Waveform):
+                x = x(just_before if x.interpolation == "hold" else rows)
+            table[name] = x
         return table[np.argsort(rows, kind="stable")]
 
 
 def _last(log: list[bytes]) -> str:
-    return "".join(f"{entry.decode(errors='replace')}\n" for entry in log[-5:] if entry)
+    return "".join(f"{entry.decode(errors='replace')}\n" for entry in log[-_LOG_LINES:] if entry)
+
+
+def _default(description: Any, name: str) -> float:
+    """Of the model's default experiment, or 0 if it states none."""
+    return float(getattr(description.defaultExperiment, name, None) or 0)
 
 
 def _describe(config: FmuConfig) -> Any:
@@ -149,57 +160,53 @@ def _describe(config: FmuConfig) -> Any:
     return description
 
 
+def _outputs(variables: dict[str, Any], space: Inputs, judge: Judge) -> list[str]:
+    """The variables to record. Refuses a requirement that names an unknown one."""
+    outputs = [name for name, variable in variables.items() if variable.causality == "output"]
+    arrays = {name for name, variable in variables.items() if variable.shape}
+    elements = [name for name in judge.signals if name.partition("[")[0] in arrays]
+    inputs = [INPUT + name for name in space.names]
+    for name, formula in judge.requirements.items():
+        try:
+            check_names(formula, dict.fromkeys([*outputs, "time", *variables, *elements, *inputs]))
+        except SignalError as error:
+            raise InputError(f"In requirement '{name}': {error}") from error
+    # A parameter that we set only echoes the input, and must not count as something that the model showed.
+    inputs += [
+        x.name for x in space.inputs if not x.interpolation and variables[x.name].causality == "parameter"
+    ]
+    read = [name for name in judge.signals if name not in inputs]
+    return outputs + [name if name in variables else name.partition("[")[0] for name in read]
+
+
 def build(config: FmuConfig, settings: Settings, finer: bool = False) -> System:
     """`finer` builds the system that confirms failures."""
     description = _describe(config)
-    experiment, variables = description.defaultExperiment, {v.name: v for v in description.modelVariables}
-    begin, end, step = (
-        float(getattr(experiment, key, None) or 0) for key in ("startTime", "stopTime", "stepSize")
-    )
-    duration = config.duration or getattr(settings.ev, "duration", None) or end - begin
+    default, variables = partial(_default, description), {v.name: v for v in description.modelVariables}
+    signal_duration = settings.ev.duration if settings.ev.name == "signal" else None
+    duration = config.duration or signal_duration or default("stopTime") - default("startTime")
     if duration <= 0:
         raise InputError(f"{config.path} does not say how long to simulate. Give system.duration in seconds.")
-    step = config.step or step or duration / 1000
+    step = config.step or default("stepSize") or duration / DEFAULT_STEPS
     if not step <= duration <= MAX_STEPS * step:
         raise InputError(
             f"system.duration={duration:g} must be from 1 to {MAX_STEPS:,} times system.step={step:g}."
         )
-    space = own.build_space(config, settings, duration, named=True)
+    space = build_space(config, settings, duration, named=True)
     for item in space.inputs:
         check_input(item, variables, description.fmiVersion)
     judge = Judge.parse(config.requirements, config.threshold)
-    outputs = [name for name, variable in variables.items() if variable.causality == "output"]
-    for name, formula in judge.requirements.items():
-        try:
-            arrays = [
-                n for n in formula.signals if getattr(variables.get(n.partition("[")[0]), "shape", None)
-            ]
-            check_names(
-                formula,
-                dict.fromkeys([*outputs, "time", *variables, *arrays, *(INPUT + n for n in space.names)]),
-            )
-        except SignalError as error:
-            raise InputError(f"In requirement '{name}': {error}") from error
-    # A parameter that we set only echoes the input, and must not count as something that the model showed.
-    echoes = {
-        x.name for x in space.inputs if not x.interpolation and variables[x.name].causality == "parameter"
-    }
-    read = [
-        name for name in judge.signals if name not in echoes and name not in {INPUT + n for n in space.names}
-    ]
-    outputs += [name if name in variables else name.partition("[")[0] for name in read]
+    outputs = _outputs(variables, space, judge)
     interface, tolerance = "CoSimulation" if description.coSimulation else "ModelExchange", None
     if finer:
-        interface, step = "ModelExchange", step / 2
-        tolerance = TIGHTER * float(getattr(experiment, "tolerance", None) or TOLERANCE)
+        interface, step, tolerance = "ModelExchange", step / 2, TIGHTER * (default("tolerance") or TOLERANCE)
+    # In co-simulation the integrator is the FMU's own, and shorter exchanges need not shorten its step.
+    refine = partial(build, config, settings, finer=True) if description.modelExchange else None
     model = Model(tempfile.mkdtemp(prefix="falsify-fmu-"), outputs, duration, step, interface, tolerance)
-    system = own.build_black_box(config, settings, Job(model, space, judge))
+    system = BlackBox.of(Job(model, space, judge), settings, refine)
     weakref.finalize(system, shutil.rmtree, model.folder, ignore_errors=True)
     try:
         fmpy.extract(config.path, model.folder)
     except Exception as error:
         raise InputError(f"Cannot unpack system.path={config.path}: {error}") from error
-    # In co-simulation the integrator is the FMU's own, and shorter exchanges need not shorten its step.
-    if description.modelExchange:
-        system.refine = partial(build, config, settings, finer=True)
     return system

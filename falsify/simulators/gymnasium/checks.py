@@ -6,13 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.simulators.gymnasium.env import attributes_read, layers, names_used
-from falsify.simulators.gymnasium.episode import Call, Hook, NoClock, Plan, flatten
+from falsify.simulators.gymnasium.episode import Call, Hook, Plan, flatten
 from falsify.simulators.gymnasium.inputs import TRIALS, Scenario
 
 _OBSERVERS = (
@@ -50,17 +51,6 @@ def count_repeats(plan: Plan, trials: Sequence[Scenario]) -> int:
             whole = counts[:-1] if episode.ended and len(counts) > 1 else counts  # the end cuts repeats short
             return whole[0] if len(set(whole)) == 1 else 0
     return 0
-
-
-def check_clock(plan: Plan, trials: Sequence[Scenario]) -> None:
-    """Raises `NoClock` before the search, and not in each of its scenarios."""
-    try:
-        with plan.open(trials[0]) as episode:
-            next(episode.samples())
-    except NoClock:
-        raise
-    except Exception:
-        return  # the scenarios will report it
 
 
 def check_new_attributes(plan: Plan, trials: Sequence[Scenario], hooks: Sequence[Hook]) -> None:
@@ -101,15 +91,17 @@ def check_new_attributes(plan: Plan, trials: Sequence[Scenario], hooks: Sequence
                 if (step or not policy_gets_env) and added <= read:
                     return
             finished = True
-    for name in sorted(added - read) if finished else ():
+    if finished and (unread := added - read):
+        name = min(unread)
         close = difflib.get_close_matches(name, vars(base).keys() - added)
+        advice = f"Did you mean env.{close[0]}?" if close else "Check its spelling, or remove it."
         raise InputError(
-            f"Your code sets env.{name}, which the environment does not have and nothing reads. "
-            + (f"Did you mean env.{close[0]}?" if close else "Check its spelling, or remove it.")
+            f"Your code sets env.{name}, which the environment does not have and nothing reads. {advice}"
         )
 
 
 def _note_reads(env: Any, read: set[str]) -> None:
+    """For a trial environment only. Python shows the reading of an attribute to nothing but its object's class."""
     kind: Any = type(env)
 
     def get(self: Any, name: str) -> Any:
@@ -119,32 +111,36 @@ def _note_reads(env: Any, read: set[str]) -> None:
     env.__class__ = type(kind.__name__, (kind,), {"__getattribute__": get})
 
 
+class _Course(NamedTuple):
+    """The numbers in the observation, or in something that it may come from, at three moments of a trial."""
+
+    reset: Array
+    set_up: Array
+    stepped: Array
+
+
 def find_observer(plan: Plan, trials: Sequence[Scenario]) -> Callable[[Any], Any] | None:
     """What gives the first observation, if `setup` outdates that of `reset` and returns no other."""
     for trial in trials[:TRIALS]:
-        stale = []
+        stale = False
         with suppress(Exception), plan.open(trial) as episode:
             episode.reset()
             first, before = _numbers(episode.observation), _views(episode.env)
             if episode.set_up():
                 continue
-            kept, after = _numbers(episode.observation), _views(episode.env)
-            like = copy.deepcopy(episode.observation)
+            like, after = copy.deepcopy(episode.observation), _views(episode.env)
             episode.step(episode.env.action_space.sample())
-            second, later = _numbers(episode.observation), _views(episode.env)
+            seen, later = _Course(first, _numbers(like), _numbers(episode.observation)), _views(episode.env)
             # Without a method to ask, `state` is taken to be what the policy observes.
             methods = {name for name in _OBSERVERS if name in before} - vars(layers(episode.env)[-1]).keys()
             sources = methods or {*_OBSERVERS, "state"}
             for name in (n for n in before if n in after and n in later):
-                if _equal(before[name], after[name]) or _equal(after[name], kept):
+                view = _Course(before[name], after[name], later[name])
+                if _equal(view.reset, view.set_up) or _equal(view.set_up, seen.set_up):
                     continue
-                if _equal(before[name], first) and _equal(later[name], second):
+                if _equal(view.reset, seen.reset) and _equal(view.stepped, seen.stepped):
                     return partial(_observe, name, like)
-                if _only_hidden_change(before[name], after[name], later[name], first, second):
-                    continue
-                shown = _within(before[name], first) and _within(later[name], second)
-                if name in sources or (shown and not _within(after[name], kept)):
-                    stale.append(name)
+                stale |= not _hidden_change(view, seen) and (name in sources or _shown_change(view, seen))
         if stale:
             raise InputError(
                 "system.setup changes the state that the policy observes, so the observation from reset is out "
@@ -153,13 +149,22 @@ def find_observer(plan: Plan, trials: Sequence[Scenario]) -> Callable[[Any], Any
     return None
 
 
-def _only_hidden_change(before: Any, after: Any, later: Any, first: Any, second: Any) -> bool:
-    """Whether both observations are some of these numbers, and `setup` changed only others."""
-    if not len(first) or len(first) != len(second) or not len(before) == len(after) == len(later):
+def _hidden_change(view: _Course, seen: _Course) -> bool:
+    """Whether the observations are some of the view's numbers, and `setup` changed only others."""
+    if not 0 < len(seen.reset) == len(seen.stepped) or len(set(map(len, view))) > 1:
         return False
     # Each number is known by its pair of values, after the reset and after the step.
-    held, seen = (before + 1j * later).astype(np.complex64), (first + 1j * second).astype(np.complex64)
-    return bool(np.isin(seen, held).all() and not np.isin(held[before != after], seen).any())
+    held, shown = ((x.reset + 1j * x.stepped).astype(np.complex64) for x in (view, seen))
+    return bool(np.isin(shown, held).all() and not np.isin(held[view.reset != view.set_up], shown).any())
+
+
+def _shown_change(view: _Course, seen: _Course) -> bool:
+    """Whether the view's numbers are among the observation's, except after `setup`."""
+    reset, set_up, stepped = (
+        np.isin(part.astype(np.float32), whole.astype(np.float32)).all()
+        for part, whole in zip(view, seen, strict=True)
+    )
+    return bool(reset and stepped and not set_up)
 
 
 def _look(env: Any, name: str) -> Any:
@@ -173,9 +178,9 @@ def _observe(name: str, like: Any, env: Any) -> Any:
     value = _look(env, name)
     if name in _OBSERVERS:
         return value
-    return (
-        np.array(value, like.dtype).reshape(like.shape) if isinstance(like, np.ndarray) else copy.copy(value)
-    )
+    if isinstance(like, np.ndarray):
+        return np.array(value, like.dtype).reshape(like.shape)
+    return copy.copy(value)
 
 
 def _views(env: Any) -> dict[str, Any]:
@@ -197,7 +202,3 @@ def _numbers(value: Any) -> Any:
 def _equal(one: Any, other: Any) -> bool:
     """Up to the rounding of an observation to float32."""
     return one.shape == other.shape and np.allclose(one, other, rtol=1e-6, atol=0, equal_nan=True)
-
-
-def _within(part: Any, numbers: Any) -> bool:
-    return bool(np.isin(part.astype(np.float32), numbers.astype(np.float32)).all())

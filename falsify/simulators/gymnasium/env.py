@@ -16,9 +16,10 @@ from falsify.execution.user_code import blaming, describe
 
 _ABSENT = object()
 _SUBSTEPS = ("frame_skip", "frameskip", "action_repeat", "decimation", "substeps", "n_substeps")
+_FPS_ROUNDING = 0.02  # `render_fps` is often rounded to a whole number
 
 
-def registered(name: str) -> tuple[Callable[..., Any], Callable[..., Any] | None]:
+def registered(name: str) -> tuple[Callable[..., Any], Any]:
     """What makes the environment `ID` or `MODULE:ID`, and its constructor if the registry has that very id."""
     try:
         import gymnasium
@@ -32,23 +33,18 @@ def registered(name: str) -> tuple[Callable[..., Any], Callable[..., Any] | None
     spec = gymnasium.registry.get(env_id)  # kept, since another project may register the same id later
     entry = spec.entry_point if spec else None
 
-    def make(**kwargs: Any) -> Any:
+    def explained(function: Callable[..., Any], /, *arguments: Any, **kwargs: Any) -> Any:
         try:
-            return gymnasium.make(spec or env_id, **kwargs)
+            return function(*arguments, **kwargs)
         except (gymnasium.error.Error, ImportError) as error:
-            raise InputError(_cannot_make(name, error)) from error
+            raise InputError(
+                f"Cannot make system.env={name}: {describe(error)} An environment from another package, or from a "
+                "module in the working folder, is written PACKAGE:ID, as in highway_env:highway-fast-v0."
+            ) from error
 
-    try:
-        return make, gymnasium.envs.registration.load_env_creator(entry) if isinstance(entry, str) else entry
-    except (gymnasium.error.Error, ImportError) as error:
-        raise InputError(_cannot_make(name, error)) from error
-
-
-def _cannot_make(name: str, error: Exception) -> str:
-    return (
-        f"Cannot make system.env={name}: {describe(error)} An environment from another package, or from a "
-        "module in the working folder, is written PACKAGE:ID, as in highway_env:highway-fast-v0."
-    )
+    if isinstance(entry, str):
+        entry = explained(gymnasium.envs.registration.load_env_creator, entry)
+    return partial(explained, gymnasium.make, spec or env_id), entry
 
 
 def layers(env: Any) -> list[Any]:
@@ -77,7 +73,7 @@ def _code_of(owner: Any) -> list[CodeType]:
     return [function.__code__ for function in functions if inspect.isfunction(function)]
 
 
-class Through:
+class EnvProxy:
     """An environment as the user's functions get it: each attribute is that of the layer that has it.
 
     Gymnasium's wrappers pass on no attributes, so `env.force_mag = 5` would change only the outermost one.
@@ -97,10 +93,10 @@ class Through:
         setattr(self._owner(name), name, value)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        return Through(copy.deepcopy(self._layers[0], memo))
+        return EnvProxy(copy.deepcopy(self._layers[0], memo))
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return Through, (self._layers[0],)
+        return EnvProxy, (self._layers[0],)
 
     def _owner(self, name: str) -> Any:
         """A new attribute belongs to the layer whose code uses it."""
@@ -127,7 +123,7 @@ def step_time(env: Any) -> float | None:
     fps = (getattr(base, "metadata", None) or {}).get("render_fps")
 
     def drawn(seconds: float) -> bool:
-        return abs(float(fps or 0) * seconds - 1) < 0.02
+        return abs(float(fps or 0) * seconds - 1) < _FPS_ROUNDING
 
     if dt := positive("step_dt") or positive("control_dt"):
         return dt

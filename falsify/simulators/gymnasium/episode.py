@@ -1,6 +1,5 @@
 """One episode of a policy in a Gymnasium environment, as samples of its signals."""
 
-import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -11,9 +10,10 @@ import numpy as np
 from falsify.core.errors import InputError
 from falsify.core.nested import KeyPath
 from falsify.ev.waveform import Waveform
+from falsify.execution.user_code import check_call, parameters
 from falsify.execution.workers import SimulationError
-from falsify.simulators.gymnasium.env import Through, step_time
-from falsify.simulators.python import check_call, parameters
+from falsify.requirements.traces import detached
+from falsify.simulators.gymnasium.env import EnvProxy, step_time
 
 MAX_RECORDED = 4096
 """An observation with more numbers than this, such as an image, is not kept as a signal."""
@@ -30,7 +30,7 @@ class Hook:
         self.function = function
         self.parameters = list(parameters(function))[1:]
         self.names = offered.intersection(self.parameters)
-        check_call(reference, function, first, names=self.names)
+        check_call(reference, function, [first], self.names)
 
     def __call__(self, first: Any, context: Mapping[str, Any]) -> Any:
         return self.function(first, **{name: context[name] for name in self.names})
@@ -80,7 +80,7 @@ class Plan:
 
 class Episode:
     def __init__(self, plan: Plan, env: Any, inputs: Mapping[str, Any], options: dict[str, Any]) -> None:
-        self.env, self._through = env, Through(env)
+        self.env, self._proxy = env, EnvProxy(env)
         self._plan, self._inputs, self._options = plan, inputs, options
         self.observation: Any = None
         self.outcome: Sample = {"terminated": False, "truncated": False}
@@ -99,14 +99,14 @@ class Episode:
     def set_up(self) -> bool:
         """Whether it gave a new observation."""
         plan = self._plan
-        observation = plan.setup(self._through, self._context(0.0)) if plan.setup else None
+        observation = plan.setup(self._proxy, self._context(0.0)) if plan.setup else None
         if observation is None and plan.observe:
             observation = plan.observe(self.env)
         if observation is None:
             return False
         if _is_from_reset(observation) and not _is_from_reset(self.observation):
             observation, self._info = observation
-        elif not alike(dict(flatten("obs", observation)), dict(flatten("obs", self.observation))):
+        elif not same_samples(dict(flatten("obs", observation)), dict(flatten("obs", self.observation))):
             self._info = {}  # it too describes the state before
         self.observation = observation
         return True
@@ -118,11 +118,8 @@ class Episode:
                 "model.predict(observation, deterministic=True)[0]."
             )
         self.observation, reward, terminated, truncated, self._info = self.env.step(action)
-        self.outcome = {
-            "reward": _array(reward),
-            "terminated": bool(terminated),
-            "truncated": bool(truncated),
-        }
+        reward = np.asarray(detached(reward)).copy()
+        self.outcome = {"reward": reward, "terminated": bool(terminated), "truncated": bool(truncated)}
 
     def samples(self) -> Iterator[Sample]:
         """One after the reset, which has no reward, and one after each step."""
@@ -133,7 +130,7 @@ class Episode:
         for step in range(plan.steps + 1):
             time = step * (dt or 1.0)
             context = self._context(time)
-            more = plan.signals(self._through, context) if plan.signals else {}
+            more = plan.signals(self._proxy, context) if plan.signals else {}
             if not isinstance(more, Mapping):
                 raise SimulationError(f"system.signals must return a dict of numbers, not {more!r}.")
             if not dt and (plan.timed_inputs or (plan.timed_requirements and "time" not in more)):
@@ -150,7 +147,7 @@ class Episode:
 
     def _context(self, time: float) -> dict[str, Any]:
         now = {name: x(time) if isinstance(x, Waveform) else x for name, x in self._inputs.items()}
-        return {"env": self._through, "time": time, "observation": self.observation, "info": self._info} | now
+        return {"env": self._proxy, "time": time, "observation": self.observation, "info": self._info} | now
 
 
 class NoClock(InputError):
@@ -166,13 +163,7 @@ def _is_from_reset(value: Any) -> bool:
     return isinstance(value, tuple) and len(value) == 2 and isinstance(value[1], Mapping)
 
 
-def fresh(reference: str, policy: Any, offered: set[str]) -> Hook:
-    """A class is made anew, so that no memory outlasts an episode."""
-    function: Any = policy() if inspect.isclass(policy) else policy
-    return Hook(reference, function, "observation", offered)
-
-
-def alike(one: Sample, other: Sample) -> bool:
+def same_samples(one: Sample, other: Sample) -> bool:
     return one.keys() == other.keys() and all(
         np.array_equal(x, other[name], equal_nan=np.asarray(x).dtype.kind == "f") for name, x in one.items()
     )
@@ -180,23 +171,19 @@ def alike(one: Sample, other: Sample) -> bool:
 
 def flatten(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     """The numbers and text in nested dicts and tuples."""
-    if isinstance(value, Mapping | tuple):
-        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
-            yield from flatten(
-                f"{name}[{key}]" if isinstance(value, tuple) else f"{name}.{key}".lstrip("."), item
-            )
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from flatten(f"{name}.{key}".lstrip("."), item)
+    elif isinstance(value, tuple):
+        for index, item in enumerate(value):
+            yield from flatten(f"{name}[{index}]", item)
     elif isinstance(value, int | float | str | list) or hasattr(value, "__array__"):
         try:
-            array = _array(value)
+            array = np.asarray(detached(value)).copy()  # environments reuse their arrays
         except (ValueError, TypeError):  # a ragged list, or a type that NumPy lacks
             return
         if array.dtype.kind in "biufU" and array.size <= MAX_RECORDED:
             yield name, array
-
-
-def _array(value: Any) -> Any:
-    """A copy, since environments reuse their arrays. PyTorch gives up none that has a gradient or is on a GPU."""
-    return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value).copy()
 
 
 def _nest(
@@ -210,10 +197,9 @@ def _nest(
     tree = {name: x for name, x in fixed.items() if at and name not in names}
     for name in names:
         path, around = (*at, name), fixed.get(name)
-        below = {full: x for full, x in values.items() if full[: len(path)] == path}
-        tree[key(path)] = (
-            values[path]
-            if path in values
-            else _nest(around if isinstance(around, Mapping) else {}, below, key, path)
-        )
+        if path in values:
+            tree[key(path)] = values[path]
+        else:
+            below = {full: x for full, x in values.items() if full[: len(path)] == path}
+            tree[key(path)] = _nest(around if isinstance(around, Mapping) else {}, below, key, path)
     return tree

@@ -17,29 +17,31 @@ from falsify.ev.inputs import Inputs
 from falsify.execution.randomness import seed_generators
 from falsify.requirements.traces import INPUT
 from falsify.simulators.gymnasium.env import layers
-from falsify.simulators.gymnasium.episode import Plan, Sample, alike
+from falsify.simulators.gymnasium.episode import Plan, Sample, same_samples
 
 Scenario = Mapping[str, Any]
 TRIALS = 3
+"""How many episodes, or steps, a check tries."""
 MAX_TRIALS = 8
 """An option may be read for only one choice of another input, so each choice is tried, up to so many."""
+_HYPERCUBES = 100
 
 
 def trial_scenarios(space: Inputs) -> list[Scenario]:
     """A Latin hypercube, or points from several where the constraints rule some out."""
     count = min(max(TRIALS, *(len(item.variable.choices or ()) for item in space.inputs)), MAX_TRIALS)
     rng = np.random.default_rng(0)
+    size = len(space.low)
     levels = np.tile(
-        (np.arange(count)[:, None] + 0.5) / count, (100 if space.constraints else 1, 1, len(space.low))
+        (np.arange(count)[:, None] + 0.5) / count, (_HYPERCUBES if space.constraints else 1, 1, size)
     )
-    shares = rng.permuted(levels, axis=1).reshape(-1, len(space.low))
+    shares = rng.permuted(levels, axis=1).reshape(-1, size)
     whole = np.repeat([x.variable.discrete for x in space.inputs], [x.points for x in space.inputs])
     ev = space.low + shares * (space.high - space.low + whole)
     ev = np.where(whole, np.floor(ev), ev)
-    allowed = ev[space.allows(ev)]
-    return [
-        {"seed": i} | space.scenario(row) for i, row in enumerate((allowed if len(allowed) else ev)[:count])
-    ]
+    if (allowed := space.allows(ev)).any():
+        ev = ev[allowed]
+    return [{"seed": i} | space.scenario(row) for i, row in enumerate(ev[:count])]
 
 
 class _Key(str):
@@ -68,14 +70,17 @@ class _Key(str):
 
 
 class _Watch:
+    """A `Naming` that remembers which of its keys the environment has looked up."""
+
     def __init__(self) -> None:
         self._keys: dict[tuple[str, KeyPath], _Key] = {}
 
-    def __call__(self, way: str, path: KeyPath) -> str:
+    def __call__(self, way: str, path: KeyPath) -> _Key:
         return self._keys.setdefault((way, path), _Key(path[-1]))
 
     def found(self, name: str, ways: Sequence[str] = ("arguments", "options")) -> bool:
-        return any(getattr(self._keys.get((way, tuple(name.split(".")))), "found", False) for way in ways)
+        path = tuple(name.split("."))
+        return any(self(way, path).found for way in ways)
 
 
 def route(plan: Plan, names: Sequence[str], trials: Sequence[Scenario], known: Collection[str]) -> Plan:
@@ -101,7 +106,7 @@ def route(plan: Plan, names: Sequence[str], trials: Sequence[Scenario], known: C
     traces: list[list[Sample] | Exception] = []
     for trial in trials:
         if missing():
-            traces.append(_play(plan, trial, watch, until=lambda: not missing()))
+            traces.append(play(plan, trial, watch, until=lambda: not missing()))
     played = [trace for trace in traces if isinstance(trace, list)]
     for name in missing():
         if INPUT + name in plan.read or (played and name in plan.read and name not in played[0][-1]):
@@ -121,9 +126,10 @@ def _makes(plan: Plan, trial: Scenario, watch: _Watch) -> bool:
     return False
 
 
-def _play(
+def play(
     plan: Plan, trial: Scenario, watch: _Watch | None = None, until: Callable[[], bool] = lambda: False
 ) -> list[Sample] | Exception:
+    """The samples of a trial episode, or what it raised."""
     seed_generators(0)
     samples = []
     try:
@@ -142,13 +148,13 @@ def _matters(plan: Plan, name: str, trial: Scenario) -> bool:
 
     def course(plan: Plan) -> list[Sample]:
         """Without the rest of `info`, which may hold timings or unseeded draws. Empty after a fault."""
-        samples, kept = _play(plan, trial), ("obs", "reward", *plan.read)
+        samples, kept = play(plan, trial), ("obs", "reward", *plan.read)
         if isinstance(samples, Exception):
             return []
         return [{key: x for key, x in sample.items() if key.startswith(kept)} for sample in samples]
 
     def same(one: list[Sample], other: list[Sample]) -> bool:
-        return len(one) == len(other) and all(map(alike, one, other))
+        return len(one) == len(other) and all(map(same_samples, one, other))
 
     arguments, options = (tuple(n for n in way if n != name) for way in (plan.arguments, plan.options))
     without = replace(plan, arguments=arguments, options=options)
@@ -165,15 +171,13 @@ def _refusal(plan: Plan, name: str, trial: Scenario, known: Collection[str], err
     with suppress(Exception), replace(plan, options=(), arguments=()).open(trial) as episode:
         attributes = vars(layers(episode.env)[-1])
     nested = [".".join(path) for path, _ in leaves(attributes) if len(path) > 1]
-    close = [x for x in nested if x.endswith(f".{name}")] or difflib.get_close_matches(
-        name, [*known, *nested]
-    )
+    close = [x for x in nested if x.endswith(f".{name}")] + difflib.get_close_matches(name, [*known, *nested])
     if name in attributes:
         advice = f"To set that attribute, give system.setup a function setup(env, {name}) with env.{name} = {name}."
+    elif close:
+        advice = f"Did you mean '{close[0]}'?"
     else:
-        advice = (
-            f"Did you mean '{close[0]}'?" if close else "Check its spelling, or apply it in system.setup."
-        )
+        advice = "Check its spelling, or apply it in system.setup."
     return (
         f"Nothing receives the input '{name}'. No function of yours has a parameter of that name, and the "
         f"environment uses it neither as an argument of its constructor nor as an option of reset. {advice}"

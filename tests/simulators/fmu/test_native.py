@@ -147,3 +147,9 @@ def test_a_distribution_within_the_limits(model, law):
     results = simulate([[0.5], [21]], *model(STEPPED, "always x < 2", f"rate:{{distribution:{law}}}"))
     assert results.cost[0] == -1
     assert "max=20 for 'rate'" in results.details["message"][1]
+
+
+def test_a_requirement_on_a_parameter_alone_is_refused(model):
+    with pytest.raises(InputError, match="reads only the input 'rate'"):
+        simulate([[0.5]], *model(STEPPED, "always rate < 2", "rate:[0,1]"))
+    assert simulate([[0.5]], *model(STEPPED, "always x < 1 + rate", "rate:[0,1]")).cost == [-0.5]

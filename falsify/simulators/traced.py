@@ -1,0 +1,154 @@
+"""A user's JAX function in the form that `Compiled` takes."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from falsify.core.arrays import Array
+from falsify.core.errors import InputError
+from falsify.ev.inputs import Inputs
+from falsify.execution.compiled import Compiled
+from falsify.execution.workers import SimulationError
+from falsify.requirements.judge import Judge
+from falsify.requirements.stl.exact import check_names
+from falsify.requirements.stl.semantics import Clock, TraceError
+from falsify.requirements.stl.smooth import smooth_robustness
+from falsify.requirements.traces import INPUT, Traces, as_signals, split_index
+from falsify.simulators.job import Simulator, Tuning
+
+_OUTPUT = "signal "  # keeps the user's names apart from those that `Compiled` gives a meaning
+
+
+class Traced:
+    def __init__(
+        self,
+        simulator: Simulator,
+        space: Inputs,
+        judge: Judge,
+        measures: Sequence[str],
+        smoothing: float | None,
+        tuning: Tuning,
+    ) -> None:
+        """It keeps the precision that JAX has now. Without `smoothing`, requirements give no gradient."""
+        self._simulator, self._space, self._judge = simulator, space, judge
+        self._measures, self._smoothing, self._float64 = measures, smoothing, jax.enable_x64.value
+        if not self._float64:
+            _check_integers(space)
+        self._example = self._scenarios((space.low + space.high)[None] / 2, np.zeros(1, np.uint32))
+        self._stamps: dict[str, Array] = {}
+        """The time stamps if they are NumPy's, which JAX may round to 32 bits."""
+        self.samples = 1
+        """How many numbers one scenario gives."""
+        if judge.requirements:
+            self._probe(tuning)
+
+    def compile(self, tuning: Tuning, chunk: int, threads: int | None, gradient: bool) -> Compiled:
+        """The tuned values are arguments of the compiled code, so that new ones need no compilation."""
+        simulation = self._signals if self._judge.requirements else self._cost
+        compiled = Compiled(simulation, dict(tuning), chunk, threads, float64=self._float64)
+        compiled.prepare(self._example, gradient)
+        return compiled
+
+    def run(self, compiled: Compiled, ev: Array, seed: Array, gradient: bool) -> tuple[Any, Array | None]:
+        """What a vectorised function would have returned, and the gradient."""
+        arrays = compiled(self._scenarios(ev, seed), [_OUTPUT + name for name in self._names], gradient)
+        return {name: arrays[_OUTPUT + name] for name in self._names} | self._stamps, arrays.get("gradient")
+
+    def _scenarios(self, ev: Array, seed: Array) -> dict[str, Array]:
+        """Whole numbers also go as such, since a 32-bit float would round those above 16 million."""
+        scenarios = {"ev": ev, "seed": seed}
+        for item, columns in zip(self._space.inputs, self._space.columns, strict=True):
+            if item.variable.whole and not item.interpolation:
+                scenarios[f"whole {item.name}"] = ev[:, columns.start].astype(int)
+        return scenarios
+
+    def _call(self, tuning: Tuning, scenario: dict[str, Any]) -> Any:
+        simulator, fixed = self._simulator.tuned(tuning)
+        if simulator.vectorized:
+            scenario = {name: values[None] for name, values in scenario.items()}
+        ev = scenario["ev"]
+        if not self._space.named:
+            return simulator(ev, scenario["seed"])
+        inputs = {name: scenario.get(f"whole {name}", x) for name, x in self._space.arguments(ev).items()}
+        inputs |= {name: jnp.full(ev.shape[:-1], value) for name, value in fixed.items()}
+        return simulator(inputs, scenario["seed"])
+
+    def _cost(self, tuning: Tuning, scenario: dict[str, Any]) -> dict[str, Any]:
+        output = self._call(tuning, scenario)
+        if not (isinstance(output, dict) and "cost" in output):
+            output = {"cost": output}
+        self._names = [name for name in output if name in ("cost", *self._measures)]
+        numbers = {_OUTPUT + name: _number(name, output[name]) for name in self._names}
+        return numbers | {"guide": numbers[_OUTPUT + "cost"]}
+
+    def _trace(self, tuning: Tuning, scenario: dict[str, Any]) -> dict[str, Any]:
+        signals = dict(as_signals(self._call(tuning, scenario)).items())
+        if isinstance(time := signals.get("time"), np.ndarray) and time.ndim == 1:
+            self._stamps = {"time": time}
+        signals = {name: jnp.asarray(values) for name, values in signals.items()}
+        if self._simulator.vectorized:
+            return {name: x if name == "time" and x.ndim == 1 else x[0] for name, x in signals.items()}
+        return signals
+
+    def _probe(self, tuning: Tuning) -> None:
+        """Under jit the time stamps are not known, and the windows of a requirement need them."""
+        scenario = {key: rows[0] for key, rows in self._example.items()}
+        try:
+            signals = jax.jit(self._trace)(dict(tuning), scenario)
+            traces = Traces(signals | self._stamps, None, self._space.arguments(scenario["ev"]))
+            for formula in self._judge.requirements.values():
+                check_names(formula, traces)
+        except TraceError as error:
+            raise SimulationError(str(error)) from error
+        self._names, self._time = list(signals), traces["time"][0]
+        self.samples = sum(values.size for values in signals.values())
+
+    def _signals(self, tuning: Tuning, scenario: dict[str, Any]) -> dict[str, Any]:
+        trace, smoothing = self._trace(tuning, scenario), self._smoothing
+        arrays = {_OUTPUT + name: values for name, values in trace.items()}
+        if smoothing is None:
+            return arrays
+        arguments = self._space.arguments(scenario["ev"]) | self._simulator.tuned(tuning)[1]
+        inputs = {name: x(self._time) if callable(x) else x for name, x in arguments.items()}
+        known = inputs | {INPUT + name: x for name, x in inputs.items()} | trace
+        read = {name: jnp.broadcast_to(_part(known, name), self._time.shape) for name in self._judge.signals}
+        clock, formulas = Clock(self._time), self._judge.requirements.values()
+        margins = jnp.stack([smooth_robustness(formula, clock, read, smoothing) for formula in formulas])
+        return arrays | {"guide": smoothing * jax.nn.logsumexp(-margins / smoothing)}
+
+
+@contextmanager
+def default_precision(float64: bool) -> Iterator[None]:
+    """Unlike `jax.enable_x64`, it yields to a `jax.config.update` in the user's code, and undoes that afterwards."""
+    before = jax.enable_x64.get_global()
+    jax.config.update("jax_enable_x64", float64)
+    try:
+        yield
+    finally:
+        jax.config.update("jax_enable_x64", before)
+
+
+def _check_integers(space: Inputs) -> None:
+    for item in space.inputs:
+        choices = [x for x in item.variable.choices or () if isinstance(x, int)]
+        if any(not -(2**31) <= x < 2**31 for x in (item.variable.box() if item.variable.whole else choices)):
+            raise InputError(
+                f"The input '{item.name}' does not fit JAX's 32-bit integers. Narrow it, or set JAX_ENABLE_X64=1."
+            )
+
+
+def _number(name: str, value: Any) -> Any:
+    if not isinstance(value, jax.Array | float | int) or jnp.size(value) != 1:
+        raise SimulationError(f"The {name} must be one number, but is {jax.eval_shape(lambda: value)}.")
+    return jnp.asarray(value, dtype=float).reshape(())
+
+
+def _part(signals: dict[str, Any], name: str) -> Any:
+    if name in signals:
+        return signals[name]
+    whole, index = split_index(name)
+    return _part(signals, whole)[:, index]
