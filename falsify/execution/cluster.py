@@ -12,7 +12,6 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from functools import partial
 from typing import Any
 from uuid import uuid4
 
@@ -145,10 +144,10 @@ class Cluster:
 
     def _submit(self, bundle: bytes | None, tasks: list[Any]) -> Future:
         self._require_scheduler()
-        submit = partial(self._client.submit, _on_worker("run_tasks"), key=f"falsify-{uuid4().hex}")
+        arguments = self._run, __version__, bundle, pickle.dumps(tasks)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            return submit(self._run, __version__, bundle, pickle.dumps(tasks))
+            return self._client.submit(_on_worker("run_tasks"), *arguments, key=f"falsify-{uuid4().hex}")
 
     def _replies(self, future: Future, count: int) -> list[Any] | None:
         """None if the worker needs the bundle first."""

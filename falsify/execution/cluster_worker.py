@@ -76,11 +76,7 @@ class _Run:
         except IndexError:
             pool = Workers(self._job, 1, self._timeout, threads=1, watch=self._watch)
             started = pool.start()
-        try:
-            answers = pool.map(tasks)
-        except BaseException:
-            pool.close()
-            raise
+        answers = pool.map(tasks)
         self._idle.append((pool, started))
         return started, answers
 

@@ -136,32 +136,31 @@ class Workers:
         self._workers: list[_Worker] = []
 
     def start(self) -> Any:
-        atexit.register(self.close)
-        try:
+        with self._closed_on_error():
             self._fill()
             while not all(worker.ready for worker in self._workers):
                 for _, answer in self._listen():
                     started = _or_refuse(answer)
-        except BaseException:
-            self.close()
-            raise
         return started
 
     def map(self, tasks: Sequence[Any]) -> list[Any]:
         answers: dict[int, Any] = {}
         queue = deque(range(len(tasks)))
-        while len(answers) < len(tasks):
-            if queue:
-                self._fill()
-                self._deal(queue, tasks)
-            for worker, answer in self._listen():
-                if worker.pending:
-                    answers[worker.pending.popleft()] = answer
-                elif isinstance(answer, Fault) and not worker.ready and queue:
-                    # Without a cost, a simulator that never starts again would be restarted for ever.
-                    answers[queue.popleft()] = Fault(f"The simulator did not start again. {answer.message}")
-                if worker.ended:
-                    queue.extendleft(reversed(worker.pending))
+        with self._closed_on_error():
+            while len(answers) < len(tasks):
+                if queue:
+                    self._fill()
+                    self._deal(queue, tasks)
+                for worker, answer in self._listen():
+                    if worker.pending:
+                        answers[worker.pending.popleft()] = answer
+                    elif isinstance(answer, Fault) and not worker.ready and queue:
+                        # Without a cost, a simulator that never starts again would be restarted for ever.
+                        answers[queue.popleft()] = Fault(
+                            f"The simulator did not start again. {answer.message}"
+                        )
+                    if worker.ended:
+                        queue.extendleft(reversed(worker.pending))
         return [answers[index] for index in range(len(tasks))]
 
     def close(self) -> None:
@@ -172,8 +171,18 @@ class Workers:
         for worker in workers:
             worker.end(grace=_EXIT_SECONDS if worker.ready and not worker.pending else 0.0)
 
+    @contextlib.contextmanager
+    def _closed_on_error(self) -> Iterator[None]:
+        """Or answers that are still on their way would be taken for the next call's, which starts new workers."""
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise
+
     def _fill(self) -> None:
         while len(self._workers) < self.size:
+            atexit.register(self.close)
             self._workers.append(_Worker(self._job, self._environment, self._timeout))
 
     def _deal(self, queue: deque[int], tasks: Sequence[Any]) -> None:

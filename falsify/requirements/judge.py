@@ -16,7 +16,7 @@ from falsify.requirements.stl.semantics import Clock, TraceError
 from falsify.requirements.traces import Traces, read_costs
 from falsify.requirements.verdicts import Verdicts, as_bits
 
-_BROKEN = "A signal or a calculation on it is infinite or NaN. Cap the signal, or mend the formula."
+_NOT_FINITE = "A signal or a calculation on it is infinite or NaN. Cap the signal, or mend the formula."
 
 
 def texts_in(formula: Formula) -> list[tuple[str, str]]:
@@ -94,8 +94,9 @@ class Judge:
         return self.blank(len(cost))._replace(cost=np.where(finite, cost, np.nan), messages=messages)
 
     def _by_requirements(self, traces: Traces) -> Verdicts:
-        verdicts, holes = self.blank(traces.count), traces.holes()
-        values, problems = verdicts.robustness, dict[int, str]()
+        verdicts, with_nan = self.blank(traces.count), traces.with_nan()
+        values = verdicts.robustness
+        problems: dict[int, str] = {}
         groups = [slice(0, traces.count)] if traces.shared else [slice(i, i + 1) for i in range(traces.count)]
         for k, (name, formula) in enumerate(self.requirements.items()):
             for rows in groups:
@@ -114,8 +115,8 @@ class Judge:
         self._checked = traces.layout
         if traces.broken_off:
             problems[0] = traces.broken_off
-        values[list(holes)] = np.nan
-        problems |= {row: f"Signal '{name}' holds a NaN." for row, name in holes.items()}
+        values[list(with_nan)] = np.nan
+        problems |= {row: f"Signal '{name}' holds a NaN." for row, name in with_nan.items()}
         # One requirement seen to fail settles the scenario, even if the trace ends too soon for another.
         cost = 0.0 - np.fmin.reduce(values, axis=1)
         undecided = np.isnan(values).any(axis=1) & ~(cost > self.threshold)
@@ -141,7 +142,7 @@ class Judge:
             "Simulate for longer, shorten the intervals, or leave an interval out to mean the whole trace."
         )
         unknown = np.flatnonzero(~np.isfinite(value)).tolist()
-        reasons = {row: short if lower[row] < upper[row] else _BROKEN for row in unknown}
+        reasons = {row: short if lower[row] < upper[row] else _NOT_FINITE for row in unknown}
         value[unknown] = np.nan
         return np.where(value == TIE, 0.0, value), as_bits(found.untested) if formula.premises else 0, reasons
 

@@ -111,7 +111,7 @@ class Traces(Mapping[str, Array]):
         self.layout = (parts, list(inputs), self.shape[1] > 1)
         """All that decides whether a requirement's names fit: not the values, nor how many there are."""
 
-    def holes(self) -> dict[int, str]:
+    def with_nan(self) -> dict[int, str]:
         """For each scenario with a NaN, a signal that has it. Others computed from it cannot be trusted."""
         return {
             row: name

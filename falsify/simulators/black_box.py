@@ -165,11 +165,7 @@ class BlackBox(System):
 
     def _map(self, tasks: list[Task]) -> list[Any]:
         assert self._pool is not None
-        try:
-            return self._pool.map(tasks)
-        except BaseException:
-            self.close()  # or answers that are still on their way would be taken for the next batch's
-            raise
+        return self._pool.map(tasks)
 
 
 def _halves(task: Task) -> list[Task]:

@@ -79,7 +79,8 @@ def main(argv: list[str]) -> None:
             if kill:
                 threading.Thread(target=kill_later, args=(workers[0],), daemon=True).start()
             seconds, cost = run(f"{count}-{kill}", SECONDS, f"dask.scheduler={client.scheduler.address}")
-            name, same = f"{count}{', one killed after 2 s' * kill}", np.array_equal(cost, expected)
+            name = f"{count}, one killed after 2 s" if kill else str(count)
+            same = np.array_equal(cost, expected)
             rows.append(
                 [name, f"{seconds:.1f}", f"{budget * SECONDS / seconds:.1f}", "yes" if same else "NO"]
             )

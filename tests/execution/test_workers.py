@@ -1,5 +1,6 @@
 import os
 import time
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from own_systems import simulate, write
 
 from falsify.core.errors import InputError
+from falsify.execution.workers import Workers
 
 WORDS = ("system=function", "system.cost=my.py:cost", "system.low=[0]", "system.high=[99]")
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses signals")
@@ -97,3 +99,25 @@ def test_code_that_cannot_load_is_bad_input():
     write("random.py", "raise SystemExit('not the standard library')")
     with pytest.raises(InputError, match=r"no_such_module.*my.py, line 1"):
         simulate([[0]], *WORDS)
+
+
+def test_answers_to_an_interrupted_call_are_not_taken_for_the_next():
+    class Echo:
+        def start(self):
+            return None
+
+        def __call__(self, task):
+            return task
+
+    interrupts = []
+
+    def watch():
+        if interrupts:
+            raise interrupts.pop()
+
+    with closing(Workers(Echo(), 1, None, watch=watch)) as pool:
+        pool.start()
+        interrupts.append(KeyboardInterrupt())
+        with pytest.raises(KeyboardInterrupt):
+            pool.map(["old"])
+        assert pool.map(["new"]) == ["new"]

@@ -176,9 +176,9 @@ class Evaluation:
         universal = isinstance(node, stl.Always)
         inner = universal if self.clock.ends(node) else upper
         if isinstance(node, stl.Until):
-            value, hope = self._until(node, reach, inner)
+            value, best_case = self._until(node, reach, inner)
         else:
-            value, hope = self._extreme(node, reach, inner), algebra.top
+            value, best_case = self._extreme(node, reach, inner), algebra.top
         column = (-1, *[1] * len(self.batch))
         if self.clock.terminated and node.obligation:
             empty = (reach.first >= reach.stop).reshape(column)
@@ -187,8 +187,8 @@ class Evaluation:
         if upper == universal or not reach.cut.any():
             return value
         if self.clock.ends(node):
-            hope = algebra.top
-        return algebra.xp.where(reach.cut.reshape(column), -hope if universal else hope, value)
+            best_case = algebra.top
+        return algebra.xp.where(reach.cut.reshape(column), -best_case if universal else best_case, value)
 
     def _extreme(self, node: stl.Temporal, reach: Reach, upper: bool) -> Any:
         algebra = self.algebra
@@ -209,8 +209,8 @@ class Evaluation:
         hold, goal = (self.bound(x, reach.span(node, i), upper) for i, x in enumerate(node.operands))
         monoid = Monoid(algebra.until, (algebra.top, -algebra.top))
         held, met = reach.inside.fold(algebra.xp, monoid, (hold[reach.first[0] - reach.instants[0] :], goal))
-        hope = algebra.maximum(met, held)
+        best_case = algebra.maximum(met, held)
         if node.start == 0:
-            return met, hope
+            return met, best_case
         waited = self._fold(reach.before, hold, least=True)
-        return algebra.minimum(waited, met), algebra.minimum(waited, hope)
+        return algebra.minimum(waited, met), algebra.minimum(waited, best_case)

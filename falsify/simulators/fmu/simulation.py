@@ -24,6 +24,8 @@ _CALLED_BY_SOLVER = (
 class _Discarded(Exception):
     """Of a type that FMPy does not catch: it would try the same step again for ever."""
 
+    status = fmi2Discard
+
 
 class Run:
     """It wraps some methods of the FMU instance, which serves this one simulation.
@@ -64,7 +66,7 @@ class Run:
                     **settings,
                 )
         except (_Discarded, FMICallException) as error:
-            if self._recorder is None or getattr(error, "status", fmi2Discard) != fmi2Discard:
+            if self._recorder is None or error.status != fmi2Discard:
                 raise
             self.discarded, result = True, self._recorder.result()
             result = result[result["time"] <= self._reached]
