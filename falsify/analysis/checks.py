@@ -10,6 +10,7 @@ from falsify.core.abilities import Audited, SelfPreparing
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations, Outcome, Results
 from falsify.core.system import System
+from falsify.store.suite import PastChecks
 
 FEWEST, MOST = 2, 8
 """Simulations in one check. A slow simulator has a small budget, and so gets the fewest."""
@@ -42,7 +43,8 @@ class Checks:
             "simulations": self.simulations,
             "repeats": self.repeats,
             "shadowing": self.shadowing,
-        } | self.seen()
+            **self.seen(),
+        }
 
     @property
     def shadowing(self) -> list[str]:
@@ -68,6 +70,13 @@ class Checks:
             self.repeats = agreed and self.repeats is not False
             self.system.stochastic |= not self.repeats
 
+    def recheck(self, past: PastChecks, today: Evaluations) -> None:
+        """For stored scenarios. A system that once did not repeat itself is not trusted again."""
+        if past.repeats is False:
+            self.repeats = False
+        else:
+            self.check_repeats(today, STORED_SHARE)
+
     def still_gives(self, stored: Evaluations) -> bool:
         """Whether today's system gave these results."""
         rows, threshold = _telling_rows(stored, STORED_SHARE), self.system.threshold
@@ -88,9 +97,8 @@ class Checks:
         repeat = self.system.repeat if isinstance(self.system, Audited) else self.system.simulate
         results = repeat(known.ev[rows], known.noise_seed[rows])
         self.simulations += len(rows)
-        for place, (row, outcome) in enumerate(
-            zip(rows, results.outcome(self.system.threshold), strict=True)
-        ):
+        outcomes = results.outcome(self.system.threshold)
+        for place, (row, outcome) in enumerate(zip(rows, outcomes, strict=True)):
             if outcome == Outcome.ERRORED:
                 self.errored = f"A scenario errored when it was simulated again: {results.message(place)}"
             elif outcome == Outcome.FAILED and not known.failed[row]:

@@ -19,6 +19,7 @@ PROBLEM = ("system.", "controller.", "ev.", VERSION)
 """The settings that say what is tested. The others say how it is searched."""
 _NO_PART_IN_THE_SEARCH = ("seed", "gate", "analysis")
 POINTS = 60
+"""Of each discovery curve."""
 
 
 class Mean(NamedTuple):
@@ -56,13 +57,9 @@ class Row:
             return {}
         simulations = np.unique(np.linspace(0, max(run.clock[-1][0] for run in found), POINTS + 1).round())
         seconds = max(1e-6, *(run.clock[-1][1] for run in found)) * np.geomspace(1e-3, 1, POINTS + 1)
-        return {
-            "simulations": (
-                simulations,
-                Mean.of(np.array([run.by_simulations(simulations) for run in found])),
-            ),
-            "seconds": (seconds, Mean.of(np.array([run.by_seconds(seconds) for run in found]))),
-        }
+        by_simulations = Mean.of(np.array([run.by_simulations(simulations) for run in found]))
+        by_seconds = Mean.of(np.array([run.by_seconds(seconds) for run in found]))
+        return {"simulations": (simulations, by_simulations), "seconds": (seconds, by_seconds)}
 
 
 def gather(records: Sequence[Record]) -> tuple[list[Row], list[Record]]:
@@ -73,17 +70,16 @@ def gather(records: Sequence[Record]) -> tuple[list[Row], list[Record]]:
     for record in records:
         items = record.settings.items()
         key = frozenset(item for item in items if item[0].partition(".")[0] not in _NO_PART_IN_THE_SEARCH)
-        if any(same_results(record, other) for other in alike[key, record.settings.get("seed")]):
+        if any(same_results(record, other) for other in alike[key, record.seed]):
             repeats.append(record)
         else:
-            alike[key, record.settings.get("seed")].append(record)
+            alike[key, record.seed].append(record)
             groups[key].append(record)
     groups = {
         key | version: same for key, runs in groups.items() for version, same in _versions(runs).items()
     }
-    labels = _labels([dict(settings) for settings in groups])
     rows: dict[str, list[Row]] = defaultdict(list)
-    for (problem, method), runs in zip(labels, groups.values(), strict=True):
+    for (problem, method), runs in zip(_labels(list(map(dict, groups))), groups.values(), strict=True):
         rows[problem].append(Row(problem, method, runs))
     return [row for same in rows.values() for row in same], repeats
 
@@ -93,14 +89,12 @@ def _versions(runs: list[Record]) -> dict[Key, list[Record]]:
 
     A sweep's jobs share a version. Where their folders do not tell the versions apart, no runs are averaged.
     """
-    for folders in ([None] * len(runs), [run.path.parent for run in runs], [run.path for run in runs]):
-        if len(
-            {(folder, run.settings.get("seed")) for folder, run in zip(folders, runs, strict=True)}
-        ) == len(runs):
-            break
+    if len({run.seed for run in runs}) == len(runs):
+        return {frozenset(): runs}
+    by_sweep = len({(run.path.parent, run.seed) for run in runs}) == len(runs)
     versions = defaultdict(list)
-    for folder, run in zip(folders, runs, strict=True):
-        versions[frozenset([(VERSION, str(folder))] if folder else [])].append(run)
+    for run in runs:
+        versions[frozenset([(VERSION, str(run.path.parent if by_sweep else run.path))])].append(run)
     return versions
 
 

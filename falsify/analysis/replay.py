@@ -1,100 +1,133 @@
 """What stored scenarios do on today's system. Only one that was simulated to a real pass has passed."""
 
+import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from falsify.analysis.checks import STORED_SHARE, Checks
+from falsify.analysis.checks import Checks
 from falsify.core.abilities import Bounded
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.evaluations import OUTCOME_NAMES, Evaluations, Outcome, error_message
+from falsify.core.scenarios import Scenarios
 from falsify.core.system import System
+from falsify.requirements.gate import Gate, of_case
 from falsify.requirements.verdicts import always_set
 from falsify.search.loop import Slicer
-from falsify.store.suite import Known, Scenarios
+from falsify.store.suite import PastChecks, StoredScenarios
 
 Progress = Callable[[int], None]
+NEW, STILL, FIXED = "newly failing", "still failing", "fixed"
 
 
-def simulate(system: System, ev: Array, noise_seed: Array, progress: Progress) -> Iterator[Evaluations]:
+def simulate(system: System, scenarios: Scenarios, progress: Progress) -> Iterator[Evaluations]:
     """In slices, so that what was done survives an interrupt."""
-    for rows in Slicer(system.width)(0, len(ev)):
-        results = system.simulate(ev[rows], noise_seed[rows])
-        none, outcome = np.empty((len(results.cost), 0)), results.outcome(system.threshold)
-        yield Evaluations(
-            none, ev[rows], noise_seed[rows], results.cost, outcome, results.cost, none, results.details
-        )
+    for rows in Slicer(system.width)(0, len(scenarios)):
+        part = scenarios[rows]
+        yield part.with_results(system.simulate(part.ev, part.noise_seed), system.threshold)
         progress(rows.stop)
 
 
+@dataclass
+class TestCase:
+    """A stored scenario and its result today. Until it is reached it is errored, so it never reads as a pass."""
+
+    id: int
+    checksum: int
+    stored_cost: float
+    marginal: bool
+    failed_before: bool
+    """In the baseline, or else when it was stored."""
+    tolerated: bool
+    """Whether it may fail without failing the replay."""
+    cost: float = math.nan
+    outcome: str = "errored"
+    """An outcome's name, `vacuous` or `out of range`."""
+    detail: str = "Not simulated."
+    """The error, the cause or the broken requirements."""
+    trials: int = 0
+
+    @property
+    def change(self) -> str:
+        if self.outcome == "failed":
+            return STILL if self.failed_before else NEW
+        if self.outcome == "passed":
+            return FIXED if self.failed_before else "still passing"
+        return self.outcome
+
+    @property
+    def gate(self) -> Gate | None:
+        return of_case(self.outcome, self.failed_before, self.tolerated)
+
+    def record(self, cost: float, outcome: str, detail: str) -> None:
+        """It keeps the result of its first trial that did not pass."""
+        if not self.trials or self.outcome == "passed":
+            self.cost, self.outcome, self.detail = cost, outcome, detail
+            self.trials += 1
+
+
 class Replay:
-    """Each scenario's result. One that was not reached is errored, so that it can never read as a pass."""
+    def __init__(self, system: System, scenarios: StoredScenarios, cases: list[TestCase]) -> None:
+        self.system, self.scenarios, self.cases, self.checks = system, scenarios, cases, Checks(system)
 
-    def __init__(self, system: System, scenarios: Scenarios) -> None:
-        self.system, self.scenarios, self.checks = system, scenarios, Checks(system)
-        self.cost, self.trials = np.full(len(scenarios), np.nan), np.zeros(len(scenarios), dtype=int)
-        self.outcome = np.full(len(scenarios), "errored", dtype=object)
-        """An outcome's name, `vacuous` or `out of range`."""
-        self.detail = np.full(len(scenarios), "Not simulated.", dtype=object)
-        """The error, the cause or the broken requirements."""
-
-    def run(self, known: Known, trials: int, progress: Progress) -> None:
-        ev = self.scenarios.ev
-        outside = self.system.out_of_range(ev) if isinstance(self.system, Bounded) else np.full(len(ev), "")
-        self.outcome[outside != ""], self.detail[outside != ""] = "out of range", outside[outside != ""]
-        if not len(rows := np.flatnonzero(outside == "")):
+    def run(self, past: PastChecks, trials: int, progress: Progress) -> None:
+        """A system that does not repeat itself must pass each scenario `trials` times."""
+        if not len(rows := self._in_range()):
             return
         today = self._try(rows, progress)
-        self._require_signals(known, today)
+        self._require_signals(past, today)
         self._mark_vacuous(rows, today)
-        if not (self.outcome == "passed").any():
+        if not len(self._passing()):
             return
-        if known.repeats is False:
-            self.checks.repeats = False
-        else:
-            self.checks.check_repeats(today, STORED_SHARE)
+        self.checks.recheck(past, today)
         for place, cost in self.checks.newly_failed.items():
-            self.cost[rows[place]], self.outcome[rows[place]], self.detail[rows[place]] = cost, "failed", ""
-            self.trials[rows[place]] += 1
+            case = self.cases[rows[place]]
+            case.cost, case.outcome, case.detail, case.trials = cost, "failed", "", case.trials + 1
         # In rounds that double, so that a scenario which fails often is not tried for long.
-        while self.checks.repeats is False and len(rows := np.flatnonzero(self.outcome == "passed")):
-            if not (more := min(done := self.trials[rows[0]], trials - done)):
-                break
-            self._try(np.repeat(rows, more), lambda _: None)
+        done = 1
+        while self.checks.repeats is False and done < trials and len(rows := self._passing()):
+            self._try(np.repeat(rows, min(done, trials - done)), lambda _: None)
+            done *= 2
+
+    def _in_range(self) -> Array:
+        if not isinstance(self.system, Bounded):
+            return np.arange(len(self.cases))
+        reasons = self.system.out_of_range(self.scenarios.ev)
+        for row in np.flatnonzero(reasons != ""):
+            self.cases[row].outcome, self.cases[row].detail = "out of range", reasons[row]
+        return np.flatnonzero(reasons == "")
+
+    def _passing(self) -> Array:
+        return np.flatnonzero([case.outcome == "passed" for case in self.cases])
 
     def _try(self, rows: Array, progress: Progress) -> Evaluations:
-        """A scenario keeps the result of its first trial that did not pass."""
-        parts, places = [], iter(rows.tolist())
-        for part in simulate(self.system, self.scenarios.ev[rows], self.scenarios.noise_seed[rows], progress):
+        parts, cases = [], (self.cases[row] for row in rows)
+        for part in simulate(self.system, self.scenarios[rows], progress):
             parts.append(part)
-            for place, row in zip(range(len(part)), places, strict=False):
-                if not self.trials[row] or self.outcome[row] == "passed":
-                    self.cost[row], self.outcome[row] = (
-                        part.cost[place],
-                        str(OUTCOME_NAMES[part.outcome[place]]),
-                    )
-                    self.detail[row] = _detail(part, place)
-                    self.trials[row] += 1
+            for place, outcome in enumerate(OUTCOME_NAMES[part.outcome].tolist()):
+                next(cases).record(float(part.cost[place]), outcome, _detail(part, place))
         return Evaluations.concatenate(parts)
 
-    def _require_signals(self, known: Known, today: Evaluations) -> None:
+    def _require_signals(self, past: PastChecks, today: Evaluations) -> None:
         read = {name for formula in self.system.requirements.values() for name in formula.signals}
-        for name in sorted(read.intersection(known.shadowing).difference(self.checks.shadowing)):
-            if today.judged.any():
-                raise InputError(
-                    f"The simulator no longer returns '{name}', so the input of that name would be judged in its "
-                    f"place. Name today's signal in the requirements, or write input.{name}."
-                )
+        if today.judged.any() and (
+            lost := read.intersection(past.shadowing).difference(self.checks.shadowing)
+        ):
+            raise InputError(
+                f"The simulator no longer returns '{min(lost)}', so the input of that name would be judged in its "
+                f"place. Name today's signal in the requirements, or write input.{min(lost)}."
+            )
 
     def _mark_vacuous(self, rows: Array, today: Evaluations) -> None:
         """A pass is no real one if a premise under which it used to fail no longer holds."""
         premises = {name: len(formula.premises) for name, formula in self.system.requirements.items()}
+        if not any(premises.values()):
+            return
         bits = {name: today.untested_premises(name) for name in premises}
-        never = [
-            name for name, count in premises.items() if always_set(bits[name][today.judged], count).any()
-        ]
-        for place in np.flatnonzero(today.outcome == Outcome.PASSED) if any(premises.values()) else ():
+        never = [name for name in premises if always_set(bits[name][today.judged], premises[name]).any()]
+        for place in np.flatnonzero(today.outcome == Outcome.PASSED):
             row = rows[place]
             if broken := {name: then for name, then in self.scenarios.broken[row].items() if name in bits}:
                 lapsed = [name for name, then in broken.items() if bits[name][place] & ~then]
@@ -105,7 +138,8 @@ class Replay:
             else:  # It is not known which requirement it broke, so any that went untested may be the one.
                 lapsed = never if self.scenarios.failed[row] else []
             if lapsed:
-                self.outcome[row], self.detail[row] = "vacuous", f"a premise of {lapsed[0]} no longer holds"
+                case = self.cases[row]
+                case.outcome, case.detail = "vacuous", f"a premise of {lapsed[0]} no longer holds"
 
 
 def _detail(found: Evaluations, row: int) -> str:

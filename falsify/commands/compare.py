@@ -14,22 +14,19 @@ from falsify.report.sheet import Sheet, html, markdown
 from falsify.report.terminal import short_path
 from falsify.store.lookup import newest_run
 from falsify.store.records import read_record
-from falsify.store.run_folder import SWEEP, RunFolder, find_runs, holds_run, make_folder, require_unused
+from falsify.store.run_folder import SWEEP, RunFolder, find_runs, holds_run, require_unused
 
 MOST_NAMED = 5
 
 
 def compare(options: CompareOptions) -> Comparison:
-    if options.out:
-        require_unused(options.out)
+    require_unused(options.out)
     if not (sources := options.source):
         newest = newest_run()
         sources = [newest.parent if (newest.parent / SWEEP).is_file() else newest]
         print(f"Reading the newest run, {sources[0]}.")
     rows, notes = read_rows(sources)
-    folder = RunFolder(make_folder(options.out, "compare"))
-    with folder.locked():
-        require_unused(folder.path)
+    with RunFolder.claim(options.out, "compare") as folder:
         return publish(rows, notes, folder)
 
 
@@ -38,12 +35,8 @@ def read_rows(sources: Sequence[Path]) -> tuple[list[Row], list[str]]:
     for source in sources:
         if not source.is_dir():
             raise InputError(f"source={source} is not a folder. Name one that holds runs.")
-    paths = {
-        path.resolve(): short_path(path)
-        for source in sources
-        for path in find_runs(source)
-        if holds_run(path)
-    }
+    found = (path for source in sources for path in find_runs(source) if holds_run(path))
+    paths = {path.resolve(): short_path(path) for path in found}
     records, reasons = [], []
     for path in paths.values():
         try:
@@ -55,10 +48,11 @@ def read_rows(sources: Sequence[Path]) -> tuple[list[Row], list[str]]:
         raise InputError(f"There is no finished run in {named}. {''.join(reasons[:1])}".rstrip())
     rows, repeats = gather(records)
     reasons += [
-        f"{record.path} repeats the settings, the seed and the results of another run." for record in repeats
+        f"{run.path} repeats the settings, the seed and the results of another run." for run in repeats
     ]
-    notes = [f"Left out: {reason}" for reason in reasons[:MOST_NAMED]]
-    return rows, notes + [f"Left out: {len(reasons) - MOST_NAMED:,} more runs."] * (len(reasons) > MOST_NAMED)
+    if len(reasons) > MOST_NAMED:
+        reasons[MOST_NAMED:] = [f"{len(reasons) - MOST_NAMED:,} more runs."]
+    return rows, [f"Left out: {reason}" for reason in reasons]
 
 
 def publish(rows: Sequence[Row], notes: Sequence[str], folder: RunFolder) -> Comparison:
@@ -73,8 +67,6 @@ def publish(rows: Sequence[Row], notes: Sequence[str], folder: RunFolder) -> Com
             scratch.write_bytes(picture.png)
     folder.write_text("comparison.md", markdown(sheet))
     folder.write_text("report.html", html(sheet))
-    comparison.show(
-        rows,
-        [*notes, f"Next: open {short_path(folder.path) / 'report.html'} for the whole table and the curves."],
-    )
+    advice = f"Next: open {short_path(folder.path) / 'report.html'} for the whole table and the curves."
+    comparison.show(rows, [*notes, advice])
     return Comparison(folder.path, Status.DONE, rows=tables["comparison.csv"])

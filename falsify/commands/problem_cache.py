@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from functools import lru_cache
 
 from falsify.core.problem import Problem
+from falsify.core.section import Plugin
 from falsify.core.settings import Settings
 
 MOST_PROBLEMS = 4
@@ -34,8 +35,8 @@ def take(settings: Settings, digests: dict[str, str]) -> Problem | None:
 
 def put(settings: Settings, digests: dict[str, str], problem: Problem) -> None:
     """The user's code is loaded anew for each job, since it may keep state. A compiled controller keeps none."""
-    compiled = getattr(settings.controller, "backend", "") == "jax"
-    own_code = (problem.system.runs_user_code and not compiled) or settings.prior.name == "custom"
+    compiled = settings.controller and problem.system.differentiable
+    own_code = (problem.system.runs_user_code and not compiled) or isinstance(settings.prior, Plugin)
     if (problems := _current.get()) is not None and not own_code:
         problems[_key(settings, digests)] = problem
         if len(problems) > MOST_PROBLEMS:

@@ -27,13 +27,13 @@ from falsify.core.settings import Settings
 from falsify.report.terminal import activity, console, progress_bar, short_path
 from falsify.requirements import gate
 from falsify.search.loop import Limits, Stop, search
+from falsify.store.digests import UserFiles
 from falsify.store.discovery import Discovery
-from falsify.store.origin import FILES, Outputs, file_digests
 from falsify.store.run_folder import (
+    FILES,
     FORMAT,
     RunFolder,
     holds_run,
-    make_folder,
     named_columns,
     require_unused,
     stored_form,
@@ -42,18 +42,17 @@ from falsify.store.tables import Table
 
 
 class Recording:
+    """Inside `building`: `begin`, any number of `checkpoint`s, and `end`. `search` does so with the one loop."""
+
     problem: Problem
     folder: RunFolder
     _checks: Checks
 
     def __init__(self, settings: Settings, command: str = "run") -> None:
-        self.settings, self._began = settings, time.perf_counter()
+        self.settings, self._command, self._began = settings, command, time.perf_counter()
         self.seconds = dict.fromkeys(("prior", "compile", "search", "analysis", "total"), 0.0)
         self.stop, self.discovery = Stop.RUNNING, Discovery()
-        self._command, self._digests = command, file_digests(settings)
-        self._outputs = Outputs(settings)
-        self._held, self._described = ExitStack(), False
-        self._first_error = ""
+        self._files, self._held, self._config_written = UserFiles(settings), ExitStack(), False
         self._earlier: Evaluations | None = None
         out = settings.out
         self._resumed = RunFolder(out) if settings.resume and out and holds_run(out) else None
@@ -71,8 +70,8 @@ class Recording:
         if not (folder := self._resumed):
             return None
         with folder.locked():
-            require_same(folder, self.settings, self._command, self._digests)
-            summary, budget = folder.read_json("summary.json", quiet=True) or {}, self.settings.budget
+            require_same(folder, self.settings, self._command, self._files.digests)
+            summary, budget = folder.read_summary(), self.settings.budget
             spent = summary.get("simulations") == folder.read_config().get("budget") == budget
             stopped = summary.get("stopped")
             ended = stopped == Stop.STOP_AFTER or (stopped == Stop.BUDGET and spent)
@@ -88,16 +87,16 @@ class Recording:
         with self._held:
             if self._resumed:
                 self._held.enter_context(self._resumed.locked())
-                require_same(self._resumed, self.settings, self._command, self._digests)
+                require_same(self._resumed, self.settings, self._command, self._files.digests)
                 self._earlier = earlier_results(self._resumed, self.settings.budget)
-            elif self.settings.out:
+            else:
                 require_unused(self.settings.out)
-            shared = problem_cache.take(self.settings, self._digests)
+            shared = problem_cache.take(self.settings, self._files.digests)
             system = shared.system if shared else self.settings.system.build(self.settings)
             self._held.callback(system.close)
             with self.timed("prior"), activity("Preparing the prior (trained once, then cached)"):
                 self.problem = shared or build_problem(self.settings, system)
-            problem_cache.put(self.settings, self._digests, self.problem)
+            problem_cache.put(self.settings, self._files.digests, self.problem)
             self._checks = Checks(system)
             try:
                 yield self.problem
@@ -108,49 +107,52 @@ class Recording:
                 self._advise()
 
     def search(self, sampler: Sampler, label: str) -> Evaluations:
-        """The folder is made only now, so that bad input leaves none behind."""
-        settings = self.settings
+        settings, prior = self.settings, self.problem.prior
         with self.timed("compile"), activity("Compiling the simulator"):
             self.problem.system.prepare(sampler.uses_gradient)
             if sampler.uses_gradient:  # Or the prior's own compilation would count as searching.
-                prior = self.problem.prior
                 latent = prior.sample(np.random.default_rng(0), 1)
                 prior.pull_back(latent, np.zeros_like(prior.decode(latent)))
-        if self._resumed and self._earlier:
-            self._earlier = verified(self._resumed, self._earlier, self._checks)
-            self._checks.simulations = 0  # The summary is to be that of an unbroken run.
-        self._open_folder(label)
-        limits = Limits(settings.budget, settings.stop_after, settings.time_limit)
-        clock = self.discovery.clock
-        (known, before), began = clock[-1], time.perf_counter()
+        earlier, limits = self.begin(label), Limits(settings.budget, settings.stop_after, settings.time_limit)
         with progress_bar("Searching", settings.budget) as show:
+            last = time.perf_counter()
 
             def progress(done: int, failures: int) -> None:
-                nonlocal began
+                nonlocal last
                 show(done, failures)
-                if done <= known:  # The time that these took is on the clock already.
-                    began = time.perf_counter()
-                else:
-                    clock.append((done, round(before + time.perf_counter() - began, 6)))
-                    self.seconds["search"] = clock[-1][1]
+                now = time.perf_counter()
+                self.discovery.advance(done, now - last)
+                last = now
 
-            evaluations, self.stop = search(
-                self.problem, sampler, limits, progress, self._checkpoint, self._earlier
-            )
-        self._earlier = None
+            evaluations, stop = search(self.problem, sampler, limits, progress, self.checkpoint, earlier)
         if evaluations is None:
             raise KeyboardInterrupt
-        for row in np.flatnonzero(evaluations.outcome == Outcome.ERRORED)[:1]:
-            self._first_error = (
-                f"The first error, in scenario {row}:\n{error_message(evaluations.details, row)}"
-            )
-        self._check(evaluations)
+        self.end(evaluations, stop)
         return evaluations
 
-    def _check(self, evaluations: Evaluations) -> None:
-        """The results are saved first, but the summary says that the search has ended only after the check."""
+    def begin(self, label: str) -> Evaluations | None:
+        """The results to carry on from. The folder is made only now, so that bad input leaves none behind."""
+        self.folder = self._resumed or self._held.enter_context(RunFolder.claim(self.settings.out, label))
+        earlier, self._earlier = self._earlier, None
+        if not earlier:
+            self._write_config()
+            return None
+        earlier = verified(self.folder, earlier, self._checks)
+        self._checks.simulations = 0  # The summary is to be that of an unbroken run.
+        self.discovery = (Discovery.read(self.folder) or Discovery()).rewound(len(earlier))
+        self._began -= self.discovery.clock[-1][1]
+        return earlier
+
+    def checkpoint(self, evaluations: Evaluations) -> None:
         self._save(evaluations)
-        if self.stop != Stop.INTERRUPTED:
+        self.folder.write_failures(evaluations, self.problem.system.space, {})
+        self.folder.write_json("summary.json", self.summary(evaluations))
+
+    def end(self, evaluations: Evaluations, stop: Stop) -> None:
+        """The results are saved first, but the summary says that the search has ended only after the check."""
+        self.stop = stop
+        self._save(evaluations)
+        if stop != Stop.INTERRUPTED:
             try:
                 with activity("Checking that the system repeats itself"):
                     self._checks.check_repeats(evaluations, SEARCH_SHARE)
@@ -160,18 +162,17 @@ class Recording:
 
     def summary(self, evaluations: Evaluations) -> dict[str, Any]:
         system = self.problem.system
-        options = {group: getattr(self.settings, group) for group in GROUPS}
-        self.seconds["total"] = time.perf_counter() - self._began
+        self.seconds |= {"search": self.discovery.clock[-1][1], "total": time.perf_counter() - self._began}
         return {
             "format": FORMAT,
             "command": self._command,
             "versions": {"falsify": __version__, "python": platform.python_version()}
             | {name: version(name) for name in ("jax", "numpy")},
-            "choices": {group: option.label for group, option in options.items() if option},
+            "choices": {group: option.label for group, option in self.settings if group in GROUPS and option},
             "seed": self.settings.seed,
-            "threshold": self.problem.system.threshold,
+            "threshold": system.threshold,
             "stopped": str(self.stop),
-            **counts(evaluations, self.problem.system.requirements),
+            **counts(evaluations, system.requirements),
             "checks": self._checks.figures(),
             "system": dict(system.facts()) if isinstance(system, SelfPreparing) else {},
             "prior_quality": dict(self.problem.prior.quality),
@@ -179,12 +180,20 @@ class Recording:
         }
 
     def result(self, summary: dict[str, Any], evaluations: Evaluations, failures: Table) -> Run:
+        """Also shows the first error, which is in the user's own words where their code raised it."""
+        error, errored = "", np.flatnonzero(evaluations.outcome == Outcome.ERRORED)
+        if len(errored):
+            error = f"The first error, in scenario {errored[0]}:\n{error_message(evaluations.details, errored[0])}"
+            stopped = (
+                "The first simulations all erred, so the search stopped. " if self.stop == Stop.ERRORS else ""
+            )
+            console(stderr=True).print(stopped + error, soft_wrap=True)
         config = stored_form(self.settings.stored())
         config.pop("origin", None)
         return Run(
             self.folder.path,
             self.status(summary),
-            error=self._first_error,
+            error=error,
             summary=summary,
             config=config,
             evaluations=named_columns(evaluations),
@@ -192,49 +201,25 @@ class Recording:
         )
 
     def status(self, summary: dict[str, Any]) -> Status:
-        """Also shows the first error, which is in the user's own words where their code raised it."""
-        if self._first_error:
-            stopped = "The first simulations all erred, so the search stopped. " * (self.stop == Stop.ERRORS)
-            console(stderr=True).print(stopped + self._first_error, soft_wrap=True)
         if self.stop == Stop.INTERRUPTED:
             return Status.INTERRUPTED
         return exit_status(gate.of_search(summary), self.settings.gate)
 
-    def _open_folder(self, label: str) -> None:
-        if self._resumed:
-            self.folder = self._resumed
-        else:
-            self.folder = RunFolder(make_folder(self.settings.out, label))
-            self._held.enter_context(self.folder.locked())
-            require_unused(self.folder.path)  # Another process may have been here since we first looked.
-        if not self._earlier:
-            self._describe()
-            return
-        known, stored = len(self._earlier), Discovery.read(self.folder) or Discovery()
-        self.seconds["search"] = before = stored.seconds(known)
-        self._began -= before
-        self.discovery.clock = [mark for mark in stored.clock if mark[0] < known] + [(known, before)]
-
-    def _describe(self) -> None:
-        self.folder.write_json(FILES, self._digests)
-        self.folder.write_config(self.settings.stored())
-        self._described = True
-
     def _advise(self) -> None:
-        if self._described and self.settings.report == "full":
+        if self._config_written and self.settings.report == "full":
             path = short_path(self.folder.path)
             words = ["falsify", self._command, f"config={path / 'config.yaml'}", f"out={path}", "resume=true"]
             console(stderr=True).print(f"To carry on: {shlex.join(words)}", soft_wrap=True)
 
-    def _checkpoint(self, evaluations: Evaluations) -> None:
-        self._save(evaluations)
-        self.folder.write_failures(evaluations, self.problem.system.space, {})
-        self.folder.write_json("summary.json", self.summary(evaluations))
+    def _write_config(self) -> None:
+        self.folder.write_json(FILES, self._files.digests)
+        self.folder.write_config(self.settings.stored())
+        self._config_written = True
 
     def _save(self, evaluations: Evaluations) -> None:
-        if not self._described:  # Only now, so that a refusal to resume leaves the folder as it was.
-            self._describe()
-        self.folder.write_json(FILES, self._outputs.left_out(self._digests))
+        if not self._config_written:  # Only now, so that a refusal to resume leaves the folder as it was.
+            self._write_config()
+        self.folder.write_json(FILES, self._files.digests_to_store())
         self.discovery.write(self.folder)
         self.folder.write_evaluations(evaluations)
         self.folder.write_errors(evaluations, self.problem.system.space)

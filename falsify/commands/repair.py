@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from falsify.analysis.regression import require_fit
-from falsify.analysis.repair.bench import Bench, Scenarios
-from falsify.analysis.repair.check import Check
 from falsify.analysis.repair.nominal import read_allowances
-from falsify.analysis.repair.parameters import Values, choose_parameters, with_values
-from falsify.analysis.repair.tuner import Tuner
+from falsify.analysis.repair.parameters import choose_parameters, with_values
+from falsify.analysis.repair.problem import TunableProblem
+from falsify.analysis.repair.tuner import Tuner, planned_simulations
+from falsify.analysis.repair.validation import Validation
 from falsify.commands.assemble import build_problem, build_sampler
 from falsify.commands.gating import exit_status
 from falsify.commands.results import Repair
@@ -24,11 +24,11 @@ from falsify.core.errors import InputError
 from falsify.core.evaluations import Evaluations
 from falsify.core.problem import Problem
 from falsify.core.settings import Settings
-from falsify.report import repair as shown
+from falsify.report import repair as report
 from falsify.report.terminal import activity, progress_bar
-from falsify.requirements.gate import decide
+from falsify.requirements.gate import Decision, Gate
 from falsify.search.loop import Limits, Stop, search
-from falsify.store.run_folder import RunFolder, make_folder, require_unused
+from falsify.store.run_folder import RunFolder, require_unused
 from falsify.store.suite import read_scenarios
 
 SECONDS, MOST_EFFORT, LEAST_EFFORT = 10, 100_000, 500
@@ -37,13 +37,11 @@ SECONDS, MOST_EFFORT, LEAST_EFFORT = 10, 100_000, 500
 
 def repair(source: Source, options: RepairOptions) -> Repair:
     settings = source.settings
-    if settings.out:
-        require_unused(settings.out)
+    require_unused(settings.out)
     parameters = choose_parameters(settings, options.tune)
     known = read_scenarios(source.folder, None)
-    stored = Scenarios(known.ev, known.noise_seed)
     with source.system() as system, ExitStack() as held:
-        require_fit(system, stored.ev)
+        require_fit(system, known.ev)
         if not isinstance(system, Tunable):
             raise InputError(f"system={settings.system.label} has nothing that `falsify repair` can tune.")
         allowances = read_allowances(system.allowances, options.keep or {})
@@ -53,17 +51,41 @@ def repair(source: Source, options: RepairOptions) -> Repair:
         effort = options.effort or int(min(usual, MOST_EFFORT))
         fresh = options.fresh or min(effort // 5, 1_000_000)
         searches = (options.rounds + 2) * settings.budget
-        total = Tuner.plan(effort, options.rounds, len(parameters)) + searches + 2 * fresh
-        shown.show_plan(parameters, allowances, total)
+        total = planned_simulations(effort, options.rounds, len(parameters)) + searches + 2 * fresh
+        report.show_plan(parameters, allowances, total)
         progress = held.enter_context(progress_bar("Repairing", total))
-        bench = held.enter_context(
-            closing(Bench(settings, problem, parameters, allowances, partial(_search, settings), progress))
+        tunable = TunableProblem(
+            settings, problem, parameters, allowances, partial(_search, settings), progress
         )
-        tuning = _Repair(source, bench, stored, effort)
-        held.enter_context(tuning.folder.locked())
-        status = tuning.carry_out(options.rounds, fresh)
-    shown.show_repair(tuning.result, tuning.folder.path)
-    return Repair(tuning.folder.path, status, error=tuning.result.get("error", ""), summary=tuning.result)
+        held.enter_context(closing(tunable))
+        began = time.perf_counter()
+        # Streams of their own: the source's search drew from the seed itself.
+        tuning, searching, validating = np.random.default_rng(settings.seed).spawn(3)
+        tuner = Tuner(tunable, known, effort, tuning)
+        if tunable.recompiles:
+            report.show_recompiling()
+        folder = held.enter_context(RunFolder.claim(settings.out, f"{settings.system.label}_repair"))
+        path = str(source.folder.path.absolute())
+        summary: dict[str, Any] = {
+            "source": path,
+            "seed": settings.seed,
+            "verdict": "unchecked",
+            "rounds": [],
+        }
+        try:
+            for _ in range(options.rounds):
+                still_fails = _round(tuner, searching, summary["rounds"])
+                _save(folder, tuner, summary, began)
+                if not still_fails:
+                    break
+            tuner.settle()
+            status = exit_status(_validate(tuner, fresh, validating, folder, summary), settings.gate)
+        except KeyboardInterrupt:
+            status = Status.INTERRUPTED
+        finally:  # Whatever ends it, the folder has the best setting so far.
+            _save(folder, tuner, summary, began)
+    report.show_repair(summary, folder.path)
+    return Repair(folder.path, status, error=summary.get("error", ""), summary=summary)
 
 
 def _search(settings: Settings, problem: Problem, seed: int) -> Evaluations:
@@ -76,76 +98,51 @@ def _search(settings: Settings, problem: Problem, seed: int) -> Evaluations:
     return found
 
 
-class _Repair:
-    def __init__(self, source: Source, bench: Bench, stored: Scenarios, effort: int) -> None:
-        self.bench, self.settings, self._began = bench, source.settings, time.perf_counter()
-        # Streams of their own: the source's search drew from the seed itself.
-        self._tuning, self._searching, self._checking = np.random.default_rng(self.settings.seed).spawn(3)
-        self.tuner = Tuner(bench, stored, effort, self._tuning)
-        if bench.recompiles:
-            shown.show_recompiling()
-        self.folder = RunFolder(make_folder(self.settings.out, f"{self.settings.system.name}_repair"))
-        self.result: dict[str, Any] = {
-            "source": str(source.folder.path.absolute()),
-            "seed": self.settings.seed,
-            "verdict": "unchecked",
-            "rounds": [],
-        }
+def _round(tuner: Tuner, rng: np.random.Generator, rounds: list[dict[str, Any]]) -> bool:
+    """Adds a round, and says whether failures are still found."""
+    score = tuner.tune()
+    found = tuner.problem.search(tuner.best, rng)
+    still_fails = tuner.learn(found)
+    row = {"known_failing": score.failing, "simulations": len(found), "failures": int(found.failed.sum())}
+    rounds.append(row | {"overrides": _overrides(tuner)})
+    report.show_round(len(rounds), row)
+    return still_fails
 
-    def carry_out(self, rounds: int, fresh: int) -> Status:
-        """Whatever ends it, the folder has the best setting so far."""
-        try:
-            for _ in range(rounds):
-                if not self._round():
-                    break
-            self.tuner.settle()
-            return self._check(fresh)
-        except KeyboardInterrupt:
-            return Status.INTERRUPTED
-        finally:
-            self._save()
 
-    def _round(self) -> bool:
-        """Whether failures are still found."""
-        score = self.tuner.tune()
-        found = self.bench.search(self.tuner.best, self._searching)
-        failing = self.tuner.learn(found)
-        row = {"known_failing": score.failing, "simulations": len(found), "failures": int(found.failed.sum())}
-        self.result["rounds"].append(row | {"overrides": self._changes(self.tuner.best)})
-        shown.show_round(len(self.result["rounds"]), row)
-        self._save()
-        return failing
+def _validate(
+    tuner: Tuner, fresh: int, rng: np.random.Generator, folder: RunFolder, summary: dict[str, Any]
+) -> Decision:
+    """Adds the comparison and its verdict to the summary."""
+    if tuner.best == tuner.problem.original:
+        summary["verdict"] = "unchanged"
+        return Decision(Gate.FAILED, "The known failures remain.")
+    validation = Validation(tuner.problem, tuner.best, fresh, rng)
+    summary |= validation.result | {"verdict": validation.verdict()}
+    folder.write_arrays("fresh.npz", validation.arrays())
+    if (decision := validation.decision()).errored:
+        summary["error"] = tuner.problem.last_error
+    return decision
 
-    def _check(self, fresh: int) -> Status:
-        if self.tuner.best == self.bench.original:
-            self.result["verdict"] = "unchanged"
-            return exit_status(decide("", "The known failures remain.", ""), self.settings.gate)
-        check = Check(self.bench, self.tuner.best, fresh, self._checking)
-        self.result |= check.result | {"verdict": check.verdict()}
-        self.folder.write_arrays("fresh.npz", check.arrays())
-        if (decision := check.decision()).errored:
-            self.result["error"] = self.bench.last_error
-        return exit_status(decision, self.settings.gate)
 
-    def _changes(self, values: Values) -> dict[str, float]:
-        return {p.key: values[p.path] for p in self.bench.parameters if values[p.path] != p.original}
+def _overrides(tuner: Tuner) -> dict[str, float]:
+    return {p.key: tuner.best[p.path] for p in tuner.problem.parameters if tuner.best[p.path] != p.original}
 
-    def _save(self) -> None:
-        best, parameters = self.tuner.best, self.bench.parameters
-        self.result |= {
-            "overrides": self._changes(best),
-            "parameters": {
-                p.key: {"low": p.low, "high": p.high, "before": p.original, "after": best[p.path]}
-                for p in parameters
-            },
-            "simulations": self.bench.simulations,
-            "seconds": time.perf_counter() - self._began,
-        }
-        self.folder.write_json("repair.json", self.result)
-        repaired = with_values(self.settings, best).stored()
-        self.folder.write_config(repaired, "repaired.yaml")
-        self.folder.write_table(
-            "trials.csv",
-            ["round", *(p.key for p in parameters), "loss", "failing", "allowance_used"],
-            ([number, *(v[p.path] for p in parameters), *score] for number, v, score in self.tuner.trials),
-        )
+
+def _save(folder: RunFolder, tuner: Tuner, summary: dict[str, Any], began: float) -> None:
+    best, parameters = tuner.best, tuner.problem.parameters
+    summary |= {
+        "overrides": _overrides(tuner),
+        "parameters": {
+            p.key: {"low": p.low, "high": p.high, "before": p.original, "after": best[p.path]}
+            for p in parameters
+        },
+        "simulations": tuner.problem.simulations,
+        "seconds": time.perf_counter() - began,
+    }
+    folder.write_json("repair.json", summary)
+    folder.write_config(with_values(tuner.problem.settings, best).stored(), "repaired.yaml")
+    folder.write_table(
+        "trials.csv",
+        ["round", *(p.key for p in parameters), "loss", "failing", "allowance_used"],
+        ([number, *(values[p.path] for p in parameters), *score] for number, values, score in tuner.trials),
+    )

@@ -4,7 +4,7 @@ import time
 from typing import Any, NamedTuple
 
 from falsify.analysis.regression import require_fit
-from falsify.analysis.replay import Replay
+from falsify.analysis.replay import Replay, TestCase
 from falsify.commands import results
 from falsify.commands.gating import exit_status
 from falsify.commands.settings import ReplayOptions
@@ -16,11 +16,11 @@ from falsify.report import replay as report
 from falsify.report.terminal import activity, progress_bar, short_path
 from falsify.requirements import gate
 from falsify.store.run_folder import RunFolder, require_unused
-from falsify.store.suite import Scenarios, read_known, read_scenarios
+from falsify.store.suite import StoredScenarios, read_checks, read_scenarios
 
 
 class Judged(NamedTuple):
-    cases: list[report.Case]
+    cases: list[TestCase]
     decision: gate.Decision
     checks: dict[str, Any]
     threshold: float
@@ -30,15 +30,13 @@ class Judged(NamedTuple):
 
 def replay(source: Source, options: ReplayOptions) -> results.Replay:
     settings = source.settings
-    if settings.out:
-        require_unused(settings.out)
+    require_unused(settings.out)
     cases, decision, checks, threshold, seconds, interrupted = judge(source, options)
     folder = RunFolder.create(settings.out, f"{settings.system.label}_replay", settings.stored())
     rows = folder.write_table("replay.csv", *report.csv_table(cases))
     folder.write_json("replay.json", {"status": decision.gate, "reason": decision.reason, "checks": checks})
-    folder.write_text(
-        "junit.xml", report.junit(cases, decision, source.folder.path.resolve().name, threshold, seconds)
-    )
+    name = source.folder.path.resolve().name
+    folder.write_text("junit.xml", report.junit(cases, decision, name, threshold, seconds))
     report.show(cases, threshold, f"Saved replay.csv and junit.xml in {short_path(folder.path)}")
     if interrupted:
         raise KeyboardInterrupt
@@ -50,57 +48,44 @@ def judge(source: Source, options: ReplayOptions) -> Judged:
     scenarios = read_scenarios(source.folder, options.ids)
     if options.marginal == "skip" and scenarios.marginal.all():
         raise InputError("All these scenarios are marginal, so marginal=skip would test nothing.")
-    known = read_known(source.folder)
-    checksums = scenarios.checksums()
-    before = _failed_before(scenarios, checksums, options)
+    past, cases = read_checks(source.folder), _cases(scenarios, options)
     with source.system() as system:
         require_fit(system, scenarios.ev)
         with activity("Compiling the simulator"):
             system.prepare(gradient=False)
-        began, today, interrupted = time.perf_counter(), Replay(system, scenarios), False
+        began, today, interrupted = time.perf_counter(), Replay(system, scenarios, cases), False
         try:
             with progress_bar("Replaying", len(scenarios)) as progress:
-                today.run(known, options.trials, progress)
+                today.run(past, options.trials, progress)
         except KeyboardInterrupt:
             interrupted = True
         seconds, checks = time.perf_counter() - began, today.checks.figures()
-        # A failure outside the scenarios, such as on an empty lap, is not new if the source had one too.
+        failed = today.checks.incidents.get(Outcome.FAILED, "")
+    if options.fail_on == "new" and past.failed:
         failed = (
-            ""
-            if options.fail_on == "new" and known.failed
-            else today.checks.incidents.get(Outcome.FAILED, "")
-        )
-
-    cases = []
-    for row, outcome in enumerate(today.outcome.tolist()):
-        marginal = bool(scenarios.marginal[row])
-        tolerated = (options.fail_on == "new" and before[row]) or (options.marginal == "skip" and marginal)
-        cases.append(
-            report.Case(
-                id=int(scenarios.id[row]),
-                cost=float(today.cost[row]),
-                outcome=outcome,
-                change=report.change(outcome, before[row]),
-                marginal=marginal,
-                stored_cost=float(scenarios.cost[row]),
-                checksum=checksums[row],
-                trials=int(today.trials[row]),
-                detail=today.detail[row],
-                gate=gate.of_case(outcome, before[row], tolerated),
-            )
+            ""  # A failure outside the scenarios, such as on an empty lap, is not new if the source had one.
         )
     errored = "The replay was interrupted." if interrupted else checks["errored"]
     decision = gate.of_replay([(case.outcome, case.gate) for case in cases], errored, failed)
     return Judged(cases, decision, checks, system.threshold, seconds, interrupted)
 
 
-def _failed_before(scenarios: Scenarios, checksums: list[int], options: ReplayOptions) -> list[bool]:
-    """A failure that the baseline does not hold is new."""
-    if not options.baseline:
-        return list(map(bool, scenarios.failed))
-    baseline, keys = read_baseline(options.baseline), list(zip(scenarios.id.tolist(), checksums, strict=True))
-    if baseline.keys().isdisjoint(keys):
-        raise InputError(
-            f"baseline={options.baseline} holds none of these scenarios. Name a replay of the same source."
-        )
-    return [baseline.get(key, False) for key in keys]
+def _cases(scenarios: StoredScenarios, options: ReplayOptions) -> list[TestCase]:
+    keys, failed = (
+        list(zip(scenarios.id.tolist(), scenarios.checksums(), strict=True)),
+        scenarios.failed.tolist(),
+    )
+    if options.baseline:
+        baseline = read_baseline(options.baseline)
+        if baseline.keys().isdisjoint(keys):
+            raise InputError(
+                f"baseline={options.baseline} holds none of these scenarios. Name a replay of the same source."
+            )
+        failed = [baseline.get(key, False) for key in keys]  # A failure that it does not hold is new.
+    cases = []
+    for (number, checksum), cost, marginal, before in zip(
+        keys, scenarios.cost, scenarios.marginal, failed, strict=True
+    ):
+        tolerated = (options.fail_on == "new" and before) or (options.marginal == "skip" and marginal)
+        cases.append(TestCase(number, checksum, float(cost), bool(marginal), before, bool(tolerated)))
+    return cases

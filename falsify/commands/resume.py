@@ -1,37 +1,38 @@
 """`resume=true`: what a folder already holds, and whether these settings may carry on from it."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 
 from falsify.analysis.checks import Checks
+from falsify.commands.source import require_same_columns
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Evaluations
 from falsify.core.settings import FREE_KEYS, Settings
 from falsify.report.terminal import activity
 from falsify.requirements.judge import texts_in
-from falsify.store.origin import FILES, changes, require_same_columns
-from falsify.store.run_folder import RunFolder, stored_form
+from falsify.store.run_folder import FILES, RunFolder, stored_form
 
 
 def require_same(folder: RunFolder, settings: Settings, command: str, digests: Mapping[str, str]) -> None:
     """Results of two problems, or of two searches, must never end up in one table."""
     refusal, stored = f"Cannot resume {folder.path}", folder.read_config()
-    earlier = (folder.read_json("summary.json", quiet=True) or {}).get("command", command)
+    earlier = folder.read_summary().get("command", command)
     if earlier != command:
         raise InputError(f"{refusal} with `falsify {command}`: it was made by `falsify {earlier}`.")
-    for key, old, new in changes(stored, stored_form(settings.stored()), settings):
+    for key, old, new in _changes(stored, stored_form(settings.stored()), settings):
         if key.partition(".")[0] not in (*FREE_KEYS, "out") and not _moved(old, new):
             config = shlex.quote(f"config={folder.path / 'config.yaml'}")
             raise InputError(
                 f"{refusal}: {key} was {old!r} and is now {new!r}, and only {', '.join(FREE_KEYS)} may change. "
                 f"Carry on as it was with {config}, or choose a new out=DIR."
             )
-    if not (folder.path / "evaluations.npz").exists():
+    if not folder.has_evaluations():
         return
     require_same_columns(stored, settings)
     if command == "estimate" and stored.get("budget") != settings.budget:
@@ -47,6 +48,26 @@ def require_same(folder: RunFolder, settings: Settings, command: str, digests: M
             )
 
 
+def _changes(
+    before: Mapping[str, Any], after: Mapping[str, Any], model: Any
+) -> Iterator[tuple[str, Any, Any]]:
+    """The key and both values of each setting that differs. `model` is the checked form of `after`."""
+    fields = dict(model) if isinstance(model, BaseModel) else {}
+    for key in {**after, **before}:
+        old, new = before.get(key), after.get(key)
+        if fields and key not in before:
+            continue  # The setting is newer than the run.
+        if isinstance(old, dict) and isinstance(new, dict) and old.get("name") == new.get("name"):
+            for below, was, now in _changes(old, new, fields.get(key)):
+                yield f"{key}.{below}", was, now
+        elif old != new:
+            yield key, _name(old), _name(new)
+
+
+def _name(value: Any) -> Any:
+    return value.get("name", value) if isinstance(value, dict) else value
+
+
 def _moved(old: Any, new: Any) -> bool:
     """The same file in a copy of the project. Whether it holds the same is checked by digest and by simulation."""
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
@@ -57,7 +78,7 @@ def _moved(old: Any, new: Any) -> bool:
 
 def verified(folder: RunFolder, stored: Evaluations, checks: Checks) -> Evaluations:
     """The stored results, once some have been simulated again: no list of files can tell every change."""
-    checks.recall((folder.read_json("summary.json", quiet=True) or {}).get("checks", {}))
+    checks.recall(folder.read_summary().get("checks", {}))
     system = checks.system
     with activity("Checking the stored results against today's system"):
         if system.requirements and not stored.requirement_results():
@@ -72,17 +93,17 @@ def verified(folder: RunFolder, stored: Evaluations, checks: Checks) -> Evaluati
             f"Cannot resume {folder.path}: its scenarios give other results today, so the system has changed. "
             "Choose a new out=DIR."
         )
+    details = {}  # The columns that today's results have, and an older folder lacks.
     for name, formula in system.requirements.items():
-        absent = {"untested": stored.untested_premises(name)} if formula.premises else {}
-        absent |= {"unseen": np.zeros(len(stored), dtype=int)} if texts_in(formula) else {}
-        stored = replace(
-            stored, details={f"{k}.{name}": bits for k, bits in absent.items()} | dict(stored.details)
-        )
-    return stored
+        if formula.premises:
+            details[f"untested.{name}"] = stored.untested_premises(name)
+        if texts_in(formula):
+            details[f"unseen.{name}"] = np.zeros(len(stored), dtype=int)
+    return replace(stored, details=details | dict(stored.details))
 
 
 def earlier_results(folder: RunFolder, budget: int) -> Evaluations | None:
-    if not (folder.path / "evaluations.npz").exists():
+    if not folder.has_evaluations():
         return None
     evaluations = folder.read_evaluations()
     if len(evaluations) > budget:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from falsify.analysis.checks import STORED_SHARE, Checks
+from falsify.analysis.checks import Checks
 from falsify.analysis.regression import probe, require_fit, spread
 from falsify.commands.results import Result
 from falsify.commands.settings import SuiteOptions
@@ -15,12 +15,11 @@ from falsify.commands.status import Status
 from falsify.core.evaluations import Outcome, error_message
 from falsify.report.terminal import progress_bar, short_path
 from falsify.store.run_folder import RunFolder, make_folder, require_unused
-from falsify.store.suite import read_known, read_scenarios, write_suite
+from falsify.store.suite import read_checks, read_scenarios, write_suite
 
 
 def suite(source: Source, options: SuiteOptions) -> Result:
-    if source.settings.out:
-        require_unused(source.settings.out)
+    require_unused(source.settings.out)
     scenarios = read_scenarios(source.folder, options.ids)
     with source.system() as system:
         require_fit(system, scenarios.ev)
@@ -28,20 +27,17 @@ def suite(source: Source, options: SuiteOptions) -> Result:
             scenarios = spread(scenarios, system.space, options.count)
         with progress_bar("Probing", len(scenarios) * (1 + options.probes)) as progress:
             today, marginal = probe(system, scenarios, options.probes, progress)
-        known, checks = read_known(source.folder), Checks(system)
-        if known.repeats is not False:
-            checks.check_repeats(today, STORED_SHARE)
-            known.repeats = checks.repeats
-        known.shadowing = sorted({*checks.shadowing, *known.shadowing})
+        past, checks = read_checks(source.folder), Checks(system)
+        checks.recheck(past, today)
+        past.repeats, past.shadowing = checks.repeats, sorted({*checks.shadowing, *past.shadowing})
+    # It is not locked, since the lock's file would be committed with it.
     folder = RunFolder(make_folder(source.settings.out, f"{source.settings.system.label}_suite"))
-    outside = write_suite(folder, replace(scenarios, marginal=marginal), known, source.settings)
+    outside = write_suite(folder, replace(scenarios, marginal=marginal), past, source.settings)
 
     path, errored = short_path(folder.path), today.outcome == Outcome.ERRORED
     print(f"Saved {len(scenarios):,} scenarios in {path}, {np.sum(marginal):,} of them marginal.")
     if changed := np.sum(scenarios.failed & (today.outcome != Outcome.FAILED) & ~errored):
-        print(
-            f"{changed:,} no longer fail: the system has changed since the run, or does not repeat its results."
-        )
+        print(f"{changed:,} no longer fail: the system has changed since the run, or does not repeat itself.")
     for name in outside:
         print(f"{name} lies outside the project, so another machine needs it at that very path.")
     if errored.any():

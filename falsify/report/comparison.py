@@ -1,8 +1,8 @@
 """A comparison of runs as tables: for the terminal, the CSV files and the page."""
 
 import math
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections.abc import Sequence
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,8 @@ FIGURES = {
 """The most important first: a narrow terminal drops the last."""
 KEY = "Each figure is a mean over seeds, ± its 95% interval (Student's t)."
 _BARS, _BAR_COUNT = "▁▂▃▄▅▆▇█", 20
+_SETTINGS_WIDTH = 34
+"""Longer settings are folded sooner than a column is dropped."""
 
 
 def by_problem(rows: Sequence[Row]) -> dict[str, list[Row]]:
@@ -38,7 +40,8 @@ def by_problem(rows: Sequence[Row]) -> dict[str, list[Row]]:
 
 def title(rows: Sequence[Row]) -> str:
     runs, problems = sum(len(row.runs) for row in rows), len(by_problem(rows))
-    return f"{runs:,} run{'s' * (runs > 1)} of {rows[0].problem if problems == 1 else f'{problems} problems'}"
+    subject = rows[0].problem if problems == 1 else f"{problems} problems"
+    return f"{runs:,} runs of {subject}" if runs > 1 else f"1 run of {subject}"
 
 
 def table(rows: Sequence[Row]) -> Table:
@@ -55,50 +58,27 @@ def table(rows: Sequence[Row]) -> Table:
     return ["Settings", "Runs", *(FIGURES[figure] for figure in means)], lines
 
 
-def csv_tables(rows: Sequence[Row]) -> dict[str, tuple[list[str], Iterator[list[Any]]]]:
+def csv_tables(rows: Sequence[Row]) -> dict[str, tuple[list[str], list[list[Any]]]]:
     """By file name, with all digits."""
+    means: list[list[Any]] = []
+    runs: list[list[Any]] = []
+    curves: list[list[Any]] = []
+    for row in rows:
+        name, failing = [row.problem, row.method], sum(bool(run.figures["failures"]) for run in row.runs)
+        intervals = (
+            _interval(mean.mean, mean.margin) if mean else [None] * 3 for mean in map(row.mean, FIGURES)
+        )
+        means.append([*name, len(row.runs), failing, *chain.from_iterable(intervals)])
+        runs += [[*name, run.seed, str(run.path), *map(run.figures.get, FIGURES)] for run in row.runs]
+        for axis, (spent, found) in row.curves.items():
+            points = zip(spent.tolist(), found.mean, found.margin, strict=True)
+            curves += [[*name, axis, at, *_interval(mean, margin)] for at, mean, margin in points]
     names, ends = ["problem", "method"], ("", "_low", "_high")
+    figures = [figure + end for figure in FIGURES for end in ends]
     return {
-        "comparison.csv": (
-            [*names, "runs", "runs_with_failures", *(figure + end for figure in FIGURES for end in ends)],
-            (
-                [
-                    row.problem,
-                    row.method,
-                    len(row.runs),
-                    sum(bool(run.figures["failures"]) for run in row.runs),
-                ]
-                + [
-                    value
-                    for figure in FIGURES
-                    for value in _interval(*(row.mean(figure) or (None, None))[:2])
-                ]
-                for row in rows
-            ),
-        ),
-        "runs.csv": (
-            [*names, "seed", "folder", *FIGURES],
-            (
-                [
-                    row.problem,
-                    row.method,
-                    run.settings.get("seed"),
-                    str(run.path),
-                    *map(run.figures.get, FIGURES),
-                ]
-                for row in rows
-                for run in row.runs
-            ),
-        ),
-        "curves.csv": (
-            [*names, "by", "spent", *(f"distinct_failures{end}" for end in ends)],
-            (
-                [row.problem, row.method, axis, float(at), *_interval(mean, margin)]
-                for row in rows
-                for axis, (spent, found) in row.curves.items()
-                for at, mean, margin in zip(spent, found.mean, found.margin, strict=True)
-            ),
-        ),
+        "comparison.csv": ([*names, "runs", "runs_with_failures", *figures], means),
+        "runs.csv": ([*names, "seed", "folder", *FIGURES], runs),
+        "curves.csv": ([*names, "by", "spent", *(f"distinct_failures{end}" for end in ends)], curves),
     }
 
 
@@ -107,8 +87,8 @@ def show(rows: Sequence[Row], notes: Sequence[str]) -> None:
     out.print(title(rows), style="bold", soft_wrap=True)
     widths = [max(len(word) for word in label.split()) for label in header]
     widths = [max(least, *(len(line[i]) for line in lines)) + 2 for i, least in enumerate(widths)]
-    widths[0] = min(widths[0], 34)
-    if not out.is_terminal:
+    widths[0] = min(widths[0], _SETTINGS_WIDTH)
+    if not out.is_terminal:  # A log has room for every column, with the settings unfolded.
         out.width = sum(widths) + 200
     fitting = max(3, int(np.searchsorted(np.cumsum(widths), out.width - 2, side="right")))
     grid = TerminalTable(box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
@@ -138,16 +118,15 @@ def _show_curves(problem: str, rows: Sequence[Row]) -> None:
         bars = []
         for axis, (spent, found) in row.curves.items():
             heights = np.interp(np.linspace(0, ends[axis], _BAR_COUNT + 1)[1:], spent, found.mean) / top
-            bars.append("".join(_BARS[round(7 * height)] for height in heights.clip(0, 1)))
+            bars.append("".join(_BARS[round((len(_BARS) - 1) * height)] for height in heights.clip(0, 1)))
         grid.add_row(row.method, *bars)
-    console().print(
-        f"Distinct failures of {problem} as the search went on, up to {top:,.0f}:", grid, "", sep="\n"
-    )
+    heading = f"Distinct failures of {problem} as the search went on, up to {top:,.0f}:"
+    console().print(heading, grid, "", sep="\n")
 
 
 def _interval(mean: Any, margin: Any) -> list[float | None]:
-    if mean is None or not math.isfinite(margin):
-        return [None if mean is None else float(mean), None, None]
+    if not math.isfinite(margin):
+        return [float(mean), None, None]
     return [float(mean), float(mean - margin), float(mean + margin)]
 
 
@@ -163,4 +142,4 @@ def _cell(figure: Mean | None, runs: int) -> str:
         text = f"{mean:,.{digits}f} ± {margin:,.{digits}f}"
     else:
         text = f"{mean:.3g} ± {margin:.2g}"
-    return text + f" (in {figure.runs})" * (figure.runs < runs)
+    return f"{text} (in {figure.runs})" if figure.runs < runs else text

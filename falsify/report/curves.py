@@ -31,12 +31,10 @@ def _png(rows: Sequence[Row]) -> bytes:
     figure = Figure(figsize=(9, 3.6 + 0.1 * len(rows)), layout="constrained")
     left, right = figure.subplots(1, 2, sharey=True)
     for index, row in enumerate(rows):
-        colour, label = (
-            _COLOURS[index % len(_COLOURS)],
-            textwrap.fill(row.method[:200], 60).replace("$", r"\$"),
-        )
+        colour, dashes = _COLOURS[index % len(_COLOURS)], _DASHES[index % len(_DASHES)]
+        label = textwrap.fill(row.method[:200], 60).replace("$", r"\$")  # Matplotlib reads $ as mathematics.
         for axes, (spent, (mean, margin, _)) in zip((left, right), row.curves.values(), strict=True):
-            axes.plot(spent, mean, _DASHES[index % len(_DASHES)], color=colour, label=label)
+            axes.plot(spent, mean, dashes, color=colour, label=label)
             axes.fill_between(spent, mean - margin, mean + margin, color=colour, alpha=0.15, linewidth=0)
     top = max(row.curves["simulations"][1].mean[-1] for row in rows)
     left.set(xlabel="Simulations", ylabel="Distinct failures", xlim=(0, None), ylim=(0, max(1.25 * top, 1)))

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from falsify.analysis.repair.check import SIDES
 from falsify.analysis.repair.nominal import Allowance
 from falsify.analysis.repair.parameters import Parameter
+from falsify.analysis.repair.validation import SIDES
 from falsify.report.tables import number
 from falsify.report.terminal import console, plain_table
 
@@ -72,25 +72,17 @@ def _comparison(result: Mapping[str, Any]) -> list[list[str]]:
     rows = []
     for key, label in (("prior", "draws from the prior"), ("failures", "new failures of the old setting")):
         if part := result[key]:
-            rows.append(
-                [f"Failures in {part['scenarios']:,} {label}", *(_rate(part[side]) for side in SIDES)]
-            )
+            total = part["scenarios"]
+            rows.append([f"Failures in {total:,} {label}", *(_rate(part[side]) for side in SIDES)])
             if avoidable := part["avoidable"]:
-                among = f", in the first {avoidable['scenarios']:,}" * (
-                    avoidable["scenarios"] < part["scenarios"]
-                )
+                among = f", in the first {avoidable['scenarios']:,}" if avoidable["scenarios"] < total else ""
                 rows.append([f"  shown to be avoidable{among}", *_cells(avoidable)])
             rows.append(["  passed before, but not after", "", number(part["broken"])])
             rows += _apart(part)
     search = result["search"]
     found = (f"{search[side]['failures']:,} in {search[side]['simulations']:,}" for side in SIDES)
     distinct = (number(search[side]["distinct_failures"]) for side in SIDES)
-    return [
-        *rows,
-        ["Failures that a new search finds", *found],
-        ["  distinct", *distinct],
-        *_apart(search),
-    ]
+    return [*rows, ["Failures that a new search finds", *found], ["  distinct", *distinct], *_apart(search)]
 
 
 def _apart(part: Mapping[str, Any]) -> list[list[str]]:
@@ -104,11 +96,10 @@ def _gain(result: Mapping[str, Any]) -> str:
         for key, label in (("prior", "in draws from the prior"), ("search", "in a search"))
         if key in result
     }
-    text = ", and ".join(
-        f"{after:,} in place of {before:,} {label}" for label, (before, after) in pairs.items()
-    )
-    many = any(2 * after > before > 0 for before, after in pairs.values())
-    return text + ". Many remain: loosen keep, tune other parameters, or change the design" * many
+    text = ", and ".join(f"{new:,} in place of {old:,} {label}" for label, (old, new) in pairs.items())
+    if any(2 * new > old > 0 for old, new in pairs.values()):
+        return f"{text}. Many remain: loosen keep, tune other parameters, or change the design"
+    return text
 
 
 def _rate(side: Mapping[str, Any]) -> str:
@@ -121,8 +112,9 @@ def _cells(pair: Mapping[str, Any]) -> list[str]:
 
 
 def _range(parameter: Mapping[str, Any]) -> str:
-    at_bound = parameter["before"] != parameter["after"] in (parameter["low"], parameter["high"])
-    return f"{number(parameter['low'])} to {number(parameter['high'])}{', reached' * at_bound}"
+    low, high, after = parameter["low"], parameter["high"], parameter["after"]
+    reached = after != parameter["before"] and after in (low, high)
+    return f"{number(low)} to {number(high)}{', reached' if reached else ''}"
 
 
 def _note(text: str) -> None:

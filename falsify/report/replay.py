@@ -4,59 +4,30 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 from xml.etree import ElementTree
 
+from falsify.analysis.replay import FIXED, NEW, STILL, TestCase
 from falsify.report import tables
 from falsify.report.terminal import console, plain_table
 from falsify.requirements.gate import Decision, Gate
 
-NEW, STILL, FIXED = "newly failing", "still failing", "fixed"
 MOST_SHOWN = 20
 _ELEMENTS = {Gate.FAILED: "failure", Gate.UNDECIDED: "error", None: "skipped"}
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
-class Case(NamedTuple):
-    id: int
-    cost: float
-    outcome: str
-    change: str
-    """Against the baseline, or else the stored verdict. Without a verdict today, the outcome."""
-    marginal: bool
-    stored_cost: float
-    checksum: int
-    trials: int
-    detail: str
-    gate: Gate | None
-    """What it means to the gate; None if it is left out."""
-
-
-def change(outcome: str, failed_before: bool) -> str:
-    changes = {"failed": (NEW, STILL), "passed": ("still passing", FIXED)}
-    return changes[outcome][failed_before] if outcome in changes else outcome
-
-
-def csv_table(cases: Sequence[Case]) -> tuple[list[str], list[list[Any]]]:
+def csv_table(cases: Sequence[TestCase]) -> tuple[list[str], list[list[Any]]]:
     """Without the details, which may hold tracebacks: the file is fit to commit as a baseline."""
     header = ["id", "cost", "failed", "outcome", "change", "marginal", "stored_cost", "checksum", "trials"]
-    return header, [
-        [
-            c.id,
-            c.cost,
-            int(c.outcome == "failed"),
-            c.outcome,
-            c.change,
-            int(c.marginal),
-            c.stored_cost,
-            c.checksum,
-            c.trials,
-        ]
-        for c in cases
-    ]
+    rows = []
+    for case in cases:
+        today = [case.cost, int(case.outcome == "failed"), case.outcome, case.change]
+        rows.append([case.id, *today, int(case.marginal), case.stored_cost, case.checksum, case.trials])
+    return header, rows
 
 
-def junit(cases: Sequence[Case], decision: Decision, name: str, threshold: float, seconds: float) -> str:
+def junit(cases: Sequence[TestCase], decision: Decision, name: str, threshold: float, seconds: float) -> str:
     """A CI server that reads only this file comes to the gate's own conclusion."""
     root, name = ElementTree.Element("testsuites"), _NOT_XML.sub("?", name)
     suite = ElementTree.SubElement(root, "testsuite", name=name)
@@ -78,45 +49,33 @@ def junit(cases: Sequence[Case], decision: Decision, name: str, threshold: float
     return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
 
 
-def _description(case: Case, threshold: float) -> str:
+def _description(case: TestCase, threshold: float) -> str:
     if case.outcome == "errored":
         return case.detail
-    cost = [f"cost {case.cost:.6g}, threshold {threshold:g}"] * math.isfinite(case.cost)
-    return f"{_label(case)}: {'; '.join(filter(None, [*cost, case.detail]))}"
+    cost = f"cost {case.cost:.6g}, threshold {threshold:g}" if math.isfinite(case.cost) else ""
+    return f"{_label(case)}: {'; '.join(filter(None, [cost, case.detail]))}"
 
 
-def show(cases: Sequence[Case], threshold: float, closing: str) -> None:
+def show(cases: Sequence[TestCase], threshold: float, closing: str) -> None:
     out, ranks = console(), {"errored": 0, NEW: 1, STILL: 2, FIXED: 3}
     ordered = sorted(cases, key=lambda c: (ranks.get(c.change, 4), -c.cost if math.isfinite(c.cost) else 0))
-    rows = [
-        [
-            str(c.id),
-            _label(c),
-            tables.number(c.cost),
-            tables.number(c.stored_cost),
-            c.detail.split("\n")[-1][:80],
-        ]
-        for c in ordered[:MOST_SHOWN]
-    ]
-    columns = 5 if any(row[-1] for row in rows) else 4
-    out.print(
-        plain_table(
-            ["Id", "Result", "Cost", "Stored cost", "Detail"][:columns], [row[:columns] for row in rows]
-        )
-    )
-    if ordered[0].outcome == "errored" and "\n" in ordered[0].detail:
-        console(stderr=True).print(
-            f"The error in scenario {ordered[0].id}:\n{ordered[0].detail}", soft_wrap=True
-        )
+    header, rows = ["Id", "Result", "Cost", "Stored cost", "Detail"], []
+    for case in ordered[:MOST_SHOWN]:
+        costs = map(tables.number, (case.cost, case.stored_cost))
+        rows.append([str(case.id), _label(case), *costs, case.detail.split("\n")[-1][:80]])
+    if not any(row[-1] for row in rows):
+        header, rows = header[:-1], [row[:-1] for row in rows]
+    out.print(plain_table(header, rows))
+    if (first := ordered[0]).outcome == "errored" and "\n" in first.detail:
+        console(stderr=True).print(f"The error in scenario {first.id}:\n{first.detail}", soft_wrap=True)
     counts = ", ".join(f"{count:,} {name}" for name, count in Counter(c.change for c in ordered).items())
-    total = f"{len(cases):,} scenario{'s' * (len(cases) > 1)}"
-    out.print(
-        f"Replayed {total}, which fail above a cost of {threshold:g}: {counts}.", style="bold", soft_wrap=True
-    )
+    total = f"{len(cases):,} scenarios" if len(cases) > 1 else "1 scenario"
+    verdict = f"Replayed {total}, which fail above a cost of {threshold:g}: {counts}."
+    out.print(verdict, style="bold", soft_wrap=True)
     if (trials := max(case.trials for case in cases)) > 1:
         out.print(f"The system does not repeat its results, so each was tried up to {trials} times.")
     out.print(closing, soft_wrap=True)
 
 
-def _label(case: Case) -> str:
-    return case.change + " (marginal)" * case.marginal
+def _label(case: TestCase) -> str:
+    return f"{case.change} (marginal)" if case.marginal else case.change

@@ -36,9 +36,10 @@ def html(sheet: Sheet) -> str:
 def markdown(sheet: Sheet) -> str:
     parts = [f"# {_text(sheet.title)}", *map(_text, sheet.notes)]
     for heading, (header, rows) in sheet.tables.items():
-        lines = [f"| {' | '.join(map(_text, row))} |" for row in (header, *rows)]
-        lines.insert(1, "|:--" + "|--:" * (len(header) - 1) + "|")
-        parts += [f"## {_text(heading)}", "\n".join(lines)] * bool(rows)
+        if rows:
+            first, *lines = (f"| {' | '.join(map(_text, row))} |" for row in (header, *rows))
+            rule = "|:--" + "|--:" * (len(header) - 1) + "|"
+            parts += [f"## {_text(heading)}", "\n".join([first, rule, *lines])]
     parts += [f"![Chart]({picture.name})\n\n{_text(picture.caption)}" for picture in sheet.pictures]
     return "\n\n".join(parts) + "\n"
 

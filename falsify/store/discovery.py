@@ -33,17 +33,23 @@ class Discovery:
             return None
 
     def write(self, folder: RunFolder) -> None:
-        folder.write_json(
-            NAME, {"clock": _thinned(self.clock), "distinct": _thinned(self.distinct)}, indent=None
-        )
+        content = {"clock": _thinned(self.clock), "distinct": _thinned(self.distinct)}
+        folder.write_json(NAME, content, indent=None)
+
+    def rewound(self, simulations: int) -> "Discovery":
+        """To carry on from so many simulations."""
+        marks = [mark for mark in self.clock if mark[0] < simulations]
+        return Discovery([*marks, (simulations, float(np.interp(simulations, *np.array(self.clock).T)))])
+
+    def advance(self, done: int, seconds: float) -> None:
+        """With the seconds since the last call. Stored results are on the clock already."""
+        known, before = self.clock[-1]
+        if done > known:
+            self.clock.append((done, round(before + seconds, 6)))
 
     def found(self, ids: Array) -> None:
         """The distinct failures' rows, in order."""
         self.distinct = list(zip((ids + 1).tolist(), range(1, len(ids) + 1), strict=True))
-
-    def seconds(self, simulations: int) -> float:
-        done, times = np.array(self.clock).T
-        return float(np.interp(simulations, done, times))
 
     def by_simulations(self, simulations: Array) -> Array:
         done, count = np.array([(0, 0), *self.distinct]).T

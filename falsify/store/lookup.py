@@ -12,17 +12,16 @@ def newest_run(key: str = "source", command: str | None = None) -> Path:
     projects = (folder for folder in Path.cwd().parents if (folder / "falsify.yaml").is_file())
     in_subfolder = not OUTPUTS.is_dir() and not Path("falsify.yaml").is_file()
     outputs = next(projects, Path()) / OUTPUTS if in_subfolder else OUTPUTS
-    runs = [path for path in find_runs(outputs) if (path / "evaluations.npz").is_file()]
+    runs = [path for path in find_runs(outputs) if RunFolder(path).has_evaluations()]
     if not runs:
         raise InputError(
             f"There is no run in {OUTPUTS}/. Name one with {key}=DIR, or start with `falsify run`."
         )
     runs.sort(key=lambda path: ((path / "evaluations.npz").stat().st_mtime_ns, path), reverse=True)
-    return next((path for path in runs if command in (None, _made_by(path))), runs[0])
-
-
-def _made_by(path: Path) -> str:
-    return str((RunFolder(path).read_json("summary.json", quiet=True) or {}).get("command", "run"))
+    fitting = (
+        path for path in runs if command in (None, RunFolder(path).read_summary().get("command", "run"))
+    )
+    return next(fitting, runs[0])
 
 
 def locate(text: str | None) -> Path:
@@ -32,8 +31,6 @@ def locate(text: str | None) -> Path:
         return path
     if not path.is_dir():
         raise InputError(f"source={path} is not a folder. Name the folder of a run.")
-    below = next(find_runs(path), None)
-    advice = (
-        f"Name one of the runs below it, such as source={below}." if below else "Name the folder of a run."
-    )
-    raise InputError(f"source={path} has no config.yaml. {advice}")
+    example = next(find_runs(path), None)
+    advice = f"one of the runs below it, such as source={example}" if example else "the folder of a run"
+    raise InputError(f"source={path} has no config.yaml. Name {advice}.")

@@ -2,20 +2,22 @@
 
 import json
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
 from falsify.core.errors import InputError
 from falsify.core.nested import leaves
+from falsify.core.section import damaged
 from falsify.store.discovery import Discovery
-from falsify.store.origin import FILES
-from falsify.store.run_folder import FORMAT, RunFolder
+from falsify.store.run_folder import FILES, RunFolder, require_format
 
 _Figure = Annotated[float, Field(allow_inf_nan=False)]
 _Count = Annotated[int, Field(ge=0, le=2**53)]
+_as_json = partial(json.dumps, separators=(",", ":"), default=str, skipkeys=True)
 
 
 class _Seconds(BaseModel):
@@ -24,6 +26,7 @@ class _Seconds(BaseModel):
 
 class _Summary(BaseModel):
     stopped: str
+    choices: dict[str, str]
     simulations: _Count
     failures: _Count
     errors: _Count
@@ -45,6 +48,10 @@ class Record:
     figures: dict[str, float | None]
     discovery: Discovery | None
 
+    @property
+    def seed(self) -> str | None:
+        return self.settings.get("seed")
+
 
 def read_record(path: Path) -> Record:
     """Raises `InputError` for a run that is damaged or unfinished."""
@@ -52,29 +59,23 @@ def read_record(path: Path) -> Record:
     unfinished = InputError(f"{path} is unfinished.")
     if not (content := folder.read_json("summary.json")):
         raise unfinished
-    if content.get("format") != FORMAT:
-        raise InputError(f"{path} has format {content.get('format')!r}; this version reads format {FORMAT}.")
+    require_format(path, content)
     estimate = folder.read_json("estimate.json")
     try:
         summary = _Summary.model_validate(content | {"probability": (estimate or {}).get("probability")})
     except ValidationError as error:
-        raise InputError(
-            f"{path / 'summary.json'} is damaged: see '{error.errors()[0]['loc'][0]}'."
-        ) from error
+        raise damaged(path / "summary.json", error) from error
     if summary.stopped in ("running", "interrupted") or (summary.distinct_failures is None and not estimate):
         raise unfinished
-    figures = summary.model_dump(exclude={"stopped"}) | {"seconds": summary.seconds.search}
-    config = folder.read_config()
-    if estimate:  # Its draws are weighted, so only the probability means anything.
-        config["sampler"] = {"name": "estimate"}
-        figures |= dict.fromkeys(("failure_rate", "first_failure", "mean_cost"))
-    settings = {".".join(key): _text(value) for key, value in leaves(config) if value not in (None, {})}
-    for key, digest in (folder.read_json(FILES) or {}).items():
-        if text := settings.get(key):
-            settings[key] = f"{text if text[0] == '[' else PurePosixPath(text).name}@{str(digest)[:8]}"
-        elif key.endswith(".imports") or key.rpartition(".")[0] in settings:
-            settings[key] = str(digest)[:8]
-    return Record(path, settings, figures, None if estimate else Discovery.read(folder))
+    figures = summary.model_dump(exclude={"stopped", "choices"}) | {"seconds": summary.seconds.search}
+    # An option goes by its label, which for a plugin is the name of its class.
+    settings = _settings(folder) | {f"{group}.name": label for group, label in summary.choices.items()}
+    if not estimate:
+        return Record(path, settings, figures, Discovery.read(folder))
+    # The sampler took no part, and the draws are weighted, so only the probability means anything.
+    settings = {key: text for key, text in settings.items() if not key.startswith("sampler.")}
+    figures |= dict.fromkeys(("failure_rate", "first_failure", "mean_cost"))
+    return Record(path, settings | {"sampler.name": "estimate"}, figures, None)
 
 
 def same_results(first: Record, second: Record) -> bool:
@@ -83,9 +84,15 @@ def same_results(first: Record, second: Record) -> bool:
     return bool(np.allclose(a[: len(b)], b[: len(a)], rtol=1e-6, atol=0, equal_nan=True))
 
 
-def _text(value: Any) -> str:
-    return (
-        value
-        if isinstance(value, str)
-        else json.dumps(value, separators=(",", ":"), default=str, skipkeys=True)
-    )
+def _settings(folder: RunFolder) -> dict[str, str]:
+    settings = {
+        ".".join(key): value if isinstance(value, str) else _as_json(value)
+        for key, value in leaves(folder.read_config())
+        if value not in (None, {})
+    }
+    for key, digest in (folder.read_json(FILES) or {}).items():
+        if text := settings.get(key):
+            settings[key] = f"{text if text[0] == '[' else PurePosixPath(text).name}@{str(digest)[:8]}"
+        elif key.endswith(".imports") or key.rpartition(".")[0] in settings:
+            settings[key] = str(digest)[:8]
+    return settings

@@ -8,7 +8,6 @@ import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,21 +17,20 @@ from filelock import FileLock, Timeout
 from omegaconf import OmegaConf
 
 from falsify.core.arrays import Array
-from falsify.core.environment import Unresolved, escaped, hidden, is_hiding, mapped, reference_to
+from falsify.core.environment import Unresolved, escaped, hidden, is_hiding, mapped
 from falsify.core.errors import InputError
 from falsify.core.evaluations import OUTCOME_NAMES, Evaluations, Outcome
 from falsify.core.files import remove_scratch, replacing
 from falsify.core.options import GROUPS
 from falsify.core.space import Space
-from falsify.store.tables import Rows, Table, rows_of, table_of, write_table
+from falsify.store.tables import Rows, Table, error_table, failure_table, rows_of, table_of, write_table
 
 FORMAT = 1
 OUTPUTS = Path("outputs")
 SWEEP = "sweep.json"
 """In a sweep's folder: the overrides of each job."""
-_MOST_CHARACTERS = 20_000_000
-_MOST_CELLS = 1_000_000
-"""Of inputs in a CSV file. More are too slow to write, and evaluations.npz has them all."""
+FILES = "files.json"
+"""In a run's folder: the digest of each of the user's files, by the key that names it."""
 RESULTS = (
     *(SWEEP, "config.yaml", "summary.json", "evaluations.npz", "failures.csv", "metrics.csv", "report.html"),
     *("analysis.npz", "modes.csv", "errors.csv", "traces.npz", "estimate.json"),
@@ -40,29 +38,36 @@ RESULTS = (
     *("comparison.csv", "comparison.md", "curves.csv", "runs.csv"),
     *("exports.csv", "scenario.json", "score.json"),
     *("repair.json", "repaired.yaml", "trials.csv", "fresh.npz"),
-    *("files.json", "discovery.json", "value.npz", "tests.npz", "curves_*.png"),
+    *(FILES, "discovery.json", "value.npz", "tests.npz", "curves_*.png"),
 )
 """Every file that any command writes in `out`. A folder that holds one is refused, whoever wrote it."""
 _LOCK = ".falsify.lock"
+_MOST_CHARACTERS = 20_000_000
+"""Of a column of messages in evaluations.npz."""
+_MOST_DEPTH = 50
+"""Of a stored config. With deeper nesting or aliases, a few lines could fill the memory."""
 
 
-def require_unused(path: Path) -> None:
+def require_unused(path: Path | None) -> None:
+    """None stands for a new folder in `outputs/`."""
+    if path is None:
+        return
     if path.exists() and not path.is_dir():
         raise InputError(f"out={path} is a file. Name a folder.")
-    names = os.listdir(path) if os.access(path, os.R_OK) else []  # noqa: PTH208, as fnmatch takes names
-    for name in (name for pattern in RESULTS for name in fnmatch.filter(names, pattern)):
-        if name == "files.json" and _LOCK in names and _holds_digests(path):
-            continue  # A run was stopped between its first two files.
+    names = [entry.name for entry in path.iterdir()] if os.access(path, os.R_OK) else []
+    if _LOCK in names and _holds_digests(path):
+        names.remove(FILES)  # A run may have been stopped between its first two files.
+    if taken := [name for pattern in RESULTS for name in fnmatch.filter(names, pattern)]:
         resumable = holds_run(path) or read_sweep(path)
         advice = "carry on in it with resume=true" if resumable else "leave out `out`"
-        raise InputError(f"out={path} already holds results ({name}). Name a new folder, or {advice}.")
+        raise InputError(f"out={path} already holds results ({taken[0]}). Name a new folder, or {advice}.")
 
 
 def holds_run(path: Path) -> bool:
     """Whether a search began here. A config.yaml and a files.json may be the user's own."""
     if not (path / "config.yaml").is_file():
         return False
-    if (path / "evaluations.npz").is_file():
+    if RunFolder(path).has_evaluations():
         return True
     try:
         return _holds_digests(path) and RunFolder(path).read_config().keys() >= {*GROUPS, "analysis", "seed"}
@@ -72,7 +77,7 @@ def holds_run(path: Path) -> bool:
 
 def _holds_digests(path: Path) -> bool:
     """Whether files.json is ours, which is keyed by settings."""
-    content = RunFolder(path).read_json("files.json", quiet=True)
+    content = RunFolder(path).read_json(FILES, quiet=True)
     return content is not None and all(key.partition(".")[0] in GROUPS for key in content)
 
 
@@ -83,26 +88,35 @@ def read_sweep(path: Path) -> dict[str, Any] | None:
 
 
 def make_folder(path: Path | None, label: str) -> Path:
-    """The folder asked for, or else a new one in `outputs/`, even if others start in the same second."""
+    """The folder asked for, or else a new one in `outputs/`."""
     try:
-        if path is not None:
-            require_unused(path)
-            path.mkdir(parents=True, exist_ok=True)
-            return path
-        OUTPUTS.mkdir(exist_ok=True)
-        stem = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{label}"
-        for attempt in count(1):
-            path = OUTPUTS / (stem if attempt == 1 else f"{stem}_{attempt}")
-            try:
-                path.mkdir()
-                return path
-            except FileExistsError:
-                continue
+        if path is None:
+            return _new_folder(f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{label}")
+        require_unused(path)
+        path.mkdir(parents=True, exist_ok=True)
+        return path
     except OSError as error:
         raise InputError(
             f"Cannot make {error.filename}: {error.strerror}. Choose another out=DIR."
         ) from error
-    raise AssertionError("unreachable")
+
+
+def _new_folder(stem: str) -> Path:
+    """Others may start in the same second."""
+    OUTPUTS.mkdir(exist_ok=True)
+    path, attempt = OUTPUTS / stem, 1
+    while True:
+        try:
+            path.mkdir()
+            return path
+        except FileExistsError:
+            attempt += 1
+            path = OUTPUTS / f"{stem}_{attempt}"
+
+
+def require_format(path: Path, content: Mapping[str, Any]) -> None:
+    if content.get("format") != FORMAT:
+        raise InputError(f"{path} has format {content.get('format')!r}; this version reads format {FORMAT}.")
 
 
 def find_runs(root: Path) -> Iterator[Path]:
@@ -125,7 +139,7 @@ def named_columns(evaluations: Evaluations) -> dict[str, Array]:
     return evaluations.columns() | {"outcome": OUTCOME_NAMES[outcome]} | verdicts
 
 
-def _fixed(column: Array) -> Array:
+def _fixed_width(column: Array) -> Array:
     """Messages at one width, since others need a pickle. Where that is too large, their ends are kept."""
     if column.dtype != object:
         return column
@@ -134,19 +148,6 @@ def _fixed(column: Array) -> Array:
     fixed = np.zeros(len(column), dtype=f"U{width}")
     fixed[rows] = [text[-width:] for text in column[rows]]
     return fixed
-
-
-def _inputs(space: Space, ev: Array) -> dict[str, Array]:
-    if ev.size > _MOST_CELLS:
-        return {}
-    columns = {f"input.{name}": column for name, column in space.table(ev).items()}
-    fixed = {
-        f"input.{item.name}" for item in getattr(space, "inputs", ()) if len(item.variable.choices or ()) == 1
-    }
-    for name in fixed & columns.keys() if len(ev) else ():
-        if reference := reference_to(columns[name][:1].tolist()[0]):
-            columns[name] = np.full(len(ev), reference)
-    return columns
 
 
 def _hidden_texts(array: Array) -> Array:
@@ -161,11 +162,18 @@ class RunFolder:
     path: Path
 
     @classmethod
-    def create(cls, path: Path | None, label: str, config: dict[str, Any]) -> Self:
-        """Of two processes given the same folder, only one goes on."""
+    @contextmanager
+    def claim(cls, path: Path | None, label: str) -> Iterator[Self]:
+        """A folder without results, locked. Of two processes given the same one, only one goes on."""
         folder = cls(make_folder(path, label))
         with folder.locked():
-            require_unused(folder.path)
+            require_unused(folder.path)  # Another process may have been here since we first looked.
+            yield folder
+
+    @classmethod
+    def create(cls, path: Path | None, label: str, config: dict[str, Any]) -> Self:
+        """The config marks it as used, so the lock is no longer needed."""
+        with cls.claim(path, label) as folder:
             folder.write_config(config)
         return folder
 
@@ -209,45 +217,29 @@ class RunFolder:
             np.savez(scratch, allow_pickle=False, **{key: _hidden_texts(a) for key, a in arrays.items()})
 
     def write_evaluations(self, evaluations: Evaluations) -> None:
-        self.write_arrays(
-            "evaluations.npz", {name: _fixed(x) for name, x in named_columns(evaluations).items()}
-        )
+        columns = {name: _fixed_width(column) for name, column in named_columns(evaluations).items()}
+        self.write_arrays("evaluations.npz", columns)
 
     def write_failures(self, evaluations: Evaluations, space: Space, extra: Mapping[str, Array]) -> Table:
-        """`extra` has more columns, each with a row for every failure, in the order of simulation."""
-        ids = evaluations.worst_failures()
-        columns = {"id": ids, "cost": evaluations.cost[ids], "noise_seed": evaluations.noise_seed[ids]}
-        columns |= {name: column[ids] for name, column in evaluations.details.items() if column.ndim == 1}
-        columns.pop("message", None)
-        rank = np.searchsorted(np.sort(ids), ids)
-        columns |= {name: column[rank] for name, column in extra.items()}
-        columns |= _inputs(space, evaluations.ev[ids])
-        write_table(self.path / "failures.csv", columns)
-        return columns
+        write_table(self.path / "failures.csv", table := failure_table(evaluations, space, extra))
+        return table
 
     def write_errors(self, evaluations: Evaluations, space: Space) -> None:
-        ids = np.flatnonzero(evaluations.outcome == Outcome.ERRORED)
-        if len(ids):
-            columns = {
-                "id": ids,
-                "noise_seed": evaluations.noise_seed[ids],
-                **_inputs(space, evaluations.ev[ids]),
-            }
-            if "message" in evaluations.details:
-                columns["message"] = evaluations.details["message"][ids]
-            write_table(self.path / "errors.csv", columns)
+        if evaluations.count(Outcome.ERRORED):
+            write_table(self.path / "errors.csv", error_table(evaluations, space))
 
     def read_config(self) -> dict[str, Any]:
         """The settings as written. Nothing is resolved and no code is loaded, so any folder is safe to read."""
-        path, loader = self.path / "config.yaml", getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+        path, loader = (
+            self.path / "config.yaml",
+            yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader,
+        )
         try:
-            text = path.read_text(encoding="utf-8")
-            depth = 0
+            text, depth = path.read_text(encoding="utf-8"), 0
             for event in yaml.parse(text, loader):
-                depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(
-                    event, yaml.CollectionEndEvent
-                )
-                if isinstance(event, yaml.AliasEvent) or depth > 50:  # A few lines could fill the memory.
+                depth += isinstance(event, yaml.CollectionStartEvent)
+                depth -= isinstance(event, yaml.CollectionEndEvent)
+                if isinstance(event, yaml.AliasEvent) or depth > _MOST_DEPTH:
                     raise ValueError("it has aliases or deep nesting, which falsify does not write")
             if not isinstance(config := yaml.load(text, loader), dict):
                 raise ValueError("it holds no settings")
@@ -255,6 +247,10 @@ class RunFolder:
             raise InputError(f"Cannot read {path}: {' '.join(str(error).split())}") from error
         config.pop("origin", None)  # Where they came from makes no difference to any result.
         return config
+
+    def read_summary(self) -> dict[str, Any]:
+        """Empty if it is missing or damaged."""
+        return self.read_json("summary.json", quiet=True) or {}
 
     def read_json(self, name: str, quiet: bool = False) -> dict[str, Any] | None:
         """None if there is no such file or, with `quiet`, if it is damaged."""
@@ -266,6 +262,9 @@ class RunFolder:
             if quiet or isinstance(error, FileNotFoundError):
                 return None
             raise InputError(f"{self.path / name} is damaged: {error}") from error
+
+    def has_evaluations(self) -> bool:
+        return (self.path / "evaluations.npz").is_file()
 
     def read_evaluations(self) -> Evaluations:
         path = self.path / "evaluations.npz"

@@ -4,45 +4,48 @@ import json
 import os
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from omegaconf import OmegaConf
 from pydantic import BaseModel, Field, ValidationError
 
 from falsify.core.arrays import Array
+from falsify.core.environment import mapped
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Evaluations
+from falsify.core.scenarios import Scenarios
 from falsify.core.section import damaged
 from falsify.core.settings import Settings
 from falsify.core.tree import HERE
-from falsify.store.run_folder import FORMAT, RunFolder, stored_form
+from falsify.store.run_folder import FORMAT, RunFolder, require_format, stored_form
+from falsify.store.tables import rows_of
 
 NAME = "suite.json"
+_DTYPES: dict[str, Any] = {
+    "id": int,
+    "noise_seed": np.uint32,
+    "cost": float,
+    "failed": bool,
+    "marginal": bool,
+    "broken": object,
+}
 
 
 @dataclass(frozen=True)
-class Scenarios:
-    """Stored scenarios, with their results at the time."""
+class StoredScenarios(Scenarios):
+    """With their results at the time."""
 
     id: Array
     """The row in the evaluations of the run that found each."""
-    ev: Array
-    noise_seed: Array
     cost: Array
     failed: Array
     marginal: Array
     """Whether rounding could flip the verdict. Only a suite knows."""
     broken: Array
     """For each, a dict of the requirements that it broke, with the bits of their premises that did not hold."""
-
-    def __len__(self) -> int:
-        return len(self.id)
-
-    def __getitem__(self, rows: slice | Array) -> Self:
-        return type(self)(*(getattr(self, column.name)[rows] for column in fields(self)))
 
     def checksums(self) -> list[int]:
         """They tell scenarios of different runs apart that have the same id."""
@@ -60,7 +63,7 @@ class _Scenario(BaseModel):
     broken: dict[str, Annotated[int, Field(ge=-1, lt=2**63)]] = {}
 
 
-class Known(BaseModel):
+class PastChecks(BaseModel):
     """What the checks of a run had shown of its system."""
 
     repeats: bool | None = None
@@ -73,26 +76,20 @@ class _Suite(BaseModel):
     scenarios: list[_Scenario]
 
 
-def read_scenarios(folder: RunFolder, ids: Sequence[int] | None) -> Scenarios:
+def read_scenarios(folder: RunFolder, ids: Sequence[int] | None) -> StoredScenarios:
     """Those of a suite, or a run's failures; or else the ones that `ids` names. Never none."""
     if (folder.path / NAME).is_file():
         scenarios = _read_suite(folder)
         chosen = np.ones(len(scenarios), dtype=bool)
     else:
         run = folder.read_evaluations()
-        scenarios = Scenarios(
-            np.arange(len(run)),
-            run.ev,
-            run.noise_seed,
-            run.cost,
-            run.failed,
-            np.zeros(len(run), bool),
-            _broken(run),
+        rows, marginal, chosen = np.arange(len(run)), np.zeros(len(run), bool), run.failed
+        scenarios = StoredScenarios(
+            run.ev, run.noise_seed, rows, run.cost, run.failed, marginal, _broken(run)
         )
-        chosen = run.failed
     if ids is not None:
-        for unknown in sorted(set(ids) - set(scenarios.id.tolist()))[:1]:
-            raise InputError(f"{folder.path} has no scenario with id {unknown}.")
+        if unknown := set(ids) - set(scenarios.id.tolist()):
+            raise InputError(f"{folder.path} has no scenario with id {min(unknown)}.")
         chosen = np.isin(scenarios.id, ids)
     if not chosen.any():
         raise InputError(f"{folder.path} holds no failures, and an empty suite tests nothing.")
@@ -108,71 +105,51 @@ def _broken(run: Evaluations) -> Array:
     return broken
 
 
-def read_known(folder: RunFolder) -> Known:
+def read_checks(folder: RunFolder) -> PastChecks:
     name = NAME if (folder.path / NAME).is_file() else "summary.json"
     try:
-        return Known.model_validate((folder.read_json(name) or {}).get("checks", {}))
+        return PastChecks.model_validate((folder.read_json(name) or {}).get("checks", {}))
     except ValidationError as error:
         raise damaged(folder.path / name, error) from error
 
 
-def write_suite(folder: RunFolder, scenarios: Scenarios, known: Known, settings: Settings) -> list[str]:
+def write_suite(
+    folder: RunFolder, scenarios: StoredScenarios, checks: PastChecks, settings: Settings
+) -> list[str]:
     """Returns the paths outside the project, which stay absolute."""
-    here, outside = folder.path.resolve(), list[str]()
     sections = stored_form(settings.stored("system", "controller", "ev", "prior"))
-    config = _portable(sections, here, _project(here), outside)
-    # A line for each scenario keeps diffs short. `str` gives the fewest digits that read back as the same number.
-    lines = [
-        json.dumps(
-            {
-                "id": int(scenarios.id[row]),
-                "cost": float(scenarios.cost[row]) if np.isfinite(scenarios.cost[row]) else None,
-                "failed": bool(scenarios.failed[row]),
-                "marginal": bool(scenarios.marginal[row]),
-                "broken": scenarios.broken[row],
-                "noise_seed": int(scenarios.noise_seed[row]),
-                "ev": scenarios.ev[row].astype(str).astype(float).tolist(),
-            }
-        )
-        for row in range(len(scenarios))
-    ]
+    config, outside = _portable(sections, folder.path.resolve())
+    table = {
+        "id": scenarios.id,
+        "cost": [cost if np.isfinite(cost) else None for cost in scenarios.cost],
+        "failed": scenarios.failed,
+        "marginal": scenarios.marginal,
+        "broken": scenarios.broken,
+        "noise_seed": scenarios.noise_seed,
+        "ev": scenarios.ev.astype(str).astype(float),  # the fewest digits that read back as the same number
+    }
     precision = "float32" if scenarios.ev.dtype == np.float32 else "float64"
-    checks = json.dumps(known.model_dump())
-    head = f'{{"format": {FORMAT}, "precision": "{precision}", "checks": {checks}, "scenarios": [\n'
-    folder.write_text(NAME, head + ",\n".join(lines) + "\n]}\n")
+    head = f'"format": {FORMAT}, "precision": "{precision}", "checks": {json.dumps(checks.model_dump())}'
+    lines = ",\n".join(map(json.dumps, rows_of(table)))  # One for each scenario keeps diffs short.
+    folder.write_text(NAME, f'{{{head}, "scenarios": [\n{lines}\n]}}\n')
     folder.write_text("config.yaml", OmegaConf.to_yaml(config))
     return outside
 
 
-def _read_suite(folder: RunFolder) -> Scenarios:
+def _read_suite(folder: RunFolder) -> StoredScenarios:
     path, content = folder.path / NAME, folder.read_json(NAME) or {}
-    if content.get("format") != FORMAT:
-        raise InputError(f"{path} has format {content.get('format')!r}; this version reads format {FORMAT}.")
+    require_format(path, content)
     try:
         suite = _Suite.model_validate(content)
-        kinds = {
-            "id": int,
-            "ev": suite.precision,
-            "noise_seed": np.uint32,
-            "cost": float,
-            "failed": bool,
-            "marginal": bool,
-            "broken": object,
-        }
-        scenarios = Scenarios(
-            **{
-                name: np.array([getattr(item, name) for item in suite.scenarios], kind)
-                for name, kind in kinds.items()
-            }
-        )
+        rows = [dict(scenario) for scenario in suite.scenarios]
+        columns = {name: np.array([row[name] for row in rows], dtype) for name, dtype in _DTYPES.items()}
+        scenarios = StoredScenarios(ev=np.array([row["ev"] for row in rows], suite.precision), **columns)
     except ValidationError as error:
         raise damaged(path, error) from error
     except (ValueError, TypeError) as error:
         raise InputError(f"{path} is damaged: each `ev` must hold as many numbers as the others.") from error
     if not np.isfinite(scenarios.ev).all() or len(set(scenarios.id)) < len(scenarios):
-        raise InputError(
-            f"{path} is damaged: each scenario needs an id of its own, and finite numbers in `ev`."
-        )
+        raise InputError(f"{path} is damaged: each scenario needs its own id, and finite numbers in `ev`.")
     return scenarios
 
 
@@ -182,17 +159,18 @@ def _project(suite: Path) -> Path:
     return repository or (Path.cwd() if suite.is_relative_to(Path.cwd()) else suite.parent)
 
 
-def _portable(value: Any, here: Path, project: Path, outside: list[str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _portable(item, here, project, outside) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_portable(item, here, project, outside) for item in value]
-    if not isinstance(value, str) or not (path := Path(value)).is_absolute():
-        return value
-    if not (os.path.exists(value) or os.path.exists(value.rpartition(":")[0])):  # noqa: PTH110, which never raises
-        return value  # Such as a ROS topic.
-    path = path.parent.resolve() / path.name
-    if not path.is_relative_to(project):
-        outside.append(value)
-        return value
-    return f"{HERE}/{Path(os.path.relpath(path, here)).as_posix()}"
+def _portable(config: dict[str, Any], suite: Path) -> tuple[dict[str, Any], list[str]]:
+    """The config with the project's paths relative to the suite, and the other paths."""
+    project, outside = _project(suite), []
+
+    def relative(text: str) -> str:
+        exists = any(map(os.path.exists, (text, text.rpartition(":")[0])))
+        if not (exists and Path(text).is_absolute()):  # A ROS topic only looks like a path.
+            return text
+        path = Path(text).parent.resolve() / Path(text).name
+        if not path.is_relative_to(project):
+            outside.append(text)
+            return text
+        return f"{HERE}/{Path(os.path.relpath(path, suite)).as_posix()}"
+
+    return mapped(config, relative), outside

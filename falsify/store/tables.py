@@ -8,8 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from falsify.core.environment import hidden
+from falsify.core.arrays import Array
+from falsify.core.environment import hidden, reference_to
+from falsify.core.evaluations import Evaluations, Outcome
 from falsify.core.files import replacing
+from falsify.core.space import Space
+from falsify.ev.inputs import Inputs
 
 Table = Mapping[str, Any]
 """Columns by name, each an array or a list."""
@@ -18,6 +22,8 @@ _FORMULA = tuple("=+-@\t\r")
 """A spreadsheet takes text that starts so for a formula."""
 _BLOCK = 10_000
 """Rows that are turned into Python's numbers at once."""
+_MOST_CELLS = 1_000_000
+"""Of inputs in a CSV file. More are too slow to write, and evaluations.npz has them all."""
 
 
 def table_of(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> Table:
@@ -45,6 +51,39 @@ def read_table(path: Path) -> Table:
     return table_of(header, rows)
 
 
+def failure_table(evaluations: Evaluations, space: Space, extra: Mapping[str, Array]) -> Table:
+    """Worst first. `extra` has more columns, each with a row for every failure, in the order of simulation."""
+    ids = evaluations.worst_failures()
+    columns = {"id": ids, "cost": evaluations.cost[ids], "noise_seed": evaluations.noise_seed[ids]}
+    columns |= {name: column[ids] for name, column in evaluations.details.items() if column.ndim == 1}
+    columns.pop("message", None)
+    rank = np.searchsorted(np.sort(ids), ids)
+    return (
+        columns | {name: column[rank] for name, column in extra.items()} | _inputs(space, evaluations.ev[ids])
+    )
+
+
+def error_table(evaluations: Evaluations, space: Space) -> Table:
+    ids = np.flatnonzero(evaluations.outcome == Outcome.ERRORED)
+    columns = {"id": ids, "noise_seed": evaluations.noise_seed[ids]} | _inputs(space, evaluations.ev[ids])
+    if "message" in evaluations.details:
+        columns["message"] = evaluations.details["message"][ids]
+    return columns
+
+
+def _inputs(space: Space, ev: Array) -> dict[str, Array]:
+    """A fixed input that was read from the environment is shown as that reference."""
+    if ev.size > _MOST_CELLS:
+        return {}
+    columns = dict(space.table(ev))
+    if isinstance(space, Inputs) and len(ev):
+        fixed = {item.name for item in space.inputs if len(item.variable.choices or ()) == 1}
+        for name in fixed & columns.keys():
+            if reference := reference_to(columns[name].item(0)):
+                columns[name] = np.full(len(ev), reference)
+    return {f"input.{name}": column for name, column in columns.items()}
+
+
 def _lines(table: Table, change: Callable[[str], str]) -> Iterator[tuple[Any, ...]]:
     """The rows, with each text changed."""
 
@@ -59,7 +98,7 @@ def _lines(table: Table, change: Callable[[str], str]) -> Iterator[tuple[Any, ..
 
 
 def _as_text(text: str) -> str:
-    return "'" * text.startswith(_FORMULA) + hidden(text)
+    return f"'{hidden(text)}" if text.startswith(_FORMULA) else hidden(text)
 
 
 def _value(text: str) -> Any:

@@ -20,6 +20,7 @@ def made(name, seed=0, figures=None, digest=None, **sections):
         config[key] = config[key] | value if isinstance(value, dict) else value
     (folder / "config.yaml").write_text(yaml.safe_dump(config))
     summary = json.loads((folder / "summary.json").read_text())
+    summary["choices"] = {group: config[group]["name"] for group in summary["choices"]}
     (folder / "summary.json").write_text(json.dumps(summary | (figures or {})))
     if digest:
         (folder / "files.json").write_text(json.dumps({"system.cost": digest}))

@@ -158,13 +158,13 @@ def test_a_car_is_repaired_as_a_replay_confirms_without_compiling_again(own):
 
 
 def test_ctrl_c_keeps_the_best_setting_so_far(monkeypatch, capsys):
-    from falsify.analysis.repair.bench import Bench
+    from falsify.analysis.repair.problem import TunableProblem
 
     def interrupt(*_):
         raise KeyboardInterrupt
 
     run(Path("run"), *WORDS, *SMALL, INLINE)
-    monkeypatch.setattr(Bench, "search", interrupt)
+    monkeypatch.setattr(TunableProblem, "search", interrupt)
     status, result = repair()
     assert (status, result["verdict"]) == (130, "unchecked")
     assert result["overrides"]["system.kwargs.lead"] > 2

@@ -8,6 +8,7 @@ import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
+from falsify.core.evaluations import Evaluations
 
 _ALLOWANCE = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)(%?)")
 
@@ -19,7 +20,7 @@ class Allowance(NamedTuple):
     percent: bool
 
     def __str__(self) -> str:
-        return f"{self.amount:+g}{'%' * self.percent}"
+        return f"{self.amount:+g}{'%' if self.percent else ''}"
 
     def used(self, before: Array, after: Array, errors: float = 0.0) -> float:
         """The share of it that the change in these scenarios takes, with so many standard errors on top."""
@@ -28,7 +29,13 @@ class Allowance(NamedTuple):
             return np.inf
         room = abs(self.amount) * (abs(before.mean()) / 100 if self.percent else 1)
         worse = change.mean() + errors * change.std() / np.sqrt(len(change))
-        return float(worse / room) if room else np.inf if worse > 0 else 0.0
+        if not room:
+            return np.inf if worse > 0 else 0.0
+        return float(worse / room)
+
+
+def measured(evaluations: Evaluations, name: str) -> Array:
+    return np.asarray(evaluations.details[name], dtype=float)
 
 
 def read_allowances(usual: Mapping[str, str], asked: Mapping[str, Any]) -> dict[str, Allowance]:

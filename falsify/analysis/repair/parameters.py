@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from falsify.core.errors import InputError
 from falsify.core.nested import KeyPath, leaves, replaced
+from falsify.core.section import Choice, Plugin
 from falsify.core.settings import Settings
 from falsify.execution.executor import choose_executor
 
@@ -20,8 +21,6 @@ Values = dict[KeyPath, float]
 REACH = 4.0
 """Without bounds a parameter may change by this factor, and the weight of a square by its square."""
 MOST_PARAMETERS = 100
-_ONLY_BY_NAME = ("set_speed", "comfort_brake", "tolerance", "field_of_view", "range")
-"""What the driver, a standard or the hardware decides, and not whoever tunes the controller."""
 _FORM = "Write 'tune.NAME=[LOW,HIGH]', or for whole numbers 'tune.NAME={low:LOW,high:HIGH,integer:true}'."
 
 
@@ -39,7 +38,8 @@ class Parameter:
 
     def unit(self, value: float) -> float:
         """From 0 at the lower bound to 1 at the upper; by ratios, if the bounds are positive and far apart."""
-        low, high, place = self._warp(np.array([self.low, self.high, min(max(value, self.low), self.high)]))
+        points = np.array([self.low, self.high, min(max(value, self.low), self.high)])
+        low, high, place = np.log(points) if self._by_ratios else points
         return float((place - low) / (high - low))
 
     def value(self, unit: float) -> float:
@@ -57,18 +57,12 @@ class Parameter:
     def _by_ratios(self) -> bool:
         return self.high >= 4 * self.low > 0
 
-    def _warp(self, values: Any) -> Any:
-        return np.log(values) if self._by_ratios else values
-
 
 def with_values(settings: Settings, values: Values) -> Settings:
     """Raises `ValidationError` if the controller does not take them."""
-    sections = {}
-    for group in {path[0] for path in values}:
-        section = getattr(settings, group)
-        own = {path[1:]: value for path, value in values.items() if path[0] == group}
-        sections[group] = type(section)(**replaced(section.model_dump(), own))
-    return settings.model_copy(update=sections)
+    group, section = _tuned_section(settings)
+    own = {path[1:]: value for path, value in values.items()}
+    return settings.model_copy(update={group: type(section)(**replaced(section.model_dump(), own))})
 
 
 def choose_parameters(settings: Settings, tune: Any) -> list[Parameter]:
@@ -89,37 +83,47 @@ def choose_parameters(settings: Settings, tune: Any) -> list[Parameter]:
     return list(chosen.values())
 
 
+def _tuned_section(settings: Settings) -> tuple[str, Choice]:
+    """A system of the user's own has its controller inside it."""
+    return ("controller", settings.controller) if settings.controller else ("system", settings.system)
+
+
+def _only_by_name(section: Choice) -> tuple[str, ...]:
+    """What the driver, a standard, the hardware or the world decides, and not whoever tunes the controller."""
+    usual = ("inputs", "set_speed", "comfort_brake", "tolerance", "field_of_view", "range")
+    return (*usual, "kwargs") if section.name == "gymnasium" else usual
+
+
 def _numbers(settings: Settings) -> Values:
     """The controller's numbers or, in a black box, its keyword arguments and fixed inputs."""
-    if settings.controller:
-        tree: dict[str, Any] = {"controller": settings.controller.model_dump()}
-        if settings.controller.name == "custom":
-            source = [settings.controller.source]
-            defaults = choose_executor("controller", settings, source, None).call(_default_numbers, source)
-            tree["controller"]["params"] = defaults | tree["controller"]["params"]
-    else:
-        inputs = getattr(settings.system, "inputs", None) or {}
-        fixed = {name: x.choices[0] for name, x in inputs.items() if len(x.choices or ()) == 1}
-        tree = {"system": {"kwargs": getattr(settings.system, "kwargs", None), "inputs": fixed}}
-    numbers = {path: value for path, value in leaves(tree) if type(value) in (int, float)}
-    if getattr(settings.controller, "params", None) is not None:  # The rest describes its sensor.
-        return {path: value for path, value in numbers.items() if path[1] == "params"}
-    return numbers
+    group, section = _tuned_section(settings)
+    values = section.model_dump()
+    if group == "system":
+        inputs = (values.get("inputs") or {}).items()
+        fixed = {name: form["choices"][0] for name, form in inputs if len(form.get("choices", ())) == 1}
+        values = {"kwargs": values.get("kwargs"), "inputs": fixed}
+    elif isinstance(section, Plugin):  # Its other settings describe its sensor.
+        executor = choose_executor(group, settings, [section.source], None)
+        values = {"params": executor.call(_default_numbers, [section.source]) | values["params"]}
+    return {path: value for path, value in leaves({group: values}) if _is_number(value)}
 
 
 def _default_numbers(source: str) -> dict[str, Any]:
     from falsify.closed_loop.custom import defaults  # It imports JAX, which a black box does not need.
 
-    return replaced({}, {path: x for path, x in leaves(defaults(source)) if type(x) in (int, float)})
+    return replaced({}, {path: value for path, value in leaves(defaults(source)) if _is_number(value)})
+
+
+def _is_number(value: Any) -> bool:
+    """True and False are none."""
+    return type(value) in (int, float)
 
 
 def _usual(settings: Settings, known: Values) -> list[KeyPath]:
-    """Whole numbers are often sizes. Fixed inputs and an environment's arguments often describe the world."""
+    """Whole numbers are often sizes, and 0 gives no scale."""
+    apart = _only_by_name(_tuned_section(settings)[1])
     return [
-        path
-        for path, value in known.items()
-        if isinstance(value, float) and value and path[1] not in ("inputs", *_ONLY_BY_NAME)
-        if settings.system.name != "gymnasium"
+        path for path, value in known.items() if isinstance(value, float) and value and path[1] not in apart
     ]
 
 
@@ -128,10 +132,11 @@ def _offer(settings: Settings, known: Values) -> str:
         return f"These can be tuned: {', '.join(map('.'.join, known))}."
     if settings.controller:
         return "The controller has no numbers. Give it keyword arguments, such as gain=2.0."
-    if not hasattr(settings.system, "inputs"):
-        return f"system={settings.system.name} has no controller to tune."
-    section = "kwargs" if settings.system.name in ("function", "simulator", "program") else "inputs"
-    return f"The system has none yet. Pass your code today's values, as in system.{section}.gain=2.0."
+    keys = settings.system.model_dump()
+    if "inputs" not in keys:
+        return f"system={settings.system.label} has no controller to tune."
+    key = "kwargs" if "kwargs" in keys and "kwargs" not in _only_by_name(settings.system) else "inputs"
+    return f"The system has none yet. Pass your code today's values, as in system.{key}.gain=2.0."
 
 
 def _requests(tune: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -142,9 +147,7 @@ def _requests(tune: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
         yield from ((name, None) for name in names)
         return
     for name, value in tune.items():
-        if isinstance(value, Mapping) and not any(
-            type(value.get(end)) in (int, float) for end in ("low", "high")
-        ):
+        if isinstance(value, Mapping) and not (_is_number(value.get("low")) or _is_number(value.get("high"))):
             yield from _requests(value, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name}", value
@@ -183,7 +186,7 @@ def _bounded(settings: Settings, path: KeyPath, original: float, bounds: Any) ->
 
 
 def _is_range(bounds: Any) -> bool:
-    numbers = isinstance(bounds, Sequence) and all(type(end) in (int, float) for end in bounds)
+    numbers = isinstance(bounds, Sequence) and all(map(_is_number, bounds))
     return numbers and len(bounds) == 2 and 0 < bounds[1] - bounds[0] < math.inf
 
 

@@ -11,22 +11,37 @@ import numpy as np
 from cmaes import CMA
 from pydantic import ValidationError
 
-from falsify.analysis.repair.bench import Bench, Scenarios, Tried
+from falsify.analysis.paired import unsafe
+from falsify.analysis.repair.nominal import measured
 from falsify.analysis.repair.parameters import Values
+from falsify.analysis.repair.problem import TunableProblem
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Evaluations, Outcome
+from falsify.core.scenarios import Scenarios
 
 MOST_KEPT = 1000
 """Of each search's distinct failures."""
 PROBES = 20
 """If so many random settings within the bounds all err, the bounds are wrong."""
+EVOLUTION_SHARE, DRAWS_SHARE = 0.7, 0.1
+"""Of a round's effort: for CMA-ES, and for draws from the prior. The rest chooses among the best settings."""
+BATCH = 48
+"""The scenarios that rank a generation, where the effort allows a choice between more of them and more generations."""
+SIGMA, SIGMA_DECAY = 0.3, 0.7
+"""CMA-ES's first step in the unit box, and its factor after each round that found a better setting."""
+STEPS = (1, 0.85, 0.6, 0.3)
+"""If the strategy's end goes too far for a larger sample of nominal scenarios, part of the way there may not."""
 AIM = 0.8
 """The share of each allowance that tuning aims to use. The rest is room for sampling error."""
+NARROW_PASS, GRAZE, NO_VERDICT = 0.2, 0.6, 1.5
+"""Losses. A pass costs up to the first, and a failure from the second to 1 by its depth. A stall is as a graze."""
 REGRESSION = 3.0
 """The weight of nominal scenarios that now fail, against the failures: they are the likelier ones."""
 PULL = 0.01
 """The loss for moving every parameter across its whole range: of equal settings, the nearest wins."""
+OUTSIDE = 0.1
+"""Points beyond a bound count as on it, so that a bound can be reached. This weight draws them back."""
 SLACK = 0.005
 """A change that gains less than this is not worth making."""
 
@@ -45,183 +60,169 @@ class Score(NamedTuple):
     """The largest share of any allowance."""
 
 
+def planned_simulations(effort: int, rounds: int, parameters: int) -> int:
+    """Roughly the most that tuning takes, searches apart."""
+    selections = 4 + 8 * rounds + 2 * (rounds + 1 + parameters)
+    share = DRAWS_SHARE + (EVOLUTION_SHARE + DRAWS_SHARE) * rounds
+    return round(share * effort) + selections * _selection_size(effort)
+
+
 class Tuner:
-    def __init__(self, bench: Bench, source: Scenarios, effort: int, rng: np.random.Generator) -> None:
-        self.bench, self.effort, self.rng = bench, effort, rng
-        self.best, self.finalists = bench.original, [bench.original]
+    def __init__(
+        self, problem: TunableProblem, known: Scenarios, effort: int, rng: np.random.Generator
+    ) -> None:
+        self.problem, self.effort, self.rng = problem, effort, rng
+        self.best, self._finalists, self._round = problem.original, [problem.original], 0
         self.trials: list[tuple[int, Values, Score]] = []
         """Each setting that was tried, with its round."""
-        self._round = 0
-        self._exam_size = _exam_size(effort)
 
-        stored = self._some(bench.distinct(source), min(MOST_KEPT, 4 * self._exam_size))
-        draws = bench.draw(rng, max(32, effort // 10))
-        both = Scenarios.join([stored, draws])
-        today, drawn = bench.attempt(bench.original, both), np.arange(both.size) >= stored.size
+        stored = self._some(problem.distinct(known), min(MOST_KEPT, 4 * _selection_size(effort)))
+        draws = problem.draw(rng, max(32, int(DRAWS_SHARE * effort)))
+        both = Scenarios.concatenate([stored, draws])
+        today, drawn = problem.simulate(problem.original, both), np.arange(len(both)) >= len(stored)
         if (today.outcome == Outcome.ERRORED).all():
-            raise InputError(f"Every simulation erred before anything was tuned:\n{bench.last_error}")
+            raise InputError(f"Every simulation erred before anything was tuned:\n{problem.last_error}")
         if not today.failed.any():
             raise InputError(
-                f"None of the {stored.size} stored failures that were tried fails today, so there is nothing "
+                f"None of the {len(stored)} stored failures that were tried fails today, so there is nothing "
                 "to repair. Search again with `falsify run`."
             )
-        self._pools = [both.take(rows) for part in (~drawn, drawn) if (rows := part & today.failed).any()]
-        self._nominal, self._before = both.take(drawn & today.passed), today.take(drawn & today.passed)
-        if bench.allowances and not self._nominal.size:
+        self._pools = [both[rows] for part in (~drawn, drawn) if (rows := part & today.failed).any()]
+        self._scale = float(np.median(today.cost[today.failed] - problem.problem.system.threshold))
+        nominal = drawn & (today.outcome == Outcome.PASSED)
+        self._nominal = both[nominal]
+        self._before = {name: measured(today, name)[nominal] for name in problem.allowances}
+        if self._before and not nominal.any():
             raise InputError(
-                f"None of {draws.size} draws from the prior passes, so there is no nominal performance to keep. "
-                f"Drop it: {' '.join(f'keep.{name}=null' for name in bench.allowances)}."
+                f"None of {len(draws)} draws from the prior passes, so there is no nominal performance to keep. "
+                f"Drop it: {' '.join(f'keep.{name}=null' for name in self._before)}."
             )
-        for name, column in zip(bench.allowances, self._before.measures.T, strict=True):
+        for name, column in self._before.items():
             if not np.isfinite(column).all():
                 raise InputError(f"keep.{name}: it is not a finite number in all scenarios that pass.")
-        threshold = bench.problem.system.threshold
-        self._scale = float(np.median(today.cost[today.failed] - threshold))
-        probes = (self._values(rng.random(len(bench.parameters))) for _ in range(PROBES))
-        if all(np.isinf(self._score(values, self._batch(2, 0.5)).loss) for values in probes):
+        probes = (self._values(rng.random(len(problem.parameters))) for _ in range(PROBES))
+        if all(np.isinf(self._score(values, self._batch(2)).loss) for values in probes):
             raise InputError(
                 "Every setting that was tried is refused, or errs. Check the bounds, and give those of whole "
-                f"numbers as {{low:1,high:9,integer:true}}. The last:\n{bench.last_error}"
+                f"numbers as {{low:1,high:9,integer:true}}. The last:\n{problem.last_error}"
             )
-
-    @staticmethod
-    def plan(effort: int, rounds: int, parameters: int) -> int:
-        """Roughly the most simulations that it takes, searches apart."""
-        exams = 4 + 8 * rounds + 2 * (rounds + 1 + parameters)
-        return round((0.1 + 0.8 * rounds) * effort) + exams * _exam_size(effort)
 
     def tune(self) -> Score:
         """One round. `best` changes only for a setting that does better and keeps nominal performance."""
         self._round += 1
         start, (end, *winners) = self._unit(self.best), self._evolve()
-        # If the end goes too far for the larger sample of nominal scenarios, a step part of the way may not.
-        points = [*winners, *(start + share * (end - start) for share in (1, 0.85, 0.6, 0.3))]
-        self.best, score = self._choose(
-            [self.best, *map(self._values, points)], self._batch(self._exam_size, 0.5)
-        )
-        if self.best not in self.finalists:
-            self.finalists.append(self.best)
+        points = [*winners, *(start + share * (end - start) for share in STEPS)]
+        batch = self._batch(_selection_size(self.effort))
+        self.best, score = self._select([self.best, *map(self._values, points)], batch)
+        if self.best not in self._finalists:
+            self._finalists.append(self.best)
         return score
 
     def learn(self, found: Evaluations) -> bool:
         """Whether `best` still fails. A search finds its rare failures, and draws from the prior the likely ones."""
-        known = len(self._pools)
-        draws = self.bench.draw(self.rng, self.effort // 10)
-        for failures in (
-            self.bench.distinct_failures(found),
-            draws.take(self.bench.attempt(self.best, draws).failed),
-        ):
-            if failures.size:
-                self._pools.append(self._some(failures, MOST_KEPT))
-        return len(self._pools) > known
+        draws = self.problem.draw(self.rng, int(DRAWS_SHARE * self.effort))
+        likely = draws[self.problem.simulate(self.best, draws).failed]
+        new = [
+            self._some(pool, MOST_KEPT) for pool in (self.problem.distinct_failures(found), likely) if pool
+        ]
+        self._pools += new
+        return bool(new)
 
     def settle(self) -> None:
         """Choose among the rounds' settings, and take back each change that the rest can do without."""
-        batch = self._batch(2 * self._exam_size, 0.5)
-        self.best, score = self._choose(self.finalists, batch)
-        moved = np.abs(self._unit(self.best) - self._unit(self.bench.original))
-        for parameter in (self.bench.parameters[i] for i in np.argsort(moved, kind="stable")):
+        batch = self._batch(2 * _selection_size(self.effort))
+        self.best, score = self._select(self._finalists, batch)
+        moved = np.abs(self._unit(self.best) - self._unit(self.problem.original))
+        for parameter in (self.problem.parameters[i] for i in np.argsort(moved, kind="stable")):
             simpler = self.best | {parameter.path: parameter.original}
             if simpler != self.best and parameter.low <= parameter.original <= parameter.high:
-                without = self._score(simpler, batch, errors=1)
-                if (
-                    without.used <= 1
-                    and without.loss <= score.loss + SLACK
-                    and without.failing <= score.failing
-                ):
+                loss, failing, used = self._score(simpler, batch, errors=1)
+                if used <= 1 and loss <= score.loss + SLACK and failing <= score.failing:
                     self.best = simpler
 
     def _evolve(self) -> list[Array]:
         """Where the strategy ended, and the winners of its last generations."""
-        count, winners = len(self.bench.parameters), []
-        population = max(6, 4 + int(3 * np.log(count)))
-        generations = int(np.clip(0.7 * self.effort / (48 * population), 5, 20 + 2 * count))
-        size = int(np.clip(0.7 * self.effort / (generations * population), 4, 2000))
-        strategy = CMA(
-            self._unit(self.best),
-            # A round that found nothing better is followed by as wide a look.
-            sigma=0.3 * 0.7 ** (len(self.finalists) - 1),
-            seed=int(self.rng.integers(2**32)),
-            population_size=population,
-        )
+        count, effort, winners = len(self.problem.parameters), EVOLUTION_SHARE * self.effort, []
+        population = max(6, 4 + int(3 * np.log(count)))  # Hansen's default
+        generations = int(np.clip(effort / (BATCH * population), 5, 20 + 2 * count))
+        size = int(np.clip(effort / (generations * population), 4, 2000))
+        sigma, seed = SIGMA * SIGMA_DECAY ** (len(self._finalists) - 1), int(self.rng.integers(2**32))
+        strategy = CMA(self._unit(self.best), sigma=sigma, seed=seed, population_size=population)
         for _ in range(generations):
-            batch, points = self._batch(size, 2 / 3), [strategy.ask() for _ in range(population)]
-            scores = [self._score(self._values(point), batch) for point in points]
-            # Points beyond a bound count as on it, so that a bound can be reached, and are drawn back.
-            fitness = [
-                min(score.loss, 1e3)
-                + np.log1p(np.clip(score.used - AIM, 0, 1e6))
-                + 0.1 * np.sum(_beyond(x) ** 2)
-                for x, score in zip(points, scores, strict=True)
-            ]
+            batch, points = self._batch(size, failing=2 / 3), [strategy.ask() for _ in range(population)]
+            fitness = [self._fitness(point, batch) for point in points]
             strategy.tell(list(zip(points, fitness, strict=True)))
             winners.append(points[np.argmin(fitness)])
         return [np.clip(strategy.mean, 0, 1), *winners[-3:]]
 
-    def _choose(self, candidates: Sequence[Values], batch: Batch) -> tuple[Values, Score]:
+    def _fitness(self, point: Array, batch: Batch) -> float:
+        """The loss with the constraints as penalties. It is capped, since CMA-ES takes only finite numbers."""
+        loss, _, used = self._score(self._values(point), batch)
+        beyond = point - np.clip(point, 0, 1)
+        return min(loss, 1e3) + np.log1p(np.clip(used - AIM, 0, 1e6)) + OUTSIDE * np.sum(beyond**2)
+
+    def _select(self, candidates: Sequence[Values], batch: Batch) -> tuple[Values, Score]:
         """The first, unless another does better within the allowances."""
-        others = [values for i, values in enumerate(candidates) if values not in candidates[:i]]
-        scores = [self._score(values, batch, errors=1) for values in others]
-        fit = [i for i, score in enumerate(scores) if score.used <= 1 or not i]
-        best = min(fit, key=lambda i: scores[i].loss + SLACK * bool(i))
-        return others[best], scores[best]
+        unique = [values for i, values in enumerate(candidates) if values not in candidates[:i]]
+        first, *others = [(values, self._score(values, batch, errors=1)) for values in unique]
+        better = [(x, score) for x, score in others if score.used <= 1 and score.loss + SLACK < first[1].loss]
+        return min(better, key=lambda pair: pair[1].loss, default=first)
 
     def _score(self, values: Values, batch: Batch, errors: float = 0.0) -> Score:
-        scenarios = Scenarios.join([batch.failures, self._nominal.take(batch.nominal)])
-        try:
-            tried = self.bench.attempt(values, scenarios)
-        except ValidationError as error:
-            self.bench.last_error = error.errors()[0]["msg"].removeprefix("Value error, ")
-            return Score(np.inf, 1.0, np.inf)
-        hard, easy = tried.take(slice(batch.failures.size)), tried.take(slice(batch.failures.size, None))
-        loss = self._losses(hard).mean() + REGRESSION * np.sum(_unsafe(easy)) / max(len(easy.cost), 1)
-        loss += PULL * np.abs(self._unit(values) - self._unit(self.bench.original)).mean()
-        before, after = self._before.measures[batch.nominal][easy.passed], easy.measures[easy.passed]
-        shares = [
-            a.used(before[:, i], after[:, i], errors) for i, a in enumerate(self.bench.allowances.values())
-        ]
-        broken = (tried.outcome == Outcome.ERRORED).all()
-        score = Score(
-            np.inf if broken else float(loss), float(_unsafe(hard).mean()), max(shares, default=0.0)
+        """Each measure's change counts with so many standard errors on top."""
+        scenarios, split = (
+            Scenarios.concatenate([batch.failures, self._nominal[batch.nominal]]),
+            len(batch.failures),
         )
+        try:
+            found = self.problem.simulate(values, scenarios)
+        except ValidationError as error:
+            self.problem.last_error = error.errors()[0]["msg"].removeprefix("Value error, ")
+            return Score(np.inf, 1.0, np.inf)
+        remaining, regressed = np.split(unsafe(found.outcome), [split])
+        loss = self._losses(found)[:split].mean() + REGRESSION * np.sum(regressed) / max(len(regressed), 1)
+        loss += PULL * np.abs(self._unit(values) - self._unit(self.problem.original)).mean()
+        if (found.outcome == Outcome.ERRORED).all():
+            loss = np.inf
+        passed = np.flatnonzero(found.outcome[split:] == Outcome.PASSED)
+        used = [
+            allowance.used(
+                self._before[name][batch.nominal[passed]], measured(found, name)[split + passed], errors
+            )
+            for name, allowance in self.problem.allowances.items()
+        ]
+        score = Score(float(loss), float(remaining.mean()), max(used, default=0.0))
         self.trials.append((self._round, values, score))
         return score
 
-    def _losses(self, tried: Tried) -> Array:
-        """A failure costs 0.6 to 1 by its depth, a stall 0.6, and a narrow pass up to 0.2. An error costs most."""
-        depth = np.nan_to_num((tried.cost - self.bench.problem.system.threshold) / self._scale)
-        near, deep = 0.2 * np.clip(1 + depth, 0, 1) ** 2, 1 - 0.4 / (1 + np.abs(depth))
-        cases = [tried.stalled, tried.passed, tried.failed, tried.outcome == Outcome.UNAVOIDABLE]
-        return np.select(cases, [0.6, near, deep, 0.0], 1.5)
+    def _losses(self, found: Evaluations) -> Array:
+        depth = np.nan_to_num((found.cost - self.problem.problem.system.threshold) / self._scale)
+        near, deep = NARROW_PASS * np.clip(1 + depth, 0, 1) ** 2, 1 - (1 - GRAZE) / (1 + np.abs(depth))
+        passed, unavoidable = found.outcome == Outcome.PASSED, found.outcome == Outcome.UNAVOIDABLE
+        cases = [found.stalled & found.judged, passed, found.failed, unavoidable]
+        return np.select(cases, [GRAZE, near, deep, 0.0], NO_VERDICT)
 
-    def _batch(self, size: int, share: float) -> Batch:
+    def _batch(self, size: int, failing: float = 0.5) -> Batch:
         """Every search has an equal part in the failures: the later ones find fewer, and those matter most."""
-        weights = np.concatenate([np.full(pool.size, 1 / pool.size) for pool in self._pools])
-        count = min(round(share * size), len(weights))
-        rows = self.rng.choice(len(weights), count, replace=False, p=weights / weights.sum())
-        nominal = self.rng.permutation(self._nominal.size)[: size - round(share * size)]
-        return Batch(Scenarios.join(self._pools).take(rows), nominal)
+        weights = np.concatenate([np.full(len(pool), 1 / len(pool)) for pool in self._pools])
+        count = round(failing * size)
+        rows = self.rng.choice(
+            len(weights), min(count, len(weights)), replace=False, p=weights / weights.sum()
+        )
+        nominal = self.rng.permutation(len(self._nominal))[: size - count]
+        return Batch(Scenarios.concatenate(self._pools)[rows], nominal)
 
     def _some(self, scenarios: Scenarios, most: int) -> Scenarios:
-        return scenarios.take(self.rng.permutation(scenarios.size)[:most])
+        return scenarios[self.rng.permutation(len(scenarios))[:most]]
 
     def _unit(self, values: Values) -> Array:
-        return np.array([parameter.unit(values[parameter.path]) for parameter in self.bench.parameters])
+        return np.array([parameter.unit(values[parameter.path]) for parameter in self.problem.parameters])
 
     def _values(self, point: Array) -> Values:
-        pairs = zip(self.bench.parameters, np.clip(point, 0, 1), strict=True)
+        pairs = zip(self.problem.parameters, np.clip(point, 0, 1), strict=True)
         return {parameter.path: parameter.value(unit) for parameter, unit in pairs}
 
 
-def _exam_size(effort: int) -> int:
+def _selection_size(effort: int) -> int:
     """The scenarios on which the few best settings are compared."""
     return int(np.clip(effort // 25, 8, 2000))
-
-
-def _unsafe(tried: Tried) -> Array:
-    """A failure is not mended by making its simulation err, or its optimiser give up."""
-    return ~tried.passed & (tried.outcome != Outcome.UNAVOIDABLE)
-
-
-def _beyond(point: Array) -> Array:
-    return point - np.clip(point, 0, 1)

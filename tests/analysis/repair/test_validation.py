@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from own_systems import write
 
-from falsify.analysis.repair.bench import Bench
-from falsify.analysis.repair.check import Check
 from falsify.analysis.repair.nominal import read_allowances
 from falsify.analysis.repair.parameters import choose_parameters
+from falsify.analysis.repair.problem import TunableProblem
+from falsify.analysis.repair.validation import Validation
 from falsify.commands.assemble import build_problem
 from falsify.config.checking import read_settings
 from falsify.config.compose import compose
@@ -41,5 +41,9 @@ def test_the_verdict(cost, keep, verdict, tmp_path, monkeypatch):
     settings = read_settings(compose([*words, "system.kwargs.k=1.0", "system.isolate=false"]))
     problem = build_problem(settings, settings.system.build(settings))
     parameters, allowances = choose_parameters(settings, None), read_allowances({}, {"effort": keep})
-    with closing(Bench(settings, problem, parameters, allowances, draws, lambda done: None)) as bench:
-        assert Check(bench, {parameters[0].path: 2.0}, 300, np.random.default_rng(0)).verdict() == verdict
+    with closing(
+        TunableProblem(settings, problem, parameters, allowances, draws, lambda done: None)
+    ) as tunable:
+        assert (
+            Validation(tunable, {parameters[0].path: 2.0}, 300, np.random.default_rng(0)).verdict() == verdict
+        )

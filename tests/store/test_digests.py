@@ -11,7 +11,7 @@ from falsify.cli.main import main
 from falsify.commands.compare import read_rows
 from falsify.config.checking import read_settings
 from falsify.config.compose import compose
-from falsify.store.origin import Outputs, file_digests
+from falsify.store.digests import UserFiles
 
 INPUTS = "system.inputs={a:[0,1]}"
 FILES = {
@@ -37,6 +37,10 @@ def project(tmp_path, monkeypatch):
     for name, text in FILES.items():
         write(name, text)
     monkeypatch.syspath_prepend(tmp_path / "elsewhere")
+
+
+def file_digests(settings):
+    return UserFiles(settings).digests
 
 
 def function(*words):
@@ -91,9 +95,9 @@ def test_a_file_that_the_simulator_writes_is_left_out(there):
     if there:
         write("log", "of an earlier run")
     settings = program("[./sim,log,weights.txt]", "system.kwargs={files:[log,gains.py]}")
-    digests, outputs = file_digests(settings), Outputs(settings)
+    files = UserFiles(settings)
     write("log", "of this run")
-    stored = outputs.left_out(digests)
+    stored = files.digests_to_store()
     assert stored.keys() == {"system.command.0", "system.command.2", "system.kwargs.files.1"}
     assert stored.items() <= file_digests(settings).items()
 

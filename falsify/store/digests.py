@@ -1,24 +1,19 @@
-"""What a run's results depend on: its settings, and the user's files that they name."""
+"""Digests of the user's files that a run's settings name, and of the modules of theirs that those import."""
 
 import hashlib
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 from stat import S_ISREG
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel
-
-from falsify.core.errors import InputError
 from falsify.core.nested import leaves
 from falsify.core.options import GROUPS
-from falsify.core.settings import ORDERED, Settings
+from falsify.core.settings import Settings
 from falsify.execution.sources import Sources
 
-FILES = "files.json"
-"""In a run folder: the digest of each file, by the key that names it."""
 _MODULE = re.compile(r"\w+(\.\w+)*")
 
 
@@ -31,79 +26,26 @@ class _Named(NamedTuple):
     """Those that are only arguments, and so may be the simulator's log or output."""
 
 
-def file_digests(settings: Settings) -> dict[str, str]:
-    """Of the files that the settings name, and of the user's modules that those import."""
-    contents = {key: b"".join(map(_digest, files)) for key, files, _ in _named(settings)}
-    return {key: hashlib.sha256(content).hexdigest()[:16] for key, content in contents.items() if content}
-
-
-class Outputs:
-    """Tells the files that a simulator writes from those that it reads. Make it before the first simulation."""
+class UserFiles:
+    """Make it before the first simulation, so that it can tell which files a simulator writes."""
 
     def __init__(self, settings: Settings) -> None:
-        self._stamps = [(key, path, _stamp(path)) for key, _, paths in _named(settings) for path in paths]
+        named = list(_named(settings))
+        contents = {key: b"".join(map(_digest, files)) for key, files, _ in named}
+        self.digests = {key: hashlib.sha256(data).hexdigest()[:16] for key, data in contents.items() if data}
+        self._stamps = [(key, path, _stamp(path)) for key, _, paths in named for path in paths]
 
-    def left_out(self, digests: Mapping[str, str]) -> dict[str, str]:
-        """The digests without those of arguments that have been written to since."""
+    def digests_to_store(self) -> dict[str, str]:
+        """Without those of arguments that have been written to since."""
         written = {key for key, path, stamp in self._stamps if _stamp(path) != stamp}
-        return {key: digest for key, digest in digests.items() if key not in written}
-
-
-def require_same_columns(before: Mapping[str, Any], settings: Settings) -> None:
-    """A stored EV is only numbers, so each must still stand for the same input and the same choice."""
-    for group, key in ORDERED:
-        old = before[group].get(key) if isinstance(before.get(group), dict) else None
-        new = getattr(getattr(settings, group), key, None)
-        if not isinstance(old, dict) or not new:
-            continue
-        if list(old) != list(new):
-            raise InputError(
-                f"The stored scenarios have the {key} {', '.join(map(str, old))}, but {group}.{key} now has "
-                f"{', '.join(new)}. Keep the names and their order, or search again."
-            )
-        for name, variable in new.items():
-            listed = old[name].get("choices") if isinstance(old[name], dict) else None
-            if _renumbered(listed, variable.choices):
-                raise InputError(
-                    f"The stored scenarios hold {group}.{key}.{name} as "
-                    f"{f'a place in {listed}' if listed else 'a number'}, which would now mean something else. "
-                    "Keep it so, adding any new choice at the end, or search again."
-                )
-
-
-def _renumbered(old: list[Any] | None, new: list[Any] | None) -> bool:
-    """Giving a choice or a fixed input a new value is meant to change the scenarios, and is allowed."""
-    if not old or not new:
-        return bool(old) != bool(new)
-    return len(new) < len(old) or any(was != now and was in new for was, now in zip(old, new, strict=False))
-
-
-def changes(
-    before: Mapping[str, Any], after: Mapping[str, Any], model: Any
-) -> Iterator[tuple[str, Any, Any]]:
-    """The key and both values of each setting that differs. `model` is the checked form of `after`."""
-    for key in {**after, **before}:
-        old, new = before.get(key), after.get(key)
-        if isinstance(model, BaseModel) and key not in before:
-            continue  # The setting is newer than the run.
-        if isinstance(old, dict) and isinstance(new, dict) and old.get("name") == new.get("name"):
-            inner = getattr(model, key, None) if isinstance(model, BaseModel) else None
-            yield from ((f"{key}.{below}", was, now) for below, was, now in changes(old, new, inner))
-        elif old != new:
-            yield key, _name(old), _name(new)
-
-
-def _name(value: Any) -> Any:
-    return value.get("name", value) if isinstance(value, dict) else value
+        return {key: digest for key, digest in self.digests.items() if key not in written}
 
 
 def _named(settings: Settings) -> Iterator[_Named]:
     """A key's files never change between versions, or stored runs would not resume. New ones get new keys."""
-    for group in GROUPS:
-        option = getattr(settings, group)
-        folder = getattr(option, "folder", Path.cwd())
-        for name, value in option.model_dump().items() if option else ():
-            key = f"{group}.{name}"
+    for group, option in settings.model_dump(include=set(GROUPS)).items():
+        for name, value in (option or {}).items():
+            key, folder = f"{group}.{name}", option.get("folder", Path.cwd())
             if name == "command":
                 yield from _of_command(key, value, folder)
             elif isinstance(value, dict):
@@ -140,17 +82,17 @@ def _imports(key: str, sources: Sequence[str], folder: Path) -> _Named:
     """All that this code consists of, but for the FILE.py themselves. Their order is the same in any checkout."""
     files = [path for source in sources if source.endswith(".py") and _stamp(path := folder / source)]
     modules = [source for source in sources if not source.endswith(".py")]
-    finder = Sources([file.parent for file in files] + [folder] * bool(modules), elsewhere=True)
+    finder = Sources([file.parent for file in files] + ([folder] if modules else []), elsewhere=True)
     found = finder.with_imports([*files, *(file for name in modules for file in finder.of(name))])
     named = {Path(os.path.normpath(file)) for file in files}
     return _Named(f"{key}.imports", [file for file in found if file not in named])
 
 
 def _texts(value: Any) -> list[str]:
-    if isinstance(value, list | tuple | dict):
-        return [
-            text for item in (value.values() if isinstance(value, dict) else value) for text in _texts(item)
-        ]
+    if isinstance(value, dict):
+        return _texts(list(value.values()))
+    if isinstance(value, list | tuple):
+        return [text for item in value for text in _texts(item)]
     return [str(value)] if isinstance(value, str | Path) else []
 
 
