@@ -112,9 +112,8 @@ class Replay:
 
     def _require_signals(self, past: PastChecks, today: Evaluations) -> None:
         read = {name for formula in self.system.requirements.values() for name in formula.signals}
-        if today.judged.any() and (
-            lost := read.intersection(past.shadowing).difference(self.checks.shadowing)
-        ):
+        lost = read.intersection(past.shadowing).difference(self.checks.shadowing)
+        if lost and today.judged.any():
             raise InputError(
                 f"The simulator no longer returns '{min(lost)}', so the input of that name would be judged in its "
                 f"place. Name today's signal in the requirements, or write input.{min(lost)}."
@@ -145,7 +144,7 @@ class Replay:
 def _detail(found: Evaluations, row: int) -> str:
     if found.outcome[row] == Outcome.ERRORED:
         return error_message(found.details, row)
-    if cause := str(found.details["cause"][row]) if "cause" in found.details else "":
-        return "too slow to reach the obstacles" if cause == "too_slow" else cause.replace("_", " ")
+    if "cause" in found.details and (cause := str(found.details["cause"][row])):
+        return cause.replace("_", " ")
     results = found.requirement_results().items()
     return ", ".join(f"{name} {result[row]}" for name, result in results if result[row] != "passed")

@@ -181,13 +181,12 @@ class Recording:
 
     def result(self, summary: dict[str, Any], evaluations: Evaluations, failures: Table) -> Run:
         """Also shows the first error, which is in the user's own words where their code raised it."""
-        error, errored = "", np.flatnonzero(evaluations.outcome == Outcome.ERRORED)
-        if len(errored):
-            error = f"The first error, in scenario {errored[0]}:\n{error_message(evaluations.details, errored[0])}"
-            stopped = (
-                "The first simulations all erred, so the search stopped. " if self.stop == Stop.ERRORS else ""
-            )
-            console(stderr=True).print(stopped + error, soft_wrap=True)
+        error, errored = "", evaluations.outcome == Outcome.ERRORED
+        if errored.any():
+            row = int(errored.argmax())
+            error = f"The first error, in scenario {row}:\n{error_message(evaluations.details, row)}"
+            stopped = "The first simulations all erred, so the search stopped. "
+            console(stderr=True).print(stopped + error if self.stop == Stop.ERRORS else error, soft_wrap=True)
         config = stored_form(self.settings.stored())
         config.pop("origin", None)
         return Run(

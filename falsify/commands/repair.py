@@ -65,9 +65,8 @@ def repair(source: Source, options: RepairOptions) -> Repair:
         if tunable.recompiles:
             report.show_recompiling()
         folder = held.enter_context(RunFolder.claim(settings.out, f"{settings.system.label}_repair"))
-        path = str(source.folder.path.absolute())
         summary: dict[str, Any] = {
-            "source": path,
+            "source": str(source.folder.path.absolute()),
             "seed": settings.seed,
             "verdict": "unchecked",
             "rounds": [],

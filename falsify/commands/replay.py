@@ -71,10 +71,8 @@ def judge(source: Source, options: ReplayOptions) -> Judged:
 
 
 def _cases(scenarios: StoredScenarios, options: ReplayOptions) -> list[TestCase]:
-    keys, failed = (
-        list(zip(scenarios.id.tolist(), scenarios.checksums(), strict=True)),
-        scenarios.failed.tolist(),
-    )
+    keys = list(zip(scenarios.id.tolist(), scenarios.checksums(), strict=True))
+    failed = scenarios.failed.tolist()
     if options.baseline:
         baseline = read_baseline(options.baseline)
         if baseline.keys().isdisjoint(keys):
@@ -83,9 +81,8 @@ def _cases(scenarios: StoredScenarios, options: ReplayOptions) -> list[TestCase]
             )
         failed = [baseline.get(key, False) for key in keys]  # A failure that it does not hold is new.
     cases = []
-    for (number, checksum), cost, marginal, before in zip(
-        keys, scenarios.cost, scenarios.marginal, failed, strict=True
-    ):
-        tolerated = (options.fail_on == "new" and before) or (options.marginal == "skip" and marginal)
-        cases.append(TestCase(number, checksum, float(cost), bool(marginal), before, bool(tolerated)))
+    for row, (number, checksum) in enumerate(keys):
+        marginal = bool(scenarios.marginal[row])
+        tolerated = (options.fail_on == "new" and failed[row]) or (options.marginal == "skip" and marginal)
+        cases.append(TestCase(number, checksum, float(scenarios.cost[row]), marginal, failed[row], tolerated))
     return cases

@@ -18,10 +18,10 @@ def newest_run(key: str = "source", command: str | None = None) -> Path:
             f"There is no run in {OUTPUTS}/. Name one with {key}=DIR, or start with `falsify run`."
         )
     runs.sort(key=lambda path: ((path / "evaluations.npz").stat().st_mtime_ns, path), reverse=True)
-    fitting = (
-        path for path in runs if command in (None, RunFolder(path).read_summary().get("command", "run"))
-    )
-    return next(fitting, runs[0])
+    for path in runs:
+        if command in (None, RunFolder(path).read_summary().get("command", "run")):
+            return path
+    return runs[0]
 
 
 def locate(text: str | None) -> Path:

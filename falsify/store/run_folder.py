@@ -230,10 +230,8 @@ class RunFolder:
 
     def read_config(self) -> dict[str, Any]:
         """The settings as written. Nothing is resolved and no code is loaded, so any folder is safe to read."""
-        path, loader = (
-            self.path / "config.yaml",
-            yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader,
-        )
+        path = self.path / "config.yaml"
+        loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
         try:
             text, depth = path.read_text(encoding="utf-8"), 0
             for event in yaml.parse(text, loader):

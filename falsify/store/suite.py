@@ -17,7 +17,7 @@ from falsify.core.environment import mapped
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Evaluations
 from falsify.core.scenarios import Scenarios
-from falsify.core.section import damaged
+from falsify.core.section import Plugin, damaged
 from falsify.core.settings import Settings
 from falsify.core.tree import HERE
 from falsify.store.run_folder import FORMAT, RunFolder, require_format, stored_form
@@ -118,6 +118,9 @@ def write_suite(
 ) -> list[str]:
     """Returns the paths outside the project, which stay absolute."""
     sections = stored_form(settings.stored("system", "controller", "ev", "prior"))
+    if isinstance(settings.sampler, Plugin) and (origin := sections.get("origin")):
+        # The sampler's settings are not stored, and without its source this choice would be refused.
+        origin["options"] = [word for word in origin["options"] if not word.startswith("sampler=")]
     config, outside = _portable(sections, folder.path.resolve())
     table = {
         "id": scenarios.id,

@@ -58,9 +58,8 @@ def failure_table(evaluations: Evaluations, space: Space, extra: Mapping[str, Ar
     columns |= {name: column[ids] for name, column in evaluations.details.items() if column.ndim == 1}
     columns.pop("message", None)
     rank = np.searchsorted(np.sort(ids), ids)
-    return (
-        columns | {name: column[rank] for name, column in extra.items()} | _inputs(space, evaluations.ev[ids])
-    )
+    columns |= {name: column[rank] for name, column in extra.items()}
+    return columns | _inputs(space, evaluations.ev[ids])
 
 
 def error_table(evaluations: Evaluations, space: Space) -> Table:

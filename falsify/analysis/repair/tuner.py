@@ -122,9 +122,8 @@ class Tuner:
         """Whether `best` still fails. A search finds its rare failures, and draws from the prior the likely ones."""
         draws = self.problem.draw(self.rng, int(DRAWS_SHARE * self.effort))
         likely = draws[self.problem.simulate(self.best, draws).failed]
-        new = [
-            self._some(pool, MOST_KEPT) for pool in (self.problem.distinct_failures(found), likely) if pool
-        ]
+        rare = self.problem.distinct_failures(found)
+        new = [self._some(pool, MOST_KEPT) for pool in (rare, likely) if len(pool)]
         self._pools += new
         return bool(new)
 
@@ -170,10 +169,8 @@ class Tuner:
 
     def _score(self, values: Values, batch: Batch, errors: float = 0.0) -> Score:
         """Each measure's change counts with so many standard errors on top."""
-        scenarios, split = (
-            Scenarios.concatenate([batch.failures, self._nominal[batch.nominal]]),
-            len(batch.failures),
-        )
+        scenarios = Scenarios.concatenate([batch.failures, self._nominal[batch.nominal]])
+        split = len(batch.failures)
         try:
             found = self.problem.simulate(values, scenarios)
         except ValidationError as error:
@@ -185,10 +182,9 @@ class Tuner:
         if (found.outcome == Outcome.ERRORED).all():
             loss = np.inf
         passed = np.flatnonzero(found.outcome[split:] == Outcome.PASSED)
+        before, after = batch.nominal[passed], split + passed
         used = [
-            allowance.used(
-                self._before[name][batch.nominal[passed]], measured(found, name)[split + passed], errors
-            )
+            allowance.used(self._before[name][before], measured(found, name)[after], errors)
             for name, allowance in self.problem.allowances.items()
         ]
         score = Score(float(loss), float(remaining.mean()), max(used, default=0.0))
@@ -205,10 +201,8 @@ class Tuner:
     def _batch(self, size: int, failing: float = 0.5) -> Batch:
         """Every search has an equal part in the failures: the later ones find fewer, and those matter most."""
         weights = np.concatenate([np.full(len(pool), 1 / len(pool)) for pool in self._pools])
-        count = round(failing * size)
-        rows = self.rng.choice(
-            len(weights), min(count, len(weights)), replace=False, p=weights / weights.sum()
-        )
+        count, shares = round(failing * size), weights / weights.sum()
+        rows = self.rng.choice(len(shares), min(count, len(shares)), replace=False, p=shares)
         nominal = self.rng.permutation(len(self._nominal))[: size - count]
         return Batch(Scenarios.concatenate(self._pools)[rows], nominal)
 
