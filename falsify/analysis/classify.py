@@ -1,18 +1,19 @@
 """What kind of failure one scenario is: how likely, whether avoidable, and which obstacles matter."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from falsify.analysis.trials import Ledger, Likelihood, OutOfBudget
-from falsify.core.abilities import Variation, Varied, Witnessed
+from falsify.core.abilities import Obstructed, Variation, Varied, Witnessed
 from falsify.core.arrays import Array
-from falsify.core.evaluations import Evaluations, Outcome
+from falsify.core.evaluations import Evaluations, Outcome, Results
 from falsify.core.problem import noise_seeds
 from falsify.core.settings import Analysis
 from falsify.core.system import System
-from falsify.ev.static import Obstacles
 
 WITNESS_TRIES = 3
 SUSPECTS = 3
@@ -27,70 +28,58 @@ class Classifier:
         self.system, self.config, self.ledger, self.rng = system, config, ledger, rng
         self.trials = config.trials if system.stochastic else 1
         self.exact = not system.stochastic
-        space = system.space
-        self.radius = space.radius if isinstance(space, Obstacles) else 0.0
+        self.radius = system.space.radius if isinstance(system.space, Obstructed) else 0.0
 
     def classify(self, evaluations: Evaluations, failure: int) -> dict[str, Any]:
         """As many of the findings as the budget allows; the others are absent."""
         self._id, self._ev, self._seed = failure, evaluations.ev[failure], evaluations.noise_seed[failure]
         found: dict[str, Any] = {}
+        varied = isinstance(self.system, Varied)
         with suppress(OutOfBudget):
-            likelihood, passed = self._try("likelihood", self.trials)
+            again = self._try("likelihood", *self._fresh(self.trials))
+            likelihood = self._likelihood(again)
             found["likelihood"] = likelihood.figures(self.exact)
-            found["avoidable"] = "yes" if passed or self._witnessed() else "not shown"
-            if self.radius:
+            found["avoidable"] = "yes" if self._got_through(again) or self._witnessed() else "not shown"
+            if varied and self.radius:
                 found["obstacles"] = needed = self._reduce()
                 found |= self._type(likelihood, needed)
-            if (isinstance(self.system, Varied) and self.system.noisy) or self.radius:
-                found["likelihood_with_noise"] = self._try("noise", self.config.trials, noisy=True)[
-                    0
-                ].figures()
+            if (varied and self.system.noisy) or self.radius:
+                found["likelihood_with_noise"] = self._with_noise().figures()
         return found
 
-    def _try(
-        self,
-        purpose: str,
-        count: int,
-        only: list[int] | None = None,
-        noisy: bool = False,
-        own_seed: bool = False,
-    ) -> tuple[Likelihood, bool]:
-        """Also whether any trial got through: stopping short is a pass, but shows no way past."""
-        ev = np.repeat(self._ev[None], count, axis=0)
-        seeds = np.full(count, self._seed) if own_seed else noise_seeds(self.rng, count)
-        system, variation = self.system, Variation()
-        if noisy:
-            if self.radius:
-                ev = ev + self.config.placement_noise * self.radius * self.rng.standard_normal(ev.shape)
-            variation = Variation(noise=self.config.dynamics_noise)
-        if only is not None:
-            purpose, variation = (
-                f"{purpose} {only}",
-                Variation(np.tile(np.isin(range(len(self._ev)), only), (count, 1))),
-            )
-        spent = self.ledger.spend(
-            self._id,
-            purpose,
-            ev,
-            seeds,
-            lambda: (
-                system.vary(ev, seeds, variation)
-                if isinstance(system, Varied)
-                else system.simulate(ev, seeds)
-            ),
-        )
-        assert spent is not None
-        outcome, results = spent
-        stalled: Array | bool = results.details["cause"] == "stall" if "cause" in results.details else False
-        return Likelihood.of(outcome), bool(np.any((outcome == Outcome.PASSED) & ~np.asarray(stalled)))
+    def _fresh(self, count: int) -> tuple[Array, Array]:
+        """Copies of the failure's EV, and a new seed for each."""
+        return np.repeat(self._ev[None], count, axis=0), noise_seeds(self.rng, count)
+
+    def _try(self, purpose: str, ev: Array, seeds: Array, variation: Variation | None = None) -> Results:
+        simulate: Callable[[Array, Array], Results] = self.system.simulate
+        if variation and isinstance(self.system, Varied):
+            simulate = partial(self.system.vary, variation=variation)
+        return self.ledger.spend(self._id, purpose, simulate, ev, seeds)
+
+    def _likelihood(self, results: Results) -> Likelihood:
+        return Likelihood.of(results.outcome(self.system.threshold))
+
+    def _got_through(self, results: Results) -> bool:
+        """Stopping short may be a pass, but shows no way past."""
+        return bool(np.any((results.outcome(self.system.threshold) == Outcome.PASSED) & ~results.stalled))
 
     def _witnessed(self) -> bool:
-        if not isinstance(system := self.system, Witnessed):
+        if not isinstance(self.system, Witnessed):
             return False
-        count = WITNESS_TRIES if self.system.stochastic else 1
-        ev, seeds = np.repeat(self._ev[None], count, axis=0), noise_seeds(self.rng, count)
-        spent = self.ledger.spend(self._id, "witness", ev, seeds, lambda: system.witness(ev, seeds))
-        return spent is not None and bool(np.any(spent[0] == Outcome.PASSED))
+        ev, seeds = self._fresh(1 if self.exact else WITNESS_TRIES)
+        results = self.ledger.spend(self._id, "witness", self.system.witness, ev, seeds)
+        return results is not None and self._got_through(results)
+
+    def _with_noise(self) -> Likelihood:
+        ev, seeds = self._fresh(self.config.trials)
+        if self.radius:
+            ev = ev + self.config.placement_noise * self.radius * self.rng.standard_normal(ev.shape)
+        return self._likelihood(self._try("noise", ev, seeds, Variation(noise=self.config.dynamics_noise)))
+
+    def _with_only(self, obstacles: list[int], purpose: str, ev: Array, seeds: Array) -> Likelihood:
+        present = np.tile(np.isin(range(len(self._ev)), obstacles), (len(ev), 1))
+        return self._likelihood(self._try(f"{purpose} {obstacles}", ev, seeds, Variation(present)))
 
     def _reduce(self) -> list[int]:
         """Obstacles that still fail with the failure's own seed, and no longer do if any one is taken away."""
@@ -99,7 +88,7 @@ class Classifier:
             before = needed
             for obstacle in before:
                 rest = [other for other in needed if other != obstacle]
-                if self._try("reduce", 1, rest, own_seed=True)[0].failures:
+                if self._with_only(rest, "reduce", self._ev[None], self._seed[None]).failures:
                     needed = rest
         return needed
 
@@ -112,11 +101,12 @@ class Classifier:
             return {"type": "Type-1"}
         if len(suspects) > SUSPECTS and not self.exact:
             hits = [
-                self._try("screen", SCREENING_TRIALS, [one])[0].failures + (one in needed) / 2
+                self._with_only([one], "screen", *self._fresh(SCREENING_TRIALS)).failures
+                + (one in needed) / 2
                 for one in suspects
             ]
             suspects = sorted(np.argsort(hits, kind="stable")[-SUSPECTS:].tolist())
-        alone = {one: self._try("alone", self.trials, [one])[0] for one in suspects}
+        alone = {one: self._with_only([one], "alone", *self._fresh(self.trials)) for one in suspects}
         if not all(part.trials for part in (together, *alone.values())):
             kind = "unresolved"
         elif self.exact:

@@ -11,6 +11,10 @@ SEPARATION = 0.05
 
 MOST_DISTINCT = 50_000
 """Counting stops here: in many dimensions its time is the product of failures and distinct failures."""
+_MOST_PAIRED = 256
+"""Up to this many rows, the distances of all pairs are cheaper than halving."""
+_MOST_TREE_DIMENSIONS = 12
+"""Trees stop pruning in more dimensions, where matrix products are faster."""
 
 
 def distinct(unit: Array) -> Array:
@@ -20,7 +24,7 @@ def distinct(unit: Array) -> Array:
 
 def _choose(points: Array, rows: Array, radius: float, most: int) -> Array:
     """Choose within the first half, strike out what those cover, and choose within the rest."""
-    if len(rows) <= 256:
+    if len(rows) <= _MOST_PAIRED:
         close = cdist(points[rows], points[rows]) < radius
         chosen = np.ones(len(rows), dtype=bool)
         for row in np.flatnonzero(np.triu(close, 1).any(axis=1)):
@@ -35,9 +39,8 @@ def _choose(points: Array, rows: Array, radius: float, most: int) -> Array:
 
 
 def _covered(points: Array, centres: Array, radius: float) -> Array:
-    if points.shape[1] <= 12:
+    if points.shape[1] <= _MOST_TREE_DIMENSIONS:
         return KDTree(centres).query(points, distance_upper_bound=radius)[0] < radius
-    # Trees stop pruning in many dimensions, where matrix products are faster.
     from sklearn.metrics import pairwise_distances_argmin_min
 
     return pairwise_distances_argmin_min(points, centres)[1] < radius

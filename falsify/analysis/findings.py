@@ -1,5 +1,6 @@
 """The failures that a run describes one by one: the typical member of each mode, then others on request."""
 
+from contextlib import closing, suppress
 from typing import Any
 
 import numpy as np
@@ -7,48 +8,102 @@ import numpy as np
 from falsify.analysis.classify import Classifier
 from falsify.analysis.distinct import distinct
 from falsify.analysis.modes import Modes
-from falsify.analysis.trials import Ledger
-from falsify.core.evaluations import Evaluations
+from falsify.analysis.trials import Ledger, OutOfBudget
+from falsify.core.abilities import Recorded, Refinable
+from falsify.core.arrays import Array
+from falsify.core.evaluations import Evaluations, Outcome
 from falsify.core.settings import Analysis
-from falsify.core.space import Space
 from falsify.core.system import System
 
-
-def describe_modes(evaluations: Evaluations, modes: Modes, space: Space) -> list[dict[str, Any]]:
-    return [_describe(evaluations, modes, member, space) for member in modes.typical]
-
-
-def classify_findings(
-    findings: list[dict[str, Any]],
-    evaluations: Evaluations,
-    modes: Modes,
-    system: System,
-    config: Analysis,
-    ledger: Ledger,
-    seed: int,
-) -> None:
-    """Add to the findings in place, largest mode first, so that an interrupt keeps what is known."""
-    classifier = Classifier(system, config, ledger, np.random.default_rng([seed, 1]))
-    for finding in findings:
-        finding |= classifier.classify(evaluations, finding["id"])
-    if config.scope == "distinct":
-        for member in np.setdiff1d(
-            distinct(system.space.unit(evaluations.ev[evaluations.failed])), modes.typical
-        ):
-            finding = _describe(evaluations, modes, member, system.space)
-            if not (found := classifier.classify(evaluations, finding["id"])):
-                break
-            findings.append(finding | found)
+_CONFIRMED = {Outcome.FAILED: "yes", Outcome.PASSED: "no"}
+_BATCHES_AT_ONCE = 4
+"""Of the system's width, when failures are confirmed: it stays busy, and an interrupt loses little."""
 
 
-def _describe(evaluations: Evaluations, modes: Modes, member: int, space: Space) -> dict[str, Any]:
-    row, mode = int(np.flatnonzero(evaluations.failed)[member]), int(modes.label[member])
-    cause = {"cause": str(evaluations.details["cause"][row])} if "cause" in evaluations.details else {}
-    size = int(np.sum(modes.label == mode))
-    finding = {"id": row, "mode": mode, "mode_size": size, "cost": float(evaluations.cost[row]), **cause}
-    broken = [name for name, result in evaluations.requirement_results().items() if result[row] == "failed"]
-    if broken and not cause:
-        finding["broken"] = broken
-    if inputs := space.table(evaluations.ev[[row]]):
-        finding["inputs"] = {name: column.item() for name, column in inputs.items()}
-    return finding
+class Findings:
+    """What is known grows in place, so that an interrupt keeps it."""
+
+    def __init__(self, system: System, evaluations: Evaluations, modes: Modes, ledger: Ledger) -> None:
+        self._system, self._evaluations, self._modes, self._ledger = system, evaluations, modes, ledger
+        self._failures = np.flatnonzero(evaluations.failed)
+        self._described = [self._describe(member) for member in modes.typical]
+        self._confirmed: dict[int, str] = {}
+        self.signals: dict[int, dict[str, Array]] = {}
+        """By scenario and name."""
+
+    def investigate(self, config: Analysis, seed: int) -> None:
+        """Simulate the failures again, as far as the budget allows."""
+        with suppress(OutOfBudget):
+            self._record_signals()
+        self._confirm()
+        self._classify(config, np.random.default_rng([seed, 1]))
+
+    def figures(self) -> dict[str, Any]:
+        """For the summary."""
+        ledger = self._ledger
+        figures: dict[str, Any] = {
+            "analysis_simulations": ledger.spent,
+            "analysis_errors": ledger.errors,
+            "findings": self._described,
+        }
+        if ledger.errors:
+            figures["analysis_error"] = ledger.first_error
+        if answers := list(self._confirmed.values()):
+            figures.update(
+                rechecked=len(answers), confirmed=answers.count("yes"), refuted=answers.count("no")
+            )
+        return figures
+
+    def columns(self) -> dict[str, Array]:
+        """For failures.csv."""
+        if not self._confirmed:
+            return {}
+        return {"confirmed": np.array([self._confirmed.get(row, "") for row in self._failures.tolist()])}
+
+    def _describe(self, member: int) -> dict[str, Any]:
+        """Of a failure by its place among the failures."""
+        evaluations, labels, row = self._evaluations, self._modes.label, int(self._failures[member])
+        mode, size = int(labels[member]), int(np.sum(labels == labels[member]))
+        finding: dict[str, Any] = {"id": row, "mode": mode, "mode_size": size}
+        finding["cost"] = float(evaluations.cost[row])
+        results = evaluations.requirement_results()
+        if "cause" in evaluations.details:
+            finding["cause"] = str(evaluations.details["cause"][row])
+        elif broken := [name for name, result in results.items() if result[row] == "failed"]:
+            finding["broken"] = broken
+        if inputs := self._system.space.table(evaluations.ev[[row]]):
+            finding["inputs"] = {name: column.item() for name, column in inputs.items()}
+        return finding
+
+    def _record_signals(self) -> None:
+        if not isinstance(self._system, Recorded):
+            return
+        for row in (finding["id"] for finding in self._described):
+            one = self._evaluations[row : row + 1]
+            results = self._ledger.spend(row, "signals", self._system.record, one.ev, one.noise_seed)
+            if results and (signals := results.details["signals"][0]):
+                self.signals[row] = signals
+
+    def _confirm(self) -> None:
+        """Whether each failure, worst first, fails at half the step too."""
+        ids = self._evaluations.worst_failures()[: self._ledger.budget - self._ledger.spent]
+        if not len(ids) or not isinstance(self._system, Refinable) or not (finer := self._system.refined()):
+            return
+        with closing(finer):
+            for rows in np.array_split(ids, -(-len(ids) // (_BATCHES_AT_ONCE * finer.width))):
+                some = self._evaluations[rows]
+                results = self._ledger.spend(rows, "half step", finer.simulate, some.ev, some.noise_seed)
+                for row, outcome in zip(rows.tolist(), results.outcome(self._system.threshold), strict=True):
+                    self._confirmed[row] = _CONFIRMED.get(outcome, "errored")
+
+    def _classify(self, config: Analysis, rng: np.random.Generator) -> None:
+        """The largest mode comes first."""
+        evaluations, classifier = self._evaluations, Classifier(self._system, config, self._ledger, rng)
+        for finding in self._described:
+            finding |= classifier.classify(evaluations, finding["id"])
+        if config.scope == "distinct":
+            members = distinct(self._system.space.unit(evaluations.ev[self._failures]))
+            for finding in map(self._describe, np.setdiff1d(members, self._modes.typical)):
+                if not (found := classifier.classify(evaluations, finding["id"])):
+                    break
+                self._described.append(finding | found)

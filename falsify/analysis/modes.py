@@ -10,7 +10,11 @@ from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
 from falsify.core.space import Space
 
-MOST_MODES, FEW = 8, 30
+MOST_MODES = 8
+FEW = 30
+"""Fewer failures cannot pay for a covariance each, and would be one mode however far apart they lie."""
+MOST_CORRELATED = 8
+"""In more dimensions than this, covariances are diagonal."""
 MOST_FITTED = 2000
 """The mixture is fitted to at most this many failures, evenly spread over the run; all get a mode."""
 
@@ -49,8 +53,9 @@ def _cluster(unit: Array) -> Array:
     from threadpoolctl import threadpool_limits
 
     fitted = unit[:: -(-len(unit) // MOST_FITTED)]
-    # A few failures cannot pay for a covariance each, and would be one mode however far apart they lie.
-    shapes = ["full" if unit.shape[1] <= 8 else "diag"] + ["spherical"] * (len(unit) < FEW)
+    shapes = ["full" if unit.shape[1] <= MOST_CORRELATED else "diag"]
+    if len(unit) < FEW:
+        shapes.append("spherical")
     # The floor on the variance keeps a chain that sat on one point from counting as many sharp modes.
     mixtures = [
         GaussianMixture(

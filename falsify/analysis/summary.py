@@ -1,5 +1,6 @@
 """The figures of one search."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from falsify.analysis.distinct import MOST_DISTINCT
 from falsify.analysis.modes import Modes
+from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations, Outcome
 from falsify.requirements.judge import texts_in
 from falsify.requirements.stl.formula import Formula
@@ -32,14 +34,19 @@ def counts(evaluations: Evaluations, requirements: Mapping[str, Formula]) -> dic
     }
     if "cause" in evaluations.details:
         cause = evaluations.details["cause"]
-        names, sizes = np.unique(cause[evaluations.failed], return_counts=True)
-        figures["causes"] = dict(zip(names.tolist(), sizes.tolist(), strict=True))
-        figures["stalls"] = int(np.count_nonzero((cause == "stall") & evaluations.judged))
+        figures["causes"] = _tally(cause[evaluations.failed])
+        figures["stalls"] = int(np.count_nonzero(evaluations.stalled & evaluations.judged))
+        if reasons := _tally(cause[(evaluations.outcome == Outcome.UNCONVERGED) & (cause != "")]):
+            figures["unconverged_causes"] = reasons
     if requirements:
         figures["requirements"] = {
             name: _requirement(evaluations, name, formula) for name, formula in requirements.items()
         }
     return figures
+
+
+def _tally(names: Array) -> dict[str, int]:
+    return dict(sorted(Counter(names.tolist()).items()))
 
 
 def _requirement(evaluations: Evaluations, name: str, formula: Formula) -> dict[str, Any]:

@@ -1,15 +1,17 @@
 """Simulations spent on understanding failures: counted against their own budget, and kept."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-from scipy.stats import binomtest, fisher_exact
+from scipy.stats import fisher_exact
 
+from falsify.analysis.probability.interval import binomial
 from falsify.core.arrays import Array
 from falsify.core.evaluations import OUTCOME_NAMES, Outcome, Results
 
 SIGNIFICANCE = 0.01
+Simulated = TypeVar("Simulated", bound=Results | None)
 
 
 class Likelihood(NamedTuple):
@@ -27,8 +29,8 @@ class Likelihood(NamedTuple):
         if not self.trials:
             return None
         share = self.failures / self.trials
-        low, high = (share, share) if exact else binomtest(*self).proportion_ci()
-        return {"share": share, "low": float(low), "high": float(high), "trials": self.trials}
+        low, high = (share, share) if exact else binomial(self.failures, self.trials)
+        return {"share": share, "low": low, "high": high, "trials": self.trials}
 
     def exceeds(self, other: "Likelihood") -> bool:
         """By more than sampling error, in Fisher's one-sided exact test."""
@@ -49,34 +51,30 @@ class Ledger:
 
     def spend(
         self,
-        failure: int | Array,
+        ids: int | Array,
         purpose: str,
+        simulate: Callable[[Array, Array], Simulated],
         ev: Array,
         seeds: Array,
-        simulate: Callable[[], Results | None],
-    ) -> tuple[Array, Results] | None:
-        """The outcomes and results of `simulate`, which is not called unless the budget covers it."""
+    ) -> Simulated:
+        """Simulate trials of the failures with these ids, unless the budget does not cover all of them."""
         if self.spent + len(ev) > self.budget:
             raise OutOfBudget
-        if (results := simulate()) is None:
-            return None
+        if (results := simulate(ev, seeds)) is None:
+            return results
         outcome = results.outcome(self.threshold)
+        errored = np.flatnonzero(outcome == Outcome.ERRORED)
+        if len(errored) and not self.errors:
+            self.first_error = f"In a trial of the kind '{purpose}': {results.message(errored[0])}"
         self.spent += len(ev)
-        self.errors += int(np.sum(outcome == Outcome.ERRORED))
-        for row in np.flatnonzero(outcome == Outcome.ERRORED)[:1]:
-            self.first_error = (
-                self.first_error or f"In a trial of the kind '{purpose}': {results.message(row)}"
-            )
-        labels = {"id": np.full(len(ev), failure), "purpose": np.full(len(ev), purpose)}
+        self.errors += len(errored)
+        labels = {"id": np.full(len(ev), ids), "purpose": np.full(len(ev), purpose)}
         self._rows.append(
             labels | {"ev": ev, "noise_seed": seeds, "cost": results.cost, "outcome": OUTCOME_NAMES[outcome]}
         )
         self.progress(self.spent)
-        return outcome, results
+        return results
 
     def arrays(self) -> dict[str, Array]:
-        return (
-            {name: np.concatenate([row[name] for row in self._rows]) for name in self._rows[0]}
-            if self._rows
-            else {}
-        )
+        names = self._rows[0] if self._rows else ()
+        return {name: np.concatenate([row[name] for row in self._rows]) for name in names}

@@ -3,17 +3,15 @@
 import inspect
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from falsify.closed_loop.settings import CustomControllerConfig
-from falsify.core.controller import Observation, pytree, static
+from falsify.core.controller import Observation, Signature, pytree, static
 from falsify.core.errors import InputError
 from falsify.core.nested import KeyPath, replaced
 from falsify.execution.user_code import describe, load, require_file
-
-_STEP = "step must return (action, memory)"
 
 
 def defaults(source: str) -> dict[str, Any]:
@@ -32,27 +30,33 @@ class Factory:
     source: str
     params: dict[str, Any]
     setup: Any
+    inputs: tuple[str, ...]
+    """The observations that a plain function takes, if one may stand in for a class."""
 
     def __call__(self, tuned: dict[KeyPath, float]) -> Any:
-        return self._maker(self.setup, **replaced(self.params, tuned))
+        params = replaced(self.params, tuned)
+        if self._is_function:
+            return Plain(self._loaded, self.inputs, params)
+        return self._loaded(self.setup, **params)
 
     @cached_property
-    def _maker(self) -> Any:
-        loaded = load(self.source)
-        is_function = hasattr(self.setup, "inputs") and callable(loaded) and not inspect.isclass(loaded)
-        return partial(Plain, loaded) if is_function else loaded
+    def _loaded(self) -> Any:
+        return load(self.source)
+
+    @property
+    def _is_function(self) -> bool:
+        return callable(self._loaded) and not inspect.isclass(self._loaded) and bool(self.inputs)
 
     def check(self) -> None:
-        is_function = getattr(self._maker, "func", None) is Plain
+        arguments = ", ".join(self.inputs) if self._is_function else "setup"
         try:
             first = self({})
         except Exception as error:
-            known = ", ".join(defaults(self.source)) if "unexpected keyword" in str(error) else ""
-            offer = f". Its parameters include: {known}." if known else ""
-            arguments = ", ".join(self.setup.inputs) if is_function else "setup"
-            raise InputError(
-                f"Cannot build {self.source}({arguments}, **params): {describe(error)}{offer}"
-            ) from error
+            message = f"Cannot build {self.source}({arguments}, **params): {describe(error)}"
+            known = defaults(self.source)
+            if isinstance(error, TypeError) and known and self.params.keys() - known.keys():
+                message += f". Its parameters include: {', '.join(known)}."
+            raise InputError(message) from error
         for method in ("reset", "step"):
             if not callable(getattr(first, method, None)):
                 raise InputError(f"{self.source} needs a `{method}` method: see docs/controllers.md.")
@@ -73,17 +77,7 @@ class Custom:
     @classmethod
     def idle(cls, action_shape: tuple[int, ...]) -> "Custom":
         """One that does nothing, to compile a world or learn its shapes without running the user's code."""
-        return cls({}, lambda tuned: _Idle(action_shape), False, action_shape)
-
-
-class _Idle(NamedTuple):
-    shape: tuple[int, ...]
-
-    def reset(self, observation: Observation) -> None:
-        return None
-
-    def step(self, memory: None, observation: Observation) -> tuple[Any, None]:
-        return np.zeros(self.shape), None
+        return cls({}, lambda tuned: Plain(lambda: np.zeros(action_shape), (), {}), False, action_shape)
 
 
 def _fits(action: Any, shape: tuple[int, ...]) -> bool:
@@ -93,11 +87,11 @@ def _fits(action: Any, shape: tuple[int, ...]) -> bool:
 
 
 class Plain:
-    """A function without memory, of the observations that the setup names as its `inputs`."""
+    """A function of some of the observations, as a controller without memory."""
 
-    def __init__(self, function: Any, setup: Any, /, **params: Any) -> None:
-        inspect.signature(function).bind(*setup.inputs, **params)
-        self.function, self.inputs = partial(function, **params), setup.inputs
+    def __init__(self, function: Any, inputs: tuple[str, ...], params: dict[str, Any]) -> None:
+        inspect.signature(function).bind(*inputs, **params)
+        self.function, self.inputs = partial(function, **params), inputs
 
     def reset(self, observation: Observation) -> None:
         return None
@@ -106,9 +100,12 @@ class Plain:
         return self.function(*(observation[name] for name in self.inputs)), None
 
 
+@dataclass
 class Checked:
-    def __init__(self, inner: Any, shape: tuple[int, ...]) -> None:
-        self.inner, self.shape = inner, shape
+    """Explains what is wrong with a step of the user's."""
+
+    inner: Any
+    shape: tuple[int, ...]
 
     def reset(self, observation: Observation) -> Any:
         return self.inner.reset(observation)
@@ -123,15 +120,17 @@ class Checked:
                 ) from error
             raise
         if not (isinstance(result, tuple | list) and len(result) == 2 and _fits(result[0], self.shape)):
-            size = "two numbers" if self.shape else "one number"
-            form = "the function must return an action" if isinstance(self.inner, Plain) else _STEP
-            raise ValueError(f"{form}, where the action is {size}")
+            size = {(): "one number", (2,): "two numbers"}.get(self.shape, f"of the shape {self.shape}")
+            if isinstance(self.inner, Plain):
+                raise ValueError(f"the function must return an action, where the action is {size}")
+            raise ValueError(f"step must return (action, memory), where the action is {size}")
         return result[0], result[1]
 
 
 def build(config: CustomControllerConfig, setup: Any) -> Custom:
-    require_file(
-        config.source
-    )  # Other mistakes show only once the code is loaded, after the prior is trained.
-    factory = Factory(config.source, config.params, setup)
-    return Custom({}, factory, config.backend == "jax", getattr(setup, "action_shape", (2,)))
+    # Other mistakes show only once the code is loaded, after the prior is trained.
+    require_file(config.source)
+    action_shape, inputs = (setup.action_shape, setup.inputs) if isinstance(setup, Signature) else ((2,), ())
+    return Custom(
+        {}, Factory(config.source, config.params, setup, inputs), config.backend == "jax", action_shape
+    )

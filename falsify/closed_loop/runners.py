@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from falsify.closed_loop.custom import Custom
-from falsify.closed_loop.world import Loop, Stepped, drive
+from falsify.closed_loop.world import Loop, Stepped, roll_out
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.nested import KeyPath
@@ -62,10 +62,10 @@ class Runner:
     def _run(self, steps: int | None) -> Compiled | Stepped:
         if steps not in self._runs:
             loop = _lasting(self._loop, steps)
-            in_python = isinstance(loop.controller, Custom) and not loop.controller.compiled
-            self._runs[steps] = (
-                Stepped(loop, self._batching.float64) if in_python else Compiled(drive, loop, *self._batching)
-            )
+            if isinstance(loop.controller, Custom) and not loop.controller.compiled:
+                self._runs[steps] = Stepped(loop, self._batching.float64)
+            else:
+                self._runs[steps] = Compiled(roll_out, loop, *self._batching)
         return self._runs[steps]
 
 
@@ -115,12 +115,8 @@ class UserRunner:
 
     def __init__(self, loop: Loop, batching: Batching, executor: Executor) -> None:
         assert isinstance(loop.controller, Custom)
-        self._loop, self._controller, self._batching, self._executor = (
-            loop,
-            loop.controller,
-            batching,
-            executor,
-        )
+        self._loop, self._controller = loop, loop.controller
+        self._batching, self._executor = batching, executor
         self._examples: dict[int | None, Rows] = {}
         self._pool: Pool | None = None
         self._gradient, self.width = False, 1
@@ -150,22 +146,14 @@ class UserRunner:
         assert self._pool is not None
         count = len(scenarios["ev"])
         # With a timeout, compiled code too gets no more scenarios in one call than it runs at once.
-        size = 1 if not self._controller.compiled else self.width if self._executor.timeout else count
+        most = self.width if self._executor.timeout else count
+        size = most if self._controller.compiled else 1
         tasks = [
             _Task(_take(scenarios, slice(first, first + size)), keys, gradient, steps, self._controller.tuned)
             for first in range(0, count, size)
         ]
-        try:
-            answers = self._pool.map(tasks)
-        except BaseException:
-            self.close()  # or answers that are still on their way would be taken for the next batch's
-            raise
-        parts = [
-            self._errored(task, answer.message)
-            if isinstance(answer, Fault)
-            else _blank_messages(task) | answer
-            for task, answer in zip(tasks, answers, strict=True)
-        ]
+        answers = self._pool.map(tasks)
+        parts = [self._outputs(task, answer) for task, answer in zip(tasks, answers, strict=True)]
         return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
 
     def close(self) -> None:
@@ -173,25 +161,21 @@ class UserRunner:
         if pool is not None:
             pool.close()
 
-    def _errored(self, task: _Task, message: str) -> dict[str, Array]:
-        loop = _lasting(self._loop, task.steps)._replace(
-            controller=Custom.idle(self._controller.action_shape)
-        )
+    def _outputs(self, task: _Task, answer: dict[str, Array] | Fault) -> dict[str, Array]:
+        messages = np.full(len(task.scenarios["ev"]), "", dtype=object)
+        if not isinstance(answer, Fault):
+            return {"message": messages} | answer
+        loop = self._loop._replace(controller=Custom.idle(self._controller.action_shape))
         with jax.enable_x64(self._batching.float64):
-            shapes = jax.eval_shape(jax.vmap(drive, in_axes=(None, 0)), loop, task.scenarios)
-        wanted = {key: shapes[key] for key in task.keys} | (
-            {"gradient": task.scenarios["ev"]} if task.gradient else {}
-        )
+            shapes = jax.eval_shape(jax.vmap(roll_out, (None, 0)), _lasting(loop, task.steps), task.scenarios)
+        wanted = {key: shapes[key] for key in task.keys}
+        if task.gradient:
+            wanted["gradient"] = task.scenarios["ev"]
         blank = {
             key: np.full(x.shape, np.nan if x.dtype.kind == "f" else 0, x.dtype) for key, x in wanted.items()
         }
-        message = message.replace("system.timeout", "controller.timeout")
-        return blank | {"message": _blank_messages(task)["message"] + message}
+        return blank | {"message": messages + answer.message.replace("system.timeout", "controller.timeout")}
 
 
 def _take(scenarios: Rows, rows: slice) -> Rows:
     return {name: column[rows] for name, column in scenarios.items()}
-
-
-def _blank_messages(task: _Task) -> dict[str, Array]:
-    return {"message": np.full(len(task.scenarios["ev"]), "", dtype=object)}

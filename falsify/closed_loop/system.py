@@ -26,6 +26,8 @@ from falsify.requirements.stl.formula import Formula
 from falsify.requirements.verdicts import Verdicts
 
 _CONSTANTS = ("time", "threshold")
+_PYTHON_STEP_SECONDS = 5e-4
+"""Roughly what a call of a Python controller takes."""
 _NOT_FINITE = "An action of the controller, or the state that followed, is not a finite number."
 
 
@@ -41,11 +43,10 @@ class ClosedLoop(System):
     The cost is the threshold less the least robustness, which by default is the case's own measure of failure.
     """
 
-    noisy = True
     allowances: Mapping[str, str] = MappingProxyType({})
     signals: tuple[str, ...] = ()
     """Those that the world gives."""
-    unscored: tuple[str, ...] = ()
+    pass_fail_only: tuple[str, ...] = ()
     """The default requirements that enter the cost only when they fail, since their margins would mask it."""
     outputs: tuple[str, ...] = ("cost", "guide")
     measured: tuple[str, ...] = ()
@@ -81,8 +82,8 @@ class ClosedLoop(System):
         else:
             self.run = Runner(loop, batching)
         self.width = self.run.width
-        if not self.differentiable:  # Each step is a call into Python.
-            self.seconds = max(self.seconds, 5e-4 * world.steps)
+        if not self.differentiable:
+            self.seconds = max(self.seconds, _PYTHON_STEP_SECONDS * world.steps)
 
     def _check_requirement(self, formula: Formula) -> None:
         check_names(formula, [*self.signals, *_CONSTANTS])
@@ -90,8 +91,8 @@ class ClosedLoop(System):
             raise SignalError(
                 f"It reads nothing from the simulation, which gives: {', '.join(self.signals)}."
             )
-        for name, _ in texts_in(formula):
-            raise SignalError(f"'{name}' holds numbers, so it cannot be compared with text.")
+        if texts := texts_in(formula):
+            raise SignalError(f"'{texts[0][0]}' holds numbers, so it cannot be compared with text.")
 
     def requirement_texts(self, settings: Settings) -> dict[str, str]:
         """With none, scenarios are judged by the world's own cost."""
@@ -120,10 +121,6 @@ class ClosedLoop(System):
     def witness(self, ev: Array, noise_seed: Array) -> Results | None:
         return self.careful(ev, noise_seed) if self._has_witness else None
 
-    def scene(self) -> Mapping[str, Array]:
-        """What is the same in all scenarios, such as the track's edges, for the report."""
-        return {}
-
     def prepare(self, gradient: bool) -> None:
         self.run.prepare(self.scenarios(self.example(), np.zeros(1)), gradient)
         self.width = self.run.width
@@ -151,15 +148,14 @@ class ClosedLoop(System):
         return self.results(self.context(ev, variation), noise_seed, variation.noise)
 
     def measure(self, ev: Array, noise_seed: Array, names: Sequence[str]) -> Results:
-        for name in set(names) - self.allowances.keys():
-            raise InputError(
-                f"keep.{name}: this system measures only {', '.join(self.allowances) or 'its cost'}."
-            )
+        if unknown := [name for name in names if name not in self.allowances]:
+            known = ", ".join(self.allowances) or "its cost"
+            raise InputError(f"keep.{unknown[0]}: this system measures only {known}.")
         return self.results(self.context(ev, Variation()), noise_seed, measuring=True)
 
     def trace(self, ev: Array, noise_seed: Array) -> Rows:
         keys = ("position", "heading", "moment")
-        outputs = self.drive(self.scenarios(self.context(ev, Variation()), noise_seed), keys)
+        outputs = self.judged_outputs(self.scenarios(self.context(ev, Variation()), noise_seed), keys)
         return {key: outputs[key] for key in keys} | {"dt": np.full(len(ev), self.world.dt)}
 
     def results(
@@ -170,10 +166,11 @@ class ClosedLoop(System):
         gradient: bool = False,
         measuring: bool = False,
     ) -> Results:
-        keys = self.outputs + self.measured * measuring
-        outputs = self.drive(self.scenarios(context, noise_seed, noise), keys, gradient)
+        keys = self.outputs + self.measured if measuring else self.outputs
+        outputs = self.judged_outputs(self.scenarios(context, noise_seed, noise), keys, gradient)
         details = {key: outputs[key] for key in self._columns}
-        details |= self.performance(outputs) if measuring else {}
+        if measuring:
+            details |= self.performance(outputs)
         guide = outputs["guide"].astype(float)
         results = Results(outputs["judged_cost"], guide, outputs.get("gradient"), details=details)
         results = self.conclude(results, context, outputs)
@@ -181,7 +178,7 @@ class ClosedLoop(System):
         cut_short = outputs["contact"] & (results.cost <= self.threshold)
         return replace(results, unconverged=results.unconverged | cut_short)
 
-    def drive(
+    def judged_outputs(
         self, scenarios: Rows, keys: Collection[str], gradient: bool = False, steps: int | None = None
     ) -> dict[str, Array]:
         """These outputs of the loop, with the judge's columns and the `judged_cost`."""
@@ -205,7 +202,7 @@ class ClosedLoop(System):
         return names[np.nan_to_num(margins, nan=np.inf).argmin(axis=0)]
 
     def _cost(self, verdicts: Verdicts) -> Array:
-        scored = [name not in self.unscored for name in self.requirements]
+        scored = [name not in self.pass_fail_only for name in self.requirements]
         margin = verdicts.robustness[:, scored].min(axis=1) if any(scored) else -verdicts.cost
         # A tie's margin is too small to show in the sum, and must still be a cost above the threshold.
         failing = np.maximum(self.threshold + verdicts.cost, np.nextafter(self.threshold, np.inf))
@@ -214,15 +211,16 @@ class ClosedLoop(System):
     def _verdicts(self, outputs: Rows) -> Verdicts:
         """Each trace is judged up to where its scenario ended."""
         verdicts, sound = self.judge.blank(len(outputs["cost"])), np.isfinite(outputs["cost"])
-        for last in np.unique(outputs["last"][sound]).tolist() if self.requirements else ():
+        if not self.requirements:
+            return verdicts
+        for last in np.unique(outputs["last"][sound]).tolist():
             rows = np.flatnonzero(sound & (outputs["last"] == last))
             signals = outputs["signals"][rows, :, : last + 1].astype(float).swapaxes(0, 1)
             trace = dict(zip(self.monitor.signals, signals, strict=True))
             trace["time"] = self.world.dt * np.arange(last + 1)
+            constants = {"threshold": np.full(len(rows), self.threshold)}
             try:
-                verdicts.put(
-                    rows, self.judge(trace, len(rows), {"threshold": np.full(len(rows), self.threshold)})
-                )
+                verdicts.put(rows, self.judge(trace, len(rows), constants))
             except SignalError as error:
                 raise InputError(str(error)) from error
         return verdicts

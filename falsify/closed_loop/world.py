@@ -10,7 +10,7 @@ import numpy as np
 
 from falsify.closed_loop.custom import Custom
 from falsify.core.arrays import Array
-from falsify.core.controller import Controller, Observation, pytree, static
+from falsify.core.controller import Controller, Observation, Planner, Taped, pytree, static
 from falsify.execution.randomness import seeded
 from falsify.execution.rematerialisation import rematerialised
 from falsify.execution.workers import Fault, attempt
@@ -43,8 +43,8 @@ class World(Protocol):
 
     def observe(self, state: Any, scenario: Scenario, step: jax.Array) -> Observation: ...
 
-    def advance(self, state: Any, action: jax.Array, gust: jax.Array) -> tuple[Any, Any]:
-        """The next state, and a record for `measure`. `gust` is four normal numbers times the noise's strength."""
+    def advance(self, state: Any, action: jax.Array, disturbance: jax.Array, /) -> tuple[Any, Any]:
+        """The next state, and a record for `measure`. The disturbance is four normal numbers times `noise`."""
 
     def ends(self, before: Any, record: Any, scenario: Scenario, step: jax.Array) -> jax.Array:
         """Whether the scenario surely ends in this step, so that a Python controller is called no more."""
@@ -70,13 +70,8 @@ class Monitor:
     """Whether any of the requirements that the world's own guide stands for is in force."""
     dt: float = static()
 
-    @classmethod
-    def of_nothing(cls) -> "Monitor":
-        """For a loop whose own cost is all that is wanted."""
-        return cls(0.0, (), (), True, 0.0)
-
     def guide(self, own: jax.Array, signals: Mapping[str, jax.Array]) -> jax.Array:
-        guides = [own] * self.guided
+        guides = [own] if self.guided else []
         for formula in map(_parsed, self.formulas):
             time = self.dt * np.arange(len(next(iter(signals.values()))))
             known: dict[str, Any] = {
@@ -119,14 +114,14 @@ def from_start(values: jax.Array) -> jax.Array:
 
 
 def _randomness(world: World, scenario: Scenario) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """For each step its number, a key for the controller, and a gust: half steady, half from step to step."""
-    keys, gusts = jax.random.split(jax.random.PRNGKey(scenario["noise_seed"]))
-    gusts = jax.lax.cond(
+    """For each step its number, a key for the controller, and a disturbance whose variance is half steady."""
+    keys, noise_key = jax.random.split(jax.random.PRNGKey(scenario["noise_seed"]))
+    noise = jax.lax.cond(
         scenario["noise"] > 0,
-        lambda: scenario["noise"] * jax.random.normal(gusts, (world.steps + 1, 4)),
+        lambda: scenario["noise"] * jax.random.normal(noise_key, (world.steps + 1, 4)),
         lambda: jnp.zeros((world.steps + 1, 4)),
     )
-    return jnp.arange(world.steps), jax.random.split(keys, world.steps), (gusts[0] + gusts[1:]) / np.sqrt(2)
+    return jnp.arange(world.steps), jax.random.split(keys, world.steps), (noise[0] + noise[1:]) / np.sqrt(2)
 
 
 def _observe(world: World, state: Any, scenario: Scenario, step: jax.Array, key: jax.Array) -> Observation:
@@ -155,20 +150,21 @@ def _measure(
     }
 
 
-def drive(loop: Loop, scenario: Scenario) -> dict[str, jax.Array]:
+def roll_out(loop: Loop, scenario: Scenario) -> dict[str, jax.Array]:
+    """One scenario from start to end, as compiled code."""
     world = loop.world
     controller = loop.controller.make() if isinstance(loop.controller, Custom) else loop.controller
 
     def advance(carry: tuple[Any, Any], inputs: tuple[jax.Array, ...]) -> tuple[tuple[Any, Any], Any]:
-        step, key, gust = inputs
+        step, key, disturbance = inputs
         action, memory = controller.step(carry[1], _observe(world, carry[0], scenario, step, key))
         action = jnp.asarray(action, dtype=float)
         # A NaN that the user's code returns after a crash must not reach the crash's depth or its guide.
         applied = jnp.nan_to_num(action) if isinstance(loop.controller, Custom) else action
-        state, record = world.advance(carry[0], applied, gust)
+        state, record = world.advance(carry[0], applied, disturbance)
         return (state, memory), (record, action)
 
-    steps, keys, gusts = _randomness(world, scenario)
+    steps, keys, disturbances = _randomness(world, scenario)
     state = world.begin(scenario)
     memory = controller.reset(_observe(world, state, scenario, steps[0], ~keys[0]))
 
@@ -176,32 +172,29 @@ def drive(loop: Loop, scenario: Scenario) -> dict[str, jax.Array]:
         after = rematerialised(advance)(carry, inputs[0], known=inputs[1])
         return after[0], after
 
-    tape = jax.lax.scan(taped, (state, memory), ((steps, keys, gusts), scenario.get("tape")))[1]
+    tape = jax.lax.scan(taped, (state, memory), ((steps, keys, disturbances), scenario.get("tape")))[1]
     outputs = _measure(world, loop.monitor, tape[1][0], tape[1][1], scenario)
-    if getattr(controller, "dear", False):
+    if isinstance(controller, Taped) and controller.taped:
         outputs["tape"] = tape
-    if hasattr(controller, "unconverged"):  # An optimiser that plans in `reset`.
+    if isinstance(controller, Planner):
         outputs["unconverged"] = controller.unconverged(memory)
     return outputs
 
 
+@jax.jit
 def _begin(world: World, scenario: Scenario) -> tuple[Any, tuple[jax.Array, ...]]:
     return world.begin(scenario), _randomness(world, scenario)
 
 
+@jax.jit
 def _advance(
-    world: World, state: Any, action: jax.Array, gust: jax.Array, scenario: Scenario, step: jax.Array
+    world: World, state: Any, action: jax.Array, disturbance: jax.Array, scenario: Scenario, step: jax.Array
 ) -> tuple[Any, Any, jax.Array]:
-    after, record = world.advance(state, action, gust)
+    after, record = world.advance(state, action, disturbance)
     return after, record, world.ends(state, record, scenario, step)
 
 
-_BEGIN, _OBSERVE, _ADVANCE, _MEASURE = (
-    jax.jit(_begin),
-    jax.jit(_observe),
-    jax.jit(_advance),
-    jax.jit(_measure),
-)
+_compiled_observe, _compiled_measure = jax.jit(_observe), jax.jit(_measure)
 
 
 class Stepped:
@@ -244,20 +237,20 @@ class Stepped:
 
         with jax.enable_x64(self._float64):
             world, scenario = self._world, jax.device_put(row)
-            state, randomness = _BEGIN(world, scenario)
+            state, randomness = _begin(world, scenario)
             records, actions, message, over = [], [], "", False
-            for step, key, gust in zip(*jax.device_get(randomness), strict=True):
+            for step, key, disturbance in zip(*jax.device_get(randomness), strict=True):
                 if not over:
-                    seen = _OBSERVE(world, state, scenario, step, key)
+                    seen = _compiled_observe(world, state, scenario, step, key)
                     action = attempt(act, {name: np.array(value)[()] for name, value in seen.items()})
                     if isinstance(action, Fault):
                         message, action = action.message, np.full(self._controller.action_shape, np.nan)
                     elif not np.isfinite(action).all():
                         message = NOT_FINITE
-                state, record, ends = _ADVANCE(world, state, action, gust, scenario, step)
+                state, record, ends = _advance(world, state, action, disturbance, scenario, step)
                 over = over or bool(message) or bool(ends)
                 records.append(record)
                 actions.append(action)
             stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *records)
-            outputs = _MEASURE(world, self._monitor, stacked, np.array(actions), scenario)
+            outputs = _compiled_measure(world, self._monitor, stacked, np.array(actions), scenario)
         return jax.device_get(outputs) | {"message": message}

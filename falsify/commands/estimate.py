@@ -20,9 +20,8 @@ def estimate(settings: Settings) -> Estimate:
             raise InputError(f"`falsify estimate` cannot use {key}: {reason}. Set {key}=null.")
     run = Recording(settings, "estimate")
     with run.building() as problem:
-        from falsify.analysis.probability.estimator import (
-            Estimator,  # Bad input should not wait for scikit-learn.
-        )
+        # Bad input should not wait for scikit-learn.
+        from falsify.analysis.probability.estimator import Estimator
 
         estimator = Estimator(problem.prior, settings.budget, settings.seed)
         evaluations = run.search(estimator, f"{settings.system.label}_estimate")
@@ -32,9 +31,8 @@ def estimate(settings: Settings) -> Estimate:
         result = asdict(estimator.estimate(evaluations)) | {key: summary[key] for key in counts}
         run.folder.write_json("estimate.json", result)
         run.folder.write_json("summary.json", summary)
-        run.folder.write_table(
-            "metrics.csv", ("metric", "value"), [(k, v) for k, _, v in metric_rows(result)]
-        )
+        metrics = [(key, value) for key, _, value in metric_rows(result)]
+        run.folder.write_table("metrics.csv", ("metric", "value"), metrics)
         failures = run.folder.write_failures(evaluations, run.problem.system.space, {})
     show_estimate(result, summary, run.folder.path)
     return Estimate(**vars(run.result(summary, evaluations, failures)), estimate=result)

@@ -1,14 +1,14 @@
 """`falsify run`: search, classify what was found, and report it."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from falsify.analysis.confirmation import Signals, confirm, record_signals
 from falsify.analysis.distinct import distinct
-from falsify.analysis.findings import classify_findings, describe_modes
+from falsify.analysis.findings import Findings
 from falsify.analysis.modes import Modes, find_modes
 from falsify.analysis.review import Review, Reviewed
 from falsify.analysis.summary import cost_quantiles, diversity
@@ -16,12 +16,17 @@ from falsify.analysis.trials import Ledger
 from falsify.commands.assemble import build_sampler
 from falsify.commands.recording import Recording
 from falsify.commands.results import Run, load
+from falsify.core.abilities import Traced
+from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
 from falsify.core.problem import Sampler
 from falsify.core.settings import Settings
 from falsify.report import brief, tables
+from falsify.report.illustration import Illustrated, Illustration, Subject, pictured
 from falsify.report.terminal import activity, progress_bar, show_run
 from falsify.search.loop import Stop
+from falsify.search.samplers.random import Random
+from falsify.store.tables import Table
 
 
 def run(settings: Settings) -> Run:
@@ -33,20 +38,8 @@ def run(settings: Settings) -> Run:
         sampler = build_sampler(settings, problem)
         evaluations = recording.search(sampler, f"{settings.system.label}_{settings.sampler.label}")
         with recording.timed("analysis"):
-            failures = evaluations[evaluations.failed]
-            modes = find_modes(failures, problem.system.space)
-            review = _review(recording, evaluations)
-            columns = {"mode": modes.label} | review.columns
-            table = recording.folder.write_failures(evaluations, problem.system.space, columns)
-            found, signals, confirmed = _classify(recording, evaluations, modes)
-            if confirmed:
-                table = recording.folder.write_failures(
-                    evaluations, problem.system.space, columns | confirmed
-                )
-            rows = distinct(problem.system.space.unit(failures.ev))
-            recording.discovery.found(np.flatnonzero(evaluations.failed)[rows])
-            found = diversity(len(rows), modes) | found | review.summary
-        if settings.sampler.name == "random" and not settings.start_from:
+            found, findings, table = _analyse(recording, evaluations)
+        if isinstance(sampler, Random) and not settings.start_from:
             found["cost_quantiles"] = cost_quantiles(evaluations)
         recording.discovery.write(recording.folder)
         summary = recording.summary(evaluations) | found
@@ -59,12 +52,26 @@ def run(settings: Settings) -> Run:
             recording.folder.write_text("report.html", brief.render(summary))
         else:
             with activity("Drawing the report"):
-                _write_page(recording, summary, sampler, evaluations, signals)
+                _write_page(recording, summary, sampler, evaluations, findings)
         # `report` comes last, so it also tells that the folder is whole.
         summary = recording.summary(evaluations) | found | {"report": settings.report}
         recording.folder.write_json("summary.json", summary)
     _show(summary, settings, recording.folder.path)
     return recording.result(summary, evaluations, table)
+
+
+def _analyse(recording: Recording, evaluations: Evaluations) -> tuple[dict[str, Any], Findings, Table]:
+    """More entries for the summary, the findings, and failures.csv as it was written."""
+    space, failures = recording.problem.system.space, evaluations[evaluations.failed]
+    modes, review = find_modes(failures, space), _review(recording, evaluations)
+    columns = {"mode": modes.label} | review.columns
+    table = recording.folder.write_failures(evaluations, space, columns)
+    findings = _investigate(recording, evaluations, modes)
+    if more := findings.columns():
+        table = recording.folder.write_failures(evaluations, space, columns | more)
+    rows = distinct(space.unit(failures.ev))
+    recording.discovery.found(np.flatnonzero(evaluations.failed)[rows])
+    return diversity(len(rows), modes) | findings.figures() | review.summary, findings, table
 
 
 def _review(recording: Recording, evaluations: Evaluations) -> Review:
@@ -85,39 +92,19 @@ def _show(summary: dict[str, Any], settings: Settings, folder: Path) -> None:
         show_run(summary, folder)
 
 
-def _classify(
-    recording: Recording, evaluations: Evaluations, modes: Modes
-) -> tuple[dict[str, Any], Signals, dict[str, Any]]:
+def _investigate(recording: Recording, evaluations: Evaluations, modes: Modes) -> Findings:
     config, system = recording.settings.analysis, recording.problem.system
-    findings = describe_modes(evaluations, modes, system.space)
-    signals: Signals = {}
-    confirmed: dict[int, str] = {}
     with progress_bar("Classifying", config.budget) as progress:
         ledger = Ledger(config.budget, system.threshold, progress)
+        findings = Findings(system, evaluations, modes, ledger)
         try:
             if recording.stop != Stop.INTERRUPTED:
-                signals = record_signals(system, evaluations, [finding["id"] for finding in findings], ledger)
-                confirm(system, evaluations, ledger, confirmed)
-                classify_findings(
-                    findings, evaluations, modes, system, config, ledger, recording.settings.seed
-                )
+                findings.investigate(config, recording.settings.seed)
         except KeyboardInterrupt:
             recording.stop = Stop.INTERRUPTED
     if ledger.spent:
         recording.folder.write_arrays("analysis.npz", ledger.arrays())
-    found = {"analysis_simulations": ledger.spent, "analysis_errors": ledger.errors, "findings": findings}
-    if ledger.errors:
-        found["analysis_error"] = ledger.first_error
-    columns = {}
-    if answers := list(confirmed.values()):
-        column = np.array([confirmed.get(row, "") for row in np.flatnonzero(evaluations.failed).tolist()])
-        columns["confirmed"] = column
-        found |= {
-            "rechecked": len(answers),
-            "confirmed": answers.count("yes"),
-            "refuted": answers.count("no"),
-        }
-    return found, signals, columns
+    return findings
 
 
 def _write_page(
@@ -125,21 +112,20 @@ def _write_page(
     summary: dict[str, Any],
     sampler: Sampler,
     evaluations: Evaluations,
-    signals: Signals,
+    findings: Findings,
 ) -> None:
     from falsify.report import page  # Matplotlib is slow to import, and bad input should not wait for it.
 
-    system, ids = recording.problem.system, np.array(page.pictured(summary), dtype=int)
-    scene = getattr(system, "scene", dict[str, Any])()
-    traces = (
-        system.trace(evaluations.ev[ids], evaluations.noise_seed[ids])
-        if len(ids) and hasattr(system, "trace")
-        else {}
-    )
+    system, ids = recording.problem.system, pictured(summary)
+    traces: Mapping[str, Array] = {}
+    if ids and isinstance(system, Traced):
+        traces = system.trace(evaluations.ev[ids], evaluations.noise_seed[ids])
+    subject = Subject(recording.problem, evaluations, summary, ids, traces)
+    own = system.illustrate(subject) if isinstance(system, Illustrated) else Illustration()
     if traces:
-        recording.folder.write_arrays(
-            "traces.npz", {"id": ids, **traces, **{f"scene_{k}": v for k, v in scene.items()}}
-        )
+        scene = {f"scene_{name}": np.asarray(value) for name, value in own.scene.items()}
+        recording.folder.write_arrays("traces.npz", {"id": np.array(ids), **traces, **scene})
+    exportable = recording.settings.system.exporter is not None
     recording.folder.write_text(
-        "report.html", page.render(summary, recording.problem, sampler, evaluations, traces, signals)
+        "report.html", page.render(subject, own, sampler, findings.signals, exportable)
     )

@@ -20,11 +20,15 @@ class Variation(NamedTuple):
 
 @runtime_checkable
 class Varied(Protocol):
-    noisy: bool
-    """Whether `vary` can disturb the dynamics."""
-
     def vary(self, ev: Array, noise_seed: Array, variation: Variation) -> Results:
         """Simulate under changed conditions."""
+
+
+@runtime_checkable
+class Obstructed(Protocol):
+    """A space whose EVs (k, 2) are the centres of obstacles, which an analysis may misplace or take away."""
+
+    radius: float
 
 
 @runtime_checkable
@@ -46,6 +50,12 @@ class Bounded(Protocol):
 class Recorded(Protocol):
     def record(self, ev: Array, noise_seed: Array) -> Results | None:
         """Simulate one scenario, and keep `time` and its signals by name in the detail `signals`, if it has any."""
+
+
+@runtime_checkable
+class Traced(Protocol):
+    def trace(self, ev: Array, noise_seed: Array) -> Mapping[str, Array]:
+        """What happens over time in each scenario, for traces.npz and for the system's own pictures."""
 
 
 @runtime_checkable

@@ -1,7 +1,7 @@
 """What a system needs of a controller."""
 
 import dataclasses
-from typing import Any, Protocol, TypeVar, dataclass_transform
+from typing import Any, Protocol, TypeVar, dataclass_transform, runtime_checkable
 
 import jax
 
@@ -17,6 +17,29 @@ class Controller(Protocol):
 
     def step(self, memory: Any, observation: Observation) -> tuple[Any, Any]:
         """The action, and the memory for the next step."""
+
+
+@runtime_checkable
+class Planner(Protocol):
+    """A controller that optimises in `reset`."""
+
+    def unconverged(self, memory: Any) -> Any:
+        """Whether it gave up, so that the scenario has no verdict."""
+
+
+@runtime_checkable
+class Taped(Protocol):
+    taped: bool
+    """Whether this controller's steps are stored for the gradient, since they cost far more to run again."""
+
+
+@runtime_checkable
+class Signature(Protocol):
+    """A setup that states the form of its controllers. With any other, a class returns two numbers."""
+
+    action_shape: tuple[int, ...]
+    inputs: tuple[str, ...]
+    """A plain function of these observations may stand in for a class."""
 
 
 def static() -> Any:

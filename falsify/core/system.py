@@ -24,6 +24,8 @@ class System(ABC):
     differentiable: bool = False
     stochastic: bool = False
     """Whether the noise seed matters."""
+    noisy: bool = True
+    """Whether its `vary`, if it has one, can disturb the dynamics."""
     runs_user_code: bool = False
     """If so, nothing is assumed of it that can be checked."""
     width: int = 1

@@ -7,17 +7,15 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.patches import Polygon
-from scipy.ndimage import gaussian_filter
 
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
 
 FAILED, DRIVEN, PASSED, INK = "#D55E00", "#0072B2", "#B8BEC4", "#30343A"
 GREEN, PURPLE = "#009E73", "#CC79A7"
-MOST_POINTS, MOST_PATHS, MOST_CHAINS, DPI = 3000, 60, 5, 130
+CHAIN_COLOURS = (DRIVEN, FAILED, GREEN, PURPLE, INK)
+MOST_POINTS, DPI = 3000, 130
 
 
 def png(figure: Figure) -> bytes:
@@ -50,84 +48,34 @@ def legend(axes: Axes) -> None:
     )
 
 
-def _some(rows: Array, most: int) -> Array:
+def thinned(rows: Array, most: int) -> Array:
+    """The numbers of up to `most` of the marked rows, evenly spread."""
     ids = np.flatnonzero(rows)
     return ids[:: max(-(-len(ids) // most), 1)]
 
 
-def _groups(evaluations: Evaluations, most: int) -> list[tuple[Array, str, str]]:
+def groups(evaluations: Evaluations, most: int) -> list[tuple[Array, str, str]]:
+    """The rows, colour and label of the passes and of the failures."""
     passed = evaluations.judged & ~evaluations.failed
-    return [(_some(passed, most), PASSED, "passed"), (_some(evaluations.failed, most), FAILED, "failed")]
+    return [(thinned(passed, most), PASSED, "passed"), (thinned(evaluations.failed, most), FAILED, "failed")]
 
 
-def draw_track(axes: Axes, scene: Mapping[str, Array]) -> None:
-    for edge in scene.get("edges", ()):
-        axes.add_patch(Polygon(edge, fill=False, edgecolor=INK, linewidth=0.8))
-    if "reference" in scene:
-        axes.plot(*scene["reference"].T, color=INK, linestyle=":", linewidth=1)
-
-
-def overview(evaluations: Evaluations, scene: Mapping[str, Array], marks: Mapping[int, Array]) -> Figure:
-    """All scenarios on the track, or all paths. `marks` gives the point at which to label each mode."""
-    figure, axes = framed(6.5, 4.5, "x [m]", "y [m]")
-    draw_track(axes, scene)
-    paths = bool(scene["paths"])
-    if not paths and evaluations.failed.any():
-        _heat(axes, evaluations.ev[evaluations.failed].reshape(-1, 2), scene)
-    for rows, colour, label in _groups(
-        evaluations, MOST_PATHS if paths else MOST_POINTS // len(evaluations.ev[0])
-    ):
-        if paths:
-            axes.add_collection(
-                LineCollection(list(evaluations.ev[rows]), colors=colour, linewidths=0.8, label=label)
-            )
-        else:
-            x, y = evaluations.ev[rows].reshape(-1, 2).T
-            axes.scatter(x, y, s=5, color=colour, linewidths=0, label=label)
-    for mode, point in marks.items():
-        box = {"boxstyle": "circle,pad=0.15", "facecolor": "white", "edgecolor": INK, "linewidth": 0.6}
-        arrow = {"arrowstyle": "-", "linewidth": 0.6}
-        axes.annotate(
-            str(mode),
-            tuple(point),
-            (12, 12),
-            textcoords="offset points",
-            bbox=box,
-            arrowprops=arrow,
-            fontsize=8,
-        )
-    axes.autoscale_view()
-    axes.set_aspect("equal", adjustable="datalim")
-    legend(axes)
-    return figure
-
-
-def _heat(axes: Axes, centres: Array, scene: Mapping[str, Array]) -> None:
-    corners = scene["edges"].reshape(-1, 2)
-    blur = max(float(scene["radius"]), np.ptp(corners, axis=0).max() / 70)
-    x, y = (np.arange(c.min() - 3 * blur, c.max() + 3 * blur, blur / 3) for c in corners.T)
-    density = gaussian_filter(np.histogram2d(centres[:, 1], centres[:, 0], (y, x))[0], 3)
-    if density.any():
-        levels, middles = np.linspace(0.1, 1, 7) * density.max(), (x[1:] - blur / 6, y[1:] - blur / 6)
-        axes.contourf(*middles, density, levels, cmap="YlOrBr", alpha=0.55, zorder=0)
-
-
-def history(evaluations: Evaluations, threshold: float) -> Figure:
+def history(evaluations: Evaluations, threshold: float) -> str:
     figure, axes = framed(5, 3.2, "simulation", "cost")
-    for rows, colour, label in _groups(evaluations, MOST_POINTS):
+    for rows, colour, label in groups(evaluations, MOST_POINTS):
         axes.scatter(rows + 1, evaluations.cost[rows], s=6, color=colour, linewidths=0, label=label)
     _scale_costs(axes, evaluations, threshold)
-    return figure
+    return data_url(figure)
 
 
-def chains(evaluations: Evaluations, members: Sequence[Array], threshold: float) -> Figure:
+def chains(evaluations: Evaluations, members: Sequence[Array], threshold: float) -> str:
     """`members` are the rows of each chain."""
     figure, axes = framed(5, 3.2, "step", "cost")
-    for rows, colour in zip(members[:MOST_CHAINS], (DRIVEN, FAILED, GREEN, PURPLE, INK), strict=False):
-        steps = _some(evaluations.judged[rows], MOST_POINTS)
+    for rows, colour in zip(members, CHAIN_COLOURS, strict=False):
+        steps = thinned(evaluations.judged[rows], MOST_POINTS)
         axes.plot(steps + 1, evaluations.cost[rows[steps]], color=colour, linewidth=0.8)
     _scale_costs(axes, evaluations, threshold)
-    return figure
+    return data_url(figure)
 
 
 def _scale_costs(axes: Axes, evaluations: Evaluations, threshold: float) -> None:
@@ -140,17 +88,17 @@ def _scale_costs(axes: Axes, evaluations: Evaluations, threshold: float) -> None
 
 def shown(evaluations: Evaluations, most: int = MOST_POINTS) -> Evaluations:
     """Up to `most` passes and as many failures, evenly spread over the run."""
-    return evaluations[np.concatenate([rows for rows, _, _ in _groups(evaluations, most)])]
+    return evaluations[np.concatenate([rows for rows, _, _ in groups(evaluations, most)])]
 
 
-def scatter(evaluations: Evaluations, columns: Mapping[str, Array]) -> Figure:
+def scatter(evaluations: Evaluations, columns: Mapping[str, Array]) -> str:
     """Two named columns, with a row for each of the evaluations."""
     figure, axes = framed(5, 3.8, *columns)
     x, y = map(along, (axes.xaxis, axes.yaxis), columns.values())
-    for rows, colour, label in _groups(evaluations, len(evaluations) + 1):
+    for rows, colour, label in groups(evaluations, len(evaluations) + 1):
         axes.scatter(x[rows], y[rows], s=7, color=colour, linewidths=0, label=label)
     legend(axes)
-    return figure
+    return data_url(figure)
 
 
 def along(axis: Axis, values: Array) -> Array:

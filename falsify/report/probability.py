@@ -66,12 +66,9 @@ def conclusion(result: Mapping[str, Any]) -> str:
 def show_estimate(result: Mapping[str, Any], summary: Mapping[str, Any], folder: Path) -> None:
     out = console()
     out.print(tables.title(summary), style="bold", soft_wrap=True)
-    rows = []
-    for key, label, value in metric_rows(result):
-        if key in _FILE_ONLY:
-            continue
-        doubted = key == "probability" and result["status"] == "unreliable"
-        rows.append((label + " (unreliable)" * doubted, value))
-    out.print(metric_table(rows))
+    rows = {key: (label, value) for key, label, value in metric_rows(result) if key not in _FILE_ONLY}
+    if result["status"] == "unreliable":
+        rows["probability"] = (f"{_METRICS['probability']} (unreliable)", result["probability"])
+    out.print(metric_table(rows.values()))
     out.print(conclusion(result), style="bold", soft_wrap=True)
     out.print(f"Saved in {folder / 'estimate.json'}", soft_wrap=True)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
+MOST_INPUTS = 5
 _METRICS = {
     "simulations": "Simulations",
     "gradients": "  with gradients",
@@ -52,12 +53,9 @@ def metric_rows(summary: Mapping[str, Any]) -> list[tuple[str, str, Any]]:
 def likelihood(figures: Mapping[str, float] | None) -> str:
     if not figures:
         return "-"
-    interval = (
-        f" ({100 * figures['low']:.0f}-{100 * figures['high']:.0f})"
-        if figures["low"] < figures["high"]
-        else ""
-    )
-    return f"{figures['share']:.0%}{interval}"
+    if figures["low"] == figures["high"]:
+        return f"{figures['share']:.0%}"
+    return f"{figures['share']:.0%} ({100 * figures['low']:.0f}-{100 * figures['high']:.0f})"
 
 
 def percent(share: float) -> str:
@@ -74,8 +72,8 @@ def extent(where: tuple[Any, float]) -> str:
 
 
 def _inputs(values: Mapping[str, Any]) -> str:
-    shown = [f"{name}={number(value)}" for name, value in list(values.items())[:5]]
-    return " ".join(shown) + " ..." * (len(values) > len(shown))
+    shown = [f"{name}={number(value)}" for name, value in values.items()]
+    return " ".join(shown if len(shown) <= MOST_INPUTS else [*shown[:MOST_INPUTS], "..."])
 
 
 def _alone(likelihoods: Mapping[str, Any]) -> str:
@@ -107,27 +105,33 @@ _REQUIREMENTS = {
     "least_robustness": "Least robustness",
 }
 _GRADES = {
-    "room_from": "Room from, m",
+    "room_from": "Room from",
     "room_to": "to",
     "tests": "Tests",
     "pass_rate": "Pass rate",
-    "least_gap": "Least gap, m",
+    "least_gap": "Least margin",
     "median_least_gap": "median",
     "max_impact_speed": "Impact, m/s",
     "mean_impact_speed": "mean",
 }
 
 
+def _table(
+    heading: str, groups: Mapping[str, Mapping[str, Any]], labels: Mapping[str, str]
+) -> tuple[list[str], list[list[str]]]:
+    rows = [[name, *(number(figures[key]) for key in labels)] for name, figures in groups.items()]
+    return [heading, *labels.values()], rows
+
+
 def requirement_table(summary: Mapping[str, Any]) -> tuple[list[str], list[list[str]]]:
-    requirements = summary.get("requirements", {}).items()
-    rows = [[name, *(number(figures[key]) for key in _REQUIREMENTS)] for name, figures in requirements]
-    return ["Requirement", *_REQUIREMENTS.values()], rows
+    return _table("Requirement", summary.get("requirements", {}), _REQUIREMENTS)
 
 
 def difficulty_table(summary: Mapping[str, Any]) -> tuple[list[str], list[list[str]]]:
-    grades = summary.get("game", {}).get("difficulty", {}).items()
-    rows = [[name, *(number(figures[key]) for key in _GRADES)] for name, figures in grades]
-    return ["Difficulty", *_GRADES.values()], rows
+    """Without the columns that nothing filled: not every game has impacts."""
+    grades = summary.get("game", {}).get("difficulty", {})
+    filled = {key for figures in grades.values() for key, value in figures.items() if value is not None}
+    return _table("Difficulty", grades, {key: label for key, label in _GRADES.items() if key in filled})
 
 
 def group_rows(summary: Mapping[str, Any]) -> list[tuple[str, Any]]:
@@ -141,10 +145,10 @@ def avoidability(summary: Mapping[str, Any]) -> str:
         return ""
     proved, others = summary["game"]["avoidable_by_value"], summary["game"]["avoidable_by_braking"]
     if proved + others < summary["failures"]:  # The rest broke a requirement of the user's.
-        return f"Of the failures, {proved + others:,} are avoidable crashes."
+        return f"Of the failures, {proved + others:,} are shown to be avoidable."
     if not others:
-        return "Every failure was avoidable, against any lead in the set."
-    return f"Every failure was avoidable: {proved:,} against any lead, {others:,} against the one simulated."
+        return "Every failure was avoidable, against any disturbance in the set."
+    return f"Every failure was avoidable: {proved:,} against any disturbance, {others:,} against the one simulated."
 
 
 def finding_table(summary: Mapping[str, Any]) -> tuple[list[str], list[list[str]]]:
@@ -164,16 +168,21 @@ def title(summary: Mapping[str, Any]) -> str:
 def verdict(summary: Mapping[str, Any]) -> str:
     simulations, failures, errors = (summary[key] for key in ("simulations", "failures", "errors"))
     if failures:
-        text = f"Found {failures:,} failure{'s' * (failures > 1)} in {simulations:,} simulations."
+        text = (
+            f"Found {failures:,} {'failures' if failures > 1 else 'failure'} in {simulations:,} simulations."
+        )
     elif errors + summary["unconverged"] + summary["unavoidable"] == simulations:
         text = "No simulation gave a result."
     else:
         text = f"Found no failure in {simulations:,} simulations. That does not show that the system is safe."
     if errors:
         text += f" {errors:,} errored: the run says nothing about those scenarios."
-    if summary.get("unconverged") and (speed := summary.get("system", {}).get("driven_speed")):
+    unconverged = summary.get("unconverged_causes", {})
+    if contacts := unconverged.get("contact"):
+        text += f" {contacts:,} ended in a contact that no requirement forbids, and count as unconverged."
+    if (slow := unconverged.get("too_slow")) and (speed := summary["system"].get("driven_speed")):
         text += (
-            f" {summary['unconverged']:,} ended before the car got past the obstacles, and count as unconverged."
+            f" {slow:,} ended before the car got past the obstacles, and count as unconverged."
             f" Set system.speed to what the controller drives: about {speed:.1f}."
         )
     if summary.get("checks", {}).get("repeats") is False:

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,14 +24,9 @@ def console(stderr: bool = False) -> Console:
     return plain
 
 
-@contextmanager
-def activity(text: str) -> Iterator[None]:
+def activity(text: str) -> AbstractContextManager[object]:
     errors = console(stderr=True)
-    if errors.is_terminal:
-        with errors.status(text):
-            yield
-    else:
-        yield
+    return errors.status(text) if errors.is_terminal else nullcontext()
 
 
 @contextmanager
@@ -69,9 +64,8 @@ def show_run(summary: Mapping[str, Any], folder: Path) -> None:
             out.print(plain_table(header, rows))
     header, rows = tables.finding_table(summary)
     if rows:
-        out.print(
-            "A typical failure of each mode" + (", then others" if len(rows) > summary["modes"] else "") + ":"
-        )
+        others = ", then others" if len(rows) > summary["modes"] else ""
+        out.print(f"A typical failure of each mode{others}:")
         out.print(plain_table(header, rows[:MOST_FINDINGS]))
     if quantiles := summary.get("cost_quantiles"):
         listed = ", ".join(f"{100 * q['level']:g}% {tables.number(q['cost'])}" for q in quantiles)

@@ -1,5 +1,7 @@
 """Pictures like figures 4 to 8 of Parashar et al. (2024), from the runs behind its tables."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +12,16 @@ from matplotlib.patches import Circle
 
 from falsify.analysis.classify import Classifier
 from falsify.analysis.trials import Ledger, Likelihood
+from falsify.cases.avoidance.pictures import draw_track
+from falsify.cases.tracking.pictures import BODY, draw_scenario
 from falsify.config.checking import read_settings
 from falsify.config.compose import compose
 from falsify.core.abilities import Variation
 from falsify.core.evaluations import Evaluations
 from falsify.core.system import System
 from falsify.report import tables
-from falsify.report.pictures import DRIVEN, FAILED, PASSED, draw_track
-from falsify.report.scenario import draw_scenario
+from falsify.report.pictures import DRIVEN, FAILED, PASSED
+from falsify.report.top_view import draw_edges
 
 
 def _panels(count: int, height: float) -> tuple[Figure, list[Axes]]:
@@ -43,16 +47,19 @@ def _paths(system: System, runs: dict[str, list[Evaluations]]) -> Figure:
     worst = run.worst_failures()
     for axes, row in zip(panels[2:], worst[[len(worst) * 9 // 10, len(worst) // 2]], strict=True):
         trace = system.trace(run.ev[[row]], run.noise_seed[[row]])
-        draw_scenario(axes, run.ev[row], {name: rows[0] for name, rows in trace.items()}, system.scene())
+        body = system.car.wheelbase * BODY
+        draw_scenario(axes, run.ev[row], {name: rows[0] for name, rows in trace.items()}, body)
         axes.set_title(f"cost {run.cost[row]:.0f}")
     return figure
 
 
-def _obstacles(system: System, runs: dict[str, list[Evaluations]], height: float) -> Figure:
+def _obstacles(
+    system: System, runs: dict[str, list[Evaluations]], height: float, track: Callable[[Axes], None]
+) -> Figure:
     figure, panels = _panels(len(runs), height)
     low, high = system.space.low[0], system.space.high[0]
     for axes, (method, (run, *_)) in zip(panels, runs.items(), strict=True):
-        draw_track(axes, system.scene())
+        track(axes)
         for rows, colour in ((~run.failed, PASSED), (run.failed, FAILED)):
             axes.scatter(*run.ev[rows].reshape(-1, 2).T, color=colour, s=4, linewidths=0)
         axes.set(
@@ -88,7 +95,7 @@ def _types(system: System, run: Evaluations) -> Figure:
         seeds = np.arange(100)
         outcome = system.vary(ev, seeds, variation).outcome(0.0)
         paths = system.run(system.scenarios(system.context(ev, variation), seeds), ["position"])["position"]
-        draw_track(axes, system.scene())
+        draw_edges(axes, system.course.track.edges)
         for path, failed in zip(paths[:30], outcome == 1, strict=False):
             axes.plot(*path.T, color=FAILED if failed else DRIVEN, linewidth=0.5, alpha=0.6)
         for centre in ev[0][np.array(present, bool)]:
@@ -102,12 +109,12 @@ def _types(system: System, run: Evaluations) -> Figure:
 
 def draw(number: int, runs: dict[str, list[Evaluations]], folder: Path) -> None:
     system = problem_of(f"+table{number}=ula2").system
-    figures = {
-        f"table{number}": _paths(system, runs)
-        if number == 1
-        else _obstacles(system, runs, 1.9 if number == 2 else 4)
-    }
-    if number == 3:
-        figures["types"] = _types(system, runs["ula2"][0])
+    if number == 1:
+        figures = {"table1": _paths(system, runs)}
+    elif number == 2:
+        figures = {"table2": _obstacles(system, runs, 1.9, partial(draw_track, system))}
+    else:
+        track = partial(draw_edges, edges=system.course.track.edges)
+        figures = {"table3": _obstacles(system, runs, 4, track), "types": _types(system, runs["ula2"][0])}
     for name, figure in figures.items():
         figure.savefig(folder / f"paper-{name}.png", dpi=90)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from benchmarks.common import SPIELBERG, problem_of, table
 
-from falsify.closed_loop.world import Loop, drive
+from falsify.closed_loop.world import Loop, roll_out
 from falsify.core.abilities import Variation
 from falsify.core.arrays import Array
 from falsify.execution.compiled import Compiled
@@ -28,9 +28,9 @@ def exact_costs(words: list[str], scenarios: dict[str, Array]) -> Array:
         jax.enable_x64(True),
     ):
         system: Any = problem_of(*words, "prior=uniform").system
-        # A function of its own, or the float32 trace of `drive` would be used again.
+        # A function of its own, or the float32 trace of `roll_out` would be used again.
         loop = Loop(system.world, system.controller, system.monitor)
-        run = Compiled(lambda *inputs: drive(*inputs), loop, 1, float64=True)
+        run = Compiled(lambda *inputs: roll_out(*inputs), loop, 1, float64=True)
         return run(scenarios, ["cost"])["cost"]
 
 

@@ -9,14 +9,13 @@ from falsify.analysis.classify import Classifier
 from falsify.analysis.trials import Ledger, Likelihood
 from falsify.core.abilities import Variation
 from falsify.core.evaluations import Evaluations, Results
+from falsify.core.space import Space
 from falsify.core.system import System
 from falsify.ev.static import Obstacles
 
 
 class Dice(System):
     """Fails with the probability that `chance` gives for the obstacles present, and always with seed 0."""
-
-    noisy = False
 
     threshold = 0.0
 
@@ -72,6 +71,32 @@ def test_a_deterministic_failure_needs_no_statistics_and_is_not_called_avoidable
 )
 def test_what_the_budget_does_not_cover_is_left_out(budget, known):
     assert set(classify(Dice(lambda there: 0.5 * (0 in there), 2), budget)) == known
+
+
+class Coin(System):
+    """It fails unless its dynamics are disturbed."""
+
+    space, calls = Space(np.zeros(1), np.ones(1)), 0
+
+    def simulate(self, ev, noise_seed, gradient=False):
+        self.calls += len(ev)
+        return Results(np.ones(len(ev)))
+
+
+class ShakenCoin(Coin):
+    def vary(self, ev, noise_seed, variation):
+        return Results(self.simulate(ev, noise_seed).cost - 2 * variation.noise)
+
+
+def test_a_system_needs_only_vary_to_be_tried_with_noise():
+    assert "likelihood_with_noise" not in classify(Coin())
+    assert classify(ShakenCoin())["likelihood_with_noise"]["share"] == 0
+
+
+def test_obstacles_that_a_system_cannot_take_away_are_not_called_needless():
+    system = Coin()
+    system.space = Dice(None, 2).space
+    assert set(classify(system)) == {"likelihood", "avoidable", "likelihood_with_noise"}
 
 
 def test_intervals_are_clopper_pearsons_and_errors_are_not_passes():

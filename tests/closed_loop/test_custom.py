@@ -10,6 +10,7 @@ from support import run, system
 from falsify.cli.main import main
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Outcome
+from falsify.report.tables import verdict
 
 MANUAL = (Path(__file__).parents[2] / "docs/controllers.md").read_text(encoding="utf-8")
 CIRCLE = 12 * np.stack([np.sin(np.arange(100) / 24), 1 - np.cos(np.arange(100) / 24)], axis=1)[None]
@@ -136,6 +137,9 @@ def test_a_racer_that_cannot_lap_or_that_hits_the_wall_passes_no_gate(folder, tm
     assert "left the track" in system(*wild, "system.requirements.progress=null").incidents()[Outcome.FAILED]
     status, summary, _ = run(tmp_path / "a", *wild, *search, "system.requirements.on_track=null")
     assert (status, summary["unconverged"], summary["errors"]) == (3, 2, 0)
+    assert "2 ended in a contact that no requirement forbids" in verdict(summary)
+    assert "system.speed" not in verdict(summary)
+    assert "Set system.speed" in verdict(summary | {"unconverged_causes": {"too_slow": 2}})
 
 
 def test_a_racer_that_ends_its_process_after_hitting_the_wall_has_failed(folder, tmp_path):

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 from support import run
 
-from falsify.report import scenario
+from falsify.cases.racing.pictures import draw_scenario
+from falsify.report import pictures, scenario
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 MODEL = """
@@ -26,6 +27,20 @@ import numpy as np
 
 def cost(gear, seed, **spare):
     return gear - 5.8 + 0.7 * np.random.default_rng(seed).standard_normal()
+"""
+PLUGINS = """
+import falsify
+from falsify.analysis.review import Review
+
+class Bare(falsify.System):
+    space = falsify.Inputs.declare(speed=[0, 1])
+    def simulate(self, ev, noise_seed, gradient=False):
+        return falsify.Results(1 + ev[:, 0])
+
+class Game(Bare):
+    def review(self, problem, settings, evaluations):
+        game = {"avoidable_by_value": 7, "avoidable_by_braking": 0, "worst": [{"id": 0}]}
+        return Review({"game": game | {"difficulty": {"hard": {"tests": 7}}}}, {}, {}, {})
 """
 CONFIG = """
 system:
@@ -78,11 +93,22 @@ def test_inputs_that_a_search_crowds_in_are_not_said_to_matter(tmp_path, monkeyp
     assert page.count("not shown to matter") == 8
 
 
+@pytest.mark.parametrize("name", ["Bare", "Game"])
+def test_a_system_without_pictures_has_a_page(tmp_path, name):
+    (tmp_path / "mine.py").write_text(PLUGINS)
+    run(tmp_path / "a", f"system={tmp_path / 'mine.py'}:{name}", "sampler=random", "budget=7")
+    page = (tmp_path / "a/report.html").read_text()
+    assert "falsify replay source=. 'ids=" in page
+    assert "falsify deploy" not in page
+    assert ("Pass rate by difficulty" in page) == ("Every failure was avoidable" in page) == (name == "Game")
+
+
 def test_the_replay_ends_where_the_picture_shows_the_crash():
     position = np.column_stack([np.linspace(0, 10, 31), np.linspace(0, 5, 31)])
-    trace = {"position": position, "heading": np.full(31, np.arctan(0.5)), "moment": 15, "dt": 0.1}
-    scene = {"paths": False, "radius": 0.5, "body": np.array([1.0, 0.5])}
-    drawing = scenario.motion(np.array([[5.5, 3.0]]), trace, scene)
+    trace = {"position": position, "heading": np.full(31, np.arctan(0.5)), "moment": 15}
+    figure, axes = pictures.framed(4.2, 3.8, "x", "y")
+    shapes = draw_scenario(axes, np.array([[5.5, 3.0]]), trace, [], 0.5, np.array([1.0, 0.5]), opponent=False)
+    drawing = scenario.animated(figure, axes, 0.1, shapes)
     (car,) = drawing.actors
     places = np.array([place.split() for place in car.places.split(";")], dtype=float)
     # Ten steps at a slope of a half, in pixels that count downwards. The car is 1 m long.

@@ -139,11 +139,8 @@ class Sqp:
         turn = jnp.arctan2(first[0] * second[1] - first[1] * second[0], first @ second)
         guess = jnp.stack([jnp.linalg.norm(first) / jnp.sinc(turn / (2 * jnp.pi)), turn]) / dt
         task = Task(start, reference, dt, limit, radius, jnp.clip(guess, -limit, limit))
-        return plan(
-            self.config.model_copy(update={"control_weight": self.control_weight}),
-            task,
-            observation["obstacles"],
-        )
+        config = self.config.model_copy(update={"control_weight": self.control_weight})
+        return plan(config, task, observation["obstacles"])
 
     def step(self, memory: Plan, observation: Observation) -> tuple[jax.Array, Plan]:
         return memory.controls[observation["step"]], memory

@@ -1,6 +1,5 @@
 """A unicycle follows a semicircle among obstacles: case 2 of Parashar et al. (2024)."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 from falsify.cases.avoidance.settings import GRAZE, AvoidanceConfig
 from falsify.cases.avoidance.setup import Planning
 from falsify.cases.avoidance.unicycle import rollout
+from falsify.closed_loop.runners import Rows
 from falsify.closed_loop.system import ClosedLoop
 from falsify.closed_loop.world import FAR, Scenario, deepest, from_start
 from falsify.core.abilities import Variation
@@ -21,7 +21,10 @@ from falsify.core.evaluations import Results
 from falsify.core.settings import Settings
 from falsify.ev.static import Obstacles
 from falsify.geometry.path import DEVIATION_SIGNALS, deviation_signals, judge_deviation
+from falsify.report.illustration import Illustration, Subject
 
+USUAL_RADIUS = 0.5
+"""Of the obstacles, unless `ev.radius` says otherwise [m]."""
 CAUSES = {"tracking": "deviation", "no_collision": "collision"}
 """The default requirements, and what a failure of each is called."""
 
@@ -66,7 +69,9 @@ class PlanningWorld:
     def observe(self, state: jax.Array, scenario: Scenario, step: jax.Array) -> Observation:
         return dict(zip(("x", "y", "heading"), state, strict=True)) | {"obstacles": _centres(scenario)}
 
-    def advance(self, state: jax.Array, action: jax.Array, gust: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def advance(
+        self, state: jax.Array, action: jax.Array, disturbance: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
         # Not `clip`, which halves the gradient of a control that sits on its limit.
         action = jnp.where(jnp.abs(action) > self.limit, jnp.sign(action) * self.limit, action)
         state = rollout(state, action[None], jnp.asarray(self.dt))[1]
@@ -101,14 +106,14 @@ def _centres(scenario: Scenario) -> jax.Array:
 class Avoidance(ClosedLoop):
     seconds = 3e-3
     signals = (*DEVIATION_SIGNALS, "clearance", "speed", "turn_rate")
-    unscored = ("no_collision",)
+    pass_fail_only = ("no_collision",)
     outputs = ("cost", "guide", "collided", "unconverged")
-    noisy = (
-        False  # A plan is followed blindly and grazes the obstacles, so any disturbance would be a collision.
-    )
+    # A plan is followed blindly and grazes the obstacles, so any disturbance would be a collision.
+    noisy = False
+    space: Obstacles
 
     def __init__(self, settings: Settings) -> None:
-        config, self.radius = settings.system, settings.ev.radius or 0.5
+        config, self.radius = settings.system, settings.ev.radius or USUAL_RADIUS
         self._prior = settings.prior.name
         self.region = HalfRing(config.radius, config.width, 2 * self.radius)
         if max(config.width / 2, self.radius) >= config.radius:
@@ -118,12 +123,12 @@ class Avoidance(ClosedLoop):
                 f"The reference goes at {speed:.2f} m/s, above system.control_limit, so every scenario would "
                 "fail. Raise the limit, system.steps or system.dt."
             )
-        self.space, self.threshold = (
-            Obstacles.inside(self.region, settings.ev.count, self.radius),
-            config.threshold,
-        )
+        self.space = Obstacles.inside(self.region, settings.ev.count, self.radius)
+        self.threshold = config.threshold
         angles = np.linspace(0, np.pi, config.steps + 1)
         self.reference = config.radius * np.column_stack([np.cos(angles), np.sin(angles)])
+        outer, inner = (self.reference * (1 + side * config.width / config.radius) for side in (0.5, -0.5))
+        self.edges = np.concatenate([outer, inner[::-1]])[None]
         setup = Planning(config.dt, config.control_limit, self.reference, self.radius)
         world = PlanningWorld(*setup, config.threshold)
         super().__init__(settings, world, settings.controller.build(setup), 1, float64=True)
@@ -132,14 +137,10 @@ class Avoidance(ClosedLoop):
         return self.context(self.space.low[None], Variation())
 
     def context(self, ev: Array, variation: Variation) -> dict[str, Array]:
-        return {
-            "ev": ev,
-            "present": np.ones(ev.shape[:2], bool) if variation.present is None else variation.present,
-        }
+        present = np.ones(ev.shape[:2], bool) if variation.present is None else variation.present
+        return {"ev": ev, "present": present}
 
-    def conclude(
-        self, results: Results, context: Mapping[str, Array], outputs: Mapping[str, Array]
-    ) -> Results:
+    def conclude(self, results: Results, context: Rows, outputs: Rows) -> Results:
         # The first step runs straight ahead, so an obstacle over the start itself leaves no plan at all.
         on_start = np.linalg.norm(context["ev"] - self.reference[0], axis=-1) < self.radius
         cause = np.where(results.cost > self.threshold, self.worst_broken(outputs, CAUSES), "")
@@ -151,15 +152,12 @@ class Avoidance(ClosedLoop):
         )
 
     def out_of_range(self, ev: Array) -> Array:
-        assert isinstance(self.space, Obstacles)
         return self.space.out_of_range(ev, self._prior)
 
-    def scene(self) -> Mapping[str, Array]:
-        outer, inner = (
-            self.reference * (1 + side * self.region.width / self.region.radius) for side in (0.5, -0.5)
-        )
-        shapes = {"edges": np.concatenate([outer, inner[::-1]])[None], "reference": self.reference}
-        return {"paths": np.array(False), "radius": np.array(self.radius), **shapes}
+    def illustrate(self, subject: Subject) -> Illustration:
+        from falsify.cases.avoidance import pictures  # Matplotlib is slow to import.
+
+        return pictures.illustrate(subject)
 
 
 def build(config: AvoidanceConfig, settings: Settings) -> Avoidance:

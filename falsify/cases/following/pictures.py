@@ -1,6 +1,7 @@
 """The page's pictures of car following: the game, crashes beside their witnesses, and the lead's set."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from importlib.resources import files
 from typing import Any
 
 import numpy as np
@@ -13,54 +14,48 @@ from falsify.cases.following.lead_set import SPEEDS
 from falsify.cases.following.prior import LeadPrior
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations, Outcome
-from falsify.core.problem import Problem
-from falsify.report.pictures import DPI, DRIVEN, FAILED, GREEN, INK, PASSED, PURPLE, data_url, finish
-from falsify.report.scenario import Drawing, animated
+from falsify.report.illustration import Illustration, Subject
+from falsify.report.pictures import DPI, DRIVEN, FAILED, GREEN, INK, PASSED, PURPLE, data_url, finish, thinned
+from falsify.report.scenario import Drawing, Shape, animated
+from falsify.report.templates import environment
 
 LOST, WITNESS = PURPLE, GREEN
 MOST_POINTS = 1000
 _MARKS: dict[Outcome, dict[str, Any]] = {
-    Outcome.PASSED: {
-        "label": "passed",
-        "facecolors": "none",
-        "edgecolors": DRIVEN,
-        "linewidths": 0.4,
-        "alpha": 0.6,
-    },
+    Outcome.PASSED: {"label": "passed", "facecolors": "none", "edgecolors": (DRIVEN, 0.6), "linewidths": 0.4},
     Outcome.UNAVOIDABLE: {"label": "unavoidable", "color": INK, "marker": "x", "linewidths": 0.5},
     Outcome.ERRORED: {"label": "errored", "color": PASSED, "marker": "s", "linewidths": 0},
     Outcome.FAILED: {"label": "failed", "color": FAILED, "linewidths": 0},
 }
 
 
-def illustrate(
-    problem: Problem, evaluations: Evaluations, ids: Sequence[int], traces: Mapping[str, Array]
-) -> dict[str, Any]:
-    """What following.html shows. `traces` has a row for each of `ids`."""
+def illustrate(subject: Subject) -> Illustration:
+    problem, evaluations = subject.problem, subject.evaluations
     system: Any = problem.system
     assert isinstance(problem.prior, LeadPrior)
     game, limit = system.value(problem.prior), -system.threshold
-    shown = [np.flatnonzero(evaluations.outcome == outcome) for outcome in _MARKS]
-    sample = evaluations[np.concatenate([rows[:: len(rows) // MOST_POINTS + 1] for rows in shown])]
+    sample = evaluations[
+        np.concatenate([thinned(evaluations.outcome == kind, MOST_POINTS) for kind in _MARKS])
+    ]
     crashes = [
         {
             "id": scenario,
-            "drawing": crash({name: rows[row] for name, rows in traces.items()}, game.rules.dt, limit),
+            "drawing": crash(subject.trace(scenario), game.rules.dt, limit),
             "start": evaluations.ev[scenario, :3],
-            **{
-                key: evaluations.details[key][scenario]
-                for key in ("least_gap", "impact_speed", "witness_gap")
-            },
+            **{key: column[scenario] for key, column in evaluations.details.items()},
         }
-        for row, scenario in enumerate(ids)
+        for scenario in subject.ids
         if evaluations.failed[scenario]
     ]
-    return {
-        "value": data_url(winning_set(game, sample, limit, system.config.max_gap)),
-        "gaps": data_url(least_gaps(sample, limit)),
-        "crashes": sorted(crashes, key=lambda each: each["least_gap"]),
-        "lead_set": data_url(lead_set(problem.prior, system.config.top_speed)),
-    }
+    template = environment().from_string((files(__package__) / "following.html").read_text(encoding="utf-8"))
+    section = template.render(
+        value=data_url(winning_set(game, sample, limit, system.config.max_gap)),
+        value_error=subject.summary["game"]["value_error"],
+        gaps=data_url(least_gaps(sample, limit)),
+        crashes=sorted(crashes, key=lambda each: each["least_gap"]),
+        lead_set=data_url(lead_set(problem.prior, system.config.top_speed)),
+    )
+    return Illustration(section=section)
 
 
 def _wide() -> tuple[Figure, Axes]:
@@ -68,14 +63,9 @@ def _wide() -> tuple[Figure, Axes]:
     return figure, figure.add_subplot()
 
 
-def _legend(figure: Figure, axes: Axes, columns: int = 5) -> None:
-    figure.legend(
-        *axes.get_legend_handles_labels(),
-        loc="outside upper center",
-        ncols=columns,
-        frameon=False,
-        fontsize=8,
-    )
+def _legend(figure: Figure, axes: Axes) -> None:
+    entries = axes.get_legend_handles_labels()
+    figure.legend(*entries, loc="outside upper center", ncols=5, frameon=False, fontsize=8)
 
 
 def _scatter(axes: Any, evaluations: Evaluations, *coordinates: Array, **more: Any) -> None:
@@ -153,10 +143,10 @@ def crash(trace: Mapping[str, Array], dt: float, limit: float) -> Drawing:
     road.set(xlim=(-trace["gap"][0] - 2 * body[0], body[0]), ylim=(1.5, -0.5))
     road.set_axis_off()
     cars = [
-        (np.column_stack([-gap - body[0] / 2, 0 * gap + lane]), 0 * gap, body, colour, False)
+        Shape(np.column_stack([-gap - body[0] / 2, 0 * gap + lane]), 0 * gap, body, colour)
         for lane, (colour, gap) in enumerate(behind.items())
     ]
-    return animated(figure, road, dt, *cars)
+    return animated(figure, road, dt, cars)
 
 
 def lead_set(prior: LeadPrior, top_speed: float) -> Figure:
@@ -172,19 +162,9 @@ def lead_set(prior: LeadPrior, top_speed: float) -> Figure:
             mesh = axes.pcolormesh(*cells, counts, norm=LogNorm(1, max(counts.max(), 10)), cmap="cividis_r")
             figure.colorbar(mesh, label="samples of ordinary driving", aspect=30)
         if len(events):
-            accel, slowest, fastest = (
-                column[events.accel < 0] for column in (events.accel, events.slowest, events.fastest)
-            )
-            axes.hlines(
-                accel,
-                slowest,
-                fastest,
-                color=FAILED,
-                linewidth=0.6,
-                alpha=0.6,
-                zorder=0.5,
-                label="braking before a crash",
-            )
+            rows, label = events.accel < 0, "braking before a crash"
+            accel, slowest, fastest = events.accel[rows], events.slowest[rows], events.fastest[rows]
+            axes.hlines(accel, slowest, fastest, FAILED, linewidth=0.6, alpha=0.6, zorder=0.5, label=label)
     axes.set(xlim=(0, top_speed), ylim=(-10.3, max(bounds[1].max(), 4) + 0.5))
     finish(axes, "the lead's speed [m/s]", "its acceleration [m/s²]")
     _legend(figure, axes)

@@ -102,7 +102,9 @@ def _vehicle(config: RaceConfig, track: Track) -> tuple[str, str | None]:
 
 
 def _by_width(width: float) -> str:
-    return "f1tenth" if width < AUTORALLY_LANE else "autorally" if width < FULL_SIZE_LANE else "full_size"
+    if width < AUTORALLY_LANE:
+        return "f1tenth"
+    return "autorally" if width < FULL_SIZE_LANE else "full_size"
 
 
 def _first_format(config: RaceConfig, stored: Mapping[str, Any]) -> dict[str, str]:

@@ -20,6 +20,12 @@ class Lap(NamedTuple):
     error: str = ""
     """What the controller raised, if it did. The lap was then given up."""
 
+    def __str__(self) -> str:
+        if self.error:
+            return "errored"
+        stations = ", ".join(f"{station:.0f} m" for station, _ in self.incidents[:10])
+        return f"incidents at {stations}" if stations else "clean"
+
 
 def drive_lap(course: Course, car: Vehicle, run: Callable[[Array, float], Mapping[str, Array]]) -> Lap:
     """`run` drives one window from a state and its index. Where the controller cannot, starts are on the line."""

@@ -64,8 +64,7 @@ class Mppi:
     keep_out: float
     """From an obstacle's centre to the car's axis, where the crash cost begins [m]."""
     samples: int = static()
-    dear: ClassVar[bool] = True
-    """Its steps cost far more to run again than to store, so a simulation keeps them for its gradient."""
+    taped: ClassVar[bool] = True
 
     def reset(self, observation: Observation) -> Memory:
         horizon, place = len(self.pool), observation["track_index"]

@@ -8,17 +8,17 @@ from types import MappingProxyType
 import jax.numpy as jnp
 import numpy as np
 
-from falsify.cases.racing import circuit, mppi
+from falsify.cases.racing import circuit, mppi, opponent
+from falsify.cases.racing.encounters import Encounters
 from falsify.cases.racing.lap import Lap, drive_lap
-from falsify.cases.racing.opponent import HEAD_START, opponent_paths
-from falsify.cases.racing.settings import RaceConfig
+from falsify.cases.racing.settings import MppiConfig, RaceConfig
 from falsify.cases.racing.setup import Racing
-from falsify.cases.racing.windows import RUN_OUT, RUN_UP, Gaps, Stretch, WindowObstacles, first_and_spread
-from falsify.cases.racing.world import SIGNALS, RacingWorld
+from falsify.cases.racing.windows import RUN_OUT, RUN_UP, Stretch, WindowObstacles
+from falsify.cases.racing.world import SIGNALS, RacingWorld, build_world
 from falsify.closed_loop.runners import Rows
 from falsify.closed_loop.settings import LidarConfig
 from falsify.closed_loop.system import ClosedLoop, rms_rate
-from falsify.closed_loop.world import Loop, Monitor, drive
+from falsify.closed_loop.world import Loop, Monitor, roll_out
 from falsify.core.abilities import Variation
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
@@ -28,6 +28,7 @@ from falsify.core.settings import Settings
 from falsify.execution.compiled import Compiled
 from falsify.geometry.course import Course
 from falsify.geometry.track import Track
+from falsify.report.illustration import Illustration, Subject
 from falsify.vehicles.single_track import GRAVITY, VEHICLES
 
 CAUSES = {"no_collision": "collision", "on_track": "off_track", "progress": "stall"}
@@ -38,12 +39,19 @@ PASSABLE = 1.5
 """The narrowest gap that a racer must take rather than stop, in car widths. The witness seldom gets through less."""
 GPU_ROLLOUT_STEPS = 4096 * 256 * 20
 """Scenarios times samples times horizon that fill a large GPU."""
+ROOMY = 6.5
+"""On a track of fewer car widths than this, the default speed is lower."""
+CORNERING, BRAKING = 0.55, 0.4
+"""The shares of the car's limits that the planned speeds use."""
+_OF_THE_WINDOW = ("guide", "signals", "states", "indices")
+"""The outputs that overtime leaves as they are, so that gradients and performance compare between scenarios."""
 
 
 class Race(ClosedLoop):
     seconds = 1e-3
     outputs: tuple[str, ...] = ("cost", "guide", "stalled")
-    signals, unscored = SIGNALS, ("progress",)
+    signals = SIGNALS
+    pass_fail_only = ("progress",)
     allowances = MappingProxyType({"speed": "-3%", "steering_rate": "+25%", "stalls": "+0.02"})
     measured = ("indices", "states")
     world: RacingWorld
@@ -52,7 +60,6 @@ class Race(ClosedLoop):
         """A `track` that is already evenly spaced takes the place of the config's."""
         config, ev = settings.system, settings.ev
         self.settings, self.threshold = settings, config.threshold
-        self.stochastic = settings.controller.name == "mppi"
         self.circuit = circuit.Circuit(track, config.vehicle) if track else circuit.choose(config)
         track, self.vehicle = self.circuit.track, self.circuit.vehicle
         self.car = car = VEHICLES[self.vehicle]
@@ -61,12 +68,12 @@ class Race(ClosedLoop):
                 f"The track narrows to {narrowest:.2f} m, too little for system.vehicle={self.vehicle}, which is "
                 f"{car.width} m wide. Choose a smaller vehicle, or check that the track is in metres."
             )
-        speed = config.speed or car.cruise * min(1.0, np.sqrt(track.width / (6.5 * car.width)))
+        speed = config.speed or car.cruise * min(1.0, np.sqrt(track.width / (ROOMY * car.width)))
         grip = car.friction * GRAVITY
-        self.course = course = Course.plan(track, speed, 0.55 * grip, 0.4 * min(grip, car.max_accel))
-        stretch, self.duration = _stretch(course, config.section), config.steps * config.dt
-        self._stretch = stretch
-        if min(self.duration - RUN_OUT, course.lap_time - 0.5) < RUN_UP + 0.1:
+        self.course = course = Course.plan(track, speed, CORNERING * grip, BRAKING * min(grip, car.max_accel))
+        self._stretch = stretch = Stretch.of(course, config.section)
+        self.duration = config.steps * config.dt
+        if (latest := min(self.duration - RUN_OUT, course.lap_time - 0.5)) < RUN_UP + 0.1:
             raise InputError(
                 f"A scenario needs {RUN_UP + RUN_OUT + 0.1:.1f} s, and a lap {RUN_UP + 0.6:.1f} s, but they last "
                 f"{self.duration:.1f} and {course.lap_time:.1f} s. Raise system.steps or lower system.speed."
@@ -75,61 +82,31 @@ class Race(ClosedLoop):
         self.moving = ev.name == "sequence"
         if self.moving:
             self.radius = ev.radius or 0.6 * car.length
-            self.space = opponent_paths(stretch, ev.points, self.duration, ev.speed or speed / 2, self.radius)
+            self.space = opponent.paths(stretch, ev.points, self.duration, ev.speed or speed / 2, self.radius)
         else:
             self.radius = ev.radius or 0.2 * track.width
-            reach = min(self.duration - RUN_OUT, course.lap_time - 0.5) - RUN_UP
             low, high = np.tile(stretch.low, (ev.count, 1)), np.tile(stretch.high, (ev.count, 1))
-            self.space = WindowObstacles(low, high, stretch, self.radius, reach)
+            self.space = WindowObstacles(low, high, stretch, self.radius, latest - RUN_UP)
         if self.radius >= track.width:
             raise InputError(
                 f"ev.radius={self.radius} blocks the track, {track.width:.1f} m wide, wherever it lies."
             )
-        self.setup = Racing(config.dt, car, course, self.radius)
-        controller = settings.controller.build(self.setup)
-        work = getattr(settings.controller, "samples", 0) * getattr(settings.controller, "horizon", 0)
-        gpu_chunk = int(np.clip(GPU_ROLLOUT_STEPS // work, 1, 4096)) if work else 256
-        super().__init__(settings, self._world(config, speed), controller, 1, gpu_chunk=gpu_chunk)
-
-    def _world(self, config: RaceConfig, speed: float) -> RacingWorld:
-        track, lidar = self.course.track, self.settings.controller
-        spacing = track.length / len(track.points)
-        has_scan = isinstance(lidar, LidarConfig)
-        scan_range = (has_scan and lidar.range) or 5 * track.width
-        return RacingWorld(
-            car=self.car,
-            dt=config.dt,
-            radius=self.radius,
-            track=jnp.asarray(np.column_stack([track.points, track.left, track.right])),
-            edges=jnp.asarray(track.edges),
-            planned_speed=jnp.asarray(self.course.speed),
-            spacing=spacing,
-            scan_angles=jnp.asarray(
-                np.linspace(-lidar.field_of_view / 2, lidar.field_of_view / 2, lidar.beams)
-                if has_scan
-                else np.zeros(0)
-            ),
-            scan_range=scan_range,
-            crawl=0.1 * self.course.speed.min(),
-            steps=config.steps,
-            substeps=int(np.ceil(config.dt / 0.01 - 1e-9)),
-            near=int(np.ceil((track.width + self.car.length / 2 + 2 * speed * config.dt) / spacing)),
-            scan_near=min(int((scan_range + 2 * track.width) / spacing), len(track.points) // 2),
-            moving=self.moving,
-            pull_all=config.guide == "all",
-        )
+        self._encounters = Encounters(course, car, self.radius, self.duration)
+        self.setup, driver = Racing(config.dt, car, course, self.radius), settings.controller
+        lidar = driver if isinstance(driver, LidarConfig) else LidarConfig(name="none", beams=0)
+        world, gpu_chunk = build_world(config, self.setup, lidar, speed, self.moving), 256
+        if isinstance(driver, MppiConfig):
+            self.stochastic = True
+            gpu_chunk = int(np.clip(GPU_ROLLOUT_STEPS // (driver.samples * driver.horizon), 1, 4096))
+        super().__init__(settings, world, driver.build(self.setup), 1, gpu_chunk=gpu_chunk)
 
     def example(self) -> dict[str, Array]:
         return self._empty_track(np.zeros(7), 0.0)
 
     def _empty_track(self, start: Array, index: float) -> dict[str, Array]:
         present = np.zeros((1, 1 if self.moving else len(self.space.low)), dtype=bool)
-        return {
-            "ev": self.space.high[None],
-            "present": present,
-            "start": start[None],
-            "start_index": np.array([index]),
-        }
+        ev = self.space.high[None]
+        return {"ev": ev, "present": present, "start": start[None], "start_index": np.array([index])}
 
     @cached_property
     def lap(self) -> Lap:
@@ -138,10 +115,6 @@ class Race(ClosedLoop):
             return {name: rows[0] for name, rows in self.run(scenario, ("states", "indices", "edge")).items()}
 
         return drive_lap(self.course, self.car, run)
-
-    @cached_property
-    def _gaps(self) -> Gaps:
-        return Gaps(self.course, self.radius)
 
     def prepare(self, gradient: bool) -> None:
         super().prepare(gradient)
@@ -152,14 +125,8 @@ class Race(ClosedLoop):
         vars(self).pop("lap", None)  # Scenarios start from the tuned controller's lap, as in a new run.
 
     def context(self, ev: Array, variation: Variation) -> dict[str, Array]:
-        centres = ev[:, :1] if self.moving else ev
-        times, touching = self._places(centres)
-        # Obstacles that cannot touch the track have no say in where the window opens, unless none can.
-        leading = np.take_along_axis(times, touching.argmax(axis=1)[:, None], axis=1)
-        first = first_and_spread(np.where(touching, times, leading), self.course.lap_time)[0]
-        index = self.course.index_at(first - (HEAD_START if self.moving else RUN_UP)).astype(int) % len(
-            self.course.line
-        )
+        centres, lead = (ev[:, :1], opponent.HEAD_START) if self.moving else (ev, RUN_UP)
+        index = self._encounters.start_index(centres, lead)
         present = np.ones(centres.shape[:2], dtype=bool) if variation.present is None else variation.present
         return {
             "ev": ev,
@@ -168,18 +135,12 @@ class Race(ClosedLoop):
             "start_index": index.astype(float),
         }
 
-    def _places(self, centres: Array) -> tuple[Array, Array]:
-        """The obstacles' times along the lap, and which of them reach onto the track."""
-        place = self.course.track.locate(centres)
-        nearest = place.clearance == place.clearance.max(axis=1, keepdims=True)
-        return self.course.time_at(place.position), (place.clearance > -self.radius) | nearest
-
-    def drive(
+    def judged_outputs(
         self, scenarios: Rows, keys: Collection[str], gradient: bool = False, steps: int | None = None
     ) -> dict[str, Array]:
         """A car that has neither failed nor got past its obstacles has not been tested yet, so it drives on."""
         keys = {*keys, "indices", "ended", "stalled"}
-        outputs = super().drive(scenarios, keys, gradient)
+        outputs = super().judged_outputs(scenarios, keys, gradient)
         drives_on = "progress" in self.requirements and not self.moving
         # Under prior=npo every obstacle is meant to be met, also in a replay at a lower system.speed.
         meets_all = drives_on and self.settings.prior.name == "npo"
@@ -195,7 +156,8 @@ class Race(ClosedLoop):
         for windows in OVERTIME:
             if late.any():
                 again = {name: rows[late] for name, rows in scenarios.items()}
-                _replace_rows(outputs, late, super().drive(again, keys, steps=windows * self.world.steps))
+                longer = super().judged_outputs(again, keys, steps=windows * self.world.steps)
+                _take_overtime(outputs, late, longer)
                 late &= (outputs["judged_cost"] <= self.threshold) & ~outputs["ended"]
         return outputs | {"too_slow": late}
 
@@ -203,23 +165,15 @@ class Race(ClosedLoop):
         cases = [results.cost > self.threshold, outputs["contact"], outputs["too_slow"], outputs["stalled"]]
         cause = np.select(cases, [self.worst_broken(outputs, CAUSES), "contact", "too_slow", "stall"], "")
         broken = sum(outputs[f"result.{name}"] == "failed" for name in self.requirements)
-        only_stalled = (cause == "stall") & (broken == 1)
-        return replace(
-            results,
-            details={**results.details, "cause": cause, "start": context["start"]},
-            unconverged=outputs["too_slow"],
-            unavoidable=False
-            if self.moving
-            else self._hopeless(context, np.where(only_stalled, PASSABLE, 1.0)),
-        )
+        widths = np.where((cause == "stall") & (broken == 1), PASSABLE, 1.0)
+        unavoidable = False if self.moving else self._encounters.unavoidable(context, widths)
+        details = {**results.details, "cause": cause, "start": context["start"]}
+        return replace(results, details=details, unconverged=outputs["too_slow"], unavoidable=unavoidable)
 
     def out_of_range(self, ev: Array) -> Array:
         if isinstance(self.space, WindowObstacles):
             return self.space.out_of_range(ev, self.settings.prior.name)
-        place = self.course.track.locate(ev)
-        gained = np.diff(np.unwrap(place.position, period=len(self.course.line), axis=1), axis=1).sum(axis=1)
-        # A learned path may cut a corner here and there.
-        follows = (gained > 0) & (np.mean(place.clearance > 0, axis=1) > 0.8)
+        follows = opponent.follows(self.course.track, ev)
         return np.where(follows, "", "the opponent does not follow today's track")
 
     def incidents(self) -> Mapping[Outcome, str]:
@@ -243,19 +197,6 @@ class Race(ClosedLoop):
             "stalls": outputs["stalled"].astype(float),
         }
 
-    def _hopeless(self, context: Rows, widths: Array | float = 1.0) -> Array:
-        """No gap of so many car widths is left, or an obstacle is so near the start that there is no run-up."""
-        times, touching = self._places(context["ev"])
-        behind = self.car.length / self.course.speed.min()
-        after = (
-            times - self.course.time_at(context["start_index"])[:, None] + behind
-        ) % self.course.lap_time - behind
-        counted = context["present"] & touching & (after < self.duration)
-        needed = np.broadcast_to(widths * self.car.width, len(counted))
-        return (counted & (after < RUN_UP / 2)).any(axis=1) | self._gaps.blocked(
-            context["ev"], counted, needed
-        )
-
     def careful(self, ev: Array, noise_seed: Array) -> Results | None:
         """MPPI with more samples and a longer horizon, from the same start, at 60% of the speed."""
         scenarios = self.scenarios(context := self.context(ev, Variation()), noise_seed)
@@ -265,15 +206,10 @@ class Race(ClosedLoop):
         return Results(outputs["cost"].astype(float), unconverged=~past)
 
     def _goal(self, context: Rows, within: float) -> Array:
-        """The index on the track at which the car is past every obstacle due within this time of its start."""
+        """An opponent need not be passed."""
         if self.moving:
             return np.full(len(context["ev"]), -np.inf)
-        times, touching = self._places(context["ev"])
-        course, start = self.course, context["start_index"]
-        began = course.time_at(start)
-        due = np.where(touching & context["present"], (times - began[:, None]) % course.lap_time, 0)
-        laps, past = np.divmod(np.where(due < within, due, 0).max(axis=1) + 0.3, course.lap_time)
-        return start + laps * len(course.line) + (course.index_at(began + past) - start) % len(course.line)
+        return self._encounters.goal(context, within)
 
     @cached_property
     def _careful(self) -> Compiled:
@@ -282,12 +218,11 @@ class Race(ClosedLoop):
         world = replace(
             self.world, steps=self.world.steps * (1 if self.moving else 2), scan_angles=jnp.zeros(0)
         )
-        careful, crashes = config.build(self.setup._replace(course=slow)), Monitor.of_nothing()
-        return Compiled(drive, Loop(world, careful, crashes), 1, self.settings.workers)
+        no_requirements = Monitor(threshold=0.0, signals=(), formulas=(), guided=True, dt=0.0)
+        loop = Loop(world, config.build(self.setup._replace(course=slow)), no_requirements)
+        return Compiled(roll_out, loop, 1, self.settings.workers)
 
     def facts(self) -> Mapping[str, float | str]:
-        incidents = ", ".join(f"{station:.0f} m" for station, _ in self.lap.incidents[:10])
-        lap = f"incidents at {incidents}" if incidents else "clean"
         driven = {"driven_speed": self.lap.speed} if self.runs_user_code else {}
         return {
             "vehicle": self.vehicle,
@@ -297,38 +232,22 @@ class Race(ClosedLoop):
             "lap_length": self.course.track.length,
             "direction": "clockwise" if self.course.track.clockwise else "counter-clockwise",
             **self.circuit.facts,
-            "lap_without_obstacles": "errored" if self.lap.error else lap,
+            "lap_without_obstacles": str(self.lap),
         }
 
-    def scene(self) -> Mapping[str, Array]:
-        body = np.array([self.car.length, self.car.width])
-        sizes = {"radius": np.array(self.radius), "body": body}
-        return {"paths": np.array(self.moving), "edges": self.course.track.edges, **sizes}
+    def illustrate(self, subject: Subject) -> Illustration:
+        from falsify.cases.racing import pictures  # Matplotlib is slow to import.
+
+        return pictures.illustrate(subject)
 
 
-def _replace_rows(outputs: dict[str, Array], rows: Array, longer: Rows) -> None:
-    """With the outputs of a longer run. The guide and the measures of performance stay those of the window."""
-    for key, values in longer.items():
-        if key in ("position", "heading"):  # The other scenarios' pictures keep their last pose.
-            outputs[key] = outputs[key][:, np.minimum(np.arange(values.shape[1]), outputs[key].shape[1] - 1)]
-        if key != "guide" and outputs[key].shape[1:] == values.shape[1:]:
-            outputs[key][rows] = values
-
-
-def _stretch(course: Course, section: tuple[float, float] | None) -> Stretch:
-    if section is None:
-        return Stretch(course, 0.0, course.lap_time)
-    length = course.track.length
-    if (
-        not all(0 <= end <= length for end in section)
-        or (section[1] - section[0]) % length < course.track.width
-    ):
-        raise InputError(
-            f"system.section={list(section)} must be two stations between 0 and {length:.0f} m, at least a "
-            "track's width apart. Leave it out for the whole lap."
-        )
-    opens, closes = np.interp(section, course.track.stations, course.times)
-    return Stretch(course, opens, (closes - opens) % course.lap_time)
+def _take_overtime(outputs: dict[str, Array], rows: Array, longer: Rows) -> None:
+    """Replace these rows of the outputs with those of a longer run."""
+    for key in longer.keys() & {"position", "heading"}:  # The other scenarios keep their last pose.
+        steps = np.arange(longer[key].shape[1])
+        outputs[key] = outputs[key].take(steps, axis=1, mode="clip")
+    for key in longer.keys() - _OF_THE_WINDOW:
+        outputs[key][rows] = longer[key]
 
 
 def build(config: RaceConfig, settings: Settings) -> Race:

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from falsify.core.arrays import Array
+from falsify.core.errors import InputError
 from falsify.ev.static import Obstacles, redraw
 from falsify.geometry.course import Course
 
@@ -28,6 +28,20 @@ class Stretch:
     course: Course
     opens: float
     lasts: float
+
+    @classmethod
+    def of(cls, course: Course, section: tuple[float, float] | None) -> "Stretch":
+        """Between two stations [m], or else the whole lap."""
+        if section is None:
+            return cls(course, 0.0, course.lap_time)
+        length, width = course.track.length, course.track.width
+        if not all(0 <= end <= length for end in section) or (section[1] - section[0]) % length < width:
+            raise InputError(
+                f"system.section={list(section)} must be two stations between 0 and {length:.0f} m, at least a "
+                "track's width apart. Leave it out for the whole lap."
+            )
+        opens, closes = np.interp(section, course.track.stations, course.times)
+        return cls(course, opens, (closes - opens) % course.lap_time)
 
     def time_of(self, points: Array) -> Array:
         """Since the stretch opened, or NaN for points that are not on it."""
@@ -139,39 +153,8 @@ class WindowObstacles(Obstacles):
         def draw(rows: Array) -> tuple[Array, Array]:
             points, times = stretch.draw(rng, np.zeros(len(rows)), np.full(len(rows), stretch.lasts))
             room = np.minimum((stretch.lasts - times) / min(self.reach, stretch.lasts), 1)
-            return np.column_stack([points, times]), whole_lap | (
-                rng.random(len(rows)) < room ** (len(self.low) - 1)
-            )
+            kept = whole_lap | (rng.random(len(rows)) < room ** (len(self.low) - 1))
+            return np.column_stack([points, times]), kept
 
         drawn = redraw(count, (3,), draw)
         return drawn[:, :2], drawn[:, 2]
-
-
-class Gaps:
-    """Whether obstacles leave the car a way through."""
-
-    def __init__(self, course: Course, radius: float) -> None:
-        self.track, self.radius = course.track, radius
-        dense = (
-            self.track.edges[:, :, None]
-            + np.linspace(0, 1, 4, endpoint=False)[:, None]
-            * (np.roll(self.track.edges, -1, axis=1) - self.track.edges)[:, :, None]
-        )
-        self.edges = [KDTree(edge.reshape(-1, 2)) for edge in dense]
-
-    def blocked(self, centres: Array, counted: Array, needed: Array) -> Array:
-        """Whether a chain of the counted obstacles (n, k), with no gap as wide as is needed (n,), joins the edges."""
-        limit = self.radius + needed[:, None]
-        left, right = (
-            counted & (edge.query(centres, distance_upper_bound=limit.max())[0] < limit)
-            for edge in self.edges
-        )
-        rows = np.flatnonzero(left.any(axis=1) & right.any(axis=1))
-        apart = np.linalg.norm(centres[rows, :, None] - centres[rows, None], axis=-1)
-        linked = (apart < limit[rows, None] + self.radius) & counted[rows, None]
-        reached = left[rows]
-        while ((further := (reached[:, :, None] & linked).any(axis=1)) & ~reached).any():
-            reached = reached | further
-        blocked = np.zeros(len(centres), dtype=bool)
-        blocked[rows] = (reached & right[rows]).any(axis=1)
-        return blocked

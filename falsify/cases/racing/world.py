@@ -4,9 +4,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from falsify.cases.racing.lidar import scan
+from falsify.cases.racing.settings import RaceConfig
+from falsify.cases.racing.setup import Racing
+from falsify.closed_loop.settings import LidarConfig
 from falsify.closed_loop.world import FAR, Scenario, deepest, from_start, last_row
 from falsify.core.controller import Observation, pytree, static
 from falsify.geometry.collision import edge_clearance, outline, swept_distance
@@ -16,17 +20,23 @@ from falsify.vehicles.single_track import GRAVITY, State, Vehicle, derivative
 SIGNALS = ("clearance", "edge_clearance", "speed", "planned_speed", *State._fields)
 SURELY = 1e-5
 """Two compiled programs round differently, so a Python controller is stopped only by a deeper contact [m]."""
-GUST = 0.02
+DISTURBANCE = 0.02
 """Disturbances at strength 1: this share of the friction limit as a push, and twice it of the friction."""
+LONGEST_SUBSTEP = 0.01
+"""Of the car's dynamics [s]. A controller's own model may be much coarser."""
+CRAWL = 0.1
+"""Below this share of the least planned speed, a car has stalled."""
+USUAL_RANGE = 5
+"""Of a scan, in track widths."""
 
 
 def roll(
-    car: Vehicle, state: Array, action: Array, gust: Array, dt: float, substeps: int
+    car: Vehicle, state: Array, action: Array, disturbance: Array, dt: float, substeps: int
 ) -> tuple[Array, Array]:
     """The state after `dt`, and the pose after each substep of classical Runge-Kutta."""
-    friction: Any = car.friction * (1 + 2 * GUST * gust[0])
+    friction: Any = car.friction * (1 + 2 * DISTURBANCE * disturbance[0])
     slippery, h = car._replace(friction=friction), dt / substeps
-    push = GUST * car.friction * GRAVITY * gust[1:] / jnp.stack([1, 1, car.length / 2])
+    push = DISTURBANCE * car.friction * GRAVITY * disturbance[1:] / jnp.stack([1, 1, car.length / 2])
     push = jnp.pad(push, (3, 1))
 
     def stage(carry: tuple[Array, Array, Array], weights: Array) -> tuple[tuple, None]:
@@ -89,9 +99,8 @@ class RacingWorld:
             observation |= {"scan": ranges, "scan_angles": self.scan_angles}
         return observation
 
-    def advance(self, state: tuple[Array, Array], action: Array, gust: Array) -> tuple[tuple, tuple]:
-        """In steps of 0.01 s at most: the controller's own model is much coarser."""
-        after, poses = roll(self.car, state[0], action, gust, self.dt, self.substeps)
+    def advance(self, state: tuple[Array, Array], action: Array, disturbance: Array) -> tuple[tuple, tuple]:
+        after, poses = roll(self.car, state[0], action, disturbance, self.dt, self.substeps)
         index = self._locate(after, state[1])
         rows = self.track[self._around(state[1], self.near)]
         edge = edge_clearance(outline(poses, self.car.length, self.car.width).reshape(-1, 2), rows).min()
@@ -183,3 +192,29 @@ class RacingWorld:
         share, offset = project(state[:2], points[:-1], jnp.diff(points, axis=0))
         best = jnp.argmin(jnp.abs(offset))
         return jnp.floor(last) - self.near + best + share[best]
+
+
+def build_world(
+    config: RaceConfig, setup: Racing, lidar: LidarConfig, speed: float, moving: bool
+) -> RacingWorld:
+    """`speed` is that on the straights [m/s]."""
+    track, car = setup.course.track, setup.vehicle
+    spacing, scan_range = track.length / len(track.points), lidar.range or USUAL_RANGE * track.width
+    return RacingWorld(
+        car=car,
+        dt=config.dt,
+        radius=setup.obstacle_radius,
+        track=jnp.asarray(np.column_stack([track.points, track.left, track.right])),
+        edges=jnp.asarray(track.edges),
+        planned_speed=jnp.asarray(setup.course.speed),
+        spacing=spacing,
+        scan_angles=jnp.asarray(np.linspace(-lidar.field_of_view / 2, lidar.field_of_view / 2, lidar.beams)),
+        scan_range=scan_range,
+        crawl=CRAWL * setup.course.speed.min(),
+        steps=config.steps,
+        substeps=int(np.ceil(config.dt / LONGEST_SUBSTEP - 1e-9)),
+        near=int(np.ceil((track.width + car.length / 2 + 2 * speed * config.dt) / spacing)),
+        scan_near=min(int((scan_range + 2 * track.width) / spacing), len(track.points) // 2),
+        moving=moving,
+        pull_all=config.guide == "all",
+    )

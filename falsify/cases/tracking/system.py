@@ -23,9 +23,14 @@ from falsify.core.settings import Settings
 from falsify.ev.sequence import Paths
 from falsify.execution.compiled import Compiled
 from falsify.geometry.path import DEVIATION_SIGNALS, demands, deviation_signals, judge_deviation
+from falsify.report.illustration import Illustration, Subject
 
 GUST = 0.05
 """Disturbances at strength 1: this share of each control's limit is added to it."""
+USUAL_SPEED = 5.0
+"""At which paths start, unless `ev.speed` says otherwise [m/s]."""
+WITNESS_ITERATIONS, WITNESS_SHARE = 1000, 0.999
+"""Of the witness's optimiser. Its controls stay just inside their limits, where saturation leaves a gradient."""
 
 
 @pytree
@@ -61,8 +66,10 @@ class TrackingWorld:
     def observe(self, state: jax.Array, scenario: Scenario, step: jax.Array) -> Observation:
         return dict(zip(("x", "y", "heading", "speed"), state, strict=True)) | {"path": scenario["ev"]}
 
-    def advance(self, state: jax.Array, action: jax.Array, gust: jax.Array) -> tuple[jax.Array, jax.Array]:
-        error = GUST * gust[:2] * jnp.stack([self.car.max_steer, self.car.max_accel])
+    def advance(
+        self, state: jax.Array, action: jax.Array, disturbance: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
+        error = GUST * disturbance[:2] * jnp.stack([self.car.max_steer, self.car.max_accel])
         state = bicycle.step(self.car.wheelbase, state, bicycle.saturate(self.car, action) + error, self.dt)
         return state, state
 
@@ -73,12 +80,8 @@ class TrackingWorld:
         states = jnp.concatenate([self.begin(scenario)[None], records])
         outputs = judge_deviation(states, scenario["ev"])
         steer, accel = from_start(jax.vmap(lambda action: bicycle.saturate(self.car, action))(actions)).T
-        outputs["signals"] = deviation_signals(states, scenario["ev"]) | {
-            "speed": states[:, 3],
-            "steer": steer,
-            "accel": accel,
-        }
-        return outputs
+        signals = {"speed": states[:, 3], "steer": steer, "accel": accel}
+        return outputs | {"signals": deviation_signals(states, scenario["ev"]) | signals}
 
 
 def _best_effort(world: TrackingWorld, scenario: Scenario) -> dict[str, jax.Array]:
@@ -96,12 +99,13 @@ def _best_effort(world: TrackingWorld, scenario: Scenario) -> dict[str, jax.Arra
     def improve(carry: tuple[jax.Array, optax.OptState], _: None) -> tuple[tuple, jax.Array]:
         value, slope = jax.value_and_grad(cost)(carry[0])
         update, state = optimiser.update(slope / (value + 1e-6), carry[1])
-        return (jnp.clip(carry[0] + update, -0.999, 0.999), state), value
+        return (jnp.clip(carry[0] + update, -WITNESS_SHARE, WITNESS_SHARE), state), value
 
     wanted = demands(scenario["ev"], world.dt)[:-1]
     guess = jnp.column_stack([jnp.arctan(world.car.wheelbase * wanted[:, 4]), wanted[:, 5]]) / limit
-    guess, optimiser = jnp.clip(guess, -0.999, 0.999), optax.adam(optax.cosine_decay_schedule(0.05, 1000))
-    return {"cost": jax.lax.scan(improve, (guess, optimiser.init(guess)), length=1000)[1].min()}
+    guess = jnp.clip(guess, -WITNESS_SHARE, WITNESS_SHARE)
+    optimiser = optax.adam(optax.cosine_decay_schedule(0.05, WITNESS_ITERATIONS))
+    return {"cost": jax.lax.scan(improve, (guess, optimiser.init(guess)), length=WITNESS_ITERATIONS)[1].min()}
 
 
 class PathTracking(ClosedLoop):
@@ -114,7 +118,7 @@ class PathTracking(ClosedLoop):
         config, ev = settings.system, settings.ev
         if ev.radius is not None:
             raise InputError("ev.radius is an opponent's size, and system=lqr has none. Leave it out.")
-        car, speed = Bicycle(config.wheelbase, config.max_steer, config.max_accel), ev.speed or 5.0
+        car, speed = Bicycle(config.wheelbase, config.max_steer, config.max_accel), ev.speed or USUAL_SPEED
         # Distances between paths are measured against the square that a path could reach at its first speed.
         reach = np.full((ev.points, 2), speed * config.dt * (ev.points - 1))
         self.space = Paths(
@@ -122,9 +126,8 @@ class PathTracking(ClosedLoop):
         )
         self.threshold, self.car = config.threshold, car
         controller = settings.controller.build(Tracking(config.dt, car))
-        super().__init__(
-            settings, TrackingWorld(car, config.dt, ev.points - 1), controller, 16, gpu_chunk=2048
-        )
+        world = TrackingWorld(car, config.dt, ev.points - 1)
+        super().__init__(settings, world, controller, 16, gpu_chunk=2048)
 
     def example(self) -> dict[str, Array]:
         return {"ev": self.space.low[None]}
@@ -145,8 +148,10 @@ class PathTracking(ClosedLoop):
     def careful(self, ev: Array, noise_seed: Array) -> Results | None:
         return Results(self._optimiser({"ev": ev}, ["cost"])["cost"].astype(float))
 
-    def scene(self) -> Mapping[str, Array]:
-        return {"paths": np.array(True), "body": self.car.wheelbase * np.array([1.75, 0.95])}
+    def illustrate(self, subject: Subject) -> Illustration:
+        from falsify.cases.tracking import pictures  # Matplotlib is slow to import.
+
+        return pictures.illustrate(subject)
 
 
 def build(config: TrackingConfig, settings: Settings) -> PathTracking:

@@ -103,7 +103,7 @@ def test_only_a_wall_of_obstacles_or_one_on_the_start_is_unavoidable():
     assert alone.outcome(0.0)[0] != Outcome.UNAVOIDABLE
     context = race.context(ev[1:2], Variation())
     context["ev"] = np.array([[context["start"][0, :2], ev[1, 0]]])
-    assert race._hopeless(context).all()
+    assert race._encounters.unavoidable(context, np.ones(1)).all()
 
 
 def test_the_careful_driver_gets_past_nearly_all_that_the_controller_hits():
