@@ -13,8 +13,6 @@ from falsify.execution.executor import Executor
 from falsify.simulators.black_box import BlackBox, Refinement
 from falsify.simulators.job import Job, Reply, Task, Tuning
 
-_SAMPLES = 1 << 22  # of signals held at once
-
 
 @dataclass
 class JittedJob(Job):
@@ -37,24 +35,17 @@ class JittedJob(Job):
 
         with default_precision(self.float64):
             seeded = super().start()
-            smoothing = self.smoothing if self.gradient else None
-            self._traced = Traced(
-                self.simulator, self.space, self.judge, self.measures, smoothing, self.tuning
-            )
+            self._traced = Traced(self)
         self._tune(self.tuning)
         return seeded
 
     def _tune(self, tuning: Tuning) -> None:
-        self._compiled = self._traced.compile(tuning, self.chunk, self.threads, self.gradient)
+        self._traced.compile(tuning)
         super()._tune(tuning)
 
     def _run(self, task: Task) -> list[Reply]:
-        traced, width = self._traced, self._compiled.width
-        replies = []
-        for part in task.split(width * max(1, _SAMPLES // (width * traced.samples))):
-            outputs, gradient = traced.run(self._compiled, part.ev, part.seed, task.request.gradient)
-            replies.append(replace(self._judge(part, outputs), gradient=gradient))
-        return replies
+        parts = self._traced.run(task)
+        return [replace(self._judge(part, output), gradient=gradient) for part, output, gradient in parts]
 
 
 class JittedBlackBox(BlackBox):

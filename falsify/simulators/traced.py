@@ -1,6 +1,6 @@
 """A user's JAX function in the form that `Compiled` takes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,50 +13,48 @@ from falsify.core.errors import InputError
 from falsify.ev.inputs import Inputs
 from falsify.execution.compiled import Compiled
 from falsify.execution.workers import SimulationError
-from falsify.requirements.judge import Judge
 from falsify.requirements.stl.exact import check_names
 from falsify.requirements.stl.semantics import Clock, TraceError
 from falsify.requirements.stl.smooth import smooth_robustness
 from falsify.requirements.traces import INPUT, Traces, as_signals, split_index
-from falsify.simulators.job import Simulator, Tuning
+from falsify.simulators.jitted import JittedJob
+from falsify.simulators.job import Task, Tuning
 
+_MAX_SAMPLES = 1 << 22  # of signals held at once
 _OUTPUT = "signal "  # keeps the user's names apart from those that `Compiled` gives a meaning
 
 
 class Traced:
-    def __init__(
-        self,
-        simulator: Simulator,
-        space: Inputs,
-        judge: Judge,
-        measures: Sequence[str],
-        smoothing: float | None,
-        tuning: Tuning,
-    ) -> None:
-        """It keeps the precision that JAX has now. Without `smoothing`, requirements give no gradient."""
-        self._simulator, self._space, self._judge = simulator, space, judge
-        self._measures, self._smoothing, self._float64 = measures, smoothing, jax.enable_x64.value
+    def __init__(self, job: JittedJob) -> None:
+        """It keeps the job as it is before any tuning, and the precision that JAX has at this moment."""
+        self._job, self._simulator, self._space, self._judge = job, job.simulator, job.space, job.judge
+        self._float64 = jax.enable_x64.value
         if not self._float64:
-            _check_integers(space)
-        self._example = self._scenarios((space.low + space.high)[None] / 2, np.zeros(1, np.uint32))
+            _check_integers(job.space)
+        self._example = self._scenarios((job.space.low + job.space.high)[None] / 2, np.zeros(1, np.uint32))
         self._stamps: dict[str, Array] = {}
         """The time stamps if they are NumPy's, which JAX may round to 32 bits."""
-        self.samples = 1
+        self._samples = 1
         """How many numbers one scenario gives."""
-        if judge.requirements:
-            self._probe(tuning)
+        if job.judge.requirements:
+            self._probe(job.tuning)
 
-    def compile(self, tuning: Tuning, chunk: int, threads: int | None, gradient: bool) -> Compiled:
+    def compile(self, tuning: Tuning) -> None:
         """The tuned values are arguments of the compiled code, so that new ones need no compilation."""
-        simulation = self._signals if self._judge.requirements else self._cost
-        compiled = Compiled(simulation, dict(tuning), chunk, threads, float64=self._float64)
-        compiled.prepare(self._example, gradient)
-        return compiled
+        job, simulation = self._job, self._signals if self._judge.requirements else self._cost
+        self._compiled = Compiled(simulation, dict(tuning), job.chunk, job.threads, float64=self._float64)
+        self._compiled.prepare(self._example, job.gradient)
 
-    def run(self, compiled: Compiled, ev: Array, seed: Array, gradient: bool) -> tuple[Any, Array | None]:
-        """What a vectorised function would have returned, and the gradient."""
-        arrays = compiled(self._scenarios(ev, seed), [_OUTPUT + name for name in self._names], gradient)
-        return {name: arrays[_OUTPUT + name] for name in self._names} | self._stamps, arrays.get("gradient")
+    def run(self, task: Task) -> Iterator[tuple[Task, dict[str, Array], Array | None]]:
+        """For each part that fits in memory, what a vectorised function would have returned, and the gradient."""
+        width, keys = self._compiled.width, {name: _OUTPUT + name for name in self._names}
+        for part in task.split(width * max(1, _MAX_SAMPLES // (width * self._samples))):
+            arrays = self._compiled(self._scenarios(part.ev, part.seed), keys.values(), task.request.gradient)
+            yield (
+                part,
+                {name: arrays[key] for name, key in keys.items()} | self._stamps,
+                arrays.get("gradient"),
+            )
 
     def _scenarios(self, ev: Array, seed: Array) -> dict[str, Array]:
         """Whole numbers also go as such, since a 32-bit float would round those above 16 million."""
@@ -81,7 +79,7 @@ class Traced:
         output = self._call(tuning, scenario)
         if not (isinstance(output, dict) and "cost" in output):
             output = {"cost": output}
-        self._names = [name for name in output if name in ("cost", *self._measures)]
+        self._names = [name for name in output if name in ("cost", *self._job.measures)]
         numbers = {_OUTPUT + name: _number(name, output[name]) for name in self._names}
         return numbers | {"guide": numbers[_OUTPUT + "cost"]}
 
@@ -105,12 +103,12 @@ class Traced:
         except TraceError as error:
             raise SimulationError(str(error)) from error
         self._names, self._time = list(signals), traces["time"][0]
-        self.samples = sum(values.size for values in signals.values())
+        self._samples = sum(values.size for values in signals.values())
 
     def _signals(self, tuning: Tuning, scenario: dict[str, Any]) -> dict[str, Any]:
-        trace, smoothing = self._trace(tuning, scenario), self._smoothing
+        trace, smoothing = self._trace(tuning, scenario), self._job.smoothing
         arrays = {_OUTPUT + name: values for name, values in trace.items()}
-        if smoothing is None:
+        if not self._job.gradient:
             return arrays
         arguments = self._space.arguments(scenario["ev"]) | self._simulator.tuned(tuning)[1]
         inputs = {name: x(self._time) if callable(x) else x for name, x in arguments.items()}
