@@ -13,15 +13,17 @@ import support
 
 from falsify.cli.main import main
 from falsify.core.evaluations import Evaluations, Outcome
+from falsify.export.exporter import exporter_of
 from falsify.store.run_folder import RunFolder
 
 BLIND = '''
 import jax.numpy as jnp
 
 class Blind:
-    """Follows the line, and sees no obstacle."""
+    """Follows the line. It sees no obstacle, unless `caution` makes it brake for one in its way."""
 
-    def __init__(self, setup):
+    def __init__(self, setup, caution=0.0):
+        self.caution = caution
         self.line, self.speed = jnp.asarray(setup.course.line), jnp.asarray(setup.course.speed)
 
     def reset(self, seen):
@@ -31,7 +33,9 @@ class Blind:
         row = seen["track_index"].astype(int) % len(self.line)
         x, y = self.line[(row + 7) % len(self.line)] - jnp.stack([seen["x"], seen["y"]])
         left = jnp.cos(seen["heading"]) * y - jnp.sin(seen["heading"]) * x
-        return (jnp.arctan(0.9 * left / (x * x + y * y)), 3 * (self.speed[row] - seen["vx"])), memory
+        blocked = jnp.linalg.norm(seen["obstacles"] - self.line[(row + 7) % len(self.line)], axis=1).min() < 0.55
+        accel = 3 * (self.speed[row] - seen["vx"]) - self.caution * blocked
+        return (jnp.arctan(0.9 * left / (x * x + y * y)), accel), memory
 '''
 WIDTH, RADIUS = 2.2, 0.35
 _angles = np.linspace(0, 2 * np.pi, 720, endpoint=False)
@@ -63,13 +67,13 @@ def root():
     return path
 
 
-def stored(name, words, evs, costs, threshold=0.0):
+def stored(name, words, evs, costs, threshold=0.0, **details):
     evs, costs = np.array(evs, dtype=float), np.array(costs, dtype=float)
     outcome = np.where(costs > threshold, Outcome.FAILED, Outcome.PASSED).astype(np.int8)
     latent, seeds = evs.reshape(len(evs), -1), np.arange(len(evs), dtype=np.uint32)
     config = support.settings(*words).model_dump(mode="json", exclude={"out"})
     folder = RunFolder.create(root() / name, name, config)
-    folder.write_evaluations(Evaluations(latent, evs, seeds, costs, outcome, costs, latent[:, :0]))
+    folder.write_evaluations(Evaluations(latent, evs, seeds, costs, outcome, costs, latent[:, :0], details))
     return folder.path
 
 
@@ -130,6 +134,10 @@ def race():
 
 def path(target):
     return deployed(path_run(), f"target={target}", "select=worst")
+
+
+def score(layout, *arguments):
+    return exporter_of(layout.system).score(layout, *arguments)
 
 
 def scenario(folder):

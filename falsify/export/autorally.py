@@ -1,5 +1,7 @@
 """A folder for AutoRally: a costmap and waypoints in the map's frame, and a world in Gazebo's."""
 
+import shlex
+import sys
 from functools import lru_cache
 from pathlib import Path
 
@@ -8,11 +10,13 @@ import shapely
 from scipy.spatial import KDTree
 
 from falsify.core.arrays import Array
+from falsify.core.errors import InputError
 from falsify.export.lines import Line, line_to_drive
 from falsify.export.raster import Raster, in_play
 from falsify.export.scenario import Export
-from falsify.export.templates import fill
-from falsify.geometry.course import Course
+from falsify.export.target import Target
+from falsify.export.templates import render, render_to
+from falsify.geometry.track import Track
 from falsify.vehicles.single_track import VEHICLES
 
 PER_METRE, USUAL_CELLS = (20, 10), 1e6
@@ -32,25 +36,24 @@ def to_gazebo(poses: Array) -> Array:
     return np.column_stack([poses[:, 1], -poses[:, 0] - 8.5, poses[:, 2:] - np.pi / 2])
 
 
-class Writer:
-    def __init__(self, course: Course | None) -> None:
-        self._course = course
-        self._lane = lru_cache(maxsize=1)(self._track_costs)
-        self._barriers = np.zeros((0, 4))
-        if course:
-            left, right = course.track.edges
-            self._barriers = np.vstack(
-                [_boxes(np.vstack([e, e[:1]]), BARRIER / 2) for e in (left, right[::-1])]
-            )
+class AutoRally(Target):
+    vehicle = "autorally"
 
-    def write(self, folder: Path, home: Path, export: Export) -> None:
-        """`home` is where the folder will lie."""
+    def check(self, track: Track | None, location: Path) -> None:
+        if "$(" in str(location):
+            raise InputError(
+                f"roslaunch would take the `$(` in {location} for a command. Choose another out=DIR."
+            )
+        if any(mark.isspace() or mark in "'\"" for mark in str(location)):
+            warning = f"Gazebo cannot open a world in {location}, for its spaces or quotes. See location=DIR."
+            print(warning, file=sys.stderr)
+
+    def write(self, export: Export, folder: Path) -> None:
         scenario, name = export.scenario, export.scenario.name
-        line = line_to_drive(export, self._course)
-        raster = self._raster(export)
-        costs = self._lane(raster).copy() if export.track else _path_costs(raster, line)
+        line, raster = line_to_drive(export), _raster(export)
+        costs = _track_costs(raster, export.track).copy() if export.track else _path_costs(raster, line)
         # The stock MPPI gives the car no width, and knows obstacles only from the costmap.
-        raster.paint(costs, scenario.circles + np.array([0, 0, VEHICLES["autorally"].width / 2]), BLOCKED)
+        raster.paint(costs, scenario.circles + np.array([0, 0, VEHICLES[self.vehicle].width / 2]), BLOCKED)
         costs[[0, -1]] = costs[:, [0, -1]] = BLOCKED  # Lookups beyond the map take the nearest cell.
         _write_costmap(folder / f"{name}_costmap.npz", raster, costs)
 
@@ -61,46 +64,51 @@ class Writer:
 
         opponent, circles = np.reshape(scenario.opponent, (-1, 3)), scenario.circles
         corners = to_gazebo(np.array([raster.low, raster.high]))
-        fill(
-            "autorally_world.xml",
+        render_to(
             folder / f"{name}.world",
+            "export/autorally_world.xml",
             scenario=scenario,
             ground=(np.append(corners.mean(axis=0), np.zeros(4)), np.ptp(corners, axis=0)),
             obstacles=zip(to_gazebo(circles[:, :2]), circles[:, 2], strict=True),
-            barriers=self._barriers,
+            barriers=_barriers(export.track) if export.track else [],
             thickness=BARRIER,
             marks=[] if export.track else _boxes(line.points, 0.0),
             opponent=list(zip(opponent[:, 0], to_gazebo(opponent[:, 1:]), strict=True)),
             wait=OPPONENT_WAITS,
         )
-        fill(
-            "autorally_launch.xml",
+        render_to(
             folder / f"{name}.launch",
+            "export/autorally_launch.xml",
             scenario=scenario,
-            home=home.as_posix(),
+            home=export.location.as_posix(),
             spawn=to_gazebo(np.array([scenario.start]))[0],
             speed=line.speed.max(),
             # The follower loops for ever if every waypoint is within its radius, which it keeps to 0.5 or more.
             radius=np.clip(np.ptp(points, axis=0).max() / 4, 0.5, 1.0),
         )
 
-    def _raster(self, export: Export) -> Raster:
-        points, margin = in_play(export), MARGIN
-        if export.track:
-            whole = np.vstack([points, *export.track.edges])
-            if np.prod(np.ptp(whole, axis=0) + 2 * MARGIN) * PER_METRE[-1] ** 2 <= USUAL_CELLS:
-                points = whole
-            else:
-                margin = SURROUNDINGS
-        return Raster.around(points, margin, PER_METRE, USUAL_CELLS)
+    def instructions(self, export: Export) -> str:
+        launch = shlex.quote((export.location / f"{export.scenario.name}.launch").as_posix())
+        return render("export/autorally.html", scenario=export.scenario, launch=launch, wait=OPPONENT_WAITS)
 
-    def _track_costs(self, raster: Raster) -> Array:
-        """0 on the centre line, and 1 on each edge."""
-        assert self._course
-        costs = np.full(raster.shape, BLOCKED, dtype="<f4")
-        cells, place = raster.locate(self._course.track, 1.0)
-        costs[cells] = np.abs(place.offset) / (np.abs(place.offset) + place.clearance)
-        return costs
+
+def _raster(export: Export) -> Raster:
+    points = in_play(export)
+    if not export.track:
+        return Raster.around(points, MARGIN, PER_METRE, USUAL_CELLS)
+    whole = np.vstack([points, *export.track.edges])
+    if np.prod(np.ptp(whole, axis=0) + 2 * MARGIN) * PER_METRE[-1] ** 2 <= USUAL_CELLS:
+        return Raster.around(whole, MARGIN, PER_METRE, USUAL_CELLS)
+    return Raster.around(points, SURROUNDINGS, PER_METRE, USUAL_CELLS)
+
+
+@lru_cache(maxsize=1)
+def _track_costs(raster: Raster, track: Track) -> Array:
+    """0 on the centre line, and 1 on each edge."""
+    costs = np.full(raster.shape, BLOCKED, dtype="<f4")
+    cells, place = raster.locate(track, 1.0)
+    costs[cells] = np.abs(place.offset) / (np.abs(place.offset) + place.clearance)
+    return costs
 
 
 def _path_costs(raster: Raster, line: Line) -> Array:
@@ -113,13 +121,15 @@ def _path_costs(raster: Raster, line: Line) -> Array:
 def _write_costmap(path: Path, raster: Raster, costs: Array) -> None:
     """In float32 and not compressed: AutoRally's reader misreads float64, and hangs on compressed files."""
     x, y = np.array([raster.low, raster.high], dtype="<f4").T
-    channels = {
-        f"channel{n}": costs.ravel() if n == 0 else np.zeros(costs.size, dtype="<f4") for n in range(4)
-    }
+    unused = {f"channel{n}": np.zeros(costs.size, dtype="<f4") for n in (1, 2, 3)}
     per_metre = np.array([raster.per_metre], dtype="<f4")
-    np.savez(
-        path, allow_pickle=False, xBounds=x.copy(), yBounds=y.copy(), pixelsPerMeter=per_metre, **channels
-    )
+    grid = {"xBounds": x.copy(), "yBounds": y.copy(), "pixelsPerMeter": per_metre}
+    np.savez(path, allow_pickle=False, **grid, channel0=costs.ravel(), **unused)
+
+
+def _barriers(track: Track) -> Array:
+    left, right = track.edges
+    return np.vstack([_boxes(np.vstack([edge, edge[:1]]), BARRIER / 2) for edge in (left, right[::-1])])
 
 
 def _boxes(line: Array, left: float) -> Array:

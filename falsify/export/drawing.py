@@ -7,19 +7,16 @@ from matplotlib.patches import Circle, Polygon, Rectangle
 
 from falsify.core.arrays import Array
 from falsify.export.placement import stretch, things
-from falsify.export.scenario import Export, Trajectory, at_times, positions
-from falsify.export.scoring import poses_of
-from falsify.report.pictures import DRIVEN, FAILED, INK, PASSED, framed, legend
-from falsify.vehicles.single_track import VEHICLES
+from falsify.export.scenario import Export, Scenario, Trajectory, at_times, positions
+from falsify.export.scoring import outlines, poses_of
+from falsify.report.pictures import DRIVEN, FAILED, GREEN, INK, PASSED, framed, legend
 
-LOGGED = "#009E73"
-WIDTH, HEIGHT, MOST_DIMENSIONED = 7.4, 4.3, 3
+WIDTH, HEIGHT = 7.4, 4.3
+"""Of a drawing that leaves room for the rest of a printed sheet [inches]."""
+MOST_DIMENSIONED = 3
 
 
-def draw(export: Export, log: tuple[Trajectory, float] | None = None) -> Figure:
-    """`log` is a drive, and the time at which to show its car."""
-    if export.scenario.kind == "following":
-        return _following(export, log[0] if log else None)
+def from_above(export: Export, log: Trajectory | None, moment: float) -> Figure:
     scenario, frame = export.scenario, export.scenario.frame
     origin = "the floor's corner" if frame.floor else "the car's start"
     figure, axes = framed(WIDTH, HEIGHT, f"x from {origin} [m]", "y [m]")
@@ -30,34 +27,26 @@ def draw(export: Export, log: tuple[Trajectory, float] | None = None) -> Figure:
             axes.add_patch(Polygon(edge, fill=False, edgecolor=PASSED, linewidth=0.6))
         for edge in shown[1:]:
             axes.plot(*edge.T, color=INK, linewidth=1)
-    for label, table, style in (
-        ("opponent", scenario.opponent, "--"),
-        ("path", scenario.path, "--"),
-        ("reference", scenario.reference * (scenario.kind == "plan"), ":"),
+    # A path that is its own reference is drawn once.
+    reference = [] if scenario.path[-len(scenario.reference) :] == scenario.reference else scenario.reference
+    for label, table, style, colour in (
+        ("opponent", scenario.opponent, "--", FAILED),
+        ("path", scenario.path, "--", FAILED),
+        ("reference", reference, ":", INK),
     ):
         if table:
             line = frame.local(np.array(table)[:, 1:])
-            axes.plot(*line.T, style, color=INK if style == ":" else FAILED, linewidth=1, label=label)
-            shown += [line] * (not export.track)
-    circles = scenario.circles
-    if scenario.opponent:
-        centres = at_times(scenario.opponent, np.array([0, log[1] if log else scenario.expected.time]))
-        circles = np.column_stack([centres, np.full(2, scenario.opponent_radius)])
-    for number, (centre, radius) in enumerate(
-        zip(frame.local(circles[:, :2]), circles[:, 2], strict=True), 1
-    ):
-        axes.add_patch(Circle(centre, radius, color=FAILED, alpha=0.6, linewidth=0))
-        if scenario.obstacles:
-            axes.annotate(str(number), centre, (4, 4), textcoords="offset points", fontsize=8, weight="bold")
+            axes.plot(*line.T, style, color=colour, linewidth=1, label=label)
+            if not export.track:
+                shown.append(line)
+    _obstacles(axes, scenario, moment if log else scenario.expected.time)
     if frame.floor:
-        axes.add_patch(
-            Rectangle((0, 0), *frame.floor, fill=False, edgecolor=INK, linestyle="-.", label="floor")
-        )
+        axes.add_patch(Rectangle((0, 0), *frame.floor, fill=False, ec=INK, linestyle="-.", label="floor"))
         shown.append(np.array([[0, 0], frame.floor]))
 
-    _drive(axes, export, export.trajectory, scenario.expected.time, DRIVEN, "expected")
+    _drive(axes, scenario, export.trajectory, scenario.expected.time, DRIVEN, "expected")
     if log:
-        shown.append(_drive(axes, export, *log, LOGGED, "logged"))
+        shown.append(_drive(axes, scenario, log, moment, GREEN, "logged"))
     low, high = np.vstack(shown).min(axis=0), np.vstack(shown).max(axis=0)
     if not log:
         low, high = _dimensions(axes, export, low, high)
@@ -70,16 +59,26 @@ def draw(export: Export, log: tuple[Trajectory, float] | None = None) -> Figure:
     return figure
 
 
-def _drive(axes: Axes, export: Export, driven: Trajectory, moment: float, colour: str, label: str) -> Array:
+def _obstacles(axes: Axes, scenario: Scenario, moment: float) -> None:
+    """With their numbers, or the opponent at the start and at the moment."""
+    if scenario.opponent:
+        for centre in scenario.frame.local(at_times(scenario.opponent, np.array([0, moment]))):
+            axes.add_patch(Circle(centre, scenario.opponent_radius, color=FAILED, alpha=0.6, linewidth=0))
+    for number, (x, y, radius) in enumerate(scenario.obstacles, 1):
+        centre = tuple(scenario.frame.local(np.array([x, y])))
+        axes.add_patch(Circle(centre, radius, color=FAILED, alpha=0.6, linewidth=0))
+        axes.annotate(str(number), centre, (4, 4), textcoords="offset points", fontsize=8, weight="bold")
+
+
+def _drive(
+    axes: Axes, scenario: Scenario, driven: Trajectory, moment: float, colour: str, label: str
+) -> Array:
     """Its line, with the car's outline at the start and at the moment."""
-    frame, car = export.scenario.frame, VEHICLES[export.scenario.vehicle]
-    line = frame.local(positions(driven))
+    line = scenario.frame.local(positions(driven))
     axes.plot(*line.T, color=colour, linewidth=1.3, label=label)
-    body = np.array([1, 1, -1, -1]) * car.length / 2 + 1j * np.array([1, -1, -1, 1]) * car.width / 2
-    for filled, (x, y, heading) in enumerate(poses_of(driven, np.array([0, moment]))):
-        corners = x + 1j * y + body * np.exp(1j * heading)
-        outline = frame.local(np.column_stack([corners.real, corners.imag]))
-        axes.add_patch(Polygon(outline, color=colour, fill=bool(filled), alpha=0.8, zorder=3))
+    corners = outlines(poses_of(driven, np.array([0, moment])), scenario.car)[:, [0, 1, 3, 2]]
+    for body, filled in zip(scenario.frame.local(corners), (False, True), strict=True):
+        axes.add_patch(Polygon(body, color=colour, fill=filled, alpha=0.8, zorder=3))
     return line
 
 
@@ -89,8 +88,11 @@ def _dimensions(axes: Axes, export: Export, low: Array, high: Array) -> tuple[Ar
     points = [p for p in points if np.abs(p).max() > 0.005 and (low <= p).all() and (p <= high).all()]
     points, gap = points[:MOST_DIMENSIONED], 0.05 * ((high - low) * (HEIGHT / WIDTH, 1)).max()
 
+    def xy(along: int, value: float, level: float) -> tuple[float, float]:
+        return (level, value) if along else (value, level)
+
     def measure(along: int, level: float, begins: float, ends: float) -> None:
-        first, last = ((level, end) if along else (end, level) for end in (begins, ends))
+        first, last = xy(along, begins, level), xy(along, ends, level)
         arrow = {"arrowstyle": "<->", "linewidth": 0.6, "shrinkA": 0, "shrinkB": 0, "mutation_scale": 7}
         axes.annotate("", first, last, arrowprops=arrow)
         x, y = np.add(first, last) / 2 + 0.45 * gap * np.array([-along, 1 - along])
@@ -105,23 +107,6 @@ def _dimensions(axes: Axes, export: Export, low: Array, high: Array) -> tuple[Ar
             level = low[across] - gap * (1.2 * place + 0.3)
             measure(along, level, 0, point[along])
             for value, begins in ((0, 0), (point[along], point[across])):
-                extension = ([value, value], [begins, level])[:: 1 - 2 * along]
-                axes.plot(*extension, color=INK, linewidth=0.3)
+                extension = np.array([xy(along, value, begins), xy(along, value, level)])
+                axes.plot(*extension.T, color=INK, linewidth=0.3)
     return low - gap * (1.2 * len(points) + 1), high + 2 * gap
-
-
-def _following(export: Export, log: Trajectory | None) -> Figure:
-    scenario, figure = export.scenario, Figure(figsize=(WIDTH, HEIGHT), layout="constrained")
-    speeds, gaps = figure.subplots(2, sharex=True)
-    speeds.plot([row[0] for row in scenario.opponent], scenario.lead_speed, "--", color=FAILED, label="lead")
-    for driven, colour, label in ((export.trajectory, DRIVEN, "ego, expected"), (log, LOGGED, "ego, logged")):
-        if driven:
-            time, x = driven["time"], driven["x"]
-            speeds.plot(time, driven.get("speed", np.gradient(x, time)), color=colour, label=label)
-            gap = at_times(scenario.opponent, time)[:, 0] - x - VEHICLES[scenario.vehicle].length
-            gaps.plot(time, gap, color=colour)
-    gaps.axhline(-scenario.threshold, color=INK, linewidth=0.8, linestyle=":")
-    speeds.set(ylabel="speed [m/s]")
-    gaps.set(xlabel="time [s]", ylabel="gap [m]")
-    legend(speeds)
-    return figure

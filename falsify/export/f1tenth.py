@@ -11,68 +11,75 @@ from falsify.core.arrays import Array
 from falsify.export.lines import Line, line_to_drive
 from falsify.export.raster import Raster, in_play
 from falsify.export.scenario import Export, write_centre_line
-from falsify.geometry.course import Course
+from falsify.export.target import Target
+from falsify.export.templates import render
+from falsify.geometry.track import Track
 
 PER_METRE, USUAL_CELLS = (50, 40, 25, 20), 6e6
 """The gym holds a map as float64 several times over, so fine cells are for small maps."""
 MARGIN = 3.0
 """From all that happens to the image's border [m]."""
 FREE, WALL = 255, 0
+OPEN_LANE = 1.1
+"""The half-width that a path gets as a centre line: that of the gym's own circuits [m]."""
 
 
-class Writer:
-    def __init__(self, course: Course | None) -> None:
-        self._course = course
-        self._empty = lru_cache(maxsize=1)(self._without_obstacles)
-        if course:
-            Raster.around(course.track.edges.reshape(-1, 2), MARGIN, PER_METRE, USUAL_CELLS)  # Refuses early.
+class F1Tenth(Target):
+    vehicle = "f1tenth"
 
-    def write(self, folder: Path, home: Path, export: Export) -> None:
-        """`home` is where the folder will lie."""
+    def check(self, track: Track | None, location: Path) -> None:
+        if track:  # It refuses a map that is too large.
+            Raster.around(track.edges.reshape(-1, 2), MARGIN, PER_METRE, USUAL_CELLS)
+
+    def write(self, export: Export, folder: Path) -> None:
         scenario, name = export.scenario, export.scenario.name
-        edges = export.track.edges.reshape(-1, 2) if export.track else np.zeros((0, 2))
-        raster = Raster.around(np.vstack([edges, in_play(export)]), MARGIN, PER_METRE, USUAL_CELLS)
-        grid = self._empty(raster).copy()
-        raster.paint(grid, scenario.circles, WALL)
-        Image.fromarray(grid[::-1]).save(folder / f"{name}_map.png", compress_level=3)
-        # v1.0.0 takes exactly these six keys.
-        spec = {"image": f"{name}_map.png", "resolution": 1 / raster.per_metre}
-        spec |= {
-            "origin": [*map(float, raster.low), 0.0],
-            "negate": 0,
-            "occupied_thresh": 0.45,
-            "free_thresh": 0.196,
-        }
-        _write_yaml(folder / f"{name}_map.yaml", spec)
-
-        line = line_to_drive(export, self._course).spaced(0.2 if export.track else 0.05)
+        raster = _write_map(folder, export)
+        line = line_to_drive(export).spaced(0.2 if export.track else 0.05)
         _write_raceline(folder / f"{name}_raceline.csv", line)
         if not export.track:  # The gym closes the loop itself, and fails if the last point repeats the first.
-            points = line.points[: len(line.points) - np.allclose(line.points[0], line.points[-1], atol=1e-3)]
-            write_centre_line(folder / scenario.track_file, points, *np.full((2, len(points)), 1.1))
+            points = (
+                line.points[:-1] if np.allclose(line.points[0], line.points[-1], atol=1e-3) else line.points
+            )
+            write_centre_line(folder / scenario.track_file, points, *np.full((2, len(points)), OPEN_LANE))
         other = np.array([*raster.low, 0.0])
         if scenario.opponent:
             opponent = Line.of_timed(np.array(scenario.opponent)).spaced(0.1)
             _write_raceline(folder / f"{name}_opponent_raceline.csv", opponent)
             other = np.append(opponent.points[0], _headings(opponent.points)[0])
         poses = np.append(scenario.start, other).round(6).tolist()
-        _write_yaml(folder / "sim.yaml", _bridge(home / f"{name}_map", poses, 1 + bool(scenario.opponent)))
+        bridge = _bridge(export.location / f"{name}_map", poses, agents=2 if scenario.opponent else 1)
+        (folder / "sim.yaml").write_text(yaml.safe_dump(bridge, sort_keys=False), encoding="utf-8")
 
-    def _without_obstacles(self, raster: Raster) -> Array:
-        """All that is not track is wall. An open floor has a border, as the gym sees no edge to its image."""
-        grid = np.full(raster.shape, WALL, dtype=np.uint8)
-        if self._course:
-            cells, place = raster.locate(self._course.track, 0.0)
-            grid[cells] = np.where(place.clearance >= 0, FREE, WALL)
-        else:
-            border = raster.per_metre // 5
-            grid[border:-border, border:-border] = FREE
-        return grid
+    def instructions(self, export: Export) -> str:
+        return render("export/f1tenth.html", scenario=export.scenario, home=export.location.as_posix())
 
 
-def _write_yaml(path: Path, content: dict) -> None:
-    text = yaml.safe_dump(content, sort_keys=False, default_flow_style=None if "image" in content else False)
-    path.write_text(text, encoding="utf-8")
+def _write_map(folder: Path, export: Export) -> Raster:
+    image = f"{export.scenario.name}_map.png"
+    edges = export.track.edges.reshape(-1, 2) if export.track else np.zeros((0, 2))
+    raster = Raster.around(np.vstack([edges, in_play(export)]), MARGIN, PER_METRE, USUAL_CELLS)
+    grid = _without_obstacles(raster, export.track).copy()
+    raster.paint(grid, export.scenario.circles, WALL)
+    Image.fromarray(grid[::-1]).save(folder / image, compress_level=3)
+    # v1.0.0 takes exactly these six keys.
+    place = {"resolution": 1 / raster.per_metre, "origin": [*map(float, raster.low), 0.0]}
+    shades = {"negate": 0, "occupied_thresh": 0.45, "free_thresh": 0.196}
+    text = yaml.safe_dump({"image": image} | place | shades, sort_keys=False, default_flow_style=None)
+    (folder / image).with_suffix(".yaml").write_text(text, encoding="utf-8")
+    return raster
+
+
+@lru_cache(maxsize=1)
+def _without_obstacles(raster: Raster, track: Track | None) -> Array:
+    """All that is not track is wall. An open floor has a border, as the gym sees no edge to its image."""
+    grid = np.full(raster.shape, WALL, dtype=np.uint8)
+    if track:
+        cells, place = raster.locate(track, 0.0)
+        grid[cells] = np.where(place.clearance >= 0, FREE, WALL)
+    else:
+        border = raster.per_metre // 5
+        grid[border:-border, border:-border] = FREE
+    return grid
 
 
 def _headings(points: Array) -> Array:

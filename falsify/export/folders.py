@@ -1,91 +1,76 @@
-"""Writing the folders of chosen failures."""
+"""Writing the folders of chosen failures, and their index."""
 
 import csv
 import json
 import re
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from falsify.cases.following import openscenario
-from falsify.cases.racing.export import RaceStage
-from falsify.export import autorally, f1tenth, placement
-from falsify.export.drawing import draw
-from falsify.export.scenario import Export, Scenario, write_centre_line, write_columns
-from falsify.export.selection import Pair
-from falsify.export.stage import Stage
-from falsify.export.templates import fill
-from falsify.export.wording import what_happens
+from falsify.export import placement
+from falsify.export.atomic import INDEX
+from falsify.export.exporter import Exporter
+from falsify.export.scenario import Export, write_centre_line, write_columns
+from falsify.export.target import Target
+from falsify.export.templates import render_to
 from falsify.report.pictures import data_url
+from falsify.store.run_folder import RunFolder
+from falsify.store.tables import Rows
 
-Write = Callable[[Path, Path, Export], None]
-"""A target's own files, into a folder that will later lie at a second path."""
+COLUMNS = ("id", "role", "folder", "mode", "expected", "cause", "cost", "likelihood", "avoidable", "note")
 MOST_LISTED = 7
+"""Things on the sheet, which must print on one page."""
 
 
-def target_writer(target: str, stage: Stage) -> Write:
-    if target == "openscenario":
-        return openscenario.write
-    course = stage.course if isinstance(stage, RaceStage) else None
-    return (f1tenth.Writer(course) if target == "f1tenth" else autorally.Writer(course)).write
-
-
-def exports_of(pair: Pair, stage: Stage, **heading: Any) -> Iterator[Export]:
-    for role, take in (("failure", pair.failure), ("control", pair.control)):
-        if take:
-            own = {"id": pair.id, "role": role, "mode": pair.mode, "type": pair.type, "frame": pair.frame}
-            own |= {"expected": take.expected, "change": take.change, "control": pair.control is not None}
-            yield Export(
-                Scenario.model_validate(dict(take.layout) | own | heading), take.trajectory, stage.track
-            )
-
-
-def write_all(out: Path, location: Path, exports: Sequence[Export], write: Write) -> None:
-    """`location` is where the folders will later lie."""
-    for export in exports:
-        name = export.scenario.name
-        (folder := out / name).mkdir()
-        write(folder, location / name, export)
-        _write_common(folder, location / name, export)
-
-
-def _write_common(folder: Path, home: Path, export: Export) -> None:
+def write_folder(folder: Path, export: Export, exporter: Exporter, target: Target) -> None:
     scenario, trajectory = export.scenario, export.trajectory
+    folder.mkdir()
     text = json.dumps(scenario.model_dump(mode="json"), indent=2, allow_nan=False)
+    # A list of numbers goes on one line.
     text = re.sub(r"\[\n[-+\d\s.,e]*\]", lambda numbers: json.dumps(json.loads(numbers[0])), text)
     (folder / "scenario.json").write_text(text + "\n", encoding="utf-8")
     write_columns(folder / "trajectory.csv", trajectory)
-    things = []
-    if scenario.kind != "following":
-        for name, table in (("path", scenario.path), ("opponent", scenario.opponent)):
-            if table:
-                write_columns(
-                    folder / f"{name}.csv", dict(zip(("time", "x", "y"), np.transpose(table), strict=True))
-                )
-        if track := export.track:
-            write_centre_line(folder / scenario.track_file, track.points, track.right, track.left)
-        things = placement.things(export)
-        with (folder / "placement.csv").open("w", newline="", encoding="utf-8") as file:
-            items = things + placement.marks(export)
-            rows = [(name, f"{x:z.3f}", f"{y:z.3f}", note) for name, x, y, note in items]
-            csv.writer(file, lineterminator="\n").writerows([("item", "x", "y", "note"), *rows])
-    expected = scenario.expected
-    fill(
-        "sheet.html",
+    if exporter.on_floor:
+        _write_placement(folder, export)
+    target.write(export, folder)
+    render_to(
         folder / "sheet.html",
+        exporter.sheet,
         scenario=scenario,
         trajectory=trajectory,
-        happens=what_happens(scenario, expected.outcome, expected.cause, expected.time, expected.cost),
-        drawing=data_url(draw(export)),
-        things=things,
+        happens=exporter.describe(scenario, scenario.expected),
+        drawing=data_url(exporter.draw(export)),
+        things=placement.things(export),
         most=MOST_LISTED,
-        top_speed=trajectory["speed"].max(),
-        speed=np.interp(expected.time, trajectory["time"], trajectory["speed"]),
+        speed=np.interp(scenario.expected.time, trajectory["time"], trajectory["speed"]),
         angle=np.degrees(scenario.frame.origin[2]),
-        home=home.as_posix(),
-        quoted=shlex.quote,
-        wait=autorally.OPPONENT_WAITS,
+        instructions=target.instructions(export),
+        source=shlex.quote(f"source={export.location.as_posix()}"),
     )
+
+
+def _write_placement(folder: Path, export: Export) -> None:
+    scenario = export.scenario
+    for name, table in (("path", scenario.path), ("opponent", scenario.opponent)):
+        if table:
+            time, x, y = np.transpose(table)
+            write_columns(folder / f"{name}.csv", {"time": time, "x": x, "y": y})
+    if track := export.track:
+        write_centre_line(folder / scenario.track_file, track.points, track.right, track.left)
+    items = placement.things(export) + placement.marks(export)
+    rows = [(name, f"{x:z.3f}", f"{y:z.3f}", note) for name, x, y, note in items]
+    with (folder / "placement.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, lineterminator="\n").writerows([("item", "x", "y", "note"), *rows])
+
+
+def write_index(out: Path, exports: Sequence[Export], skipped: Mapping[int, str]) -> Rows:
+    rows: list[tuple] = []
+    for scenario in (export.scenario for export in exports):
+        expected = scenario.expected
+        names = scenario.id, scenario.role, scenario.name, scenario.mode
+        figures = expected.outcome, expected.cause, expected.cost, expected.likelihood["share"]
+        rows.append((*names, *figures, expected.avoidable, scenario.change or ""))
+    rows += [(row, "skipped", *[""] * (len(COLUMNS) - 3), reason) for row, reason in skipped.items()]
+    return RunFolder(out).write_table(INDEX, COLUMNS, rows)

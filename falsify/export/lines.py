@@ -6,7 +6,6 @@ import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.export.scenario import Export
-from falsify.geometry.course import Course
 
 
 class Line(NamedTuple):
@@ -31,9 +30,9 @@ class Line(NamedTuple):
         return Line(np.column_stack([x, y]), np.append(max(speed[:2]), speed[1:]))
 
 
-def line_to_drive(export: Export, course: Course | None) -> Line:
+def line_to_drive(export: Export) -> Line:
     """The path from rest, or one lap from the start and back to it."""
-    if course is None:
+    if (course := export.course) is None:
         return Line.of_timed(np.array(export.scenario.path))
     first = np.linalg.norm(course.line - export.scenario.start[:2], axis=1).argmin()
     order = (first + np.arange(len(course.line) + 1)) % len(course.line)

@@ -11,6 +11,9 @@ from falsify.export.lines import Line
 from falsify.export.scenario import Export, positions
 from falsify.geometry.track import Track
 
+MARKS_APART = 0.5
+"""Along the edges or the path [m]."""
+
 
 class Item(NamedTuple):
     name: str
@@ -38,7 +41,7 @@ def things(export: Export) -> list[Item]:
     for number, (x, y, radius) in enumerate(scenario.obstacles, 1):
         where = f"; centre {_on_track(export.track, np.array([x, y]), radius)}" if export.track else ""
         notes[f"obstacle {number}"] = (x, y), f"diameter {2 * radius:.2f} m{where}"
-    if scenario.kind == "opponent":
+    if scenario.opponent:
         note = f"a disc of diameter {2 * scenario.opponent_radius:.2f} m, at rest; it sets off with the car"
         notes["opponent"] = scenario.opponent[0][1:], note
     places = frame.local(np.array([point for point, _ in notes.values()]))
@@ -47,7 +50,8 @@ def things(export: Export) -> list[Item]:
 
 def _on_track(track: Track, centre: Array, radius: float) -> str:
     if (clearance := float(track.locate(centre).clearance)) < 0:
-        return f"{-clearance:.2f} m outside the track" + ", so not needed" * (clearance < -radius)
+        outside = f"{-clearance:.2f} m outside the track"
+        return f"{outside}, so not needed" if clearance < -radius else outside
     left, right = shapely.distance(shapely.linearrings(track.edges), shapely.points(centre))
     return f"{left:.2f} m from the left edge, {right:.2f} m from the right"
 
@@ -62,5 +66,5 @@ def marks(export: Export) -> list[Item]:
     return [
         Item(name, *point)
         for name, line in lines.items()
-        for point in scenario.frame.local(Line(line, np.zeros(len(line))).spaced(0.5).points)
+        for point in scenario.frame.local(Line(line, np.zeros(len(line))).spaced(MARKS_APART).points)
     ]

@@ -10,10 +10,11 @@ from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.section import damaged
-from falsify.export.settings import Target
+from falsify.geometry.course import Course
 from falsify.geometry.track import Track
 from falsify.readers.centre_line import read_centre_line
 from falsify.readers.files import read_text
+from falsify.vehicles.single_track import VEHICLES, Vehicle
 
 Triple = tuple[float, float, float]
 Trajectory = dict[str, Array]
@@ -47,6 +48,7 @@ class Layout(_Record):
     dt: PositiveFloat
     duration: PositiveFloat
     run_up: float
+    """From rest to the scenario's speed [s]. With none, a player starts the cars at speed."""
     threshold: float
     finish: float = 0.0
     """How far along the track the car must get for a pass [m]."""
@@ -62,6 +64,14 @@ class Layout(_Record):
     """What the deviation is measured from."""
     settings: dict[str, dict[str, Any]]
     """Of the system, the EV and the controller on the target."""
+
+    @property
+    def system(self) -> Any:
+        return self.settings.get("system", {}).get("name")
+
+    @property
+    def car(self) -> Vehicle:
+        return VEHICLES[self.vehicle]
 
     @property
     def on_track(self) -> bool:
@@ -84,11 +94,11 @@ class Expected(_Record):
     noise_seed: int
 
 
-class Heading(_Record):
+class Header(_Record):
     format: Literal[1] = 1
     id: int
     role: Literal["failure", "control"]
-    target: Target
+    target: str
     source: str
     source_cost: float
     mode: int
@@ -102,7 +112,7 @@ class Heading(_Record):
     frame: Frame
 
 
-class Scenario(Layout, Heading):
+class Scenario(Layout, Header):
     @property
     def name(self) -> str:
         return f"{self.role}_{self.id}"
@@ -121,6 +131,10 @@ class Export:
     scenario: Scenario
     trajectory: Trajectory
     track: Track | None
+    location: Path
+    """Where its folder lies, or will lie on the machine that drives it."""
+    course: Course | None = None
+    """The line and the speeds planned for the track. Only `deploy` knows them."""
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -141,7 +155,7 @@ class Export:
         except (ValueError, IndexError) as error:
             raise InputError(f"{path} is damaged: {' '.join(str(error).split())[:200]}") from error
         track = read_centre_line(folder / scenario.track_file, None) if scenario.on_track else None
-        return cls(scenario, trajectory, track)
+        return cls(scenario, trajectory, track, folder)
 
 
 def positions(trajectory: Trajectory) -> Array:

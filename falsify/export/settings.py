@@ -4,11 +4,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
 
+from falsify.core.reference import reference_if
 from falsify.core.section import REQUIRED, AbsolutePath, Section, setting
 from falsify.core.settings import OUT
 
 MOST_EXPORTS = 500
-Target = Literal["f1tenth", "autorally", "openscenario"]
+TargetName = Annotated[str, reference_if(lambda text: ":" in text or text.endswith(".py"))]
 Point = Literal["centre", "rear_axle", "front_axle", "front_bumper"] | float
 """Of a car. A number is the distance ahead of the centre [m]."""
 Side = Annotated[float, Field(ge=1, le=10_000)]
@@ -20,7 +21,10 @@ Ids = Annotated[
 
 
 class Request(Section):
-    target: Target | None = setting(None, "f1tenth, autorally or openscenario. The default suits the run.")
+    target: TargetName | None = setting(
+        None,
+        "f1tenth, autorally, openscenario, an installed one, or FILE.py:CLASS. The default suits the run.",
+    )
     count: int = setting(5, "The failures to export, each with a control that passes.", ge=1, le=MOST_EXPORTS)
     select: Literal["likely", "worst"] = setting(
         "likely", "likely takes avoidable failures that recur, from all modes. worst goes by cost."

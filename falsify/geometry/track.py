@@ -19,7 +19,7 @@ class Location(NamedTuple):
     """To the edge on that side; negative off the track."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Track:
     """Points (n, 2) in driving order, the first not repeated, and the widths (n,) to each side, in metres.
 

@@ -49,10 +49,9 @@ def read_log(path: Path) -> Log:
     time, points = table.numbers("time"), lines.coordinates(table)
     if time[0] > 1e17:  # As `rostopic echo -p` writes it: nanoseconds since 1970, with no unit.
         time = time * 1e-9
-    for row in np.flatnonzero(np.diff(time) < 0)[:1] + 1:
-        raise InputError(
-            f"{path}, line {table.rows[row].line}: the time goes back. Give one drive, in order."
-        )
+    if (back := np.diff(time) < 0).any():
+        line = table.rows[back.argmax() + 1].line
+        raise InputError(f"{path}, line {line}: the time goes back. Give one drive, in order.")
     kept = np.append(True, np.diff(time) > 0)
     if kept.sum() < 3:
         raise InputError(f"{path} has under 3 rows with different times. Give the whole drive.")

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from benchmarks.common import OUTSIDE, command, environment, table
 
+from falsify.export.exporter import exporter_of
 from falsify.export.logs import on_scenario_clock
 from falsify.export.scenario import Export
-from falsify.export.scoring import score
 from falsify.readers.log import read_log
 
 CASES = {
@@ -36,10 +36,8 @@ def _drive(python: Path, gym: Path, exports: Path, logs: Path) -> list[dict[str,
     for drive in drives:
         export = Export.read(exports / drive["name"])
         driven = on_scenario_clock(read_log(logs / f"{drive['name']}.csv"), export, None)[0]
-        drive |= {
-            "role": export.scenario.role,
-            "scored": score(export.scenario, export.track, driven).outcome,
-        }
+        scored = exporter_of(export.scenario.system).score(export.scenario, export.track, driven)
+        drive |= {"role": export.scenario.role, "scored": scored.outcome}
     return drives
 
 

@@ -8,10 +8,12 @@ import numpy as np
 import pytest
 import shapely
 
+import falsify
+from falsify.cases.following.export import FollowingOnTarget
 from falsify.cases.racing.readers.track import read_track
 from falsify.cli.main import main
 from falsify.export import folders
-from falsify.export.scratch import publishing
+from falsify.export.atomic import publishing
 
 
 def index(out):
@@ -142,12 +144,33 @@ def test_results_are_never_overwritten(tmp_path, capsys):
 
 @pytest.mark.parametrize(("error", "status"), [(OSError("No space left"), 70), (KeyboardInterrupt(), 130)])
 def test_an_export_that_breaks_leaves_nothing(tmp_path, monkeypatch, error, status):
-    def draw(export):
+    def data_url(figure):
         raise error
 
-    monkeypatch.setattr(folders, "draw", draw)
+    monkeypatch.setattr(folders, "data_url", data_url)
     assert deploy(exports.lane_run(), tmp_path / "out") == status
     assert not list(tmp_path.iterdir())
+
+
+def test_the_system_on_the_target_is_closed(tmp_path, monkeypatch):
+    closed = []
+    monkeypatch.setattr(FollowingOnTarget, "close", lambda self: closed.append(self))
+    assert deploy(exports.lane_run(), tmp_path) == 0
+    assert len(closed) == 1
+
+
+def test_a_stall_is_exported_and_a_drive_of_it_fails_as_one(tmp_path):
+    words = (*exports.race_words(), f"ev.radius={exports.RADIUS}", "controller.params.caution=20")
+    run = exports.stored("stall", words, [exports.OBSTACLES["hit"]], [0.1], cause=np.array(["stall"]))
+    assert deploy(run, tmp_path / "out", "select=worst") == 0
+    assert [(row["expected"], row["cause"]) for row in index(tmp_path / "out")] == [
+        ("failed", "stall"),
+        ("passed", ""),
+    ]
+    folder = tmp_path / "out/failure_0"
+    assert exports.table(folder / "trajectory.csv")["speed"][-1] < 0.1 < clearance(folder).min()
+    scored = falsify.score(folder, log=folder / "trajectory.csv", out=tmp_path / "score").summary
+    assert (scored["outcome"], scored["cause"]) == ("failed", "stall")
 
 
 def test_a_controller_that_errs_on_the_target_exports_nothing(tmp_path, capsys):
@@ -191,14 +214,14 @@ def test_an_exported_map_is_driven_as_its_centre_line_is():
 KILLED = """
 import os, signal, sys
 from pathlib import Path
-from falsify.export.scratch import INDEX, publishing
+from falsify.export.atomic import INDEX, publishing
 
-with publishing(out := Path(sys.argv[1])) as scratch:
-    (scratch / "failure_7").mkdir()
-    (scratch / "control_7").mkdir()
+with publishing(out := Path(sys.argv[1])) as hidden:
+    (hidden / "failure_7").mkdir()
+    (hidden / "control_7").mkdir()
     if sys.argv[2] == "moving":
-        (scratch / INDEX).write_text("id")
-        (scratch / "failure_7").rename(out / "failure_7")
+        (hidden / INDEX).write_text("id")
+        (hidden / "failure_7").rename(out / "failure_7")
     os.kill(os.getpid(), signal.SIGKILL)
 """
 
@@ -214,10 +237,10 @@ def test_the_next_deploy_clears_up_after_killed_ones_but_not_after_a_living_one(
     for doing, out in ("writing", "out"), ("writing", "outputs/begun"), ("moving", "outputs/whole"):
         kill_while(doing, tmp_path / out)
     (living := tmp_path / "outputs/living").mkdir()
-    with publishing(living) as scratch:
+    with publishing(living) as hidden:
         assert deploy(exports.lane_run(), tmp_path / "out") == 0
-        assert list(tmp_path.rglob(".unfinished-*")) == [scratch]
-        (scratch / "exports.csv").touch()
+        assert list(tmp_path.rglob(".unfinished-*")) == [hidden]
+        (hidden / "exports.csv").touch()
     assert not (tmp_path / "outputs/begun").exists()
     assert {path.name for path in tmp_path.glob("outputs/whole/*")} == {
         "failure_7",

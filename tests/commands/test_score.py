@@ -9,7 +9,6 @@ import falsify
 from falsify.cli.main import main
 from falsify.export.logs import on_scenario_clock
 from falsify.export.scenario import Export
-from falsify.export.scoring import score
 from falsify.readers.log import read_log
 
 
@@ -25,7 +24,9 @@ def write(path, rows, header="time,x,y"):
 
 def scored(folder, log):
     export = Export.read(folder)
-    return score(export.scenario, export.track, on_scenario_clock(read_log(log), export, None)[0], 0.02)
+    return exports.score(
+        export.scenario, export.track, on_scenario_clock(read_log(log), export, None)[0], 0.02
+    )
 
 
 def test_a_log_of_a_car_that_waited_is_scored_and_drawn(tmp_path, capsys):
@@ -101,9 +102,9 @@ def test_in_the_export_of_a_stall_a_car_that_stops_short_fails(tmp_path):
     driven = on_scenario_clock(
         read_log(write(tmp_path / "a.csv", np.vstack([rows[:40], standing]))), export, 0
     )[0]
-    judged = score(layout, export.track, driven)
+    judged = exports.score(layout, export.track, driven)
     assert (judged.outcome, judged.cause, judged.time) == ("failed", "stall", pytest.approx(1.9, abs=0.1))
-    assert score(layout, export.track, export.trajectory).cause == "collision"
+    assert exports.score(layout, export.track, export.trajectory).cause == "collision"
 
 
 def test_a_slow_car_fails_even_after_the_scenarios_time(tmp_path):

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import zipfile
+from dataclasses import replace
 from functools import cache
 from xml.etree import ElementTree
 
@@ -21,7 +22,9 @@ def on_track():
     """The writer does not care which vehicle drove."""
     export, folder = Export.read(exports.race() / "failure_0"), exports.root() / "autorally & co"
     folder.mkdir()
-    autorally.Writer(Course.plan(export.track, 3, 5, 3)).write(folder, folder, export)
+    autorally.AutoRally().write(
+        replace(export, location=folder, course=Course.plan(export.track, 3, 5, 3)), folder
+    )
     return folder, export.scenario
 
 

@@ -10,7 +10,6 @@ import support
 
 from falsify.export.driver import Driver
 from falsify.export.scenario import Export
-from falsify.export.scoring import score
 
 
 def drive(folder, speed=0.0):
@@ -27,7 +26,7 @@ def drive(folder, speed=0.0):
         Export.read(folder),
         dict(zip(("time", "x", "y", "heading"), np.transpose(rows), strict=True)),
     )
-    return score(export.scenario, export.track, driven)
+    return exports.score(export.scenario, export.track, driven)
 
 
 @pytest.mark.parametrize("made", [exports.race, lambda: exports.path("f1tenth")])

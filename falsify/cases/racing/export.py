@@ -2,62 +2,76 @@
 
 import math
 from functools import cached_property
+from typing import Any
 
+import jax
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from falsify.cases.racing.lap import Lap
-from falsify.cases.racing.system import Race
+from falsify.cases.racing.system import PASSABLE, Race
 from falsify.cases.racing.windows import RUN_OUT, RUN_UP
+from falsify.cases.racing.world import RacingWorld
 from falsify.core.abilities import Variation
 from falsify.core.arrays import Array
+from falsify.core.controller import Observation
 from falsify.core.errors import InputError
-from falsify.export.scenario import Layout, Trajectory, at_times, rows, timed
-from falsify.export.stage import Alternatives, Stage, changed, circles, driven, dumped, moved_obstacles
+from falsify.core.settings import Settings
+from falsify.export.exporter import Control, Exporter
+from falsify.export.scenario import Export, Layout, Trajectory, at_times, positions, rows, timed
+from falsify.export.scoring import Score, by_clearance, obstacle_clearance, outlines, reaches, resampled
+from falsify.export.system import Alternatives, TargetSystem, changed, circles, moved_obstacles
+from falsify.geometry.course import Course
 from falsify.geometry.track import Track, at_index
 from falsify.vehicles.single_track import VEHICLES
 
 LAUNCH, RUN_UPS = 0.35, (1.0, 2.5)
 """A run-up lasts until this share of the vehicle's acceleration gives the top speed, within these bounds [s]."""
+MARGIN = 0.15
+"""By which simulators may disagree about a clearance, in widths of the car."""
+LEAST_SPEED = 0.5
+"""That `system.speed` allows [m/s]."""
+STALL_SECONDS = 1.0
+"""A car that crawls for this long has stalled, as in the requirement `progress`."""
+RESCALED = "Few failures survive rescaling: search on the lab's own system.track and system.vehicle."
+_observe = jax.jit(RacingWorld.observe)
 
 
-def natural_scale(source: Race, vehicle: str) -> float:
-    """The gaps that matter are measured in widths of the car."""
-    return VEHICLES[vehicle].width / source.car.width
-
-
-class RaceStage(Stage, Race):
+class RaceOnTarget(TargetSystem, Race):
+    course: Course
     judged_by = ("no_collision", "on_track")
 
-    def __init__(self, source: Race, vehicle: str, scale: float) -> None:
-        car, track, config = VEHICLES[vehicle], source.course.track, source.settings.system
-        self.scale, self.margin, self._source = scale, 0.15 * car.width, source
+    def __init__(self, source: Race, settings: Settings, vehicle: str, scale: float | None) -> None:
+        car, track, config = VEHICLES[vehicle], source.course.track, settings.system
+        natural = car.width / source.car.width  # The gaps that matter are measured in widths of the car.
+        self.scale = scale = scale or natural
+        self.margin = MARGIN * car.width
+        if scale != 1:
+            self.advice = RESCALED
         self.track = Track(scale * track.points, scale * track.right, scale * track.left)
-        if (narrowest := (self.track.left + self.track.right).min()) < 1.5 * car.width:
+        if (narrowest := (self.track.left + self.track.right).min()) < PASSABLE * car.width:
             raise InputError(
                 f"At a scale of {scale:.3g} the track narrows to {narrowest:.2f} m, too little for a car "
                 f"{car.width} m wide. Use a larger floor or scale, or search on a track that fits."
             )
         # Another vehicle uses the same share of its grip in each bend. A smaller floor slows it in proportion.
-        natural, speed = natural_scale(source, vehicle), float(source.course.speed.max())
+        speed = float(source.course.speed.max())
         if vehicle != source.vehicle:
             speed = min(speed * math.sqrt(natural * car.friction / source.car.friction), car.cruise)
-        speed = max(speed * min(scale / natural, 1.0), 0.5)
+        speed = max(speed * min(scale / natural, 1.0), LEAST_SPEED)
         pace = scale * source.course.speed.max() / speed
-        self._lead_in = math.ceil(np.clip(speed / (LAUNCH * car.max_accel), *RUN_UPS) / config.dt)
+        self.lead_in = math.ceil(np.clip(speed / (LAUNCH * car.max_accel), *RUN_UPS) / config.dt)
         # At a slower pace an opponent takes longer, and so does the stretch between the obstacles.
         between = max(config.steps - (RUN_UP + RUN_OUT) / config.dt, 0)
-        self._window = round(
-            config.steps * pace if source.moving else config.steps + between * max(pace - 1, 0)
-        )
-        steps = self._lead_in + self._window
+        steps = config.steps * pace if source.moving else config.steps + between * max(pace - 1, 0)
+        self._window = round(steps)
+        steps = self.lead_in + self._window
         system = {"vehicle": vehicle, "speed": speed, "steps": steps, "threshold": scale * config.threshold}
-        ev = {"radius": scale * source.radius} | (
-            {"points": steps + 1, "speed": None} if source.moving else {}
-        )
-        plain = {"track": None, "track_width": None, "reverse": False, "section": None}
-        Race.__init__(self, changed(source.settings, system=system | plain, ev=ev), self.track)
-        self.run_up, self.crawl = self._lead_in * config.dt, float(self.world.crawl)
+        system |= {"track": None, "track_width": None, "reverse": False, "section": None}
+        ev: dict[str, Any] = {"points": steps + 1, "speed": None} if source.moving else {}
+        ev |= {"radius": scale * source.radius}
+        Race.__init__(self, changed(settings, system=system, ev=ev), self.track)
+        self.run_up, self.crawl = self.lead_in * config.dt, float(self.world.crawl)
 
     @cached_property
     def lap(self) -> Lap:
@@ -72,37 +86,34 @@ class RaceStage(Stage, Race):
             return self.run_up / 2
         course, reached = self.course, []
         for index in np.linspace(0, len(course.line), 5, endpoint=False).astype(int):
-            scenario = self.scenarios(
-                self._empty_track(self.lap.starts[index], float(index)), np.array([index])
-            )
-            end = self.run(scenario, ("indices",))["indices"][0, self._lead_in - 1]
+            empty = self._empty_track(self.lap.starts[index], float(index))
+            scenario = self.scenarios(empty, np.array([index]))
+            end = self.run(scenario, ("indices",))["indices"][0, self.lead_in - 1]
             reached.append((course.time_at(np.nan_to_num(end)) - course.time_at(index)) % course.lap_time)
         return min(float(np.median(reached)), self.run_up)
 
-    def carry(self, ev: Array) -> Array:
-        return (
-            np.array([self._from_rest(self.scale * path) for path in ev]) if self.moving else self.scale * ev
-        )
+    def to_target(self, ev: Array) -> Array:
+        scaled = self.scale * ev
+        return np.array([self._from_rest(path) for path in scaled]) if self.moving else scaled
 
     def _from_rest(self, path: Array) -> Array:
         """The opponent has a run-up too: along the track, at an even acceleration."""
-        path = at_times(
-            np.column_stack([np.linspace(0, 1, len(path)), path]), np.linspace(0, 1, self._window + 1)
-        )
+        table = np.column_stack([np.linspace(0, 1, len(path)), path])
+        path = at_times(table, np.linspace(0, 1, self._window + 1))
         course, index = self.course, self.course.track.locate(path[0]).position
         stride = np.linalg.norm(path[1] - path[0]) / at_index(course.spacing, index)
-        before = index - stride * self._lead_in / 2 * (1 - np.linspace(0, 1, self._lead_in + 1) ** 2)
+        before = index - stride * self.lead_in / 2 * (1 - np.linspace(0, 1, self.lead_in + 1) ** 2)
         line, normal = at_index(course.line, before), at_index(course.normal, before)
         lead_in = line + ((path[0] - line[-1]) @ normal[-1]) * normal
         return np.vstack([lead_in[:-1] + path[0] - lead_in[-1], path])
 
     def context(self, ev: Array, variation: Variation) -> dict[str, Array]:
-        window = Race.context(self, ev[:, self._lead_in :] if self.moving else ev, variation)
+        window = Race.context(self, ev[:, self.lead_in :] if self.moving else ev, variation)
         time = self.course.time_at(window["start_index"]) - self._gained
         index = self.course.index_at(time).astype(int) % len(self.course.line)
         return window | {"ev": ev, "start": self.lap.starts[index], "start_index": index.astype(float)}
 
-    def pinned(self, anchor: Array, ev: Array, variation: Variation) -> dict[str, Array]:
+    def anchored_context(self, anchor: Array, ev: Array, variation: Variation) -> dict[str, Array]:
         return self.context(anchor, variation) | {"ev": ev}
 
     def alternatives(self, ev: Array, trouble: Array) -> Alternatives:
@@ -129,31 +140,83 @@ class RaceStage(Stage, Race):
         since = (course.times[:-1] - course.time_at(index) + behind) % course.lap_time - behind
         return course.track.edges[:, since < self.duration - self.run_up + self._gained].reshape(-1, 2)
 
-    def play(self, anchor: Array, ev: Array, noise_seed: Array) -> tuple[Layout, Trajectory]:
-        context, outputs = self._outputs(anchor, ev, noise_seed, ("states",))
-        start, dt = context["start"][0], self.world.dt
-        layout = Layout(
-            kind="opponent" if self.moving else "obstacles",
-            vehicle=self.settings.system.vehicle,
-            scale=self.scale,
-            start=rows(start[:3]),
-            obstacles=[] if self.moving else rows(circles(ev[0], self.radius)),
-            dt=dt,
-            duration=round(self.duration, 9),
-            run_up=round(self.run_up, 9),
-            threshold=self.threshold,
-            finish=0.0 if self.moving else self._finish(context["ev"][0], context["start_index"][0]),
-            opponent_radius=self.radius * self.moving,
-            opponent=timed(ev[0], dt) if self.moving else [],
-            settings=dumped(self.settings),
-        )
-        return layout, driven(start, outputs["states"][0], dt)
+    def predict(self, anchor: Array, ev: Array, noise_seed: Array) -> tuple[Layout, Trajectory]:
+        context, driven = self._drive_once(anchor, ev, noise_seed)
+        if self.moving:
+            own = {
+                "kind": "opponent",
+                "opponent": timed(ev[0], self.world.dt),
+                "opponent_radius": self.radius,
+            }
+        else:
+            finish = self._finish(context["ev"], context["start_index"])
+            own = {"kind": "obstacles", "obstacles": circles(ev[0], self.radius), "finish": finish}
+        return self._layout(start=rows(context["start"][:3]), **own), driven
 
-    def _finish(self, centres: Array, index: float) -> float:
+    def _finish(self, centres: Array, index: Array) -> float:
         """A car's length past the last obstacle that the scenario's time reaches."""
         course, track = self.course, self.course.track
         place = track.locate(centres)
-        due = (course.time_at(place.position) - course.time_at(np.array(index))) % course.lap_time
+        due = (course.time_at(place.position) - course.time_at(index)) % course.lap_time
         met = (place.clearance > -self.radius) & (due < self.duration - self._gained - RUN_OUT / 2)
         ahead = (place.position - index) % len(track.points) * track.length / len(track.points)
         return round(float(ahead[met].max(initial=0)) + self.radius + self.car.length, 3)
+
+
+class RaceExporter(Exporter):
+    system = RaceOnTarget
+
+    def default_target(self, source: Race) -> str:
+        """Failures hold up best with the car that they were found with."""
+        return source.vehicle if source.vehicle in self.targets else super().default_target(source)
+
+    def control(self, export: Export, settings: Settings) -> Control:
+        scenario, race = export.scenario, Race(settings, export.track)
+        if scenario.opponent:
+            ev, present = np.array(scenario.opponent)[:, 1:], np.ones(1, dtype=bool)
+        else:
+            ev = np.resize(scenario.circles[:, :2], race.space.low.shape)
+            present = np.arange(len(ev)) < len(scenario.circles)
+        others, track = jax.device_put({"ev": ev, "present": present}), race.course.track
+
+        def observe(step: int, state: Array, speed: float, last: Observation) -> Observation:
+            index = float(track.locate(state[:2]).position)
+            before = float(last.get("track_index", index))  # It counts on past the lap's end.
+            index = before + math.remainder(index - before, len(track.points))
+            return _observe(race.world, (state, index), others, step)
+
+        return Control(race.controller, observe, (-race.car.max_accel, race.car.max_accel), math.inf)
+
+    def score(self, layout: Layout, track: Track | None, driven: Trajectory, tolerance: float = 0.0) -> Score:
+        assert track
+        needed = until = layout.duration
+        if layout.finish:  # A slower car meets its obstacles later.
+            past = _progress(track, positions(driven)) >= layout.finish
+            needed = float(driven["time"][past.argmax()]) if past.any() else np.inf
+            until = max(layout.duration, needed + RUN_OUT)
+        times, poses = resampled(driven, until)
+        edge = np.maximum(track.locate(outlines(poses, layout.car)).clearance.min(axis=1), -layout.car.length)
+        gaps = {"collision": obstacle_clearance(layout, times, poses), "off_track": edge}
+        judged = by_clearance(gaps, times, -layout.threshold, tolerance, reaches(layout, driven, needed))
+        if judged.outcome == "failed" or not layout.crawl:
+            return judged
+        began = _stall(layout, _progress(track, poses[:, :2]), times)
+        if began is None:
+            return judged
+        return Score("failed", judged.cost, "stall", round(began, 6), began + STALL_SECONDS)
+
+
+def _progress(track: Track, points: Array) -> Array:
+    count = len(track.points)
+    index = np.unwrap(track.locate(points).position, period=count)
+    return (index - index[0]) * track.length / count
+
+
+def _stall(layout: Layout, progress: Array, times: Array) -> float | None:
+    """When the car began to crawl, if it did so after the run-up and short of the finish."""
+    gained = np.interp(times + STALL_SECONDS, times, progress, right=np.inf) - progress
+    slow = (gained < layout.crawl * STALL_SECONDS) & (times >= layout.run_up) & (progress < layout.finish)
+    return float(times[slow.argmax()]) if slow.any() else None
+
+
+EXPORTER = RaceExporter()

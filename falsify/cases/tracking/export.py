@@ -1,19 +1,14 @@
-"""`system=lqr` and `system=sqp` on the target: a single-track car follows a timed path across an open floor."""
+"""`system=lqr` on the target: a single-track car follows a timed path across an open floor."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.interpolate import CubicSpline
 
-from falsify.cases.avoidance.system import Avoidance
 from falsify.cases.racing.world import roll
 from falsify.cases.tracking.bicycle import Bicycle
-from falsify.cases.tracking.settings import LqrConfig
 from falsify.cases.tracking.setup import Tracking
 from falsify.cases.tracking.system import GUST, PathTracking
 from falsify.closed_loop.world import FAR, Scenario
@@ -23,46 +18,39 @@ from falsify.core.controller import Observation, pytree, static
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Results
 from falsify.core.settings import Settings
-from falsify.ev.static import Obstacles
-from falsify.export.scenario import Layout, Trajectory, rows, timed
-from falsify.export.stage import Alternatives, Stage, changed, circles, driven, dumped, moved_obstacles
+from falsify.export.exporter import Control, Exporter
+from falsify.export.scenario import Expected, Export, Layout, Trajectory, positions, rows, timed
+from falsify.export.scoring import STEP, Score, by_clearance, obstacle_clearance, poses_of, reaches, resampled
+from falsify.export.system import Alternatives, TargetSystem, changed, circles
 from falsify.geometry.collision import swept_distance
 from falsify.geometry.path import judge_deviation
+from falsify.geometry.track import Track
 from falsify.vehicles.single_track import VEHICLES, Vehicle
 
 SETTLE = 1.0
 """The least time to reach the path's first speed, and the time then spent at it [s]."""
-PLAN_FOLLOWER = LqrConfig(
-    name="lqr",
-    lateral_weight=10,
-    heading_weight=3,
-    steer_weight=1,
-    lag_weight=100,
-    speed_weight=10,
-    accel_weight=1,
-)
-PLAN_STEP = 0.05
+LAUNCH = 0.3
+"""The share of the vehicle's acceleration that the run-up asks for, at most."""
 
 
 def bicycle_of(car: Vehicle) -> Bicycle:
-    return Bicycle(car.front + car.rear, car.max_steer, car.max_accel)
+    return Bicycle(car.wheelbase, car.max_steer, car.max_accel)
 
 
-def natural_scale(source: PathTracking | Avoidance, vehicle: str) -> float:
-    """Bends are measured in turning radii. The unicycle's is the one that it has at the reference's speed."""
-    if isinstance(source, PathTracking):
-        radius = source.car.wheelbase / math.tan(source.car.max_steer)
-    else:
-        world: Any = source.world
-        radius = np.linalg.norm(source.reference[1] - source.reference[0]) / (world.dt * world.limit)
-    car = bicycle_of(VEHICLES[vehicle])
-    scale = float(car.wheelbase / math.tan(car.max_steer) / radius)
+def natural_scale(turning_radius: Any, vehicle: str) -> float:
+    """Bends are measured in turning radii. Within 3% it is the same car, with its parameters rounded."""
+    car = VEHICLES[vehicle]
+    scale = float(car.wheelbase / math.tan(car.max_steer) / turning_radius)
     return 1.0 if abs(scale - 1) < 0.03 else scale
 
 
 def with_collision(deviation: Any, clearance: Any, threshold: float) -> jax.Array:
-    """As in `system=sqp`, touching an obstacle fails whatever the deviation."""
+    """Touching an obstacle fails whatever the deviation."""
     return deviation + jnp.where(clearance < 0, threshold - clearance, 0)
+
+
+def _observation(state: Any, speed: Any, path: Any) -> Observation:
+    return {"x": state[0], "y": state[1], "heading": state[2], "speed": speed, "path": path}
 
 
 @pytree
@@ -83,14 +71,13 @@ class FloorWorld:
         return scenario["start"]
 
     def observe(self, state: jax.Array, scenario: Scenario, step: jax.Array) -> Observation:
-        return dict(zip(("x", "y", "heading", "speed"), state[:4], strict=True)) | {"path": scenario["ev"]}
+        return _observation(state, state[3], scenario["ev"])
 
     def advance(self, state: jax.Array, action: jax.Array, gust: jax.Array) -> tuple[jax.Array, jax.Array]:
         """The friction, the steering's zero and the motor's strength are off. The motor absorbs any push."""
         steer, accel = action[0] + GUST * self.car.max_steer * gust[1], action[1] * (1 + GUST * gust[2])
-        state = roll(self.car, state, jnp.stack([steer, accel]), gust.at[1:].set(0), self.dt, self.substeps)[
-            0
-        ]
+        action, slippery = jnp.stack([steer, accel]), gust.at[1:].set(0)
+        state, _ = roll(self.car, state, action, slippery, self.dt, self.substeps)
         return state, state
 
     def ends(self, before: jax.Array, record: jax.Array, scenario: Scenario, step: jax.Array) -> jax.Array:
@@ -107,9 +94,10 @@ class FloorWorld:
         return outputs | {"cost": cost, "collided": clearance < 0, "states": records, "signals": signals}
 
 
-class FloorStage(Stage):
+class FloorSystem(TargetSystem):
     world: FloorWorld
     radius = 0.0
+    """Of its obstacles, if it has any."""
 
     def __init__(
         self, settings: Settings, vehicle: Any, dt: float, steps: int, speed: float, stride: int = 1
@@ -119,19 +107,17 @@ class FloorStage(Stage):
         self.margin = 0.25 * self.threshold
         if speed > car.cruise:
             raise InputError(
-                f"At a scale of {self.scale:.3g} the path goes at {speed:.1f} m/s, too fast for target={vehicle}. "
+                f"At a scale of {self.scale:.3g} the path goes at {speed:.1f} m/s, too fast for the target's car. "
                 f"Use scale={0.95 * self.scale * car.cruise / speed:.2g} or less."
             )
-        ramp = np.linspace(0, 1, math.ceil(max(speed / (0.3 * car.max_accel), SETTLE) / dt) + 1)
+        ramp = np.linspace(0, 1, math.ceil(max(speed / (LAUNCH * car.max_accel), SETTLE) / dt) + 1)
         pace = np.append(ramp, np.ones(math.ceil(SETTLE / dt)))
         self._strides_to_go = np.cumsum(((pace[1:] + pace[:-1]) / 2)[::-1])[::-1]
-        lead_in, substeps = len(self._strides_to_go), math.ceil(dt / 0.01 - 1e-9)
-        world = FloorWorld(car, dt, self.radius, self.threshold, lead_in + steps, substeps, lead_in, stride)
+        self.lead_in, substeps = len(self._strides_to_go), math.ceil(dt / STEP - 1e-9)
+        steps += self.lead_in
+        world = FloorWorld(car, dt, self.radius, self.threshold, steps, substeps, self.lead_in, stride)
         controller = settings.controller.build(Tracking(dt, bicycle_of(car)))
         super().__init__(settings, world, controller, 16)
-
-    def carry(self, ev: Array) -> Array:
-        return self.scale * ev
 
     def example(self) -> dict[str, Array]:
         return self.context(self.space.high[None], Variation())
@@ -140,45 +126,37 @@ class FloorStage(Stage):
         """A straight run-up leads into each path at the reference's first heading and speed."""
         first = (reference[:, 1] - reference[:, 0]) / self.world.stride
         lead_in = paths[:, :1] - self._strides_to_go[:, None] * first[:, None]
-        start = np.pad(
-            np.column_stack([lead_in[:, 0], np.arctan2(first[:, 1], first[:, 0])]), ((0, 0), (0, 4))
-        )
+        poses = np.column_stack([lead_in[:, 0], np.arctan2(first[:, 1], first[:, 0])])
+        start = np.pad(poses, ((0, 0), (0, 4)))
         path = np.concatenate([lead_in, paths], axis=1)
         return {"ev": path, "start": start, "reference": reference, "obstacles": obstacles}
 
     def footprint(self, ev: Array) -> Array:
         """A car that fails strays far from the path, so it is simulated."""
-        context, outputs = self._outputs(ev[None], ev[None], np.zeros(1), ("states",))
-        return self.swept(np.vstack([context["ev"][0], np.nan_to_num(outputs["states"][0, :, :2])]))
+        context, driven = self._drive_once(ev[None], ev[None], np.zeros(1))
+        return self.swept(np.vstack([context["ev"], np.nan_to_num(positions(driven))]))
 
     def swept(self, points: Array) -> Array:
         around = self.world.car.length * np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])
         return (points[:, None] + around).reshape(-1, 2)
 
-    def play(self, anchor: Array, ev: Array, noise_seed: Array) -> tuple[Layout, Trajectory]:
-        context, outputs = self._outputs(anchor, ev, noise_seed, ("states",))
-        world, start = self.world, context["start"][0]
-        layout = Layout(
+    def predict(self, anchor: Array, ev: Array, noise_seed: Array) -> tuple[Layout, Trajectory]:
+        (context, driven), world = self._drive_once(anchor, ev, noise_seed), self.world
+        layout = self._layout(
             kind="plan" if self.radius else "path",
-            vehicle=self.vehicle,
-            scale=self.scale,
-            start=rows(start[:3]),
-            obstacles=rows(circles(ev[0], self.radius)) if self.radius else [],
-            dt=world.dt,
-            duration=round(world.steps * world.dt, 9),
-            run_up=round(world.lead_in * world.dt, 9),
-            threshold=self.threshold,
-            path=timed(context["ev"][0], world.dt),
-            reference=timed(context["reference"][0], world.stride * world.dt, world.lead_in * world.dt),
-            settings=dumped(self.settings),
+            start=rows(context["start"][:3]),
+            obstacles=circles(ev[0], self.radius) if self.radius else [],
+            path=timed(context["ev"], world.dt),
+            reference=timed(context["reference"], world.stride * world.dt, world.lead_in * world.dt),
         )
-        return layout, driven(start, outputs["states"][0], world.dt)
+        return layout, driven
 
 
-class PathStage(FloorStage):
+class PathOnTarget(FloorSystem):
     """The run's controller follows the path."""
 
-    def __init__(self, source: PathTracking, settings: Settings, vehicle: str, scale: float) -> None:
+    def __init__(self, source: PathTracking, settings: Settings, vehicle: str, scale: float | None) -> None:
+        scale = scale or natural_scale(source.car.wheelbase / math.tan(source.car.max_steer), vehicle)
         system = bicycle_of(VEHICLES[vehicle])._asdict() | {"threshold": scale**2 * source.threshold}
         paths: Any = source.space
         settings = changed(settings, system=system, ev={"speed": scale * paths.speed})
@@ -203,55 +181,41 @@ class PathStage(FloorStage):
             yield np.column_stack([points.real, points.imag])[None], [change]
 
 
-class PlanStage(FloorStage):
-    """The run's controller plans for its unicycle, and an LQR drives the car along that plan.
+class PathExporter(Exporter):
+    system: Any = PathOnTarget
 
-    The planner keeps a point out of discs. The obstacles to place are smaller by the car's width: half of it
-    for the body, and half for the error of following.
-    """
-
-    space: Obstacles
-    outputs = ("cost", "guide", "collided")
-
-    def __init__(self, source: Avoidance, settings: Settings, vehicle: str, scale: float) -> None:
-        config, self._source, self.scale = settings.system, source, scale
-        self.stochastic, self.radius = source.stochastic, scale * source.radius - VEHICLES[vehicle].width
-        if self.radius < 0.05:
-            raise InputError(
-                f"At a scale of {scale:.3g} the plans pass {scale * source.radius:.2f} m from the obstacles' "
-                "centres, which leaves no room for the car. Use a larger floor or scale."
-            )
-        self.space = Obstacles(
-            scale * source.space.low, scale * source.space.high, source.region, self.radius
+    def control(self, export: Export, settings: Settings) -> Control:
+        scenario, car = export.scenario, export.scenario.car
+        path = np.reshape(scenario.path, (-1, 3))[:, 1:]
+        return Control(
+            settings.controller.build(Tracking(scenario.dt, bicycle_of(car))),
+            lambda step, state, speed, last: _observation(state, speed, path),
+            (-car.max_accel, car.max_accel),
+            scenario.duration,
         )
-        stride = math.ceil(config.dt / PLAN_STEP - 1e-9)
-        settings = changed(settings, system={"threshold": scale**2 * source.threshold})
-        speed = scale * np.pi * config.radius / (config.steps * config.dt)
-        settings = settings.model_copy(update={"controller": PLAN_FOLLOWER})
-        super().__init__(settings, vehicle, config.dt / stride, config.steps * stride, speed, stride)
 
-    def context(self, ev: Array, variation: Variation) -> dict[str, Array]:
-        source = self._source
-        task = source.context(ev / self.scale, variation)
-        planned = source.run(source.scenarios(task, np.zeros(len(ev))), ("position", *source.outputs))
-        plans, points = self.scale * np.nan_to_num(planned["position"]), len(source.reference)
-        fine = np.linspace(0, points - 1, (points - 1) * self.world.stride + 1)
-        context = self._from_rest(
-            CubicSpline(np.arange(points), plans, axis=1)(fine),
-            np.broadcast_to(self.scale * source.reference, plans.shape),
-            np.where(task["present"][..., None], ev, FAR),
-        )
-        return context | {f"plan_{key}": planned[key] for key in ("cost", "collided", "unconverged")}
+    def score(self, layout: Layout, track: Track | None, driven: Trajectory, tolerance: float = 0.0) -> Score:
+        """By the deviation from as much of the reference as the drive lasts for, and by contact."""
+        times, poses = resampled(driven, layout.duration)
+        gaps = {"collision": obstacle_clearance(layout, times, poses)}
+        contact = by_clearance(gaps, times, 0.0, tolerance, reaches(layout, driven, layout.duration))
+        reference = np.reshape(layout.reference, (-1, 3))
+        reference = reference[reference[:, 0] <= driven["time"][-1] + STEP]
+        reference = reference if len(reference) else np.array([[0, *poses[0, :2]]])
+        deviation = judge_deviation(jnp.asarray(poses_of(driven, reference[:, 0])), reference[:, 1:])
+        cost = float(with_collision(deviation["cost"], -contact.cost, layout.threshold))
+        judged = contact._replace(cost=cost, until=float(times[-1]))
+        if contact.outcome == "failed":
+            return judged
+        judged = judged._replace(time=round(float(reference[deviation["moment"], 0]), 6))
+        return judged._replace(outcome="failed", cause="deviation") if cost > layout.threshold else judged
 
-    def conclude(
-        self, results: Results, context: Mapping[str, Array], outputs: Mapping[str, Array]
-    ) -> Results:
-        """A failure of the follower alone says nothing about the planner."""
-        ours = (results.cost > self.threshold) & (context["plan_cost"] <= self._source.threshold)
-        ours |= outputs["collided"] & ~context["plan_collided"]
-        cost = np.where(np.isfinite(context["plan_cost"]), results.cost, np.nan)
-        return replace(results, cost=cost, unconverged=context["plan_unconverged"] | ours)
+    def describe(self, layout: Layout, result: Score | Expected) -> str:
+        if result.outcome != "passed" and result.cause != "deviation":
+            return super().describe(layout, result)
+        error, limit = ((total / len(layout.reference)) ** 0.5 for total in (result.cost, layout.threshold))
+        verb = "Passes: it keeps to" if result.outcome == "passed" else "Fails: it strays from"
+        return f"{verb} the reference, with an RMS error of {error:.2f} m against a limit of {limit:.2f} m"
 
-    def alternatives(self, ev: Array, trouble: Array) -> Alternatives:
-        ahead = ev[:, ::-1] * [-1, 1] / np.maximum(np.linalg.norm(ev, axis=1, keepdims=True), 1e-9)
-        return moved_obstacles(ev, self.scale * self._source.radius, trouble, ahead)
+
+EXPORTER = PathExporter()

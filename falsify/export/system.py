@@ -1,7 +1,7 @@
 """A run's system as it will be on the target: at its scale, with its vehicle, and starting from rest."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,8 @@ from falsify.core.arrays import Array
 from falsify.core.evaluations import Results
 from falsify.core.settings import Settings
 from falsify.ev.static import Obstacles
-from falsify.export.scenario import Layout, Trajectory
+from falsify.export.scenario import Layout, Trajectory, rows
+from falsify.geometry.course import Course
 from falsify.geometry.track import Track
 from falsify.requirements.settings import defaults_of
 
@@ -20,29 +21,39 @@ Alternatives = Iterator[tuple[Array, list[str]]]
 """Batches of EVs, each farther from a failure than the last, and what was changed in each."""
 
 
-class Stage(ClosedLoop):
-    """Its EVs are in the target's frame. An obstacle at NaN has been taken away."""
+class TargetSystem(ClosedLoop):
+    """Its EVs are in the target's frame. An obstacle at NaN has been taken away.
 
+    A scenario starts where its `anchor`, the failure's own EV, would: a moved obstacle does not move the start.
+    """
+
+    settings: Settings
+    vehicle: Any
     scale: float
     margin: float
     """By how much a cost must clear the threshold for the verdict to be the same in another simulator."""
     track: Track | None = None
+    course: Course | None = None
+    lead_in = 0
+    """The steps of the run-up."""
     crawl = 0.0
     """A car that is slower than this has stalled [m/s]."""
     judged_by: tuple[str, ...] = ()
     """Names of default requirements. With none, it is judged by its world's own cost."""
-
-    @abstractmethod
-    def carry(self, ev: Array) -> Array:
-        """The run's EVs (n, ...) on the target."""
+    advice = ""
+    """A sentence for when too few failures hold up."""
 
     @abstractmethod
     def alternatives(self, ev: Array, trouble: Array) -> Alternatives:
         """Candidates for the control of a failure that happens at the point `trouble`."""
 
     @abstractmethod
-    def play(self, anchor: Array, ev: Array, noise_seed: Array) -> tuple[Layout, Trajectory]:
-        """One scenario without disturbances. The arguments are those of `rehearse`, with one row."""
+    def predict(self, anchor: Array, ev: Array, noise_seed: Array) -> tuple[Layout, Trajectory]:
+        """One scenario without disturbances. Each argument has one row."""
+
+    def to_target(self, ev: Array) -> Array:
+        """The run's EVs (n, ...) in the target's frame."""
+        return self.scale * ev
 
     def footprint(self, ev: Array) -> Array:
         """Points (m, 2) that a floor must hold for this EV."""
@@ -52,30 +63,46 @@ class Stage(ClosedLoop):
         """Points that a floor must hold for a car that passes through these."""
         return points
 
-    def pinned(self, anchor: Array, ev: Array, variation: Variation) -> dict[str, Array]:
-        """The context of `ev`, starting where `anchor` would: a moved obstacle does not move the start."""
-        return self.context(ev, variation)
-
-    def misplace(self, ev: Array, strength: float, rng: np.random.Generator) -> Array:
+    def perturb(self, ev: Array, strength: float, rng: np.random.Generator) -> Array:
+        """As if set up by hand."""
         radius = self.space.radius if isinstance(self.space, Obstacles) else 0.0
         return ev + strength * radius * rng.standard_normal(ev.shape)
 
-    def rehearse(self, anchor: Array, ev: Array, noise_seed: Array, noise: float = 0.0) -> Results:
-        return self.results(self._context(anchor, ev), noise_seed, noise)
+    def simulate_from(self, anchor: Array, ev: Array, noise_seed: Array, noise: float = 0.0) -> Results:
+        return self.results(self._context_from(anchor, ev), noise_seed, noise)
 
     def requirement_texts(self, settings: Settings) -> dict[str, str]:
         """An export is judged as `falsify score` judges a drive of it: by contact, or by deviation from a path."""
         return {name: defaults_of(settings.system)[name] for name in self.judged_by}
 
-    def _context(self, anchor: Array, ev: Array) -> dict[str, Array]:
-        present = np.isfinite(ev[..., 0]) if isinstance(self.space, Obstacles) else None
-        return self.pinned(anchor, np.where(np.isnan(ev), anchor, ev), Variation(present))
+    def anchored_context(self, anchor: Array, ev: Array, variation: Variation) -> dict[str, Array]:
+        """For a system whose start depends on the EV."""
+        return self.context(ev, variation)
 
-    def _outputs(
-        self, anchor: Array, ev: Array, noise_seed: Array, keys: tuple[str, ...]
-    ) -> tuple[Mapping[str, Array], Mapping[str, Array]]:
-        context = self._context(anchor, ev)
-        return context, self.run(self.scenarios(context, noise_seed), keys)
+    def _context_from(self, anchor: Array, ev: Array) -> dict[str, Array]:
+        present = np.isfinite(ev[..., 0]) if isinstance(self.space, Obstacles) else None
+        return self.anchored_context(anchor, np.where(np.isnan(ev), anchor, ev), Variation(present))
+
+    def _drive_once(self, anchor: Array, ev: Array, noise_seed: Array) -> tuple[dict[str, Array], Trajectory]:
+        """The context of one scenario, and the drive of a single-track car in it."""
+        context = self._context_from(anchor, ev)
+        states = self.run(self.scenarios(context, noise_seed), ("states",))["states"][0]
+        x, y, heading, vx, vy = np.vstack([context["start"][0], states])[:, :5].astype(float).T
+        time = self.world.dt * np.arange(len(x))
+        driven = {"time": time, "x": x, "y": y, "heading": heading, "speed": np.hypot(vx, vy)}
+        return {name: column[0] for name, column in context.items()}, driven
+
+    def _layout(self, **own: Any) -> Layout:
+        return Layout(
+            vehicle=self.vehicle,
+            scale=self.scale,
+            dt=self.world.dt,
+            duration=round(self.world.steps * self.world.dt, 9),
+            run_up=round(self.lead_in * self.world.dt, 9),
+            threshold=self.threshold,
+            settings=self.settings.stored("system", "ev", "controller"),
+            **own,
+        )
 
 
 def moved_obstacles(ev: Array, radius: float, trouble: Array, ahead: Array) -> Alternatives:
@@ -100,21 +127,12 @@ def moved_obstacles(ev: Array, radius: float, trouble: Array, ahead: Array) -> A
         yield np.where(group[:, None], np.nan, ev)[None], [f"{who} taken away."]
 
 
-def circles(ev: Array, radius: float) -> Array:
+def circles(ev: Array, radius: float) -> Any:
+    """The obstacles that are there, for a `Layout`."""
     centres = ev[np.isfinite(ev).all(axis=1)]
-    return np.column_stack([centres, np.full(len(centres), radius)])
+    return rows(np.column_stack([centres, np.full(len(centres), radius)]))
 
 
 def changed(settings: Settings, **groups: dict[str, Any]) -> Settings:
     updates = {group: getattr(settings, group).model_copy(update=keys) for group, keys in groups.items()}
     return settings.model_copy(update=updates)
-
-
-def dumped(settings: Settings) -> dict[str, dict[str, Any]]:
-    return settings.stored("system", "ev", "controller")
-
-
-def driven(start: Array, states: Array, dt: float) -> Trajectory:
-    """From the states of a single-track car."""
-    x, y, heading, vx, vy = np.vstack([start, states])[:, :5].astype(float).T
-    return {"time": dt * np.arange(len(x)), "x": x, "y": y, "heading": heading, "speed": np.hypot(vx, vy)}

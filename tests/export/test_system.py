@@ -6,28 +6,27 @@ import support
 from hypothesis import given
 from hypothesis import strategies as st
 
-from falsify.cases.racing.export import RaceStage, natural_scale
-from falsify.cases.tracking.export import PlanStage
+from falsify.cases.avoidance.export import PlanOnTarget
+from falsify.cases.racing.export import RaceOnTarget
 from falsify.export.floor import best_fit
-from falsify.export.scoring import score
 
 
 def test_another_vehicle_keeps_gaps_in_its_widths_and_bends_in_its_grip():
     source = support.system("system=mppi", "system.threshold=-0.1")
-    stage, scale = RaceStage(source, "f1tenth", natural_scale(source, "f1tenth")), 0.31 / 0.48
-    assert (stage.track.width, stage.radius, stage.threshold) == pytest.approx(
+    system, scale = RaceOnTarget(source, source.settings, "f1tenth", None), 0.31 / 0.48
+    assert (system.track.width, system.radius, system.threshold) == pytest.approx(
         scale * np.array([3.3, 0.66, -0.1])
     )
-    grip = [(s.course.speed**2 * np.abs(s.course.curvature)).max() / s.car.friction for s in (source, stage)]
+    grip = [(s.course.speed**2 * np.abs(s.course.curvature)).max() / s.car.friction for s in (source, system)]
     assert grip[1] == pytest.approx(grip[0], rel=0.02)
 
 
 def test_an_opponent_sets_off_from_rest_and_is_met_where_it_was_in_the_run():
     source = support.system(*exports.race_words(), "ev=sequence")
     path = exports.CENTRE[200:300]  # On the line, at under half the car's speed.
-    stage = RaceStage(source, "f1tenth", 1.0)
-    ev, seed = stage.carry(path[None]), np.zeros(1)
-    layout, driven = stage.play(ev, ev, seed)
+    system = RaceOnTarget(source, source.settings, "f1tenth", 1.0)
+    ev, seed = system.to_target(path[None]), np.zeros(1)
+    layout, driven = system.predict(ev, ev, seed)
     time, x, y = np.transpose(layout.opponent)
     speed = np.abs(np.diff(x + 1j * y)) / np.diff(time)
     assert speed[0] < 0.1 * speed.max()
@@ -37,9 +36,9 @@ def test_an_opponent_sets_off_from_rest_and_is_met_where_it_was_in_the_run():
 
     at_run_up = np.array([np.interp(layout.run_up, driven["time"], driven[axis]) for axis in "xy"])
     assert np.linalg.norm(at_run_up - path[0]) == pytest.approx(3 * 1.0, abs=0.4)  # One second behind it.
-    assert score(layout, stage.track, driven)[::2][:2] == ("failed", "collision")
-    controls = np.concatenate([evs for evs, _ in stage.alternatives(ev[0], path[50])])
-    assert (stage.rehearse(np.repeat(ev, 3, axis=0), controls[-3:], np.zeros(3)).cost < 0).tolist() == [
+    assert exports.score(layout, system.track, driven)[::2][:2] == ("failed", "collision")
+    controls = np.concatenate([evs for evs, _ in system.alternatives(ev[0], path[50])])
+    assert (system.simulate_from(np.repeat(ev, 3, axis=0), controls[-3:], np.zeros(3)).cost < 0).tolist() == [
         1,
         1,
         0,
@@ -59,10 +58,10 @@ def test_a_plan_is_followed_past_obstacles_that_leave_room_for_the_body(tmp_path
         "controller.backend=jax",
         "system.threshold=9",
     )
-    stage = PlanStage(support.system(*words), support.settings(*words), "f1tenth", 1.0)
+    system = PlanOnTarget(support.system(*words), support.settings(*words), "f1tenth", 1.0)
     ev = np.array([[[0, 4.0], [-2, 0.5]], [[-0.1, 3.1], [-2, 0.5]]])
-    assert (stage.rehearse(ev, ev, np.zeros(2)).outcome(stage.threshold)).tolist() == [0, 1]
-    layout, driven = stage.play(ev[:1], ev[:1], np.zeros(1))
+    assert (system.simulate_from(ev, ev, np.zeros(2)).outcome(system.threshold)).tolist() == [0, 1]
+    layout, driven = system.predict(ev[:1], ev[:1], np.zeros(1))
     assert layout.circles[:, 2] == pytest.approx(0.5 - 0.31)
     _, x, y = np.transpose(layout.path)
     assert np.hypot(driven["x"] - x, driven["y"] - y).max() < 0.31 / 2
