@@ -71,7 +71,7 @@ class GameConfig(Choice):
 
     name: str = "game"
     band: tuple[NonNegativeFloat, PositiveFloat] = setting(
-        [0.5, 5.0], "The margin that the best play has left. Its thirds are the hard, medium and easy tests."
+        [0.5, 5.0], "The margin that the best play has left, in its own units. Its thirds grade the tests."
     )
     closing: NonNegativeFloat = setting(2.0, "The margin must shrink by this much even under the best play.")
 

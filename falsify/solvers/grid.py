@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -31,20 +31,29 @@ class Axis(NamedTuple):
     def spacing(self) -> float:
         return (self.high - self.low) / max(self.nodes - (not self.periodic), 1)
 
-    def coarser(self) -> "Axis":
-        return self._replace(nodes=(self.nodes + 1) // 2)
-
 
 Grid = tuple[Axis, ...]
 
 
 def coarser(grid: Grid) -> Grid:
-    return tuple(axis.coarser() for axis in grid)
+    return tuple(axis._replace(nodes=(axis.nodes + 1) // 2) for axis in grid)
 
 
 def nodes(grid: Grid) -> jax.Array:
     """The states (*shape, dimensions)."""
     return jnp.stack(jnp.meshgrid(*(axis.points for axis in grid), indexing="ij"), axis=-1)
+
+
+def wrap(grid: Grid, states: Any) -> jax.Array:
+    """The same states (..., dimensions), with each periodic coordinate in its range."""
+    low, high, _, periodic = map(np.array, zip(*grid, strict=True))
+    return jnp.where(periodic, low + (states - low) % (high - low), states)
+
+
+def nearest(grid: Grid, states: Array) -> tuple[Array, ...]:
+    """The index of the node that is nearest to each of the states (n, dimensions)."""
+    places = (np.rint((x - axis.low) / axis.spacing) for axis, x in zip(grid, states.T, strict=True))
+    return tuple(place.clip(0, axis.nodes - 1).astype(int) for axis, place in zip(grid, places, strict=True))
 
 
 def interpolate(grid: Grid, values: jax.Array, states: jax.Array) -> jax.Array:

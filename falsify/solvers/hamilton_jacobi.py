@@ -26,7 +26,10 @@ Box = tuple[Any, Any]
 
 Method = Literal["level_set", "semi_lagrangian"]
 LEAST_NODES, MOST_STEPS = 9, 100_000
-SUBSTEPS, HOLD_CELLS = 4, 4
+SUBSTEPS = 4
+"""Of the midpoint rule, while the inputs are held."""
+HOLD_CELLS = 4
+"""Each hold adds an interpolation's error, and long ones miss switches. Crossing this many cells is near the best."""
 
 
 @dataclass(frozen=True)
@@ -43,19 +46,32 @@ class Game:
     levels: int = 2
     """Values tried of each input. Two, the box's corners, are exact if f is affine in the inputs."""
 
+    def step(self, state: jax.Array, control: Any, disturbance: Any, seconds: float) -> tuple[jax.Array, jax.Array]:
+        """The state after these inputs have been held, and the least margin on the way."""
+        return _integrate(lambda x: jnp.asarray(self.dynamics(x, control, disturbance)), self.margin, state, seconds)
+
+
+def _integrate(velocity: Callable, margin: Callable, state: jax.Array, seconds: float) -> tuple[jax.Array, jax.Array]:
+    def midpoint(carry: tuple[jax.Array, jax.Array], _: None) -> tuple[tuple[jax.Array, jax.Array], None]:
+        x, dt = carry[0], seconds / SUBSTEPS
+        x += dt * velocity(x + dt / 2 * velocity(x))
+        return (x, jnp.minimum(carry[1], margin(x))), None
+
+    return jax.lax.scan(midpoint, (state, margin(state)), length=SUBSTEPS)[0]
+
 
 def _box(inputs: Box | Callable[[jax.Array], Box], state: jax.Array) -> jax.Array:
     """(2, inputs)."""
     return jnp.array(inputs(state) if callable(inputs) else inputs, dtype=float).reshape(2, -1)
 
 
-def _within(inputs: Box | Callable[[jax.Array], Box], state: jax.Array, share: jax.Array) -> jax.Array:
+def within(inputs: Box | Callable[[jax.Array], Box], state: jax.Array, share: jax.Array) -> jax.Array:
     low, high = _box(inputs, state)
     return low + share * (high - low)
 
 
 @dataclass(frozen=True)
-class _Held:
+class Held:
     """The game with both inputs held for a while, at the same shares of their boxes."""
 
     game: Game
@@ -66,12 +82,12 @@ class _Held:
     def margin(self, state: jax.Array) -> jax.Array:
         return self.game.margin(state)
 
+    def inputs(self, state: jax.Array, control: jax.Array, disturbance: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """What these shares stand for."""
+        return within(self.game.control, state, control), within(self.game.disturbance, state, disturbance)
+
     def velocity(self, state: jax.Array, control: jax.Array, disturbance: jax.Array) -> jax.Array:
-        inputs = (
-            _within(self.game.control, state, control),
-            _within(self.game.disturbance, state, disturbance),
-        )
-        return jnp.asarray(self.game.dynamics(state, *inputs))
+        return jnp.asarray(self.game.dynamics(state, *self.inputs(state, control, disturbance)))
 
     def velocities(self, state: jax.Array) -> jax.Array:
         every = jax.vmap(jax.vmap(self.velocity, (None, None, 0)), (None, 0, None))
@@ -80,23 +96,15 @@ class _Held:
     def hold(
         self, state: jax.Array, control: jax.Array, disturbance: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
-        def midpoint(carry: tuple[jax.Array, jax.Array], _: None) -> tuple[tuple[jax.Array, jax.Array], None]:
-            x, dt = carry[0], self.seconds / SUBSTEPS
-            x += dt * self.velocity(x + dt / 2 * self.velocity(x, control, disturbance), control, disturbance)
-            return (x, jnp.minimum(carry[1], self.margin(x))), None
-
-        return jax.lax.scan(midpoint, (state, self.margin(state)), length=SUBSTEPS)[0]
+        return _integrate(lambda x: self.velocity(x, control, disturbance), self.margin, state, self.seconds)
 
     def best(self, grid: Grid, loss: jax.Array, state: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """The optimal control, and the disturbance's best answer to it."""
+        """The shares of the optimal control, and of the disturbance's best answer to it."""
         u, w = semi_lagrangian.best_choices(grid, loss, semi_lagrangian.moves(self, state[None]))
-        control = _within(self.game.control, state, self.controls[u[0]])
-        return control, _within(self.game.disturbance, state, self.disturbances[w[0]])
+        return self.controls[u[0]], self.disturbances[w[0]]
 
-    def given(self, **inputs: jax.Array) -> "_Held":
-        """With no choice left of the `control`, the `disturbance` or both."""
-        fixed: dict[str, Any] = {name: jnp.stack([value, value]) for name, value in inputs.items()}
-        return replace(self, game=replace(self.game, **fixed))
+    def policies(self, grid: Grid, loss: jax.Array, state: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return self.inputs(state, *self.best(grid, loss, state))
 
 
 class Play(NamedTuple):
@@ -119,9 +127,9 @@ class Solution:
     """V at the nodes."""
     errors: Array
     """An estimate of the error at each node: how far V moves on a grid with half the nodes along each axis."""
-    _rules: _Held
+    rules: Held
     _steps: int
-    """Of `_rules` in the horizon."""
+    """Of `rules` in the horizon."""
 
     @property
     def winning_set(self) -> Array:
@@ -146,7 +154,7 @@ class Solution:
     def policies(self, states: Any) -> tuple[Array, Array]:
         """The optimal control and disturbance (..., inputs) at these states, with the whole horizon ahead."""
         states = self._checked(states)
-        inputs = self._best(self._loss, states.reshape(-1, len(self.grid)))
+        inputs = self._best(self.loss, states.reshape(-1, len(self.grid)))
         control, disturbance = (np.asarray(x).reshape(*states.shape[:-1], x.shape[-1]) for x in inputs)
         return control, disturbance
 
@@ -156,19 +164,14 @@ class Solution:
         The controller is a JAX function of the state, and is clipped to its box. The disturbance is in the
         loop, since a sequence recorded against one controller may leave its set against another.
         """
-        rules = self._rules
 
         def advance(loss: jax.Array, state: jax.Array, _: None) -> tuple[jax.Array, tuple[jax.Array, ...]]:
-            box = _box(rules.game.control, state)
-            left = (
-                rules.given(control=jnp.clip(jnp.ravel(jnp.asarray(controller(state))), *box))
-                if controller
-                else rules
-            )
-            u, w = left.best(self.grid, loss, state)
-            end, least = rules.given(control=u, disturbance=w).hold(
-                state, rules.controls[0], rules.disturbances[0]
-            )
+            rules = self.rules
+            if controller:
+                action = jnp.clip(jnp.ravel(jnp.asarray(controller(state))), *_box(rules.game.control, state))
+                rules = replace(rules, game=replace(rules.game, control=(action, action)))
+            u, w = rules.policies(self.grid, loss, state)
+            end, least = rules.game.step(state, u, w, rules.seconds)
             return end, (end, u, w, least)
 
         def run(loss: jax.Array, start: jax.Array) -> tuple[jax.Array, ...]:
@@ -176,7 +179,8 @@ class Solution:
             return jnp.vstack([start, ends]), u, w, jnp.where(jnp.isfinite(ends).all(), least.min(), jnp.nan)
 
         starts = self._checked(starts).reshape(-1, len(self.grid))
-        return Play(rules.seconds, *map(np.asarray, jax.jit(jax.vmap(run, (None, 0)))(self._loss, starts)))
+        played = jax.jit(jax.vmap(run, (None, 0)))(self.loss, starts)
+        return Play(self.rules.seconds, *map(np.asarray, played))
 
     def tests(self, band: tuple[float, float], count: int, seed: int = 0) -> Play:
         """Up to `count` nodes with V inside the band, each with the optimal play: a witness that it can be won.
@@ -187,7 +191,7 @@ class Solution:
             raise InputError(
                 f"Give a band with 0 <= low < high and a count of 1 or more, not {band} and {count}."
             )
-        critical = (band[0] < self.value) & (self.value < band[1]) & (self.value + self._loss > band[1])
+        critical = (band[0] < self.value) & (self.value < band[1]) & (self.value + self.loss > band[1])
         starts = np.random.default_rng(seed).permutation(np.asarray(nodes(self.grid))[critical])
         played = self.play(starts[: 2 * count])
         won = np.flatnonzero(played.least_margin > 0)[:count]
@@ -200,12 +204,13 @@ class Solution:
         return states
 
     @cached_property
-    def _loss(self) -> jax.Array:
-        return _margins(self._rules.game, self.grid) - self.value
+    def loss(self) -> jax.Array:
+        """g - V at the nodes: how far the margin shrinks under the best play."""
+        return _margins(self.rules.game, self.grid) - self.value
 
     @cached_property
     def _best(self) -> Callable[[jax.Array, Array], tuple[jax.Array, jax.Array]]:
-        return jax.jit(jax.vmap(partial(self._rules.best, self.grid), (None, 0)))
+        return jax.jit(jax.vmap(partial(self.rules.policies, self.grid), (None, 0)))
 
 
 def solve(
@@ -218,29 +223,26 @@ def solve(
     """`level_set` is the more accurate on a given grid, and `semi_lagrangian` the faster."""
     grid = tuple(axes)
     sizes = _check(game, grid, horizon, method)
-    per_node = (100 if method == "level_set" else 12) * len(grid) + 12 * game.levels ** sum(sizes) * (
-        len(grid) + 2
-    )
-    require_memory(
-        [axis.nodes for axis in grid], per_node, "Use fewer nodes, or raise most_bytes.", most_bytes
-    )
+    # Roughly, the bytes of each scheme's work arrays for an axis, and of a number that is kept for each move.
+    work, moves = (100 if method == "level_set" else 12), game.levels ** sum(sizes)
+    per_node = work * len(grid) + 12 * moves * (len(grid) + 2)
+    require_memory([axis.nodes for axis in grid], per_node, "Use fewer nodes.", most_bytes)
     levels = np.linspace(0, 1, game.levels)
     controls, disturbances = (jnp.array(list(itertools.product(levels, repeat=size))) for size in sizes)
-    crossings = _crossings(_Held(game, controls, disturbances, 0.0), grid) * horizon
+    crossings = _crossings(Held(game, controls, disturbances, 0.0), grid) * horizon
     if crossings > MOST_STEPS:
         raise InputError(
             f"The horizon needs over {MOST_STEPS:,} steps on this grid. Shorten it, or use fewer nodes."
         )
 
     def value(grid: Grid, holds: int) -> jax.Array:
-        rules, margin = _Held(game, controls, disturbances, horizon / holds), _margins(game, grid)
+        rules, margin = Held(game, controls, disturbances, horizon / holds), _margins(game, grid)
         if method == "semi_lagrangian":
             return margin - jax.jit(lambda x: semi_lagrangian.sweep(rules, grid, x, holds))(nodes(grid))
         from falsify.solvers import level_set  # It brings in flax, which is slow to import.
 
         return level_set.evolve(rules.velocities, grid, margin, horizon)
 
-    # Each hold adds an interpolation's error, and long ones miss switches. A few cells each is near the best.
     half = max(math.ceil(crossings / HOLD_CELLS / 2), 1)
     fine, coarse = value(grid, 2 * half), interpolate(coarser(grid), value(coarser(grid), half), nodes(grid))
     errors = np.asarray(jnp.abs(fine - coarse))
@@ -250,7 +252,7 @@ def solve(
         )
     steps = max(math.ceil(crossings), 1)
     return Solution(
-        grid, np.asarray(fine), errors, _Held(game, controls, disturbances, horizon / steps), steps
+        grid, np.asarray(fine), errors, Held(game, controls, disturbances, horizon / steps), steps
     )
 
 
@@ -258,7 +260,7 @@ def _margins(game: Game, grid: Grid) -> jax.Array:
     return jnp.vectorize(game.margin, signature="(d)->()")(nodes(grid))
 
 
-def _crossings(rules: _Held, grid: Grid) -> float:
+def _crossings(rules: Held, grid: Grid) -> float:
     """The most cells that a state crosses in a second, along any one axis."""
 
     def rate(state: jax.Array) -> jax.Array:
@@ -270,9 +272,9 @@ def _crossings(rules: _Held, grid: Grid) -> float:
 
     states = nodes(grid).reshape(-1, len(grid))
     rates = np.asarray(jax.jit(jax.vmap(rate))(states))
-    for bad in np.flatnonzero(np.isnan(rates))[:1]:
+    if np.isnan(rates).any():
         raise InputError(
-            f"At the state {np.asarray(states[bad])}, the dynamics or the margin is not finite, "
+            f"At the state {np.asarray(states[np.isnan(rates).argmax()])}, the dynamics or the margin is not finite, "
             "or a box is not (least, greatest)."
         )
     return float(rates.max())

@@ -18,13 +18,14 @@ from falsify.cases.following.game import Value
 from falsify.cases.following.lead_set import LeadSet
 from falsify.cases.following.learning import holds_braking
 from falsify.cases.following.readers.driving import read_driving
-from falsify.cases.following.svdd import make_table
+from benchmarks import air3d
+from benchmarks.lead_table import make_table
+from falsify.cases.following.settings import FollowingConfig
 from falsify.commands.assemble import build_sampler
 from falsify.config.checking import read_settings
 from falsify.config.compose import compose
 from falsify.core.evaluations import Outcome
 from falsify.search.loop import Limits, search
-from falsify.solvers import air3d
 from falsify.solvers.hamilton_jacobi import solve
 
 CREDIT = """\
@@ -40,10 +41,11 @@ def speed(options: argparse.Namespace) -> None:
     """The yardstick's game: the ego brakes at 6 m/s^2 and the lead at 4, from up to 30 m/s."""
     rows = []
     for nodes in (21, 161):
-        solves = [Value.solve(LeadSet.constant(-4, 2), (-6.0, 2.0), 0.1, 0.0, 30.0, nodes) for _ in range(5)]
+        config = FollowingConfig(accel=(-6, 2), delay=0, top_speed=30, nodes=nodes)
+        solves = [Value.solve(LeadSet.constant(-4, 2), config) for _ in range(5)]
         ego, lead = np.meshgrid(*[solves[0].grid[1].points] * 2, indexing="ij")
         exact = np.where(ego / 6 <= lead / 4, np.maximum(ego - lead, 0) ** 2 / 4, ego**2 / 12 - lead**2 / 8)
-        seconds, error = np.median([each.seconds for each in solves]), np.abs(solves[0].closing - exact).max()
+        seconds, error = np.median([each.seconds["solve"] for each in solves]), np.abs(solves[0].closing - exact).max()
         rows.append(
             ["falsify", f"{nodes} x {nodes}", f"{seconds:.3g}", f"{error:.3f}", f"{solves[0].error:.3f}"]
         )

@@ -18,6 +18,8 @@ from scipy import ndimage
 from falsify.cases.following import dynamics as following
 from falsify.cases.following.dynamics import Pair
 from falsify.cases.following.lead_set import LeadSet
+from falsify.cases.following.settings import FollowingConfig
+from falsify.game.solvable import ValueFunction
 from falsify.core.arrays import Array
 from falsify.core.controller import pytree, static
 from falsify.execution.compiled import Compiled
@@ -96,57 +98,37 @@ def _look_ahead(grid: Grid, parameters: tuple[Rules, jax.Array], row: dict[str, 
 
 
 @dataclass(frozen=True)
-class Value:
+class Value(ValueFunction):
+    """Its errors [m] are large only where the lead's set changes abruptly."""
+
     rules: Rules
-    grid: Grid
     later_loss: Array
     closing: Array
     """gap - V at the nodes (ego speed, lead speed): the most that the gap closes under the best play."""
-    errors: Array
-    """A margin for V's error at the nodes [m]. It is large only where the lead's set changes abruptly."""
-    seconds: float
-    compile_seconds: float
 
     @classmethod
-    def solve(
-        cls,
-        lead_set: LeadSet,
-        accel: tuple[float, float],
-        dt: float,
-        delay: float,
-        top_speed: float,
-        count: int,
-    ) -> Self:
-        require_room(count)
-        rules = Rules(lead_set, accel, dt, round(HOLD / dt), round(delay / dt))
-        grid = (Axis(0, 1, 1), *[Axis(0, top_speed, count)] * 2)
+    def solve(cls, lead_set: LeadSet, config: FollowingConfig) -> Self:
+        accel, dt = config.accel, config.dt
+        rules = Rules(lead_set, accel, dt, round(HOLD / dt), config.delay_steps)
+        grid = (Axis(0, config.max_gap, 1), *[Axis(0, config.top_speed, config.nodes)] * 2)
         # With the first move, this covers a full stop. Once the ego stands, the gap cannot close.
-        holds = math.ceil(top_speed / -accel[0] / (rules.steps * dt)) - 1
+        holds = math.ceil(config.top_speed / -accel[0] / (rules.steps * dt)) - 1
         began = time.perf_counter()
         executable = _solve.lower(grid, rules, holds).compile()
         compiled = time.perf_counter()
         later, closing, moved = jax.device_get(executable(rules, holds))
         # A car that stops at the end of a step goes up to a dt^2 / 8 farther than in continuous time.
         stepping = max(-accel[0], -float(lead_set.low.min())) * dt**2 / 8 + 1e-3
-        errors = ndimage.maximum_filter(moved, 2 * NEAR + 1) + stepping
-        return cls(rules, grid, later, closing, errors, time.perf_counter() - compiled, compiled - began)
-
-    @property
-    def error(self) -> float:
-        return float(self.errors.max())
-
-    def error_at(self, states: Array) -> Array:
-        speeds = self.grid[1]
-        ego, lead = np.rint(states[:, 1:].T / speeds.high * (speeds.nodes - 1)).astype(int)
-        return self.errors[ego.clip(0, speeds.nodes - 1), lead.clip(0, speeds.nodes - 1)]
+        errors = ndimage.maximum_filter(moved, 2 * NEAR + 1)[None] + stepping
+        seconds = {"solve": time.perf_counter() - compiled, "compile": compiled - began}
+        return cls(grid, errors, float(errors.max()), seconds, rules, later, closing)
 
     def at(self, states: Array) -> Array:
-        """V at states (n, 3) whose speeds are within the grid."""
         return states[:, 0] + self._ahead(states, "value")["value"]
 
-    def arrays(self, max_gap: float) -> dict[str, Array]:
-        """What value.npz holds. The optimal accelerations are over the two speeds, since the gap plays no part."""
-        gap, speeds = np.linspace(0, max_gap, GAP_NODES), self.grid[1].points
+    def arrays(self) -> dict[str, Array]:
+        """The optimal accelerations are over the two speeds, since the gap plays no part."""
+        gap, speeds = np.linspace(0, self.grid[0].high, GAP_NODES), self.grid[1].points
         states = np.stack(np.meshgrid(0.0, speeds, speeds, indexing="ij"), axis=-1).reshape(-1, 3)
         best = self._ahead(states, "ego_policy", "lead_policy")
         value = gap[:, None, None].astype(np.float32) - self.closing

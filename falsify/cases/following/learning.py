@@ -3,12 +3,13 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import ndimage
 
 from falsify.cases.following.driving import Driving, Events
 from falsify.cases.following.lead_set import SPEEDS, LeadSet
 from falsify.cases.following.settings import MOST_ACCEL
 from falsify.core.arrays import Array
+from falsify.game.svdd import FOLDS, envelope, folds
+from falsify.solvers.grid import Axis
 
 PHYSICAL = LeadSet.constant(-9.0, 4.0)
 """What a car can do on a dry road: the bounds at speeds of which the data say nothing."""
@@ -21,20 +22,17 @@ MOST_SAMPLES = 600
 SLICES = 4
 """Of the SVDD between two nodes."""
 EVENT_SHARE = 0.99
+"""Of the braking events, by weight. The few that brake harder still are left out as outliers."""
 TAIL = -2.0
-FOLDS = 5
+"""Braking harder than this [m/s^2] is rare in ordinary driving, and what matters most."""
 
 
 def svdd(driving: Driving, nu: float, elsewhere: LeadSet) -> LeadSet:
-    """The outer envelope of the support vector data description (Tax and Duin, 2004), with zero inside.
-
-    With a Gaussian kernel that is the one-class SVM. At most a share `nu` of the samples fitted is left out.
-    """
+    """The outer envelope of the SVDD, with zero inside. At most a share `nu` of the samples fitted is left out."""
     node = np.rint(driving.speed).astype(int)
     counts = np.bincount(node, minlength=len(SPEEDS))
     if len(driving) < LEAST_SAMPLES:
         return elsewhere
-    from sklearn.svm import OneClassSVM  # It is slow to import, and the built-in set needs none.
 
     # Evenly spaced ranks of the acceleration at each node: a thinned sample with the same quantiles.
     order, firsts = np.lexsort((driving.accel, node)), np.cumsum(counts) - counts
@@ -44,23 +42,11 @@ def svdd(driving: Driving, nu: float, elsewhere: LeadSet) -> LeadSet:
         if count
     ]
     points = np.column_stack([driving.speed, driving.accel])[order[np.concatenate(ranks)]]
-    model = OneClassSVM(nu=nu, gamma=0.5, tol=1e-4).fit(points / SCALES)
-
-    # The kernel is a product over the two axes, so on a grid the decision function is one matrix product.
-    speeds = np.linspace(0, SPEEDS[-1], SLICES * (len(SPEEDS) - 1) + 1)
-    accels, step = np.linspace(-MOST_ACCEL, MOST_ACCEL, 1001, retstep=True)
-    by_speed, by_accel = (
-        np.exp(-0.5 * (axis[:, None] / scale - centres) ** 2)
-        for axis, scale, centres in zip((speeds, accels), SCALES, model.support_vectors_.T, strict=True)
-    )
-    inside = (by_speed * model.dual_coef_) @ by_accel.T + model.intercept_ >= 0
-    # Each node takes in all slices up to its neighbours, so the lines between nodes never cut the set.
-    near = ndimage.maximum_filter1d(inside, 2 * SLICES + 1, axis=0)[::SLICES]
-    known = near.any(axis=1) & (np.convolve(counts, np.ones(5), mode="same") >= LEAST_SAMPLES)
+    speeds, accels = Axis(0, SPEEDS[-1], len(SPEEDS)), Axis(-MOST_ACCEL, MOST_ACCEL, 1001)
+    low, high = envelope(points, SCALES, nu, (speeds,), accels, SLICES)
+    known = (low < high) & (np.convolve(counts, np.ones(5), mode="same") >= LEAST_SAMPLES)
     known &= (driving.speed.min() < SPEEDS + 1) & (driving.speed.max() >= SPEEDS)
-    low = np.where(near, accels - step, 0).min(axis=1).clip(-MOST_ACCEL)
-    high = np.where(near, accels + step, 0).max(axis=1).clip(max=MOST_ACCEL)
-    return LeadSet(np.where(known, low, elsewhere.low), np.where(known, high, elsewhere.high))
+    return LeadSet(np.where(known, low.clip(max=0), elsewhere.low), np.where(known, high.clip(0), elsewhere.high))
 
 
 def emergency(events: Events) -> LeadSet:
@@ -82,14 +68,10 @@ def held_out(
     learn: Callable[[Driving, Events], LeadSet], driving: Driving, events: Events
 ) -> dict[str, float]:
     """Coverage by cross-validation: each track and event is tried against a set that was learned without it."""
-    if driving.track.max(initial=0) + 1 >= FOLDS:
-        folds = driving.track % FOLDS
-    else:
-        folds = np.arange(len(driving)) * FOLDS // max(len(driving), 1)
-    event_folds = np.arange(len(events)) % FOLDS
+    row_folds, event_folds = folds(driving.track), np.arange(len(events)) % FOLDS
     inside, held = np.zeros(len(driving), dtype=bool), np.zeros(len(events), dtype=bool)
     for fold in range(FOLDS):
-        rows, cases = folds == fold, event_folds == fold
+        rows, cases = row_folds == fold, event_folds == fold
         lead_set = learn(driving[~rows], events[~cases])
         inside[rows] = lead_set.contains(driving.speed[rows], driving.accel[rows])
         held[cases] = holds_braking(lead_set, events[cases])

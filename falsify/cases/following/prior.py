@@ -10,9 +10,8 @@ from falsify.cases.following.lead_set import LeadSet
 from falsify.cases.following.profiles import LeadProfiles
 from falsify.core.arrays import Array
 from falsify.core.prior import Prior
+from falsify.game.scenarios import EDGE
 
-_EDGE = 9.0
-"""The normal distribution function is 0 or 1 this far out, to double precision."""
 
 
 class LeadPrior(Prior):
@@ -30,8 +29,8 @@ class LeadPrior(Prior):
 
     def hardest_braking(self, start: Array) -> Array:
         """The latent points in which, from these states (n, 3), the lead brakes as hard as it may."""
-        latent = np.full((len(start), self.dim), -_EDGE)
-        latent[:, :3] = np.clip(ndtri((start - self.space.low[:3]) / self._span), -_EDGE, _EDGE)
+        latent = np.full((len(start), self.dim), -EDGE)
+        latent[:, :3] = np.clip(ndtri((start - self.space.low[:3]) / self._span), -EDGE, EDGE)
         return latent
 
     def decode(self, latent: Array) -> Array:

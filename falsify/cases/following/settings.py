@@ -5,13 +5,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from falsify.core.section import AbsolutePath, Choice, Section, SystemChoice, setting
+from falsify.game.settings import NU
 from falsify.requirements.settings import BuiltInRequirements, requirements_over
 
 LEAST_START_GAP = 1.0
 MOST_SPEED, MOST_ACCEL = 75.0, 10.0
 """Of the lead car [m/s, m/s^2]."""
-NU = 0.01
-"""Of the built-in set."""
 _UNITS = {"m/s": "si metric m metres meters mps", "ft/s": "ft feet fps", "km/h": "kmh kph"}
 
 

@@ -17,22 +17,8 @@ from falsify.cases.following.learning import LEAST_SAMPLES, PHYSICAL, emergency,
 from falsify.cases.following.prior import LeadPrior
 from falsify.cases.following.profiles import LeadProfiles
 from falsify.cases.following.readers.driving import read_driving
-from falsify.cases.following.settings import NU, SvddConfig
+from falsify.cases.following.settings import SvddConfig
 from falsify.core.errors import InputError
-
-
-def make_table(driving: Driving, events: Events) -> dict[str, Any]:
-    """The content of lead_bounds.yaml."""
-    ordinary, hard = svdd(driving, NU, PHYSICAL), emergency(events)
-    rows = np.column_stack([ordinary.low, ordinary.high, hard.low]).round(3).tolist()
-    figures = {
-        "default": held_out(lambda d, e: svdd(d, NU, PHYSICAL) | emergency(e), driving, events),
-        "plain": held_out(lambda d, e: svdd(d, NU, PHYSICAL), driving, events),
-    }
-    return {
-        "held_out": {name: {key: round(x, 4) for key, x in each.items()} for name, each in figures.items()},
-        "bounds": dict(enumerate(rows[: int(driving.speed.max()) + 2])),
-    }
 
 
 def built_in(plain: bool) -> tuple[LeadSet, Mapping[str, float]]:
@@ -40,9 +26,9 @@ def built_in(plain: bool) -> tuple[LeadSet, Mapping[str, float]]:
     table = yaml.safe_load(files(__package__).joinpath("lead_bounds.yaml").read_text(encoding="utf-8"))
     rows = np.array(list(table["bounds"].values()))
     low, high, hard = rows[np.minimum(SPEEDS.astype(int), len(rows) - 1)].T
-    return LeadSet(low if plain else np.minimum(low, hard), high), table["held_out"][
-        "plain" if plain else "default"
-    ]
+    if plain:
+        return LeadSet(low, high), table["held_out"]["plain"]
+    return LeadSet(np.minimum(low, hard), high), table["held_out"]["default"]
 
 
 def build(config: SvddConfig, space: LeadProfiles) -> LeadPrior:

@@ -21,7 +21,8 @@ from falsify.cases.following.dynamics import Pair, Step
 from falsify.cases.following.game import Value, require_room
 from falsify.cases.following.prior import LeadPrior
 from falsify.cases.following.profiles import LeadProfiles
-from falsify.cases.following.review import review
+from falsify.game.solvable import Solvable, Starts
+from falsify.game.settings import MOST_STEPS
 from falsify.cases.following.settings import LEAST_START_GAP, MOST_ACCEL, FollowingConfig
 from falsify.cases.following.setup import Following
 from falsify.closed_loop.system import ClosedLoop
@@ -39,7 +40,7 @@ from falsify.execution.compiled import Compiled
 
 LEAST_SEEN_GAP = 0.01
 """A run goes on through a crash, to measure its depth, but no controller sees a gap below this [m]."""
-USUAL_DURATION, MOST_STEPS = 12.0, 10_000
+USUAL_DURATION = 12.0
 
 
 class State(NamedTuple):
@@ -140,7 +141,7 @@ def _profiles(config: FollowingConfig, ev: SignalConfig) -> LeadProfiles:
     )
 
 
-class CarFollowing(ClosedLoop):
+class CarFollowing(Solvable):
     space: LeadProfiles
     noisy = False
     seconds = 2e-5
@@ -148,7 +149,7 @@ class CarFollowing(ClosedLoop):
     outputs = ("cost", "guide", "impact_speed")
     allowances = MappingProxyType({"speed": "-3%", "gap": "+10%", "acceleration": "+10%"})
     measured = ("gap", "ego_speed", "accel")
-    free_coordinates = 2
+    dimensions, least_margin, by_witness = 3, "least_gap", "by full braking"
 
     def __init__(self, settings: Settings) -> None:
         self.config = config = settings.system
@@ -178,29 +179,24 @@ class CarFollowing(ClosedLoop):
         """The game against the prior's set, solved when it is first needed."""
         assert isinstance(prior, LeadPrior)
         if prior not in self._values:
-            c = self.config
-            self._values[prior] = Value.solve(prior.lead_set, c.accel, c.dt, c.delay, c.top_speed, c.nodes)
+            self._values[prior] = Value.solve(prior.lead_set, self.config)
         return self._values[prior]
 
-    def critical(self, prior: Prior, shares: Array, value: Array, closing: float) -> Array:
-        """For `sampler=game`. The shares place the speeds, and the gap follows from the value."""
-        assert isinstance(prior, LeadPrior)
-        game, start = (
-            self.value(prior),
-            np.column_stack([np.zeros(len(value)), shares * self.config.top_speed]),
-        )
-        closes = -game.at(start)
-        start[:, 0] = gap = value - self.threshold + closes
-        keep = (
-            (value > game.error_at(start))
-            & (closes >= closing)
-            & (gap >= LEAST_START_GAP)
-            & (gap <= self.config.max_gap)
-        )
-        return prior.hardest_braking(start[keep])
+    def starts(self, prior: Prior, shares: Array, band: tuple[float, float]) -> Starts:
+        """The shares place the room in the band and the two speeds, and the gap follows from those."""
+        room = band[0] + (band[1] - band[0]) * shares[:, 0]
+        states = np.column_stack([np.zeros(len(room)), shares[:, 1:] * self.config.top_speed])
+        closing = -self.value(prior).at(states)
+        states[:, 0] = gap = room - self.threshold + closing
+        allowed = (gap >= LEAST_START_GAP) & (gap <= self.config.max_gap)
+        return Starts(states[allowed], room[allowed], closing[allowed])
 
-    def review(self, problem: Problem, settings: Settings, evaluations: Evaluations) -> Review:
-        return review(problem, settings, evaluations)
+    def attack(self, prior: Prior, states: Array) -> Array:
+        assert isinstance(prior, LeadPrior)
+        return prior.hardest_braking(states)
+
+    def band_advice(self) -> str:
+        return "Widen the band, lower sampler.closing, or raise system.max_gap."
 
     def illustrate(self, *arguments: Any) -> Any:
         from falsify.cases.following import pictures  # Matplotlib is slow to import.
@@ -208,7 +204,7 @@ class CarFollowing(ClosedLoop):
         return pictures.illustrate(*arguments)
 
     def tests(self, ev: Array) -> dict[str, Array]:
-        """Scenarios with their witnesses, as tests.npz holds them. The witness's delay is in its input."""
+        """The witness's delay is in its input."""
         witness = self.braking(ev, ["accel", "least_gap"])
         scenario = {"x0": ev[:, :3], "dt": np.array(self.config.dt), "lead_accel": ev[:, 3:]}
         return scenario | {"witness_accel": witness["accel"], "witness_gap": witness["least_gap"]}
