@@ -75,7 +75,9 @@ def _read(path: Path, config: OwnGameConfig) -> tuple[list[int], Array, Array, A
     for file in data_files(path, (".csv", ".tsv"), "logs"):
         table = read_table(file, wanted, lean=True)
         blank = np.full(len(table.rows), np.nan)
-        parts.append(np.column_stack([table.numbers(name) if name in table.found else blank for name in wanted]))
+        parts.append(
+            np.column_stack([table.numbers(name) if name in table.found else blank for name in wanted])
+        )
     states, disturbances = np.hsplit(np.vstack(parts), [len(config.states)])
     columns = np.flatnonzero(np.isfinite(states).all(axis=0)).tolist()
     if not columns or np.isnan(disturbances).any() or len(states) < LEAST_ROWS:

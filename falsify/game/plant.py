@@ -70,7 +70,9 @@ class Plant:
         control = jnp.clip(jnp.ravel(action), *jnp.array(self.game.control))
         disturbance = within(self.game.disturbance, state, shares)
         end, least = self.game.step(state, control, disturbance, self.dt)
-        return Step(wrap(self.grid, end), jnp.where(jnp.isfinite(end).all(), least, jnp.nan), control, disturbance)
+        return Step(
+            wrap(self.grid, end), jnp.where(jnp.isfinite(end).all(), least, jnp.nan), control, disturbance
+        )
 
     def begin(self, scenario: Scenario) -> tuple[jax.Array, jax.Array]:
         """The state, and the disturbance's shares for the steps to come."""
@@ -80,7 +82,9 @@ class Plant:
     def observe(self, state: tuple[jax.Array, jax.Array], scenario: Scenario, step: jax.Array) -> Observation:
         return {"state": state[0]}
 
-    def advance(self, state: tuple[jax.Array, jax.Array], action: jax.Array, gust: jax.Array) -> tuple[Any, Step]:
+    def advance(
+        self, state: tuple[jax.Array, jax.Array], action: jax.Array, gust: jax.Array
+    ) -> tuple[Any, Step]:
         taken = self.step(state[0], action, state[1][0])
         return (taken.state, jnp.roll(state[1], -1, axis=0)), taken
 
@@ -90,7 +94,10 @@ class Plant:
     def measure(self, records: Step, actions: jax.Array, scenario: Scenario) -> dict[str, Any]:
         """What follows a loss does not count, since the user's model need not hold there."""
         start = self.begin(scenario)[0]
-        states, margin = jnp.vstack([start, records.state]), jnp.append(self.game.margin(start), records.margin)
+        states, margin = (
+            jnp.vstack([start, records.state]),
+            jnp.append(self.game.margin(start), records.margin),
+        )
         least = jnp.where(jnp.arange(len(margin)) <= last_row(margin <= 0), margin, jnp.inf).min()
         columns = jnp.hstack([states, from_start(records.control), from_start(records.disturbance)]).T
         return {

@@ -23,7 +23,7 @@ from falsify.game.plant import Plant, Step, UserFunction
 from falsify.game.scenarios import Piecewise, Scenarios
 from falsify.game.settings import OwnGameConfig
 from falsify.game.solvable import Solvable, Starts, ValueFunction
-from falsify.solvers.grid import Axis, nodes
+from falsify.solvers.grid import Axis, interpolate, nodes
 from falsify.solvers.hamilton_jacobi import Game, Solution, solve, within
 
 NODES = {2: 81, 3: 41, 4: 17}
@@ -68,7 +68,8 @@ def _best_play(solution: Solution, parameters: tuple[Plant, jax.Array], scenario
 
     start, signal = plant.begin(scenario)
     taken, shares = jax.lax.scan(advance, start, signal)[1]
-    return plant.measure(taken, taken.control, scenario) | {"ev": jnp.append(start, shares)}
+    value = interpolate(plant.grid, jnp.asarray(solution.value), start)
+    return plant.measure(taken, taken.control, scenario) | {"ev": jnp.append(start, shares), "value": value}
 
 
 def _box(ranges: dict[str, tuple[float, float]]) -> Any:
@@ -91,7 +92,9 @@ class OwnGame(Solvable):
         sizes = {"state": len(grid), "control": len(config.control), "disturbance": len(config.disturbance)}
         dynamics.check("system.dynamics", sizes, (len(grid),))
         margin.check("system.margin", {"state": len(grid)}, ())
-        disturbance, quality = learn(config.data, config, grid) if config.data else (_box(config.disturbance), {})
+        disturbance, quality = (
+            learn(config.data, config, grid) if config.data else (_box(config.disturbance), {})
+        )
         game = Game(dynamics, margin, _box(config.control), disturbance, config.levels)
 
         low, high = np.array([*config.states.values(), *[(0, 1)] * (config.steps * sizes["disturbance"])]).T
@@ -109,7 +112,9 @@ class OwnGame(Solvable):
         # An error counts for the nodes next to it too, since two grids may agree at a node by chance.
         errors = ndimage.maximum_filter(solution.errors, 3)
         self._value = Value(grid, errors, solution.error, seconds, solution, tuple(config.states))
-        self._witness = Compiled(partial(_best_play, solution), (plant, solution.loss), 64, workers=1, float64=True)
+        self._witness = Compiled(
+            partial(_best_play, solution), (plant, solution.loss), 64, workers=1, float64=True
+        )
 
     def example(self) -> dict[str, Array]:
         return {"ev": self.space.low[None]}
@@ -124,14 +129,18 @@ class OwnGame(Solvable):
     def starts(self, prior: Prior, shares: Array, band: tuple[float, float]) -> Starts:
         solution, box = self._value.solution, slice(self.dimensions)
         if band[1] > solution.value.max():
-            raise InputError(f"sampler.band={list(band)} goes beyond this game's values. {self.band_advice()}")
+            raise InputError(
+                f"sampler.band={list(band)} goes beyond this game's values. {self.band_advice()}"
+            )
         states = self.space.low[box] + shares * (self.space.high - self.space.low)[box]
         room = solution.value_at(states)
         return Starts(states, room, np.asarray(jax.vmap(solution.rules.margin)(states)) - room)
 
     def attack(self, prior: Prior, states: Array) -> Array:
         if not isinstance(prior, Piecewise):
-            raise InputError("sampler=game chooses the start and the disturbance itself. Leave out the prior.")
+            raise InputError(
+                "sampler=game chooses the start and the disturbance itself. Leave out the prior."
+            )
         ev = np.pad(states, [(0, 0), (0, self.space.low.size - self.dimensions)])
         return prior.encode(self._play(ev, ["ev"], attacked=True)["ev"])
 
@@ -152,13 +161,17 @@ class OwnGame(Solvable):
         played = {f"witness_{key}": witness[key] for key in ("states", "control")}
         return scenario | played | {"disturbance": witness["disturbance"], "witness_margin": -witness["cost"]}
 
-    def conclude(self, results: Results, context: Mapping[str, Array], outputs: Mapping[str, Array]) -> Results:
+    def conclude(
+        self, results: Results, context: Mapping[str, Array], outputs: Mapping[str, Array]
+    ) -> Results:
         """If the witness loses where the value says that it should win, the solution is too coarse for a verdict."""
-        best, starts = -self._play(context["ev"], ["cost"])["cost"], self.space.split(context["ev"])[0]
-        both_lost = (outputs["cost"] >= 0) & ~(best > 0)
-        winnable = self._value.at(starts) > np.maximum(self._value.error_at(starts), self._value.error)
-        details = {**results.details, "least_margin": -outputs["cost"], "witness_margin": best}
-        return replace(results, unavoidable=both_lost & ~winnable, unconverged=both_lost & winnable, details=details)
+        best, starts = self._play(context["ev"], ["cost", "value"]), self.space.split(context["ev"])[0]
+        both_lost = (outputs["cost"] >= 0) & ~(best["cost"] < 0)
+        winnable = best["value"] > np.maximum(self._value.error_at(starts), self._value.error)
+        details = {**results.details, "least_margin": -outputs["cost"], "witness_margin": -best["cost"]}
+        return replace(
+            results, unavoidable=both_lost & ~winnable, unconverged=both_lost & winnable, details=details
+        )
 
     def out_of_range(self, ev: Array) -> Array:
         return np.where(self.space.admits(ev), "", "it starts outside system.states")

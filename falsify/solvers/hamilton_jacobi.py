@@ -46,12 +46,18 @@ class Game:
     levels: int = 2
     """Values tried of each input. Two, the box's corners, are exact if f is affine in the inputs."""
 
-    def step(self, state: jax.Array, control: Any, disturbance: Any, seconds: float) -> tuple[jax.Array, jax.Array]:
+    def step(
+        self, state: jax.Array, control: Any, disturbance: Any, seconds: float
+    ) -> tuple[jax.Array, jax.Array]:
         """The state after these inputs have been held, and the least margin on the way."""
-        return _integrate(lambda x: jnp.asarray(self.dynamics(x, control, disturbance)), self.margin, state, seconds)
+        return _integrate(
+            lambda x: jnp.asarray(self.dynamics(x, control, disturbance)), self.margin, state, seconds
+        )
 
 
-def _integrate(velocity: Callable, margin: Callable, state: jax.Array, seconds: float) -> tuple[jax.Array, jax.Array]:
+def _integrate(
+    velocity: Callable, margin: Callable, state: jax.Array, seconds: float
+) -> tuple[jax.Array, jax.Array]:
     def midpoint(carry: tuple[jax.Array, jax.Array], _: None) -> tuple[tuple[jax.Array, jax.Array], None]:
         x, dt = carry[0], seconds / SUBSTEPS
         x += dt * velocity(x + dt / 2 * velocity(x))
@@ -82,7 +88,9 @@ class Held:
     def margin(self, state: jax.Array) -> jax.Array:
         return self.game.margin(state)
 
-    def inputs(self, state: jax.Array, control: jax.Array, disturbance: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def inputs(
+        self, state: jax.Array, control: jax.Array, disturbance: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
         """What these shares stand for."""
         return within(self.game.control, state, control), within(self.game.disturbance, state, disturbance)
 

@@ -11,15 +11,15 @@ from pathlib import Path
 
 import numpy as np
 import yaml
+from benchmarks import air3d
 from benchmarks.common import OUTSIDE, command, environment, problem_of, table
+from benchmarks.lead_table import make_table
 
 from falsify.analysis.distinct import distinct
 from falsify.cases.following.game import Value
 from falsify.cases.following.lead_set import LeadSet
 from falsify.cases.following.learning import holds_braking
 from falsify.cases.following.readers.driving import read_driving
-from benchmarks import air3d
-from benchmarks.lead_table import make_table
 from falsify.cases.following.settings import FollowingConfig
 from falsify.commands.assemble import build_sampler
 from falsify.config.checking import read_settings
@@ -45,7 +45,10 @@ def speed(options: argparse.Namespace) -> None:
         solves = [Value.solve(LeadSet.constant(-4, 2), config) for _ in range(5)]
         ego, lead = np.meshgrid(*[solves[0].grid[1].points] * 2, indexing="ij")
         exact = np.where(ego / 6 <= lead / 4, np.maximum(ego - lead, 0) ** 2 / 4, ego**2 / 12 - lead**2 / 8)
-        seconds, error = np.median([each.seconds["solve"] for each in solves]), np.abs(solves[0].closing - exact).max()
+        seconds, error = (
+            np.median([each.seconds["solve"] for each in solves]),
+            np.abs(solves[0].closing - exact).max(),
+        )
         rows.append(
             ["falsify", f"{nodes} x {nodes}", f"{seconds:.3g}", f"{error:.3f}", f"{solves[0].error:.3f}"]
         )

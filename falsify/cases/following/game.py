@@ -19,10 +19,10 @@ from falsify.cases.following import dynamics as following
 from falsify.cases.following.dynamics import Pair
 from falsify.cases.following.lead_set import LeadSet
 from falsify.cases.following.settings import FollowingConfig
-from falsify.game.solvable import ValueFunction
 from falsify.core.arrays import Array
 from falsify.core.controller import pytree, static
 from falsify.execution.compiled import Compiled
+from falsify.game.solvable import ValueFunction
 from falsify.solvers.grid import Axis, Grid, coarser, nodes, require_memory
 from falsify.solvers.semi_lagrangian import back_up, best_choices, moves, sweep
 

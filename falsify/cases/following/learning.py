@@ -46,7 +46,9 @@ def svdd(driving: Driving, nu: float, elsewhere: LeadSet) -> LeadSet:
     low, high = envelope(points, SCALES, nu, (speeds,), accels, SLICES)
     known = (low < high) & (np.convolve(counts, np.ones(5), mode="same") >= LEAST_SAMPLES)
     known &= (driving.speed.min() < SPEEDS + 1) & (driving.speed.max() >= SPEEDS)
-    return LeadSet(np.where(known, low.clip(max=0), elsewhere.low), np.where(known, high.clip(0), elsewhere.high))
+    return LeadSet(
+        np.where(known, low.clip(max=0), elsewhere.low), np.where(known, high.clip(0), elsewhere.high)
+    )
 
 
 def emergency(events: Events) -> LeadSet:

@@ -13,7 +13,6 @@ from falsify.core.prior import Prior
 from falsify.game.scenarios import EDGE
 
 
-
 class LeadPrior(Prior):
     """The start is uniform in its box, and each control point uniform between the bounds at the lead's speed.
 

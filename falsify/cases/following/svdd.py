@@ -6,7 +6,6 @@ holds hard braking, unless the paper's plain set is asked for.
 
 from collections.abc import Mapping
 from importlib.resources import files
-from typing import Any
 
 import numpy as np
 import yaml

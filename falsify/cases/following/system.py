@@ -15,28 +15,25 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from falsify.analysis.review import Review
 from falsify.cases.following import dynamics as following
 from falsify.cases.following.dynamics import Pair, Step
 from falsify.cases.following.game import Value, require_room
 from falsify.cases.following.prior import LeadPrior
 from falsify.cases.following.profiles import LeadProfiles
-from falsify.game.solvable import Solvable, Starts
-from falsify.game.settings import MOST_STEPS
 from falsify.cases.following.settings import LEAST_START_GAP, MOST_ACCEL, FollowingConfig
 from falsify.cases.following.setup import Following
-from falsify.closed_loop.system import ClosedLoop
 from falsify.closed_loop.world import Scenario, from_start
 from falsify.core.arrays import Array
 from falsify.core.controller import Observation, pytree, static
 from falsify.core.errors import InputError
-from falsify.core.evaluations import Evaluations, Results
+from falsify.core.evaluations import Results
 from falsify.core.prior import Prior
-from falsify.core.problem import Problem
 from falsify.core.settings import Settings
 from falsify.ev.settings import SignalConfig
 from falsify.ev.waveform import Waveform
 from falsify.execution.compiled import Compiled
+from falsify.game.settings import MOST_STEPS
+from falsify.game.solvable import Solvable, Starts
 
 LEAST_SEEN_GAP = 0.01
 """A run goes on through a crash, to measure its depth, but no controller sees a gap below this [m]."""
@@ -154,6 +151,10 @@ class CarFollowing(Solvable):
     def __init__(self, settings: Settings) -> None:
         self.config = config = settings.system
         require_room(config.nodes)
+        if settings.prior.name == "custom":
+            raise InputError(
+                "system=acc takes the lead's set from its prior. Use prior=svdd or prior=bounds."
+            )
         self._values: dict[Prior, Value] = {}
         self.space, self.threshold = _profiles(config, settings.ev), config.threshold
         lane = Lane(config.accel, config.dt, config.threshold, self.space.basis.shape[1], config.delay_steps)
