@@ -1,3 +1,4 @@
+import runpy
 from dataclasses import replace
 from pathlib import Path
 
@@ -6,9 +7,9 @@ import numpy as np
 import pytest
 
 from falsify.core.errors import InputError
-from falsify.solvers import air3d
 from falsify.solvers.hamilton_jacobi import Axis, Game, solve
 
+ROOT = Path(__file__).parents[2]
 # A cart between walls at -1 and 1, in a wind of half its own force: it stops within v^2.
 CART = Game(lambda x, u, w: jnp.array([x[1], u[0] + w[0]]), lambda x: 1 - jnp.abs(x[0]), (-1, 1), (-0.5, 0.5))
 AXES = [Axis(-1.5, 1.5, 61)] * 2
@@ -75,8 +76,9 @@ def test_air3d_agrees_with_the_model_in_hj_reachability():
     )
     margin = jnp.linalg.norm(grid.states[..., :2], axis=-1) - 5
     theirs = np.asarray(hj.step(tube, hj.systems.Air3d(), grid, 0.0, margin, -2.8, progress_bar=False))
+    air3d = runpy.run_path(str(ROOT / "scripts/benchmarks/air3d.py"))
     for method, tolerance in (("level_set", 0.05), ("semi_lagrangian", 0.3)):
-        ours = solve(air3d.GAME, air3d.axes(17), air3d.HORIZON, method)
+        ours = solve(air3d["GAME"], air3d["axes"](17), air3d["HORIZON"], method)
         assert np.abs(ours.value - theirs)[np.abs(theirs) < 1].mean() < tolerance
 
 
@@ -98,8 +100,8 @@ def test_bad_games_are_refused(game, axes, horizon, message):
 
 
 def test_the_example_in_the_manual():
-    manual = (Path(__file__).parents[2] / "docs/game.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/game.md").read_text(encoding="utf-8")
     names = {}
-    exec(manual.partition("## Your own game")[2].split("```")[1].removeprefix("python"), names)
+    exec(manual.partition("## The solver in Python")[2].split("```")[1].removeprefix("python"), names)
     assert names["solution"].value_at([0.2, 0.7]) == pytest.approx(exact(np.array([0.2, 0.7])), abs=0.02)
     assert (names["tests"].least_margin > 0).all() and (names["mine"].least_margin < 0).any()

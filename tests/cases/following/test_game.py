@@ -7,13 +7,14 @@ from support import problem
 
 from falsify.cases.following.game import Value
 from falsify.cases.following.lead_set import SPEEDS, LeadSet
+from falsify.cases.following.settings import FollowingConfig
 
 
 @pytest.mark.parametrize(
     ("ego_brake", "lead_brake", "delay"), [(6, 4, 0), (4, 9, 0), (8, 7, 0.3), (5, 5, 0.3)]
 )
 def test_the_value_is_the_closed_form_within_its_margin(ego_brake, lead_brake, delay):
-    game = Value.solve(LeadSet.constant(-lead_brake, 2), (-float(ego_brake), 2.0), 0.1, delay, 35.0, 161)
+    game = Value.solve(LeadSet.constant(-lead_brake, 2), FollowingConfig(accel=(-ego_brake, 2), delay=delay))
     speeds = game.grid[1].points[::4]
     exact = closing(*np.meshgrid(speeds, speeds, indexing="ij"), ego_brake, lead_brake, delay)
     assert np.abs(game.closing[::4, ::4] - exact).max() < min(0.1, game.error)
@@ -24,7 +25,7 @@ def test_the_value_is_the_closed_form_within_its_margin(ego_brake, lead_brake, d
 
 def test_with_a_set_that_varies_the_value_is_that_of_both_braking_fully():
     low = -3 - 4 * np.sin(SPEEDS / 5) ** 2
-    game = Value.solve(LeadSet(low, low + 9), (-6.0, 2.0), 0.1, 0.0, 35.0, 161)
+    game = Value.solve(LeadSet(low, low + 9), FollowingConfig(accel=(-6, 2), delay=0))
     x0 = np.random.default_rng(0).uniform(0, 35, (300, 3))
     speeds, accels = x0[:, 1:].T, []
     for _ in range(70):
@@ -32,7 +33,7 @@ def test_with_a_set_that_varies_the_value_is_that_of_both_braking_fully():
         speeds = speeds + 0.1 * accels[-1]
     assert np.abs(game.at(x0) - replay(x0, 0.1, *np.transpose(accels, (1, 2, 0)))[0]).max() < game.error < 0.3
 
-    stored = game.arrays(100)
+    stored = game.arrays()
     pressed = (game.closing > 1) & (stored["lead_speed"] > 0)
     assert (stored["ego_policy"][pressed] == -6).all()
     hardest = np.broadcast_to(np.interp(stored["lead_speed"], SPEEDS, low), pressed.shape)
@@ -48,7 +49,7 @@ def test_the_set_is_linear_between_nodes(speed, share):
 
 def test_the_margin_is_large_only_beside_a_jump_in_the_set():
     low = np.where((SPEEDS == 19) | (SPEEDS == 20), -0.16, -9)
-    game = Value.solve(LeadSet(low, -low), (-8.0, 2.0), 0.1, 0.0, 35.0, 161)
+    game = Value.solve(LeadSet(low, -low), FollowingConfig(delay=0))
     x0 = np.random.default_rng(0).uniform([0, 0, 16], [1, 35, 24], (3000, 3))
     speeds, accels = x0[:, 1:].T, []
     for _ in range(50):
@@ -68,7 +69,8 @@ def test_a_log_of_steady_cruising_still_gives_tests(tmp_path):
     task = problem("system=acc", f"prior.data={tmp_path}", "prior.units=m/s", "prior.plain=true")
     assert -0.3 < task.prior.lead_set.accel(np.array(20.0), 0) < -0.06
 
-    shares = np.random.default_rng(0).uniform(size=(200, 2))
-    ev = task.prior.decode(task.system.critical(task.prior, shares, np.full(200, 1.0), 2))
+    starts = task.system.starts(task.prior, np.random.default_rng(0).uniform(size=(200, 3)), (1, 1))
+    critical = (starts.closing >= 2) & (task.system.value(task.prior).error_at(starts.states) < 1)
+    ev = task.prior.decode(task.system.attack(task.prior, starts.states[critical]))
     assert len(ev) > 50
     np.testing.assert_allclose(task.system.tests(ev)["witness_gap"], 1, atol=0.1)

@@ -1,4 +1,6 @@
 import csv
+import runpy
+from pathlib import Path
 from importlib.resources import files
 
 import numpy as np
@@ -12,7 +14,6 @@ from falsify.cases.following import learning
 from falsify.cases.following.driving import Driving
 from falsify.cases.following.lead_set import SPEEDS
 from falsify.cases.following.readers.driving import read_driving
-from falsify.cases.following.svdd import make_table
 from falsify.core.errors import InputError
 
 DATA = SHARED / "data/car_following"
@@ -76,7 +77,8 @@ def test_the_built_in_table_is_what_the_data_give():
     stored = yaml.safe_load(
         files("falsify.cases.following").joinpath("lead_bounds.yaml").read_text(encoding="utf-8")
     )
-    fitted = make_table(*read_driving(DATA))
+    script = runpy.run_path(str(Path(__file__).parents[3] / "scripts/benchmarks/lead_table.py"))
+    fitted = script["make_table"](*read_driving(DATA))
     np.testing.assert_allclose(*(list(table["bounds"].values()) for table in (stored, fitted)), atol=0.05)
     for name, figures in fitted["held_out"].items():
         assert stored["held_out"][name] == pytest.approx(figures, abs=0.01)

@@ -68,7 +68,7 @@ def test_a_search_says_what_proves_each_crash_avoidable(tmp_path):
         ((*FIXED, "sampler.band=[200,300]"), "No start"),
         ((*FIXED, "sampler.band=[0,0.001]"), "No start"),
         ((*FIXED, "sampler.band=[3,1]"), "empty"),
-        (("system=chasing_cars",), "needs system=acc"),
+        (("system=chasing_cars",), "system=game"),
     ],
 )
 def test_a_game_without_tests_is_refused(words, message):
