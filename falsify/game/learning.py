@@ -12,7 +12,7 @@ from falsify.core.errors import InputError
 from falsify.game.settings import OwnGameConfig
 from falsify.game.svdd import FOLDS, envelope, folds
 from falsify.readers.files import data_files
-from falsify.readers.table import named_column, read_table
+from falsify.readers.table import Column, read_table
 from falsify.solvers.grid import Axis, Grid, interpolate, wrap
 
 LEAST_ROWS, MOST_ROWS = 100, 10_000
@@ -70,7 +70,7 @@ def learn(path: Path, config: OwnGameConfig, grid: Grid) -> tuple[LearnedSet, di
 
 def _read(path: Path, config: OwnGameConfig) -> tuple[list[int], Array, Array, Array]:
     """Which states all logs have, the states (NaN for the others), the disturbances, and each row's file."""
-    wanted = {name: named_column(name, {}) for name in (*config.states, *config.disturbance)}
+    wanted = {name: Column.headed(name, {}) for name in (*config.states, *config.disturbance)}
     parts = []
     for file in data_files(path, (".csv", ".tsv"), "logs"):
         table = read_table(file, wanted, lean=True)

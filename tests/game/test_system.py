@@ -17,6 +17,7 @@ MANUAL = (Path(__file__).parents[2] / "docs/game.md").read_text(encoding="utf-8"
 QUICK = ("system.method=semi_lagrangian", "system.nodes=41", "controller.isolate=false")
 MORE = """
 import numpy as np
+def corridor(state): return 5 - jnp.abs(state[0] - 5)
 def full(state): return -4.0
 def faulty(state): return -4.0 if state[1] < 3 else float("nan") if state[1] < 9 else 1 // 0
 def numpy(x, u, w): return np.array([-x[1], u[0] + w[0]])
@@ -76,6 +77,12 @@ def test_what_no_controller_can_avoid_is_no_finding_and_a_fault_is_no_pass():
     ev = task.prior.decode(task.prior.sample(np.random.default_rng(0), 200))
     assert task.system.space.admits(ev).all()
     assert (task.system.careful(ev, np.zeros(200)).cost[exact(ev) > 0.1] < 0).all()
+
+
+def test_a_loss_that_the_value_calls_winnable_has_no_verdict():
+    """Between two walls, an action that is held for the whole horizon hits one of them."""
+    system = wall("controller=model.py:full", "system.margin=model.py:corridor", "system.dt=5").system
+    assert system.simulate(np.array([[5, 0, 0.5]]), np.zeros(1)).outcome(0) == Outcome.UNCONVERGED
 
 
 def test_a_band_in_other_units_is_refused_with_one_that_works():

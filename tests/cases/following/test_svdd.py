@@ -1,7 +1,7 @@
 import csv
 import runpy
-from pathlib import Path
 from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 import pytest

@@ -53,7 +53,12 @@ def test_the_needed_braking_uses_up_the_room():
 
 @pytest.mark.parametrize(
     ("word", "message"),
-    [("system.nodes=100000", "GB"), ("system.delay=0.25", "whole number"), ("ev.duration=3", "can stop"), ("prior=my.py:Mine", "prior=svdd"),],
+    [
+        ("system.nodes=100000", "GB"),
+        ("system.delay=0.25", "whole number"),
+        ("ev.duration=3", "can stop"),
+        ("prior=my.py:Mine", "prior=svdd"),
+    ],
 )
 def test_bad_settings_are_refused(word, message):
     with pytest.raises(InputError, match=message):
