@@ -73,6 +73,7 @@ def _best_play(solution: Solution, parameters: tuple[Plant, jax.Array], scenario
 
 
 def _box(ranges: dict[str, tuple[float, float]]) -> Any:
+    """The least and the greatest input, as tuples, since compiled code takes the game as a constant."""
     return tuple(zip(*ranges.values(), strict=True))
 
 
@@ -92,9 +93,9 @@ class OwnGame(Solvable):
         sizes = {"state": len(grid), "control": len(config.control), "disturbance": len(config.disturbance)}
         dynamics.check("system.dynamics", sizes, (len(grid),))
         margin.check("system.margin", {"state": len(grid)}, ())
-        disturbance, quality = (
-            learn(config.data, config, grid) if config.data else (_box(config.disturbance), {})
-        )
+        disturbance, quality = _box(config.disturbance), dict[str, float]()
+        if config.data:
+            disturbance, quality = learn(config.data, config, grid)
         game = Game(dynamics, margin, _box(config.control), disturbance, config.levels)
 
         low, high = np.array([*config.states.values(), *[(0, 1)] * (config.steps * sizes["disturbance"])]).T
