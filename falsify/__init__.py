@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from falsify.core.space import Space
     from falsify.core.system import System
     from falsify.ev.inputs import Inputs
+    from falsify.export.target import Target
 
 __version__ = "0.3.0"
 __all__ = [
@@ -51,6 +52,7 @@ __all__ = [
     "SimulatorError",
     "Space",
     "System",
+    "Target",
     "compare",
     "deploy",
     "estimate",
@@ -62,7 +64,7 @@ __all__ = [
     "suite",
     "sweep",
 ]
-_MODULES = ("core.errors", "core.system", "core.problem", "ev.inputs", "commands.results", "api.functions")
+_MODULES = ("core.errors", "core.system", "core.problem", "ev.inputs", "commands.results", "api.functions", "export.target")
 """Where to look for those names, lightest first."""
 
 

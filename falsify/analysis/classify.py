@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from falsify.analysis.trials import Ledger, Likelihood, OutOfBudget
+from falsify.analysis.trials import TrialBudget, Likelihood, OutOfBudget
 from falsify.core.abilities import Obstructed, Variation, Varied, Witnessed
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations, Outcome, Results
@@ -24,8 +24,8 @@ SCREENING_TRIALS = 10
 class Classifier:
     """Seeds are fresh in every stage: the search chose the failure's own seed because it fails."""
 
-    def __init__(self, system: System, config: Analysis, ledger: Ledger, rng: np.random.Generator) -> None:
-        self.system, self.config, self.ledger, self.rng = system, config, ledger, rng
+    def __init__(self, system: System, config: Analysis, trial_budget: TrialBudget, rng: np.random.Generator) -> None:
+        self.system, self.config, self.trial_budget, self.rng = system, config, trial_budget, rng
         self.trials = config.trials if system.stochastic else 1
         self.exact = not system.stochastic
         self.radius = system.space.radius if isinstance(system.space, Obstructed) else 0.0
@@ -55,7 +55,7 @@ class Classifier:
         simulate: Callable[[Array, Array], Results] = self.system.simulate
         if variation and isinstance(self.system, Varied):
             simulate = partial(self.system.vary, variation=variation)
-        return self.ledger.spend(self._id, purpose, simulate, ev, seeds)
+        return self.trial_budget.spend(self._id, purpose, simulate, ev, seeds)
 
     def _likelihood(self, results: Results) -> Likelihood:
         return Likelihood.of(results.outcome(self.system.threshold))
@@ -68,7 +68,7 @@ class Classifier:
         if not isinstance(self.system, Witnessed):
             return False
         ev, seeds = self._fresh(1 if self.exact else WITNESS_TRIES)
-        results = self.ledger.spend(self._id, "witness", self.system.witness, ev, seeds)
+        results = self.trial_budget.spend(self._id, "witness", self.system.witness, ev, seeds)
         return results is not None and self._got_through(results)
 
     def _with_noise(self) -> Likelihood:

@@ -8,7 +8,7 @@ import numpy as np
 from falsify.analysis.classify import Classifier
 from falsify.analysis.distinct import distinct
 from falsify.analysis.modes import Modes
-from falsify.analysis.trials import Ledger, OutOfBudget
+from falsify.analysis.trials import TrialBudget, OutOfBudget
 from falsify.core.abilities import Recorded, Refinable
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations, Outcome
@@ -23,8 +23,8 @@ _BATCHES_AT_ONCE = 4
 class Findings:
     """What is known grows in place, so that an interrupt keeps it."""
 
-    def __init__(self, system: System, evaluations: Evaluations, modes: Modes, ledger: Ledger) -> None:
-        self._system, self._evaluations, self._modes, self._ledger = system, evaluations, modes, ledger
+    def __init__(self, system: System, evaluations: Evaluations, modes: Modes, trial_budget: TrialBudget) -> None:
+        self._system, self._evaluations, self._modes, self._ledger = system, evaluations, modes, trial_budget
         self._failures = np.flatnonzero(evaluations.failed)
         self._described = [self._describe(member) for member in modes.typical]
         self._confirmed: dict[int, str] = {}
@@ -40,14 +40,14 @@ class Findings:
 
     def figures(self) -> dict[str, Any]:
         """For the summary."""
-        ledger = self._ledger
+        trial_budget = self._ledger
         figures: dict[str, Any] = {
-            "analysis_simulations": ledger.spent,
-            "analysis_errors": ledger.errors,
+            "analysis_simulations": trial_budget.spent,
+            "analysis_errors": trial_budget.errors,
             "findings": self._described,
         }
-        if ledger.errors:
-            figures["analysis_error"] = ledger.first_error
+        if trial_budget.errors:
+            figures["analysis_error"] = trial_budget.first_error
         if answers := list(self._confirmed.values()):
             figures.update(
                 rechecked=len(answers), confirmed=answers.count("yes"), refuted=answers.count("no")

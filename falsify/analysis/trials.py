@@ -42,7 +42,7 @@ class OutOfBudget(Exception):
     pass
 
 
-class Ledger:
+class TrialBudget:
     def __init__(self, budget: int, threshold: float, progress: Callable[[int], None]) -> None:
         self.budget, self.threshold, self.progress = budget, threshold, progress
         self.spent = self.errors = 0

@@ -12,6 +12,7 @@ class LidarConfig(Choice):
     """Of a controller that may ask for a range scan."""
 
     WIDEST: ClassVar[float] = math.tau
+    tuned_only_by_name = ("field_of_view", "range")
 
     beams: int = setting(0, "Of a lidar scan, for system=mppi. With 0 there is none.", ge=0, le=4096)
     field_of_view: float = setting(4.7, "Of the scan [rad].", gt=0, le=WIDEST)

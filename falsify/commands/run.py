@@ -12,7 +12,7 @@ from falsify.analysis.findings import Findings
 from falsify.analysis.modes import Modes, find_modes
 from falsify.analysis.review import Review, Reviewed
 from falsify.analysis.summary import cost_quantiles, diversity
-from falsify.analysis.trials import Ledger
+from falsify.analysis.trials import TrialBudget
 from falsify.commands.assemble import build_sampler
 from falsify.commands.recording import Recording
 from falsify.commands.results import Run, load
@@ -95,15 +95,15 @@ def _show(summary: dict[str, Any], settings: Settings, folder: Path) -> None:
 def _investigate(recording: Recording, evaluations: Evaluations, modes: Modes) -> Findings:
     config, system = recording.settings.analysis, recording.problem.system
     with progress_bar("Classifying", config.budget) as progress:
-        ledger = Ledger(config.budget, system.threshold, progress)
-        findings = Findings(system, evaluations, modes, ledger)
+        trial_budget = TrialBudget(config.budget, system.threshold, progress)
+        findings = Findings(system, evaluations, modes, trial_budget)
         try:
             if recording.stop != Stop.INTERRUPTED:
                 findings.investigate(config, recording.settings.seed)
         except KeyboardInterrupt:
             recording.stop = Stop.INTERRUPTED
-    if ledger.spent:
-        recording.folder.write_arrays("analysis.npz", ledger.arrays())
+    if trial_budget.spent:
+        recording.folder.write_arrays("analysis.npz", trial_budget.arrays())
     return findings
 
 

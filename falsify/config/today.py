@@ -180,5 +180,5 @@ def _anchor(tree: Tree, typed: Sequence[Keys], folder: Path) -> None:
         return str(Path(escaped(str(folder)), text)) if exists else text
 
     for keys in typed:
-        if keys[0] in GROUPS:
+        if keys[0] in (*GROUPS, "target"):
             put(tree, keys, mapped(get(tree, keys), anchored))

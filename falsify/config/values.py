@@ -13,6 +13,7 @@ from falsify.core.tree import ABSENT, MISSING, Keys, Tree, get, merged, put
 _OPEN_SECTIONS = (
     *ORDERED,
     *((group, "params") for group in GROUPS),
+    *(("system", key) for key in ("states", "control", "disturbance")),
     *(("system", "requirements"), ("system", "kwargs"), ("tune",), ("keep",)),
 )
 """Only the user knows the keys in these."""

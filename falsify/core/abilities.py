@@ -72,7 +72,7 @@ class Tunable(Protocol):
     """Its measures of nominal performance, and by how much a repair may change each: "-5%", "+20%" or "+0.1"."""
 
     def measure(self, ev: Array, noise_seed: Array, names: Sequence[str]) -> Results:
-        """Simulate, with these measures of performance among the details."""
+        """Simulate, with these measures of performance among the details. `prepare` need not come first."""
 
     def tune(self, tuning: Mapping[KeyPath, float]) -> None:
         """From now on the user's code has these values, by their paths below its group of the settings."""

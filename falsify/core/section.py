@@ -61,6 +61,8 @@ class Choice(Section):
     name: str
     module: ClassVar[str]
     """The module whose `build` function makes the option. It is imported only then."""
+    tuned_only_by_name: ClassVar[tuple[str, ...]] = ()
+    """The settings that `repair` leaves alone unless asked: the driver, the hardware or the world decides them."""
 
     @property
     def label(self) -> str:

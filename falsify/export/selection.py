@@ -12,7 +12,7 @@ import numpy as np
 
 from falsify.analysis.classify import Classifier
 from falsify.analysis.distinct import distinct
-from falsify.analysis.trials import Ledger
+from falsify.analysis.trials import TrialBudget
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
 from falsify.core.settings import Settings
@@ -192,7 +192,7 @@ class Selection:
         seed, none = np.array([failure.expected.noise_seed]), np.zeros(1)
         table = Evaluations(none, ev[None], seed, none, none, none, none)
         config = self.settings.analysis.model_copy(update={"trials": self.request.trials})
-        ledger = Ledger(10**9, self.system.threshold, lambda _: None)
-        found = Classifier(self.system, config, ledger, np.random.default_rng(seed)).classify(table, 0)
-        self.errors += [ledger.first_error] * ledger.errors
+        trial_budget = TrialBudget(10**9, self.system.threshold, lambda _: None)
+        found = Classifier(self.system, config, trial_budget, np.random.default_rng(seed)).classify(table, 0)
+        self.errors += [trial_budget.first_error] * trial_budget.errors
         return found.get("type")

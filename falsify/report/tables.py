@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from falsify.requirements.gate import untested_requirements
+
 MOST_INPUTS = 5
 _METRICS = {
     "simulations": "Simulations",
@@ -192,7 +194,7 @@ def verdict(summary: Mapping[str, Any]) -> str:
             f" At half the step, {summary['refuted']:,} no longer fail: the integrator may have made them."
         )
     for name, figures in summary.get("requirements", {}).items():
-        if figures["vacuous"] and not figures.get("tested", figures["passed"] + figures["failed"]):
+        if figures["vacuous"] and name in untested_requirements(summary):
             text += f" Requirement '{name}' was not fully tested: a premise in it never held."
         for signal, value in figures.get("unseen", ()):
             text += f" '{signal}' was never {value!r}, which requirement '{name}' compares it with."

@@ -52,11 +52,15 @@ def _untested_in_search(summary: Mapping[str, Any]) -> str:
         return _some(summary["unconverged"], total, "ended unconverged, with no verdict")
     if summary["unavoidable"] == total:
         return "Every scenario was unavoidable, so none tested the controller."
-    for name, figures in summary.get("requirements", {}).items():
-        # A summary without `tested` tells only whether any one scenario met all of the premises.
-        if not figures.get("tested", figures["passed"] or not figures["vacuous"]):
-            return f"Requirement '{name}' was never tested in full: a premise in it never held."
+    if names := untested_requirements(summary):
+        return f"Requirement '{names[0]}' was never tested in full: a premise in it never held."
     return ""
+
+
+def untested_requirements(summary: Mapping[str, Any]) -> list[str]:
+    """A summary without `tested` tells only whether any one scenario met all of the premises."""
+    requirements = summary.get("requirements", {}).items()
+    return [name for name, x in requirements if not x.get("tested", x["passed"] or not x["vacuous"])]
 
 
 def of_case(outcome: str, failed_before: bool, tolerated: bool) -> Gate | None:

@@ -35,6 +35,7 @@ def _split(command: Any) -> Any:
 
 class BlackBoxConfig(SystemChoice):
     priors = {"constant": ("declared", "uniform", "normal", "npo"), "signal": ("declared", "uniform")}
+    tuned_only_by_name = ("inputs",)
 
     inputs: dict[str, Variable] | None = setting(None, "By name: a range, choices or a distribution.")
     low: list[float] | None = setting(None, "The lower corner of a box of inputs that are one vector.")
@@ -96,6 +97,7 @@ class GymnasiumConfig(BlackBoxConfig):
     """A policy in a Gymnasium environment."""
 
     module = "falsify.simulators.gymnasium.system"
+    tuned_only_by_name = ("inputs", "kwargs")
 
     name: str = "gymnasium"
     env: Annotated[str, reference_if(lambda text: ".py:" in text)] = setting(

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
 from falsify.analysis.classify import Classifier
-from falsify.analysis.trials import Ledger, Likelihood
+from falsify.analysis.trials import TrialBudget, Likelihood
 from falsify.cases.avoidance.pictures import draw_track
 from falsify.cases.tracking.pictures import BODY, draw_scenario
 from falsify.config.checking import read_settings
@@ -74,7 +74,7 @@ def _obstacles(
 def _types(system: System, run: Evaluations) -> Figure:
     """The clearest failure of each type among some, run again on seeds that played no part in choosing it."""
     config = read_settings(compose(["+table3=ula2", "analysis.trials=30"])).analysis
-    classifier = Classifier(system, config, Ledger(10**6, 0.0, lambda _: None), np.random.default_rng(0))
+    classifier = Classifier(system, config, TrialBudget(10**6, 0.0, lambda _: None), np.random.default_rng(0))
     found = {int(row): classifier.classify(run, int(row)) for row in np.flatnonzero(run.failed)[::4][:12]}
 
     def gain(row: int) -> float:

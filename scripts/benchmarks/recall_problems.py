@@ -70,8 +70,8 @@ def ridges(z: Array) -> Array:
 def pendulum(x: Array) -> Array:
     """The widest swing of an inverted pendulum under saturated PD control, in 16 gusts."""
     angle, rate, widest = np.zeros((3, len(x)))
-    for gust in np.repeat(3 * (x.T - 0.5), 3, axis=0):
-        rate = rate + 0.05 * (9 * np.sin(angle) + np.clip(-20 * angle - 2 * rate, -2.2, 2.2) + gust)
+    for disturbance in np.repeat(3 * (x.T - 0.5), 3, axis=0):
+        rate = rate + 0.05 * (9 * np.sin(angle) + np.clip(-20 * angle - 2 * rate, -2.2, 2.2) + disturbance)
         angle = angle + 0.05 * rate
         widest = np.maximum(widest, np.abs(angle))
     return widest

@@ -6,7 +6,7 @@ from scipy import stats
 from support import settings
 
 from falsify.analysis.classify import Classifier
-from falsify.analysis.trials import Ledger, Likelihood
+from falsify.analysis.trials import TrialBudget, Likelihood
 from falsify.core.abilities import Variation
 from falsify.core.evaluations import Evaluations, Results
 from falsify.core.space import Space
@@ -35,10 +35,10 @@ class Dice(System):
 
 def classify(system, budget=10_000):
     ev, zero = system.space.low[None], np.zeros(1, dtype=np.uint32)
-    ledger = Ledger(budget, 0.0, lambda spent: None)
-    classifier = Classifier(system, settings("system=lqr").analysis, ledger, np.random.default_rng(0))
+    trial_budget = TrialBudget(budget, 0.0, lambda spent: None)
+    classifier = Classifier(system, settings("system=lqr").analysis, trial_budget, np.random.default_rng(0))
     found = classifier.classify(Evaluations(ev, ev, zero, zero, zero, zero, zero), 0)
-    assert system.calls == ledger.spent == len(ledger.arrays().get("cost", [])) <= budget
+    assert system.calls == trial_budget.spent == len(trial_budget.arrays().get("cost", [])) <= budget
     return found
 
 

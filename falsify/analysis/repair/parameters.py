@@ -88,10 +88,6 @@ def _tuned_section(settings: Settings) -> tuple[str, Choice]:
     return ("controller", settings.controller) if settings.controller else ("system", settings.system)
 
 
-def _only_by_name(section: Choice) -> tuple[str, ...]:
-    """What the driver, a standard, the hardware or the world decides, and not whoever tunes the controller."""
-    usual = ("inputs", "set_speed", "comfort_brake", "tolerance", "field_of_view", "range")
-    return (*usual, "kwargs") if section.name == "gymnasium" else usual
 
 
 def _numbers(settings: Settings) -> Values:
@@ -121,7 +117,7 @@ def _is_number(value: Any) -> bool:
 
 def _usual(settings: Settings, known: Values) -> list[KeyPath]:
     """Whole numbers are often sizes, and 0 gives no scale."""
-    apart = _only_by_name(_tuned_section(settings)[1])
+    apart = _tuned_section(settings)[1].tuned_only_by_name
     return [
         path for path, value in known.items() if isinstance(value, float) and value and path[1] not in apart
     ]
@@ -135,7 +131,7 @@ def _offer(settings: Settings, known: Values) -> str:
     keys = settings.system.model_dump()
     if "inputs" not in keys:
         return f"system={settings.system.label} has no controller to tune."
-    key = "kwargs" if "kwargs" in keys and "kwargs" not in _only_by_name(settings.system) else "inputs"
+    key = "kwargs" if "kwargs" in keys and "kwargs" not in settings.system.tuned_only_by_name else "inputs"
     return f"The system has none yet. Pass your code today's values, as in system.{key}.gain=2.0."
 
 

@@ -34,6 +34,7 @@ class SqpConfig(Choice):
     """A trajectory optimiser, for `system=sqp`."""
 
     module = "falsify.cases.avoidance.sqp"
+    tuned_only_by_name = ("tolerance",)
 
     name: str = "sqp"
     control_weight: PositiveFloat = setting(0.05, "On the squared controls, against 1 for the distance.")

@@ -54,6 +54,7 @@ class AccConfig(Choice):
     """Adaptive cruise control with emergency braking, for `system=acc`. Decelerations are positive."""
 
     module = "falsify.cases.following.acc"
+    tuned_only_by_name = ("set_speed", "comfort_brake")
 
     name: str = "acc"
     set_speed: PositiveFloat = setting(35.0, "On a free road [m/s].")
@@ -77,6 +78,7 @@ class IdmConfig(Choice):
     """The intelligent driver model, for `system=acc`."""
 
     module = "falsify.cases.following.idm"
+    tuned_only_by_name = ("set_speed", "comfort_brake")
 
     name: str = "idm"
     set_speed: PositiveFloat = setting(35.0, "On a free road [m/s].")

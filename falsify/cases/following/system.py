@@ -64,7 +64,7 @@ class Lane:
         return state.pair._asdict() | {"gap": jnp.maximum(state.pair.gap, LEAST_SEEN_GAP)}
 
     def advance(
-        self, state: State, action: jax.Array | float, gust: jax.Array | None
+        self, state: State, action: jax.Array | float, disturbance: jax.Array | None
     ) -> tuple[State, tuple[Pair, Step]]:
         pair, pending, profile, step = state
         commands = jnp.append(pending, jnp.clip(action, *self.accel))

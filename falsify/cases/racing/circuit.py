@@ -15,8 +15,6 @@ from falsify.core.errors import InputError
 from falsify.geometry.track import Track, oval
 
 POINTS_PER_WIDTH = 12
-MOST_WIDTHS = 10_000
-"""The longest lap, and the farthest from the origin, in track widths: the simulation is in float32."""
 AUTORALLY_LANE, FULL_SIZE_LANE = 2.8, 7.0
 """The least widths that suggest these vehicles [m]."""
 _OPPOSITE = {"clockwise": "counter-clockwise", "counter-clockwise": "clockwise"}
@@ -38,12 +36,6 @@ def choose(config: RaceConfig) -> Circuit:
         track, facts = read_track(config.track, config.track_width, config.direction, config.origin_yaw)
     else:
         track, facts = _oval(config.track_width), {}
-    if track.length > MOST_WIDTHS * track.width:
-        raise InputError(f"The track is over {MOST_WIDTHS} times as long as it is wide. Are both in metres?")
-    if np.abs(track.points).max() > MOST_WIDTHS / 2 * track.width:
-        raise InputError(
-            "The track lies too far from the origin to simulate precisely. Subtract its first point."
-        )
     if config.reverse and "direction_from" in facts:
         facts["direction_from"] = f"system.reverse, against {facts['direction_from']}"
     against = config.direction == ("counter-clockwise" if track.clockwise else "clockwise")

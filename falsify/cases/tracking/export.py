@@ -10,7 +10,7 @@ import numpy as np
 from falsify.cases.racing.world import roll
 from falsify.cases.tracking.bicycle import Bicycle
 from falsify.cases.tracking.setup import Tracking
-from falsify.cases.tracking.system import GUST, PathTracking
+from falsify.cases.tracking.system import DISTURBANCE, PathTracking
 from falsify.closed_loop.world import FAR, Scenario
 from falsify.core.abilities import Variation
 from falsify.core.arrays import Array
@@ -73,10 +73,10 @@ class FloorWorld:
     def observe(self, state: jax.Array, scenario: Scenario, step: jax.Array) -> Observation:
         return _observation(state, state[3], scenario["ev"])
 
-    def advance(self, state: jax.Array, action: jax.Array, gust: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def advance(self, state: jax.Array, action: jax.Array, disturbance: jax.Array) -> tuple[jax.Array, jax.Array]:
         """The friction, the steering's zero and the motor's strength are off. The motor absorbs any push."""
-        steer, accel = action[0] + GUST * self.car.max_steer * gust[1], action[1] * (1 + GUST * gust[2])
-        action, slippery = jnp.stack([steer, accel]), gust.at[1:].set(0)
+        steer, accel = action[0] + DISTURBANCE * self.car.max_steer * disturbance[1], action[1] * (1 + DISTURBANCE * disturbance[2])
+        action, slippery = jnp.stack([steer, accel]), disturbance.at[1:].set(0)
         state, _ = roll(self.car, state, action, slippery, self.dt, self.substeps)
         return state, state
 

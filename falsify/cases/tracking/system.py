@@ -25,7 +25,7 @@ from falsify.execution.compiled import Compiled
 from falsify.geometry.path import DEVIATION_SIGNALS, demands, deviation_signals, judge_deviation
 from falsify.report.illustration import Illustration, Subject
 
-GUST = 0.05
+DISTURBANCE = 0.05
 """Disturbances at strength 1: this share of each control's limit is added to it."""
 USUAL_SPEED = 5.0
 """At which paths start, unless `ev.speed` says otherwise [m/s]."""
@@ -69,7 +69,7 @@ class TrackingWorld:
     def advance(
         self, state: jax.Array, action: jax.Array, disturbance: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
-        error = GUST * disturbance[:2] * jnp.stack([self.car.max_steer, self.car.max_accel])
+        error = DISTURBANCE * disturbance[:2] * jnp.stack([self.car.max_steer, self.car.max_accel])
         state = bicycle.step(self.car.wheelbase, state, bicycle.saturate(self.car, action) + error, self.dt)
         return state, state
 
