@@ -64,7 +64,15 @@ __all__ = [
     "suite",
     "sweep",
 ]
-_MODULES = ("core.errors", "core.system", "core.problem", "ev.inputs", "commands.results", "api.functions", "export.target")
+_MODULES = (
+    "core.errors",
+    "core.system",
+    "core.problem",
+    "ev.inputs",
+    "commands.results",
+    "api.functions",
+    "export.target",
+)
 """Where to look for those names, lightest first."""
 
 

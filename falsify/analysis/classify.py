@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from falsify.analysis.trials import TrialBudget, Likelihood, OutOfBudget
+from falsify.analysis.trials import Likelihood, OutOfBudget, TrialBudget
 from falsify.core.abilities import Obstructed, Variation, Varied, Witnessed
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations, Outcome, Results
@@ -24,7 +24,9 @@ SCREENING_TRIALS = 10
 class Classifier:
     """Seeds are fresh in every stage: the search chose the failure's own seed because it fails."""
 
-    def __init__(self, system: System, config: Analysis, trial_budget: TrialBudget, rng: np.random.Generator) -> None:
+    def __init__(
+        self, system: System, config: Analysis, trial_budget: TrialBudget, rng: np.random.Generator
+    ) -> None:
         self.system, self.config, self.trial_budget, self.rng = system, config, trial_budget, rng
         self.trials = config.trials if system.stochastic else 1
         self.exact = not system.stochastic

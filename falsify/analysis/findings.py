@@ -8,7 +8,7 @@ import numpy as np
 from falsify.analysis.classify import Classifier
 from falsify.analysis.distinct import distinct
 from falsify.analysis.modes import Modes
-from falsify.analysis.trials import TrialBudget, OutOfBudget
+from falsify.analysis.trials import OutOfBudget, TrialBudget
 from falsify.core.abilities import Recorded, Refinable
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations, Outcome
@@ -23,7 +23,9 @@ _BATCHES_AT_ONCE = 4
 class Findings:
     """What is known grows in place, so that an interrupt keeps it."""
 
-    def __init__(self, system: System, evaluations: Evaluations, modes: Modes, trial_budget: TrialBudget) -> None:
+    def __init__(
+        self, system: System, evaluations: Evaluations, modes: Modes, trial_budget: TrialBudget
+    ) -> None:
         self._system, self._evaluations, self._modes, self._ledger = system, evaluations, modes, trial_budget
         self._failures = np.flatnonzero(evaluations.failed)
         self._described = [self._describe(member) for member in modes.typical]

@@ -22,7 +22,7 @@ class LidarConfig(Choice):
 class CustomControllerConfig(Plugin, LidarConfig):
     """Your own controller. `controller=my.py:Mine` chooses it and sets `source`."""
 
-    module = "falsify.closed_loop.custom"
+    factory = "falsify.closed_loop.custom:build"
 
     backend: Literal["python", "jax"] = setting("python", "With jax it is compiled, and gives gradients.")
     timeout: PositiveFloat | None = setting(None, "For one scenario [s].")

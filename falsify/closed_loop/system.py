@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Results
 from falsify.core.nested import KeyPath
+from falsify.core.section import Choice
 from falsify.core.settings import Settings
 from falsify.core.system import System
 from falsify.execution.executor import choose_executor
@@ -84,6 +85,11 @@ class ClosedLoop(System):
         self.width = self.run.width
         if not self.differentiable:
             self.seconds = max(self.seconds, _PYTHON_STEP_SECONDS * world.steps)
+
+    @classmethod
+    def build(cls, config: Choice, settings: Settings) -> Self:
+        """A case's own class takes the settings alone, since it needs those of its controller and EV too."""
+        return cls(settings)  # type: ignore[call-arg]
 
     def _check_requirement(self, formula: Formula) -> None:
         check_names(formula, [*self.signals, *_CONSTANTS])

@@ -1,6 +1,6 @@
 """The base of all settings. A setting's type, range, default and help text are written once, in its class."""
 
-import importlib
+import pkgutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, TypeVar
@@ -59,8 +59,8 @@ class Choice(Section):
     """The settings of one option of a group, such as `sampler=ula2`."""
 
     name: str
-    module: ClassVar[str]
-    """The module whose `build` function makes the option. It is imported only then."""
+    factory: ClassVar[str]
+    """`module:name` of what makes the option from these settings. It is imported only then."""
     tuned_only_by_name: ClassVar[tuple[str, ...]] = ()
     """The settings that `repair` leaves alone unless asked: the driver, the hardware or the world decides them."""
 
@@ -70,7 +70,7 @@ class Choice(Section):
         return self.name
 
     def build(self, *arguments: Any) -> Any:
-        return importlib.import_module(self.module).build(self, *arguments)
+        return pkgutil.resolve_name(self.factory)(self, *arguments)
 
 
 class SystemChoice(Choice):

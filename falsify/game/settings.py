@@ -30,7 +30,7 @@ Ranges = dict[Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$
 class OwnGameConfig(SystemChoice):
     """Your own dynamics and safety margin, as a game between your controller and a disturbance."""
 
-    module = "falsify.game.system"
+    factory = "falsify.game.system:OwnGame"
     controllers = ("custom",)
     priors = {"signal": ("piecewise",)}
 
@@ -96,7 +96,7 @@ class OwnGameConfig(SystemChoice):
 class PiecewiseConfig(Choice):
     """For `system=game`: a uniform start, and a disturbance that is held at `ev.points` uniform places in its set."""
 
-    module = "falsify.game.scenarios"
+    factory = "falsify.game.scenarios:build"
 
     name: str = "piecewise"
 

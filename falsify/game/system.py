@@ -183,7 +183,3 @@ class OwnGame(Solvable):
 
     def _play(self, ev: Array, keys: Collection[str], attacked: bool = False) -> dict[str, Array]:
         return self._witness({"ev": ev, "attacked": np.full(len(ev), attacked)}, keys)
-
-
-def build(config: OwnGameConfig, settings: Settings) -> OwnGame:
-    return OwnGame(config, settings)

@@ -12,8 +12,7 @@ from falsify.core.prior import Prior
 from falsify.core.space import Space
 from falsify.ev.inputs import Inputs
 from falsify.ev.variable import Variable
-from falsify.priors.settings import DeclaredConfig, UniformConfig
-from falsify.priors.uniform import Uniform
+from falsify.priors.settings import DeclaredConfig, NormalConfig, UniformConfig
 
 MOST_REJECTED = 1_000_000
 """Draws in a row that may break a constraint before we give up."""
@@ -101,3 +100,30 @@ def build(config: DeclaredConfig | UniformConfig, space: Space) -> Prior:
     if not isinstance(space, Inputs):
         return Uniform(space)
     return Declared(space.uniform() if isinstance(config, UniformConfig) else space)
+
+
+class Normal(Constrained):
+    """Independent Gaussian inputs without bounds."""
+
+    def __init__(self, config: NormalConfig, space: Inputs) -> None:
+        super().__init__(space)
+        self.mean, self.std = np.array(config.mean), np.array(config.std)
+
+    def decode(self, latent: Array) -> Array:
+        return self.mean + self.std * latent
+
+    def pull_back(self, latent: Array, gradient: Array) -> Array:
+        return self.std * gradient
+
+
+class Uniform(Prior):
+    """The normal distribution function maps the latent point into the box, so chains meet no walls."""
+
+    def __init__(self, space: Space) -> None:
+        self.low, self.span, self.dim = space.low, space.high - space.low, space.low.size
+
+    def decode(self, latent: Array) -> Array:
+        return self.low + self.span * ndtr(latent).reshape(-1, *self.low.shape)
+
+    def pull_back(self, latent: Array, gradient: Array) -> Array:
+        return (gradient * self.span).reshape(latent.shape) * np.exp(-0.5 * latent**2) / np.sqrt(2 * np.pi)

@@ -11,7 +11,7 @@ from scipy.interpolate import CubicSpline
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.ev.sequence import Paths
-from falsify.priors.fourier import series
+from falsify.priors.paths import series
 from falsify.priors.training import minimise
 
 FEWEST_WINDOWS, MOST_WINDOWS = 20, 2000

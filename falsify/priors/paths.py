@@ -1,4 +1,4 @@
-"""What the priors over paths share: a latent point becomes control signals, and those a path."""
+"""Priors over paths: a latent point becomes control signals, and those a path."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +12,7 @@ from falsify.core.arrays import Array
 from falsify.core.prior import Prior
 from falsify.ev.sequence import Paths
 from falsify.execution.compiled import Compiled
+from falsify.priors.settings import FourierConfig, ParametricConfig
 
 Signals = Callable[[Any, jax.Array, jax.Array], jax.Array]
 """From parameters, a latent point and times (T,) to signals (T, 2), in control limits."""
@@ -39,3 +40,29 @@ class PathPrior(Prior):
     def pull_back(self, latent: Array, gradient: Array) -> Array:
         outputs = self._pull_back({"ev": latent, "weights": gradient}, [], gradient=True)
         return outputs["gradient"].astype(float)
+
+
+def series(coefficients: jax.Array, times: jax.Array) -> jax.Array:
+    """sum_j A_j sin(omega_j t + phi_j), for coefficients (2, terms, 3): a signal (T, 2)."""
+    amplitude, frequency, phase = jnp.moveaxis(coefficients, -1, 0)
+    return jnp.sum(amplitude * jnp.sin(frequency * times[:, None, None] + phase), axis=-1)
+
+
+def _sinusoids(bounds: jax.Array, latent: jax.Array, times: jax.Array) -> jax.Array:
+    return series(bounds[0] + (bounds[1] - bounds[0]) * ndtr(latent).reshape(2, -1, 3), times)
+
+
+def fourier(config: FourierConfig, space: Paths) -> Prior:
+    """Sums of sinusoids with uniform coefficients: eq. 9 of Parashar et al. (2024)."""
+    return PathPrior(space, 6 * config.terms, _sinusoids, config.bounds())
+
+
+def _slalom(bounds: jax.Array, latent: jax.Array, times: jax.Array) -> jax.Array:
+    bend, slalom, frequency, ramp = bounds[:, 0] + (bounds[:, 1] - bounds[:, 0]) * ndtr(latent)
+    return jnp.stack([bend + slalom * jnp.sin(frequency * times), jnp.full_like(times, ramp)], axis=1)
+
+
+def parametric(config: ParametricConfig, space: Paths) -> Prior:
+    """Four parameters, to compare the learned prior with: a bend, a slalom on it, and a speed ramp."""
+    bend, slalom, ramp = ((-size, size) for size in (config.bend, config.slalom, config.ramp))
+    return PathPrior(space, 4, _slalom, np.array([bend, slalom, config.frequency, ramp]))

@@ -21,7 +21,7 @@ Range = Annotated[tuple[NonNegativeFloat, NonNegativeFloat], AfterValidator(_ord
 class DeclaredConfig(Choice):
     """Each input follows the distribution or weights that it declares, and is uniform otherwise."""
 
-    module = "falsify.priors.declared"
+    factory = "falsify.priors.declared:build"
 
     name: str = "declared"
 
@@ -29,7 +29,7 @@ class DeclaredConfig(Choice):
 class UniformConfig(Choice):
     """Uniform over the box of the inputs."""
 
-    module = "falsify.priors.declared"
+    factory = "falsify.priors.declared:build"
 
     name: str = "uniform"
 
@@ -37,7 +37,7 @@ class UniformConfig(Choice):
 class NormalConfig(Choice):
     """Independent Gaussian inputs without bounds or names."""
 
-    module = "falsify.priors.normal"
+    factory = "falsify.priors.declared:Normal"
 
     name: str = "normal"
     mean: list[float] = setting(REQUIRED, "One number for each input.", min_length=1)
@@ -59,7 +59,7 @@ class NormalConfig(Choice):
 class NpoConfig(Choice):
     """Uniform over a region, with a neural projection operator that keeps chains inside it."""
 
-    module = "falsify.priors.npo"
+    factory = "falsify.priors.npo:build"
 
     name: str = "npo"
     draw: Literal["uniform", "projected"] = setting(
@@ -71,7 +71,7 @@ class NpoConfig(Choice):
 class FourierConfig(Choice):
     """Paths whose two control signals are sums of sinusoids."""
 
-    module = "falsify.priors.fourier"
+    factory = "falsify.priors.paths:fourier"
 
     name: str = "fourier"
     terms: int = setting(3, "The sinusoids in each signal.", ge=1, le=32)
@@ -86,7 +86,7 @@ class FourierConfig(Choice):
 class VaeConfig(FourierConfig):
     """A variational autoencoder, trained on draws from `prior=fourier` or on your own paths."""
 
-    module = "falsify.priors.vae"
+    factory = "falsify.priors.vae:build"
 
     name: str = "vae"
     latent: int = setting(4, "Its dimensions.", ge=1, le=64)
@@ -98,7 +98,7 @@ class VaeConfig(FourierConfig):
 class ParametricConfig(Choice):
     """Paths with four uniform parameters. Each size is the greatest of either sign, in control limits."""
 
-    module = "falsify.priors.parametric"
+    factory = "falsify.priors.paths:parametric"
 
     name: str = "parametric"
     bend: NonNegativeFloat = setting(0.3, "Constant steering.")
@@ -110,7 +110,7 @@ class ParametricConfig(Choice):
 class CustomPriorConfig(Plugin):
     """Your own prior. `prior=my.py:Mine` chooses it and sets `source`."""
 
-    module = "falsify.priors.custom"
+    factory = "falsify.priors.custom:build"
 
 
 OPTIONS = {

@@ -13,8 +13,8 @@ from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.prior import Prior
 from falsify.ev.sequence import Paths
-from falsify.priors import fitting, fourier
-from falsify.priors.paths import PathPrior
+from falsify.priors import fitting
+from falsify.priors.paths import PathPrior, series
 from falsify.priors.settings import VaeConfig
 from falsify.priors.training import evaluate, minimise, trained
 from falsify.readers.paths import read_paths
@@ -61,7 +61,7 @@ def _train(config: VaeConfig, space: Paths, paths: Array | None, held_out: Array
     times, encoder = jnp.asarray(space.times()), Network(2 * config.latent)
     decode = jax.vmap(partial(_decode, config.terms), (None, 0, None))
     render = jax.jit(jax.vmap(lambda signals: space.generator(signals, 0.5)))
-    signals = np.asarray(jax.jit(jax.vmap(fourier.series, (0, None)))(coefficients, times))
+    signals = np.asarray(jax.jit(jax.vmap(series, (0, None)))(coefficients, times))
     rendered = np.asarray(render(signals))
     paths = rendered if paths is None else paths
     spread = np.sqrt(signals.var(axis=0).mean()) + 1e-6

@@ -49,9 +49,7 @@ def read_log(path: Path) -> Log:
     time, points = table.numbers("time"), lines.coordinates(table)
     if time[0] > 1e17:  # As `rostopic echo -p` writes it: nanoseconds since 1970, with no unit.
         time = time * 1e-9
-    if (back := np.diff(time) < 0).any():
-        line = table.rows[back.argmax() + 1].line
-        raise InputError(f"{path}, line {line}: the time goes back. Give one drive, in order.")
+    table.require(np.append(True, np.diff(time) >= 0), "the time goes back. Give one drive, in order.")
     kept = np.append(True, np.diff(time) > 0)
     if kept.sum() < 3:
         raise InputError(f"{path} has under 3 rows with different times. Give the whole drive.")

@@ -12,7 +12,7 @@ MOST_CHAINS = 100_000
 class AutoConfig(Choice):
     """Covers the whole failure set with the help of a surrogate model. It needs no gradients."""
 
-    module = "falsify.search.samplers.auto.sampler"
+    factory = "falsify.search.samplers.auto.sampler:build"
 
     name: str = "auto"
     chains: int = setting(8, "The fewest scenarios proposed at once.", ge=1, le=MOST_CHAINS)
@@ -25,7 +25,7 @@ class AutoConfig(Choice):
 class RandomConfig(Choice):
     """Independent draws from the prior."""
 
-    module = "falsify.search.samplers.random"
+    factory = "falsify.search.samplers.random:build"
 
     name: str = "random"
     chains: PositiveInt | None = setting(None, "Has no effect. It lets a sweep set this for all samplers.")
@@ -42,7 +42,7 @@ class ChainConfig(Choice):
 class Ula1Config(ChainConfig):
     """Overdamped Langevin chains."""
 
-    module = "falsify.search.samplers.ula1"
+    factory = "falsify.search.samplers.ula1:build"
 
     name: str = "ula1"
 
@@ -50,7 +50,7 @@ class Ula1Config(ChainConfig):
 class Ula2Config(ChainConfig):
     """Underdamped Langevin chains."""
 
-    module = "falsify.search.samplers.ula2"
+    factory = "falsify.search.samplers.ula2:build"
 
     name: str = "ula2"
     friction: float | None = setting(None, "The default is 0.25 / step_size.", ge=0.01, le=100)
@@ -59,7 +59,7 @@ class Ula2Config(ChainConfig):
 class MalaConfig(ChainConfig):
     """Metropolis-adjusted Langevin chains."""
 
-    module = "falsify.search.samplers.mala"
+    factory = "falsify.search.samplers.mala:build"
 
     name: str = "mala"
 
@@ -67,7 +67,7 @@ class MalaConfig(ChainConfig):
 class GameConfig(Choice):
     """Tests that are hard but provably avoidable, from a differential game. `budget` is their number."""
 
-    module = "falsify.search.samplers.game"
+    factory = "falsify.search.samplers.game:build"
 
     name: str = "game"
     band: tuple[NonNegativeFloat, PositiveFloat] = setting(
@@ -85,7 +85,7 @@ class GameConfig(Choice):
 class CustomSamplerConfig(Plugin):
     """Your own sampler. `sampler=my.py:Mine` chooses it and sets `source`."""
 
-    module = "falsify.search.samplers.custom"
+    factory = "falsify.search.samplers.custom:Custom"
 
 
 OPTIONS = {

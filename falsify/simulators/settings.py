@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Discriminator, Field, PositiveFloat, PositiveInt, Tag
 
@@ -35,7 +35,7 @@ def _split(command: Any) -> Any:
 
 class BlackBoxConfig(SystemChoice):
     priors = {"constant": ("declared", "uniform", "normal", "npo"), "signal": ("declared", "uniform")}
-    tuned_only_by_name = ("inputs",)
+    tuned_only_by_name: ClassVar[tuple[str, ...]] = ("inputs",)
 
     inputs: dict[str, Variable] | None = setting(None, "By name: a range, choices or a distribution.")
     low: list[float] | None = setting(None, "The lower corner of a box of inputs that are one vector.")
@@ -48,7 +48,7 @@ class BlackBoxConfig(SystemChoice):
 
 
 class PythonConfig(BlackBoxConfig):
-    module = "falsify.simulators.python"
+    factory = "falsify.simulators.python:build"
 
     vectorized: bool = setting(False, "Whether the function takes many scenarios, along the first axis.")
     backend: Literal["python", "numpy", "jax"] = setting(
@@ -82,7 +82,7 @@ class SimulatorConfig(PythonConfig):
 class ProgramConfig(BlackBoxConfig):
     """A program that reads a scenario and prints a result, both as JSON."""
 
-    module = "falsify.simulators.program"
+    factory = "falsify.simulators.program:build"
 
     name: str = "program"
     command: Annotated[list[str], Field(min_length=1), BeforeValidator(_split)] = setting(
@@ -96,7 +96,7 @@ class ProgramConfig(BlackBoxConfig):
 class GymnasiumConfig(BlackBoxConfig):
     """A policy in a Gymnasium environment."""
 
-    module = "falsify.simulators.gymnasium.system"
+    factory = "falsify.simulators.gymnasium.system:build"
     tuned_only_by_name = ("inputs", "kwargs")
 
     name: str = "gymnasium"
@@ -117,7 +117,7 @@ class GymnasiumConfig(BlackBoxConfig):
 class FmuConfig(BlackBoxConfig):
     """A Functional Mock-up Unit, as Simulink and Modelica tools export."""
 
-    module = "falsify.simulators.fmu.system"
+    factory = "falsify.simulators.fmu.system:build"
 
     name: str = "fmu"
     path: AbsolutePath = setting(REQUIRED, "The .fmu file.")
@@ -131,7 +131,7 @@ class FmuConfig(BlackBoxConfig):
 class CustomSystemConfig(Plugin, SystemChoice):
     """Your own subclass of `falsify.System`. `system=my.py:Mine` chooses it and sets `source`."""
 
-    module = "falsify.simulators.custom"
+    factory = "falsify.simulators.custom:build"
     priors = {"constant": ("declared", "uniform")}
 
     threshold: float | None = setting(None, "A cost above this is a failure. The default is the class's own.")

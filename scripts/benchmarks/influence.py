@@ -15,7 +15,7 @@ from falsify.analysis.influence import rank_inputs
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Results
 from falsify.core.problem import Problem, noise_seeds
-from falsify.priors.uniform import Uniform
+from falsify.priors.declared import Uniform
 from falsify.search.loop import Limits, search
 
 PROBLEMS = ("himmelblau", "verdict", "noisy", "rings", "resonance")

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
 from falsify.analysis.classify import Classifier
-from falsify.analysis.trials import TrialBudget, Likelihood
+from falsify.analysis.trials import Likelihood, TrialBudget
 from falsify.cases.avoidance.pictures import draw_track
 from falsify.cases.tracking.pictures import BODY, draw_scenario
 from falsify.config.checking import read_settings

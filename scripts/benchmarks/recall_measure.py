@@ -23,7 +23,7 @@ from falsify.core.problem import Problem, Sampler, noise_seeds
 from falsify.core.section import check
 from falsify.core.space import Space
 from falsify.core.system import System
-from falsify.priors.uniform import Uniform
+from falsify.priors.declared import Uniform
 from falsify.search.loop import Limits, search
 
 # Settings, the reference's size and failures, and the budget. Slow systems have a smaller reference.

@@ -6,7 +6,7 @@ from scipy import stats
 from support import settings
 
 from falsify.analysis.classify import Classifier
-from falsify.analysis.trials import TrialBudget, Likelihood
+from falsify.analysis.trials import Likelihood, TrialBudget
 from falsify.core.abilities import Variation
 from falsify.core.evaluations import Evaluations, Results
 from falsify.core.space import Space

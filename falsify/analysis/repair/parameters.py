@@ -88,8 +88,6 @@ def _tuned_section(settings: Settings) -> tuple[str, Choice]:
     return ("controller", settings.controller) if settings.controller else ("system", settings.system)
 
 
-
-
 def _numbers(settings: Settings) -> Values:
     """The controller's numbers or, in a black box, its keyword arguments and fixed inputs."""
     group, section = _tuned_section(settings)

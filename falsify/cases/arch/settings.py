@@ -30,7 +30,7 @@ def _look_up(value: Any) -> Any:
 class ChasingCarsConfig(SystemChoice):
     """The Chasing Cars benchmark of ARCH-COMP."""
 
-    module = "falsify.cases.arch.system"
+    factory = "falsify.cases.arch.system:build"
     priors = {"signal": ("declared", "uniform")}
     run_defaults = {
         "analysis": {"budget": 200},

@@ -12,7 +12,7 @@ GRAZE = 0.001
 class AvoidanceConfig(SystemChoice):
     """A unicycle follows a semicircle among obstacles."""
 
-    module = "falsify.cases.avoidance.system"
+    factory = "falsify.cases.avoidance.system:Avoidance.build"
     exporter = "falsify.cases.avoidance.export"
     controllers = ("sqp", "custom")
     priors = {"static": ("npo", "uniform")}
@@ -33,7 +33,7 @@ class AvoidanceConfig(SystemChoice):
 class SqpConfig(Choice):
     """A trajectory optimiser, for `system=sqp`."""
 
-    module = "falsify.cases.avoidance.sqp"
+    factory = "falsify.cases.avoidance.sqp:build"
     tuned_only_by_name = ("tolerance",)
 
     name: str = "sqp"

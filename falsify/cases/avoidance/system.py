@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from falsify.cases.avoidance.settings import GRAZE, AvoidanceConfig
+from falsify.cases.avoidance.settings import GRAZE
 from falsify.cases.avoidance.setup import Planning
 from falsify.cases.avoidance.unicycle import rollout
 from falsify.closed_loop.runners import Rows
@@ -158,7 +158,3 @@ class Avoidance(ClosedLoop):
         from falsify.cases.avoidance import pictures  # Matplotlib is slow to import.
 
         return pictures.illustrate(subject)
-
-
-def build(config: AvoidanceConfig, settings: Settings) -> Avoidance:
-    return Avoidance(settings)

@@ -8,6 +8,7 @@ from scipy.special import ndtr, ndtri
 from falsify.cases.following.driving import Driving, Events
 from falsify.cases.following.lead_set import LeadSet
 from falsify.cases.following.profiles import LeadProfiles
+from falsify.cases.following.settings import BoundsConfig
 from falsify.core.arrays import Array
 from falsify.core.prior import Prior
 from falsify.game.scenarios import EDGE
@@ -60,3 +61,7 @@ class LeadPrior(Prior):
             accel = np.clip(free, -speed / dt, (top - speed) / dt)
             yield speed, share, free, accel
             speed = np.clip(speed + accel * dt, 0, top)
+
+
+def bounded(config: BoundsConfig, space: LeadProfiles) -> LeadPrior:
+    return LeadPrior(space, LeadSet.constant(*config.accel))

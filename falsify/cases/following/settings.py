@@ -17,7 +17,7 @@ _UNITS = {"m/s": "si metric m metres meters mps", "ft/s": "ft feet fps", "km/h":
 class FollowingConfig(SystemChoice):
     """A car follows another in one lane."""
 
-    module = "falsify.cases.following.system"
+    factory = "falsify.cases.following.system:CarFollowing.build"
     exporter = "falsify.cases.following.export"
     controllers = ("acc", "idm", "custom")
     priors = {"signal": ("svdd", "bounds")}
@@ -53,7 +53,7 @@ class FollowingConfig(SystemChoice):
 class AccConfig(Choice):
     """Adaptive cruise control with emergency braking, for `system=acc`. Decelerations are positive."""
 
-    module = "falsify.cases.following.acc"
+    factory = "falsify.cases.following.acc:build"
     tuned_only_by_name = ("set_speed", "comfort_brake")
 
     name: str = "acc"
@@ -77,7 +77,7 @@ class AccConfig(Choice):
 class IdmConfig(Choice):
     """The intelligent driver model, for `system=acc`."""
 
-    module = "falsify.cases.following.idm"
+    factory = "falsify.cases.following.idm:build"
     tuned_only_by_name = ("set_speed", "comfort_brake")
 
     name: str = "idm"
@@ -104,7 +104,7 @@ class Columns(Section):
 class SvddConfig(Choice):
     """For `system=acc`: the accelerations open to the lead at each speed, learned from driving data."""
 
-    module = "falsify.cases.following.svdd"
+    factory = "falsify.cases.following.svdd:build"
 
     name: str = "svdd"
     data: AbsolutePath | None = setting(
@@ -129,7 +129,7 @@ class SvddConfig(Choice):
 class BoundsConfig(Choice):
     """For `system=acc`: the lead's acceleration lies between two fixed numbers."""
 
-    module = "falsify.cases.following.bounds"
+    factory = "falsify.cases.following.prior:bounded"
 
     name: str = "bounds"
     accel: tuple[

@@ -34,6 +34,7 @@ from falsify.ev.waveform import Waveform
 from falsify.execution.compiled import Compiled
 from falsify.game.settings import MOST_STEPS
 from falsify.game.solvable import Solvable, Starts
+from falsify.report.illustration import Illustration, Subject
 
 LEAST_SEEN_GAP = 0.01
 """A run goes on through a crash, to measure its depth, but no controller sees a gap below this [m]."""
@@ -199,10 +200,10 @@ class CarFollowing(Solvable):
     def band_advice(self) -> str:
         return "Widen the band, lower sampler.closing, or raise system.max_gap."
 
-    def illustrate(self, *arguments: Any) -> Any:
+    def illustrate(self, subject: Subject) -> Illustration:
         from falsify.cases.following import pictures  # Matplotlib is slow to import.
 
-        return pictures.illustrate(*arguments)
+        return pictures.illustrate(subject)
 
     def tests(self, ev: Array) -> dict[str, Array]:
         """The witness's delay is in its input."""
@@ -239,7 +240,3 @@ class CarFollowing(Solvable):
         driven = self.run(self.scenarios({"ev": ev}, noise_seed), keys)
         careful = self.braking(ev, ("gap", "ego_speed", "accel"))
         return {key: driven[key] for key in keys} | {f"witness_{key}": rows for key, rows in careful.items()}
-
-
-def build(config: FollowingConfig, settings: Settings) -> CarFollowing:
-    return CarFollowing(settings)

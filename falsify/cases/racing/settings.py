@@ -18,7 +18,7 @@ _Spelling = BeforeValidator(lambda value: "counter-clockwise" if value in _COUNT
 class RaceConfig(SystemChoice):
     """A car races on a track with obstacles, or with an opponent (`ev=sequence`)."""
 
-    module = "falsify.cases.racing.system"
+    factory = "falsify.cases.racing.system:Race.build"
     exporter = "falsify.cases.racing.export"
     controllers = ("mppi", "follow_the_gap", "custom")
     priors = {"static": ("npo", "uniform"), "sequence": ("vae", "fourier", "parametric")}
@@ -28,7 +28,9 @@ class RaceConfig(SystemChoice):
     track: AbsolutePath | None = setting(
         None, "A centre line, AutoRally costmap or map YAML. The default is an oval."
     )
-    track_width: PositiveFloat | None = setting(None, "From edge to edge, for a line without widths [m].")
+    track_width: float | None = setting(
+        None, "From edge to edge, for a line without widths [m].", ge=0.05, le=100
+    )
     direction: Annotated[Direction | None, _Spelling] = setting(
         None, "clockwise or counter-clockwise. The default is that of the table, or of a line beside the map."
     )
@@ -64,7 +66,7 @@ class RaceConfig(SystemChoice):
 class MppiConfig(Choice):
     """Model predictive path integral control, for `system=mppi`."""
 
-    module = "falsify.cases.racing.mppi"
+    factory = "falsify.cases.racing.mppi:build"
 
     name: str = "mppi"
     samples: int = setting(256, "Rollouts in each step.", ge=2, le=16_384)
@@ -82,7 +84,7 @@ class MppiConfig(Choice):
 class FollowTheGapConfig(LidarConfig):
     """Steers for the deepest opening in a lidar scan, for `system=mppi`."""
 
-    module = "falsify.cases.racing.follow_the_gap"
+    factory = "falsify.cases.racing.follow_the_gap:build"
 
     name: str = "follow_the_gap"
     beams: int = setting(128, "Of the lidar scan.", ge=8, le=4096)

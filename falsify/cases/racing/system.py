@@ -11,7 +11,7 @@ import numpy as np
 from falsify.cases.racing import circuit, mppi, opponent
 from falsify.cases.racing.encounters import Encounters
 from falsify.cases.racing.lap import Lap, drive_lap
-from falsify.cases.racing.settings import MppiConfig, RaceConfig
+from falsify.cases.racing.settings import MppiConfig
 from falsify.cases.racing.setup import Racing
 from falsify.cases.racing.windows import RUN_OUT, RUN_UP, Stretch, WindowObstacles
 from falsify.cases.racing.world import SIGNALS, RacingWorld, build_world
@@ -248,7 +248,3 @@ def _take_overtime(outputs: dict[str, Array], rows: Array, longer: Rows) -> None
         outputs[key] = outputs[key].take(steps, axis=1, mode="clip")
     for key in longer.keys() - _OF_THE_WINDOW:
         outputs[key][rows] = longer[key]
-
-
-def build(config: RaceConfig, settings: Settings) -> Race:
-    return Race(settings)

@@ -73,9 +73,14 @@ class FloorWorld:
     def observe(self, state: jax.Array, scenario: Scenario, step: jax.Array) -> Observation:
         return _observation(state, state[3], scenario["ev"])
 
-    def advance(self, state: jax.Array, action: jax.Array, disturbance: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def advance(
+        self, state: jax.Array, action: jax.Array, disturbance: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
         """The friction, the steering's zero and the motor's strength are off. The motor absorbs any push."""
-        steer, accel = action[0] + DISTURBANCE * self.car.max_steer * disturbance[1], action[1] * (1 + DISTURBANCE * disturbance[2])
+        steer, accel = (
+            action[0] + DISTURBANCE * self.car.max_steer * disturbance[1],
+            action[1] * (1 + DISTURBANCE * disturbance[2]),
+        )
         action, slippery = jnp.stack([steer, accel]), disturbance.at[1:].set(0)
         state, _ = roll(self.car, state, action, slippery, self.dt, self.substeps)
         return state, state

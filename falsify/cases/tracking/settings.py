@@ -9,7 +9,7 @@ from falsify.requirements.settings import BuiltInRequirements, requirements_over
 class TrackingConfig(SystemChoice):
     """A bicycle follows a timed reference path."""
 
-    module = "falsify.cases.tracking.system"
+    factory = "falsify.cases.tracking.system:PathTracking.build"
     exporter = "falsify.cases.tracking.export"
     controllers = ("lqr", "pure_pursuit", "custom")
     priors = {"sequence": ("vae", "fourier", "parametric")}
@@ -27,7 +27,7 @@ class TrackingConfig(SystemChoice):
 class LqrConfig(Choice):
     """Speed and steering LQR, for `system=lqr`. Each weight is on a square in SI units."""
 
-    module = "falsify.cases.tracking.lqr"
+    factory = "falsify.cases.tracking.lqr:build"
 
     name: str = "lqr"
     lateral_weight: PositiveFloat = setting(1.0, "On the sideways error.")
@@ -41,7 +41,7 @@ class LqrConfig(Choice):
 class PurePursuitConfig(Choice):
     """Pure pursuit of a point later on the path, for `system=lqr`."""
 
-    module = "falsify.cases.tracking.pure_pursuit"
+    factory = "falsify.cases.tracking.pure_pursuit:build"
 
     name: str = "pure_pursuit"
     preview: PositiveFloat = setting(0.4, "How much later the pursued point is [s].")

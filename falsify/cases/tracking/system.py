@@ -11,7 +11,6 @@ import numpy as np
 
 from falsify.cases.tracking import bicycle
 from falsify.cases.tracking.bicycle import Bicycle
-from falsify.cases.tracking.settings import TrackingConfig
 from falsify.cases.tracking.setup import Tracking
 from falsify.closed_loop.system import ClosedLoop, rms_rate
 from falsify.closed_loop.world import Scenario, from_start
@@ -152,7 +151,3 @@ class PathTracking(ClosedLoop):
         from falsify.cases.tracking import pictures  # Matplotlib is slow to import.
 
         return pictures.illustrate(subject)
-
-
-def build(config: TrackingConfig, settings: Settings) -> PathTracking:
-    return PathTracking(settings)

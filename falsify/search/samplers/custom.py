@@ -46,6 +46,3 @@ class Custom:
     def _seed(self) -> int:
         """For the global generators, so that a sampler which draws from them still repeats itself."""
         return int(self._rng.integers(2**31))
-
-
-build = Custom
