@@ -46,6 +46,10 @@ class Space:
         """Named columns that may explain why a scenario fails."""
         return self.table(ev)
 
+    def descriptors(self, ev: Array) -> Array:
+        """Columns (n, k) in which the cost may be simpler than in the EVs, as more inputs for a model of it."""
+        return np.empty((len(ev), 0))
+
     def unit(self, ev: Array) -> Array:
         """EVs (n, ...) as rows (n, size) of the unit box, where distances between scenarios are measured."""
         span = np.where(self.high > self.low, self.high - self.low, 1.0)

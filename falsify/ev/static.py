@@ -2,14 +2,21 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.ndimage import distance_transform_edt, map_coordinates
 from scipy.spatial.distance import pdist
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.space import Region, Space
+
+MOST_ROUNDS = 100_000
+FEWEST_DRAWS = 64  # In a round of rejection sampling, or the last few rows would take many rounds.
+CELLS = 512  # Along the longer side of a region's raster.
+DESCRIBED = 4  # The most obstacles whose places are offered to explain a failure.
 
 
 def redraw(
@@ -20,16 +27,51 @@ def redraw(
 ) -> Array:
     """Rejection sampling. `draw` gives a candidate for each of some rows, and says which to keep."""
     result, missing = np.empty((count, *shape)), np.arange(count)
-    for _ in range(100_000):
+    for _ in range(MOST_ROUNDS):
         if not len(missing):
             return result
-        rows = np.repeat(
-            missing, max(64 // len(missing), 1)
-        )  # The last few would otherwise take many rounds.
+        rows = np.repeat(missing, max(FEWEST_DRAWS // len(missing), 1))
         candidates, good = draw(rows)
         result[rows[good]] = candidates[good]
         missing = np.setdiff1d(missing, rows[good])
     raise InputError(refusal)
+
+
+class ClosestPair:
+    """Describes the closest two of some points in a band, such as a track, in terms that hold all along it.
+
+    Two obstacles that trap a car here mostly do so elsewhere too. In coordinates that is a thin curved set,
+    to be learned stretch by stretch; in their gap and sideways offsets it is one blob.
+    """
+
+    def __init__(self, region: Region) -> None:
+        self._cell = np.max(region.high - region.low) / CELLS
+        self._origin = region.low - 2 * self._cell
+        cells = np.moveaxis(np.indices(((region.high - region.low) / self._cell).astype(int) + 5), 0, -1)
+        inside = region.contains(self._origin + self._cell * cells)
+        depth, edge = distance_transform_edt(inside, return_indices=True)
+        self._half_width = max(depth.max(), 1.0)
+        self._middle = cells[inside].mean(axis=0) if inside.any() else np.zeros(2)
+        outwards = np.sum((np.moveaxis(edge, 0, -1) - cells) * (cells - self._middle), axis=-1)
+        self._offset = (self._half_width - depth) * np.sign(outwards)
+        # A cell just outside takes its neighbour's value, since points near an edge interpolate with it.
+        self._offset = self._offset[tuple(distance_transform_edt(~inside, return_indices=True)[1])]
+
+    def __call__(self, points: Array) -> Array:
+        """(n, k, 2) to (n, 4): the log gap, the lesser and the greater offset, and their signed difference."""
+        count, k, _ = points.shape
+        cells = (points - self._origin) / self._cell
+        gaps, pair = np.full(count, np.inf), np.empty((count, 2, 2))
+        for first in range(k - 1):
+            later = np.linalg.norm(cells[:, first + 1 :] - cells[:, first, None], axis=-1)
+            closer = np.flatnonzero(later.min(axis=1) < gaps)
+            second = later[closer].argmin(axis=1)
+            gaps[closer] = later[closer, second]
+            pair[closer] = np.stack([cells[closer, first], cells[closer, first + 1 + second]], axis=1)
+        offsets = map_coordinates(self._offset, np.moveaxis(pair, -1, 0), order=1, mode="nearest")
+        a, b = np.moveaxis(pair - self._middle, 1, 0)
+        weave = (offsets[:, 1] - offsets[:, 0]) * np.sign(a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0])
+        return np.column_stack([np.log(gaps + self._half_width), np.sort(offsets, axis=1), weave])
 
 
 @dataclass(frozen=True)
@@ -47,13 +89,20 @@ class Obstacles(Space):
         return np.take_along_axis(ev, np.lexsort((ev[..., 1], ev[..., 0]))[..., None], axis=1)
 
     def features(self, ev: Array) -> Mapping[str, Array]:
-        centres = self.canonical(ev)[:, :4]
+        centres = self.canonical(ev)[:, :DESCRIBED]
         places = {
             f"obstacle {k}: {axis}": centres[:, k, "xy".index(axis)]
             for k in range(len(centres[0]))
             for axis in "xy"
         }
         return places | self.spacing(ev)
+
+    def descriptors(self, ev: Array) -> Array:
+        return self._closest_pair(ev) if len(self.low) > 1 else super().descriptors(ev)
+
+    @cached_property
+    def _closest_pair(self) -> ClosestPair:
+        return ClosestPair(self.region)
 
     @staticmethod
     def spacing(ev: Array) -> dict[str, Array]:

@@ -4,12 +4,14 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Literal, Protocol, runtime_checkable
 
 import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Evaluations, Outcome
+from falsify.core.prior import Prior
 from falsify.core.problem import Problem, Sampler
 
 FIRST_ERRORS = 8
@@ -17,6 +19,15 @@ FIRST_ERRORS = 8
 
 SLICE_SECONDS = 0.5
 CHECKPOINT_SECONDS = 2.0
+SAVING_SHARE = 0.1
+"""A huge table is saved less often, so that saving takes no more of the time than this."""
+
+
+@runtime_checkable
+class OrderFree(Protocol):
+    """A sampler whose `tell` takes any results, in any order and grouping, even those that it never asked for."""
+
+    order_free: Literal[True]
 
 
 class Stop(StrEnum):
@@ -46,7 +57,8 @@ def search(
     """Simulate what the sampler proposes until a limit is met. None if interrupted before any new result.
 
     `earlier` resumes a search. The fresh sampler is told those results in place of new ones, which brings it to
-    the very state that it had, so no sampler needs to save anything.
+    the very state that it had, so no sampler needs to save anything. One that is `OrderFree` carries on from them
+    even if another version of it chose them; any other must propose the same scenarios again.
     """
     known = len(earlier) if earlier else 0
     parts: list[Evaluations] = []
@@ -57,9 +69,7 @@ def search(
     try:
         for part in _simulate(problem, sampler, limits.budget, earlier):
             # Cut at the very row that meets a limit, so that results do not depend on the size of slices.
-            if errors == done and (part.outcome[: FIRST_ERRORS - done] == Outcome.ERRORED).sum() == (
-                FIRST_ERRORS - done
-            ):
+            if errors == done and done + part[: FIRST_ERRORS - done].count(Outcome.ERRORED) == FIRST_ERRORS:
                 part, stop = part[: FIRST_ERRORS - done], Stop.ERRORS
             elif limits.stop_after and failures + part.count(Outcome.FAILED) >= limits.stop_after:
                 last = np.flatnonzero(part.failed)[limits.stop_after - failures - 1]
@@ -80,8 +90,8 @@ def search(
             elif now >= next_checkpoint:
                 parts = [Evaluations.concatenate(parts)]
                 checkpoint(parts[0])
-                # A huge table is saved less often, so that saving stays a tenth of the time.
-                next_checkpoint = time.monotonic() + max(CHECKPOINT_SECONDS, 10 * (time.monotonic() - now))
+                saved = time.monotonic()
+                next_checkpoint = saved + max(CHECKPOINT_SECONDS, (saved - now) / SAVING_SHARE)
     except KeyboardInterrupt:
         stop = Stop.INTERRUPTED
         if done <= known:
@@ -121,8 +131,17 @@ def _simulate(
         count = min(len(latent), budget - done)
         slices: list[Evaluations] = []
         if earlier and done < len(earlier):
-            slices.append(_same(earlier[done : done + count], latent, noise_seed, done))
-            yield slices[-1]
+            stored = earlier[done : done + count]
+            usable = isinstance(sampler, OrderFree) and _from_prior(stored, problem.prior)
+            if not usable and not _proposed(stored, latent, noise_seed):
+                raise InputError(
+                    f"Cannot resume: from simulation {done} on, the sampler proposes other scenarios than the "
+                    "stored ones. Resume with the versions in summary.json, on the same kind of machine, or "
+                    "choose a new out=DIR."
+                )
+            # They take the place of the rows proposed, so a later resumption tells the very same batches.
+            slices.append(stored)
+            yield stored
         first = known = sum(map(len, slices))
         if sampler.uses_gradient and known < count:
             # A compiled gradient's last bit can depend on the scenario's place in its chunk, so keep that place.
@@ -136,15 +155,17 @@ def _simulate(
             sampler.tell(slices[0] if len(slices) == 1 else Evaluations.concatenate(slices))
 
 
-def _same(stored: Evaluations, latent: Array, noise_seed: Array, first: int) -> Evaluations:
-    latent, noise_seed = latent[: len(stored)], noise_seed[: len(stored)]
-    if not (
-        stored.latent.shape == latent.shape
-        and np.array_equal(stored.noise_seed, noise_seed)
-        and np.allclose(stored.latent, latent, rtol=1e-6, atol=1e-6)
-    ):
-        raise InputError(
-            f"Cannot resume: from simulation {first} on, the sampler proposes other scenarios than the stored ones. "
-            "Resume with the versions in summary.json, on the same kind of machine, or choose a new out=DIR."
-        )
-    return stored
+def _proposed(stored: Evaluations, latent: Array, noise_seed: Array) -> bool:
+    rows = slice(len(stored))
+    return np.array_equal(stored.noise_seed, noise_seed[rows]) and _close(stored.latent, latent[rows], 1e-6)
+
+
+def _from_prior(stored: Evaluations, prior: Prior) -> bool:
+    """Whether the latent points still stand for the scenarios that were simulated, to single precision."""
+    if stored.latent.shape[1] != prior.dim or not prior.contains(stored.latent).all():
+        return False
+    return _close(stored.ev, prior.decode(stored.latent), 1e-4)
+
+
+def _close(a: Array, b: Array, tolerance: float) -> bool:
+    return a.shape == b.shape and np.allclose(a, b, rtol=tolerance, atol=tolerance)

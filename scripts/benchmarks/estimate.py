@@ -15,7 +15,7 @@ from benchmarks.estimate_problems import DEVELOPMENT, HARD, HELD_OUT, HIDDEN, PR
 from benchmarks.recall_measure import StandardNormal
 
 from falsify.analysis.probability.estimator import Estimator
-from falsify.analysis.probability.verdict import Estimate
+from falsify.analysis.probability.result import Estimate
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Results
 from falsify.core.problem import Problem

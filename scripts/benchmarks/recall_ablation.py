@@ -8,34 +8,32 @@ from benchmarks.common import table
 from benchmarks.recall_measure import arguments, load, mean_curve
 from scipy.stats import gmean
 
-from falsify.search.samplers.auto import breeding, covering, features
+from falsify.core.space import Space
+from falsify.ev.static import Obstacles
+from falsify.search.samplers.auto import covering, genetic
 from falsify.search.samplers.auto import sampler as auto
-from falsify.search.samplers.auto.surrogate import MINIBATCH, Surrogate
+from falsify.search.surrogates import GaussianProcess
 
 REMOVALS = {
-    "climbs": patch.dict(auto.EXPLORING, {auto.Source.CLIMB: (0, 0)}),
+    "local search": patch.dict(auto.EXPLORING, {auto.Source.LOCAL: (0, 0)}),
     "screened draws": patch.dict(auto.EXPLORING, {auto.Source.SCREENED: (0, 0)}),
     "gap filling": patch.object(
         covering.Cover, "place", lambda _, count, particles, weights: particles[:count]
     ),
-    "learned metric": patch.object(Surrogate, "learn", lambda *_: None),
-    "local minibatches": patch.object(
-        Surrogate, "_minibatch", lambda self, x: self._rng.permutation(len(x))[:MINIBATCH]
-    ),
-    "closest pair": patch.object(features, "ClosestPair", lambda region: None),
+    "learned metric": patch.object(GaussianProcess, "learn", lambda *_: None),
+    "closest pair": patch.object(Obstacles, "descriptors", Space.descriptors),
 }
-BREEDING = {
-    "breeding": patch.object(breeding.Share, "bred", 0.0),
-    "children's odds": patch.object(breeding.Odds, "tell", lambda *_: None),
-    "typicality": patch.object(breeding.Breeder, "_typicality", lambda _, units: np.ones(len(units))),
-    "shapes": patch.object(auto.Auto, "_fit_shapes", lambda *_: 0.0),
+GENETIC = {
+    "genetic search": patch.object(genetic.Allocation, "genetic", 0.0),
+    "logistic regression": patch.object(genetic.LogisticRegression, "tell", lambda *_: None),
+    "typicality": patch.object(genetic.GeneticSearch, "_typicality", lambda _, units: np.ones(len(units))),
 }
-SUITES = (["reefs", "needles", "lqr", "sqp"], REMOVALS), (["sawtooth", "lqr-fourier"], BREEDING)
+SUITES = (["reefs", "needles", "lqr", "sqp"], REMOVALS), (["sawtooth", "lqr-fourier"], GENETIC)
 
 
 def main(argv: list[str]) -> None:
     parser = arguments(__doc__, [], seeds=3)
-    parser.add_argument("--without", nargs="+", choices=[*REMOVALS, *BREEDING])
+    parser.add_argument("--without", nargs="+", choices=[*REMOVALS, *GENETIC])
     args = parser.parse_args(argv)
     for problems, removals in SUITES:
         if not (parts := [part for part in removals if not args.without or part in args.without]):

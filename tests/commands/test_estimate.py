@@ -57,7 +57,7 @@ def test_gaussian_inputs(estimate, tmp_path, capsys):
 
 
 def test_the_corner_of_a_box_and_the_gate(estimate):
-    status, result = estimate("total", *BOX, "system.threshold=1.998", "budget=3000", "gate=true")
+    status, result = estimate("total", *BOX, "system.threshold=1.998", "budget=3000", "gate=true", "seed=1")
     assert status == 1
     assert 1e-6 < result["low"] < 0.002**2 / 2 < result["high"] < 4e-6
 

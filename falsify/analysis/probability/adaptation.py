@@ -1,25 +1,38 @@
-"""Improve a proposal from round to round, starting from what the searches found."""
+"""Adaptive importance sampling: improve a proposal from round to round, starting from what the searches found.
+
+A proposal blends several fits, each of which serves failure sets that the others fit badly. Their shares bear on
+precision alone, and were chosen on the development problems of `scripts/benchmark estimate`.
+"""
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
-from falsify.analysis.probability.chains import NARROW, Points
 from falsify.analysis.probability.components import around, loosened
-from falsify.analysis.probability.exploration import Chain, widened
-from falsify.analysis.probability.facets import facet, reach, refined
+from falsify.analysis.probability.exploration import NARROW, Chain
 from falsify.analysis.probability.fitting import Sample, candidates, fit
-from falsify.analysis.probability.interval import effective_size
+from falsify.analysis.probability.half_spaces import fit_half_space, refined, unexplained
 from falsify.analysis.probability.mixture import Gaussian, Mixture
-from falsify.analysis.probability.proposal import Defensive
-from falsify.analysis.probability.surrogate import Surrogate
+from falsify.analysis.probability.proposal import Defensive, widened
 from falsify.core.arrays import Array
+from falsify.core.evaluations import Outcome
 from falsify.core.prior import Prior
+from falsify.search.mcmc import PCN, Points, evaluate
+from falsify.search.surrogates import Network
+from falsify.search.warping import normal_scores
 
 Parts = list[tuple[float, Mixture]]
-_HEAVIEST = 10
-_MOST_FITTED = 3000
-_FREE_CHAINS = 1000
-_UNKNOWN_SHARE = 0.2
+
+FITTED, LOOSENED, WIDENED, UNKNOWN = 0.82, 0.15, 0.03, 0.2  # The shares in `Adaptation.mixture`.
+ALL_CHAINS, EACH_CHAIN, FIRST_HALF_SPACES, FIRST_SURROGATE = 0.5, 0.5, 0.7, 1.0  # In the first fit.
+FIRST_WAVE = 2.0  # The share of the fit so far, beside the chains of a second wave.
+REFIT, LAST_FIT, HALF_SPACES, SURROGATE = 1.0, 0.3, 0.3, 1.5  # In the fit after a round.
+MOST_LOOSENED, MOST_INHERITED, MOST_FITTED, MOST_TRAINED = 100, 200, 3000, 10_000  # These bound the work.
+HEAVIEST = 10  # The draws that get components of their own.
+
+FROM_SAMPLE, FROM_CHAINS, FROM_EARLY = 600, 250, 150  # Chains on the surrogate, by where they start.
+SURROGATE_MOVES, SURROGATE_STEP = 80, 0.3
+BLUR = 1.2  # Of the surrogate's error: under noise the best proposal is wider than the failures.
+LEAST_TRUST = 0.2  # The part of its share that the surrogate keeps, however badly it fits.
 
 
 class Pool:
@@ -28,74 +41,63 @@ class Pool:
     By that balance heuristic (Veach and Guibas, 1995) a poor early round does not leave huge weights behind.
     """
 
-    def __init__(self, empty: Points) -> None:
-        self.points, self._log_cover = empty, np.empty(0)
-        self._rounds: list[tuple[Defensive, float]] = []
+    def __init__(self, dim: int) -> None:
+        self.points = Points.none(dim)
+        self._rounds: list[tuple[Defensive, int]] = []
 
-    def add(self, proposal: Defensive, points: Points, log_weights: Array) -> None:
-        kept, log_count = points.failed | points.unknown, np.log(len(points))
-        old, new = self._log_cover, [log_count - log_weights[kept]]
-        if len(old):
-            old = np.logaddexp(old, log_count - proposal.log_weights(self.points.latent))
-        if kept.any():
-            new += [count - earlier.log_weights(points.latent[kept]) for earlier, count in self._rounds]
-        self._log_cover = np.concatenate([old, special.logsumexp(new, axis=0)])
-        self.points = Points.join(self.points, points[kept])
-        self._rounds.append((proposal, log_count))
+    def add(self, proposal: Defensive, points: Points) -> None:
+        self.points = Points.join(self.points, points[points.failed | points.unknown])
+        self._rounds.append((proposal, len(points)))
 
     def sample(self, rows: Array) -> Sample:
-        cover = self._log_cover[rows]
-        return Sample.independent(self.points.latent[rows], np.exp(np.maximum(cover.min() - cover, -100)))
-
-
-def _tempered(sample: Sample) -> Sample:
-    """With the weights raised to the highest power that leaves enough points to fit."""
-    enough = min(0.3 * len(sample.x), 20 * sample.x.shape[1] + 100)
-    powers = (sample.weights**power for power in np.linspace(1, 0, 21))
-    return sample._replace(weights=next(w for w in powers if effective_size(w) >= enough))
+        x = self.points.latent[rows]
+        cover = special.logsumexp([np.log(count) - q.log_weights(x) for q, count in self._rounds], axis=0)
+        return Sample.independent(x, np.exp(np.maximum(cover.min() - cover, -100)))  # None may round to zero.
 
 
 class Adaptation:
     def __init__(self, prior: Prior, rng: np.random.Generator, searched: Points, chains: list[Chain]) -> None:
         """`searched` is what was simulated before the chains, of which one at least must have failed."""
         self._prior, self._rng, self._simulated = prior, rng, searched
-        self._pool, self._surrogate = Pool(searched[:0]), Surrogate(rng)
-        self._strays = searched.latent[searched.failed]
+        self._pool, self._network = Pool(prior.dim), Network(prior.dim, rng)
+        self._early_failures = searched.latent[searched.failed]
         self._chains: list[Chain] = []
-        self._facets = np.empty((0, prior.dim))
+        self._centres = np.empty((0, prior.dim))
         own = self._take_in(chains)
         found = self._found()
-        parts = [(0.5, fit(found, rng)), *own]
-        self._failing = Mixture.blend(parts + self._imagined(found, 1.0, parts[0][1]))
+        fitted = fit(found, rng)
+        by_surrogate = self._by_surrogate(found, FIRST_SURROGATE, fitted)
+        self._failing = Mixture.blend([(ALL_CHAINS, fitted), *own, *by_surrogate])
         self._unknown: Mixture | None = None
         if self._simulated.unknown.any():
             x = self._simulated.latent[self._simulated.unknown]
-            self._unknown = self._refitted(Sample.independent(x, np.ones(len(x))), [])
+            self._unknown = self._refitted(Sample.independent(x), [])
 
     def mixture(self) -> Mixture:
         """The fit, a copy with longer tails, and shares for regions unseen and those without a verdict."""
-        few = self._failing.thinned(self._rng, 100)
+        few = self._failing.thinned(self._rng, MOST_LOOSENED)
         loose = Mixture([loosened(component) for component in few.components], few.weights)
-        parts = [(0.82, self._failing), (0.15, loose), (0.03, widened(self._prior.dim))]
-        return Mixture.blend(parts + ([(_UNKNOWN_SHARE, self._unknown)] if self._unknown else []))
+        parts = [(FITTED, self._failing), (LOOSENED, loose), (WIDENED, widened(self._prior.dim))]
+        return Mixture.blend(parts + ([(UNKNOWN, self._unknown)] if self._unknown else []))
 
     def novel(self, x: Array) -> Array:
-        """Which of these failures lie in a direction that no known facet explains."""
-        return reach(x, self._facets).max(axis=1, initial=0) < 0.85
+        """Which of these failures lie in a direction that no known half-space explains."""
+        return unexplained(x, self._centres)
 
     def extend(self, chains: list[Chain]) -> None:
         """Make room for what more chains have found."""
-        self._failing = Mixture.blend([(2.0, self._failing), *self._take_in(chains)])
+        self._failing = Mixture.blend([(FIRST_WAVE, self._failing), *self._take_in(chains)])
 
-    def learn(self, proposal: Defensive, points: Points, log_weights: Array) -> None:
-        self._pool.add(proposal, points, log_weights)
+    def learn(self, proposal: Defensive, points: Points) -> None:
+        self._pool.add(proposal, points)
         self._simulated = Points.join(self._simulated, points)
-        self._facets = refined(self._facets, self._simulated)
+        self._centres = refined(self._centres, self._simulated)
         pooled = self._pool.points
         if pooled.failed.any():
             sample = self._pool.sample(pooled.failed)
-            others = [(0.3, self._failing.thinned(self._rng, 200)), *self._flat(0.3)]
-            others += self._imagined(_tempered(sample), 1.5, self._failing)
+            others = [(LAST_FIT, self._failing.thinned(self._rng, MOST_INHERITED))]
+            others += self._by_half_spaces(HALF_SPACES)
+            others += self._by_surrogate(sample.tempered(), SURROGATE, self._failing)
             self._failing = self._refitted(sample, others)
         if pooled.unknown.any():
             self._unknown = self._refitted(self._pool.sample(pooled.unknown), [])
@@ -105,54 +107,74 @@ class Adaptation:
         self._simulated = Points.join(self._simulated, *(chain.simulated for chain in chains))
         failed = [chain for chain in chains if chain.failed]
         self._chains += failed
-        centres = [facet(chain.simulated[len(chain.simulated) // 8 :]) for chain in failed]
-        guesses = np.vstack([self._facets, *(centre for centre in centres if centre is not None)])
-        self._facets = refined(guesses, self._simulated)
+        # The first eighth of a chain is still far from its face.
+        centres = [fit_half_space(chain.simulated[len(chain.simulated) // 8 :]) for chain in failed]
+        guesses = np.vstack([self._centres, *(centre for centre in centres if centre is not None)])
+        self._centres = refined(guesses, self._simulated)
         own = []
         for x, step, _ in failed:
             own += candidates(Sample(x, np.ones(len(x)), np.zeros(len(x), int))) + around(x[-1], step)
-        return [(0.5, Mixture.of(own)), *self._flat(0.7)] if own else []
+        return [(EACH_CHAIN, Mixture.of(own)), *self._by_half_spaces(FIRST_HALF_SPACES)] if own else []
 
     def _found(self) -> Sample:
         lengths = np.array([len(chain.settled) for chain in self._chains])
         group = np.repeat(np.arange(len(lengths)), lengths)
         return Sample(np.concatenate([chain.settled for chain in self._chains]), 1 / lengths[group], group)
 
-    def _flat(self, share: float) -> Parts:
-        """The facets, by about the fourth root of their probabilities, so minor ones are still learnt."""
-        if not len(self._facets):
+    def _by_half_spaces(self, share: float) -> Parts:
+        """Each by about the fourth root of its probability, so that minor ones are still learnt."""
+        if not len(self._centres):
             return []
-        distance = np.sum(self._facets**2, axis=1)
-        components = [Gaussian.round(centre) for centre in self._facets]
-        return [(share, Mixture.of(components, np.exp((distance.min() - distance) / 8.0)))]
+        log_density = -np.sum(self._centres**2, axis=1) / 2
+        components = [Gaussian.round(centre) for centre in self._centres]
+        return [(share, Mixture.of(components, np.exp((log_density - log_density.max()) / 4)))]
 
     def _fitted(self, sample: Sample) -> Mixture:
-        others = [Gaussian.round(centre) for centre in self._facets]
+        others = [Gaussian.round(centre) for centre in self._centres]
         others += [Gaussian.round(x.mean(axis=0), step) for x, step, _ in self._chains if step < NARROW]
         return fit(sample, self._rng, others)
 
     def _refitted(self, sample: Sample, others: Parts) -> Mixture:
-        some = sample.rows(self._rng.permutation(len(sample.x))[:_MOST_FITTED])
-        parts = [(1.0, self._fitted(_tempered(some))), *others]
+        some = sample.rows(self._rng.permutation(len(sample.x))[:MOST_FITTED])
+        parts = [(REFIT, self._fitted(some.tempered())), *others]
         # A very heavy point marks a region that the proposal all but misses, and is too lonely to be fitted.
-        width = float(np.median([chain.step for chain in self._chains]))
-        shares = sample.weights / sample.weights.sum()
-        for row in np.argsort(-shares)[:_HEAVIEST]:
+        width, shares = float(np.median([chain.step for chain in self._chains])), sample.shares
+        for row in np.argsort(-shares)[:HEAVIEST]:
             parts.append((shares[row] / 2, Mixture.of(around(sample.x[row], width))))
         return Mixture.blend(parts)
 
-    def _imagined(self, sample: Sample, share: float, rival: Mixture) -> Parts:
+    def _by_surrogate(self, sample: Sample, share: float, rival: Mixture) -> Parts:
         """A fit to the surrogate's failures. Some chains start from each find, so none is forgotten."""
-        self._surrogate.train(self._simulated)
-        starts = [
-            self._rng.choice(source.x, int(part * _FREE_CHAINS), p=source.weights / source.weights.sum())
-            for source, part in ((sample, 0.6), (self._found(), 0.25))
-        ]
-        starts.append(self._rng.permutation(self._strays)[: int(0.15 * _FREE_CHAINS)])
-        x = self._surrogate.failures(self._prior, np.concatenate(starts))
+        rng, found = self._rng, self._found()
+        real = rng.choice(sample.x, FROM_SAMPLE, p=sample.shares)
+        ends = rng.choice(found.x, FROM_CHAINS, p=found.shares)
+        early = rng.permutation(self._early_failures)[:FROM_EARLY]
+        x = self._predicted_failures(np.vstack([real, ends, early]))
         if not len(x):
             return []
-        imagined = self._fitted(Sample.independent(x, np.ones(len(x))))
+        fitted = self._fitted(Sample.independent(x))
         # It cannot resolve small regions, and loses its share if the real failures fit the rival far better.
-        lead = np.median(imagined.log_density(starts[0]) - rival.log_density(starts[0]))
-        return [(share * max(np.exp(min(lead + 1, 0)), 0.2), imagined)]
+        lead = np.median(fitted.log_density(real) - rival.log_density(real))
+        return [(share * max(np.exp(min(lead + 1, 0)), LEAST_TRUST), fitted)]
+
+    def _predicted_failures(self, starts: Array) -> Array:
+        """Train the network, and run chains on it: nearly independent draws from the regions that they begin in."""
+        rng, network = self._rng, self._network
+        points = self._simulated[rng.permutation(np.flatnonzero(~self._simulated.unknown))[:MOST_TRAINED]]
+        y = normal_scores(np.where(points.outcome == Outcome.UNAVOIDABLE, -np.inf, points.cost))
+        network.learn(points.latent, y)
+        mean = network.mean(points.latent)
+        level = np.quantile(mean, 1 - points.failed.mean())
+        error = BLUR * np.median(np.abs(mean - y)) / stats.norm.ppf(0.75)
+
+        def predict(latent: Array) -> Points:
+            """One more coordinate is noise as large as the error, which blurs the boundary as far as is due."""
+            return Points.predicted(latent, network.mean(latent[:, :-1]) + error * latent[:, -1], level)
+
+        kernel = PCN(lambda latent: self._prior.contains(latent[:, :-1]), rng)
+        states = predict(np.column_stack([starts, rng.standard_normal(len(starts))]))
+        step = np.full(len(starts), SURROGATE_STEP)
+        for _ in range(SURROGATE_MOVES):
+            moved, step = evaluate(kernel.climb(states, step), predict)
+            states = moved.states
+        return states.latent[states.failed, :-1]

@@ -8,26 +8,37 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from falsify.analysis.probability.adaptation import Adaptation
-from falsify.analysis.probability.chains import Points, Simulating
-from falsify.analysis.probability.exploration import Exploration, Regions, wave_shape, widened
+from falsify.analysis.probability.exploration import Exploration, Regions, wave_shape
 from falsify.analysis.probability.mixture import Mixture
-from falsify.analysis.probability.proposal import FINE, ROUGH, Defensive, is_standard, mass_inside, standard
-from falsify.analysis.probability.verdict import CrossCheck, Draws, Estimate, conclude
+from falsify.analysis.probability.proposal import (
+    FINE,
+    ROUGH,
+    Defensive,
+    is_standard,
+    mass_inside,
+    standard,
+    widened,
+)
+from falsify.analysis.probability.result import CrossCheck, Draws, Estimate, conclude
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
 from falsify.core.prior import Prior
 from falsify.core.problem import Proposal, noise_seeds
+from falsify.search.mcmc import Points, Simulating
 
 LEAST_BUDGET = 1000
 MOST_DIMENSIONS = 500
 COMMON = 0.1
 """Plain Monte Carlo is used below the first, above the second, and if this share of the pilot fails."""
-_PLENTY = 15
+PLENTY = 15
 """With this many failures in the pilot, there is no need to search for more."""
-_LEARNING_BUDGET = 60_000
+LEARNING_BUDGET = 60_000
 """The stages before the count grow with the budget up to here; all that is beyond goes to the count."""
-_BATCH = 4096
-_CONFINED = "the constraints reject nearly every draw"
+PILOT_PERCENT, WIDE_PERCENT, ROUND_PERCENT, LEAST_PILOT = 5, 5, 8, 100
+FEWEST_CHAINS = 3  # Fewer can vouch for no number, whereas plain draws that do fail can.
+WORTHWHILE = 0.8  # Of the prior's second moment. Where noise decides who fails, no proposal gets below it.
+BATCH = 4096
+CONFINED = "the constraints reject nearly every draw"
 
 
 class _PriorIsBest(Exception):
@@ -55,8 +66,6 @@ class Estimator:
         """Before the count: what failed or had no verdict, and the weights that it was drawn with."""
         self._own_weight = np.full(budget, np.inf)
         """Prior over the density that each row was drawn from; infinite where a search chose it."""
-        self._terms: list[Array] = []
-        """For each independent draw its weight if it failed, else 0."""
         self._threads = ThreadpoolController()
         self._plan = self._stages()
         self._told: Points | None = None
@@ -69,7 +78,8 @@ class Estimator:
         return Proposal(latent, noise_seeds(self._noise, len(latent)))
 
     def tell(self, evaluations: Evaluations) -> None:
-        self._told = Points.of(evaluations)
+        guide = np.where(np.isfinite(evaluations.guide), evaluations.guide, evaluations.cost)
+        self._told = Points(np.asarray(evaluations.latent, float), guide.astype(float), evaluations.outcome)
         if not (self._check or self._reason):
             end, kept = self._budget - self._left, self._told.failed | self._told.unknown
             self._met.append((self._told[kept], self._own_weight[end - len(kept) : end][kept]))
@@ -85,9 +95,7 @@ class Estimator:
     def _plain(self, count: int) -> Simulating[Points]:
         rows = self._next_rows(count)
         self._draws.plain[rows], self._own_weight[rows] = True, 1.0
-        points = yield self._prior.sample(self._rng, count)
-        self._terms.append(points.failed)
-        return points
+        return (yield self._prior.sample(self._rng, count))
 
     def _round(self, proposal: Defensive, count: int) -> Simulating[tuple[Points, Array]]:
         """The points, and the logs of their weights. They count once the learning is over."""
@@ -97,17 +105,15 @@ class Estimator:
         self._own_weight[rows] = np.exp(log_weights)
         if self._regions is not None:
             self._draws.weight[rows] = self._own_weight[rows]
-            self._draws.by_sliver[rows] = self._regions.by_sliver(latent)
-        points = yield latent
-        self._terms.append(points.failed * np.exp(log_weights))
-        return points, log_weights
+            self._draws.near_hidden[rows] = self._regions.nearest_is_hidden(latent)
+        return (yield latent), log_weights
 
     def _stages(self) -> Simulating[None]:
         try:
-            proposal = yield from self._learn(min(self._budget, _LEARNING_BUDGET))
+            proposal = yield from self._learn(min(self._budget, LEARNING_BUDGET))
         except _PriorIsBest as reason:
             proposal, self._reason = None, str(reason)
-        while count := min(self._left, _BATCH):
+        while count := min(self._left, BATCH):
             yield from self._round(proposal, count) if proposal else self._plain(count)
 
     def _learn(self, scale: int) -> Simulating[Defensive]:
@@ -115,24 +121,24 @@ class Estimator:
         prior, rng = self._prior, self._rng
         _require(scale >= LEAST_BUDGET, f"the budget is below {LEAST_BUDGET:,}")
         _require(prior.dim <= MOST_DIMENSIONS, f"the prior has over {MOST_DIMENSIONS} dimensions")
-        pilot = yield from self._plain(max(scale // 20, 100))
+        pilot = yield from self._plain(max(scale * PILOT_PERCENT // 100, LEAST_PILOT))
         _require(pilot.failed.mean() < COMMON, "failures are common")
-        # Too few chains can vouch for no number, whereas plain draws that do fail can.
-        _require(not pilot.failed.any() or wave_shape(prior.dim, scale)[0] >= 3, "the budget is small")
+        few_chains = wave_shape(prior.dim, scale)[0] < FEWEST_CHAINS
+        _require(not (few_chains and pilot.failed.any()), "the budget is small")
         _require(pilot.unknown.mean() < 0.5, "most simulations gave no verdict")
         _require(is_standard(prior, pilot.latent), "this prior can only be drawn from")
         support = mass_inside(prior, standard(prior.dim), rng, FINE)
-        _require(support.error <= ROUGH, _CONFINED)
+        _require(support.error <= ROUGH, CONFINED)
 
         def confined(mixture: Mixture, tolerance: float = ROUGH) -> Defensive:
             proposal = Defensive(prior, support, mixture, rng, tolerance)
-            _require(proposal.usable, _CONFINED)
+            _require(proposal.usable, CONFINED)
             return proposal
 
-        plenty = pilot.failed.sum() >= _PLENTY
+        plenty = pilot.failed.sum() >= PLENTY
         wide = pilot[:0]
         if not plenty and (proposal := Defensive(prior, support, widened(prior.dim), rng, ROUGH)).usable:
-            wide, _ = yield from self._round(proposal, scale // 20)
+            wide, _ = yield from self._round(proposal, scale * WIDE_PERCENT // 100)
         search = Exploration(prior, rng, pilot, wide, scale)
         chains = yield from search.from_pilot() if plenty else search.first_wave()
         _require(any(chain.failed for chain in chains), "the searches reached no failure")
@@ -140,22 +146,21 @@ class Estimator:
         adaptation = Adaptation(prior, rng, Points.join(pilot, wide), chains)
         for first in (True, False):
             proposal = confined(adaptation.mixture())
-            points, log_weights = yield from self._round(proposal, scale * 8 // 100)
-            adaptation.learn(proposal, points, log_weights)
+            points, log_weights = yield from self._round(proposal, scale * ROUND_PERCENT // 100)
+            adaptation.learn(proposal, points)
             weights = np.exp(log_weights[points.failed])
             if first and not plenty:
                 proposal, rough = confined(adaptation.mixture()), weights.sum() / len(points)
                 failures = Points.join(*(met[met.failed] for met, _ in self._met))
-                adaptation.extend(
-                    (yield from search.second_wave(adaptation.novel, proposal, rough, failures))
-                )
-        # Where noise decides who fails, no proposal has a smaller second moment than the prior.
-        _require(not plenty or np.sum(weights**2) < 0.8 * weights.sum(), "no better proposal was found")
+                chains = yield from search.second_wave(adaptation.novel, proposal, rough, failures)
+                adaptation.extend(chains)
+        better = np.sum(weights**2) < WORTHWHILE * weights.sum()
+        _require(better or not plenty, "no better proposal was found")
 
         proposal = confined(adaptation.mixture(), FINE)
-        earlier, (met, own) = float(np.concatenate(self._terms).mean()), zip(*self._met, strict=True)
+        parts, own_weights = zip(*self._met, strict=True)
+        met, own = Points.join(*parts), np.concatenate(own_weights)
+        earlier = own[met.failed & np.isfinite(own)].sum() / np.isfinite(self._own_weight).sum()
         self._regions = search.regions()
-        self._check = search.cross_check(
-            adaptation.novel, proposal, earlier, Points.join(*met), np.concatenate(own)
-        )
+        self._check = search.cross_check(adaptation.novel, proposal, float(earlier), met, own)
         return proposal

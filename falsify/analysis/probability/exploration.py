@@ -1,81 +1,43 @@
 """Three searches for the regions that fail. Each finds regions that the other two miss."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 from scipy.spatial.distance import cdist
 
-from falsify.analysis.probability.chains import NARROW, Points, Simulating, Walk
-from falsify.analysis.probability.mixture import Gaussian, Mixture
 from falsify.analysis.probability.proposal import Defensive
-from falsify.analysis.probability.verdict import CrossCheck
+from falsify.analysis.probability.result import CrossCheck
 from falsify.core.arrays import Array
 from falsify.core.prior import Prior
+from falsify.search.mcmc import PCN, Points, Simulating, subset_simulation
+from falsify.search.peaks import most_isolated
 
-_LEVEL_STEPS = 10
-_LEVELS = 8
-_REPEATS = 10
-_SETTLED = 20
-"""After this many rejections in a row, a chain's steps are tiny."""
-_OUT_OF_REACH = 2000
-"""A proposal misses a failure whose weight is this many times the probability."""
-_CLIFF = 20
-"""The cost jumps where it changes by this many times its spread nearby. A merely rough one changes by less."""
+SUBSET_PERCENT, WAVE_PERCENT = 16, 14  # Of the simulations for learning.
+LEVELS, LEVEL_MOVES, FEWEST_SUBSET_CHAINS = 8, 10, 5  # Each level keeps a tenth, so they reach about 1e-8.
+SUBSET_SCATTER = (5, 10)  # It is seldom too high by these factors: from 40 chains up, and from 20 down.
+FIRST_STEP = 0.4
+FROM_SUBSET, FROM_WIDE = 1 / 4, 5 / 12  # Shares of the first wave's starts. The rest are peaks of the pilot.
+FROM_NOVEL, FROM_NEGLECTED = 2 / 3, 1 / 8  # And of the second's.
+PEAK_CANDIDATES = 6  # The best points that are looked at for each peak.
+SHORT_MOVES, SIMULATIONS_PER_SHORT_CHAIN = 8, 50  # Chains from the pilot's failures need no burn-in.
 
-
-def widened(dim: int) -> Mixture:
-    """The prior with its tails drawn in reach. It finds failures that the cost does not lead to."""
-    return Mixture.of([Gaussian.round(np.zeros(dim), scale) for scale in (1.4, 1.8, 2.3, 3.0)])
-
-
-class Subset(NamedTuple):
-    probability: float
-    population: Points
-    """A sample of the prior above the last level."""
-    scatter: float
-    """A factor by which the probability is seldom too high: 10 with up to 20 chains, and 5 with 40 or more."""
-
-
-def subset_simulation(walk: Walk, pilot: Points, budget: int) -> Simulating[Subset]:
-    """P(F) = P(F | L_k) ... P(L_2 | L_1) P(L_1) over rising levels of cost (Au and Beck, 2001).
-
-    The best points replace the rest, so it follows a trend through noise and ripples, but may lose regions.
-    """
-    chains = max(budget // (_LEVELS * _LEVEL_STEPS), 5)
-    population, probability, step = pilot, 1.0, np.full(chains, 0.6)
-    for _ in range(budget // (chains * _LEVEL_STEPS)):
-        score = population.score
-        level = np.sort(score)[-chains]
-        if np.mean(score >= level) > 0.5:  # a plateau: only what rises above it is progress
-            level = np.nextafter(level, np.inf)
-        above = np.flatnonzero(score >= level)
-        if level == np.inf or not len(above):
-            break
-        probability *= len(above) / len(population)
-        states, visited = population[np.resize(walk.rng.permutation(above), chains)], []
-        for _ in range(_LEVEL_STEPS):
-            states, step, *_ = yield from walk.move(states, level, step)
-            step = np.full(chains, step.mean())
-            visited.append(states)
-        population = Points.join(*visited)
-    return Subset(
-        probability * float(population.failed.mean()), population, float(np.clip(200 / chains, 5, 10))
-    )
+REPEATS = 10  # Simulations that measure the noise.
+NOISY_STEP, STRONG_NOISE = 0.3, 0.15  # The least step, under noise of this share of the cost's range.
+NARROW = 0.05  # A chain whose step has shrunk below this is in a narrow region.
+SETTLED = 20  # After this many rejections in a row, a chain's steps are tiny.
+OUTLIER = 4  # A failure this many times their spread above the costs beside it came by chance.
+CLIFF = 20  # A jump is this many times the cost's spread nearby. A merely rough cost changes by less.
+OUT_OF_REACH = 2000  # A proposal misses a failure whose weight is this many times the probability.
+RISK = 0.05  # That a region escapes all the chains, though it draws the share that is allowed for.
 
 
 def peaks(points: Points, count: int) -> Points:
-    """Points that head a hill of their own: those farthest from any better one (Preuss, 2010).
-
-    Of two failures the better is the one nearer the origin, which is the likelier.
-    """
-    points = points[np.lexsort((np.sum(points.latent**2, axis=1), -points.score))[: 6 * count]]
-    even = special.ndtr(points.latent)  # or the sparse tails would all look like peaks
-    distance = cdist(even, even)
-    distance[np.triu_indices(len(points))] = np.inf
-    return points[np.argsort(-distance.min(axis=1, initial=np.inf), kind="stable")[:count]]
+    """Those that head a hill of their own. Of two failures the better is the likelier one, nearer the origin."""
+    points = points[np.lexsort((np.sum(points.latent**2, axis=1), -points.score))[: PEAK_CANDIDATES * count]]
+    even = special.ndtr(points.latent)  # Or the sparse tails would all look like peaks.
+    return points[most_isolated(even, count)]
 
 
 class Chain(NamedTuple):
@@ -90,61 +52,57 @@ class Chain(NamedTuple):
         return len(self.settled) > 0
 
 
-def is_fluke(start: Points, chain: Chain) -> bool:
-    """Whether it failed once, and then met only costs far below that one, however near it stayed."""
-    points = Points.join(start, chain.simulated)
+def failed_by_chance(points: Points) -> bool:
+    """Whether a chain failed once, and then met only costs far below that one, however near it stayed."""
     last = np.flatnonzero(points.failed).max(initial=-1)
-    if last < 0 or len(points) - last <= _SETTLED:
+    near = points.score[-SETTLED // 2 :]
+    if last < 0 or len(points) - last <= SETTLED or not np.isfinite(near).all():
         return False
-    near = points.score[-_SETTLED // 2 :]
-    if not np.isfinite(near).all():
-        return False
-    failing, top, bottom = float(points.guide[last]), float(near.max()), float(near.min())
-    return failing - top > 4 * (top - bottom)
+    failing, top, bottom = float(points.cost[last]), float(near.max()), float(near.min())
+    return failing - top > OUTLIER * (top - bottom)
 
 
-def is_sliver(chain: Chain, usual: float, closest: float) -> bool:
+def is_hidden(chain: Chain, usual: float, closest: float) -> bool:
     """Whether it ended in a narrow region of which the costs around give no sign, so that luck found it.
 
     Steps as short as a thin sheet is thick never travel along it, and the proposal learns only one spot.
     `usual` is the prior's median score, and `closest` the best of any pass.
     """
     points = chain.simulated
-    near = points.score[np.isfinite(points.score)][-_SETTLED // 4 :]
+    near = points.score[np.isfinite(points.score)][-SETTLED // 4 :]
     if chain.step >= NARROW or not len(near):
         return False
-    failing = float(points.guide[points.failed].min(initial=np.inf))
+    failing = float(points.cost[points.failed].min(initial=np.inf))
     top, bottom = float(near.max()), float(near.min())
-    leads_here = top > usual and closest - top <= _CLIFF * (top - bottom)
-    return failing - top > _CLIFF * (top - bottom) and not leads_here
+    leads_here = top > usual and closest - top <= CLIFF * (top - bottom)
+    return failing - top > CLIFF * (top - bottom) and not leads_here
 
 
 class Regions(NamedTuple):
-    """A point in each region that was found, and which of the regions are slivers."""
+    """A point in each region that was found, and which of the regions are hidden."""
 
     points: Array
-    sliver: Array
+    hidden: Array
 
-    def by_sliver(self, x: Array) -> Array:
-        if not self.sliver.any():
+    def nearest_is_hidden(self, x: Array) -> Array:
+        if not self.hidden.any():
             return np.zeros(len(x), bool)
-        return self.sliver[cdist(x, self.points).argmin(axis=1)]
+        return self.hidden[cdist(x, self.points).argmin(axis=1)]
 
 
-def climb(walk: Walk, starts: Points, steps: int) -> Simulating[list[Chain]]:
+def climb(kernel: PCN, starts: Points, moves: int) -> Simulating[list[Chain]]:
     """Chains that never go down. They do not compete, so a steep decoy cannot starve a gentle slope.
 
     Once a chain fails it samples the prior within the failure set, which carries it to the likely part.
     """
     if not len(starts):
         return []
-    states, step = starts, np.full(len(starts), 0.4)
-    visited, simulated, owners = [], [], []
-    for _ in range(steps):
-        states, step, points, tried = yield from walk.move(states, states.score, step)
-        visited.append(states)
-        simulated.append(points)
-        owners.append(tried)
+    states, step, history = starts, np.full(len(starts), FIRST_STEP), []
+    for _ in range(moves):
+        moved, step = yield from kernel.climb(states, step)
+        states = moved.states
+        history.append(moved)
+    visited, _, simulated, owners = zip(*history, strict=True)
     path, points, owner = Points.join(*visited), Points.join(*simulated), np.concatenate(owners)
     chains = []
     for index in range(len(starts)):
@@ -155,9 +113,9 @@ def climb(walk: Walk, starts: Points, steps: int) -> Simulating[list[Chain]]:
 
 
 def wave_shape(dim: int, scale: int) -> tuple[int, int]:
-    """How many chains a wave has, and how many steps each takes."""
-    steps = min(40 + 2 * dim, 80)
-    return max(scale * 14 // 100 // steps, 1), steps
+    """How many chains a wave has, and how many moves each makes: more in more dimensions, up to twice as many."""
+    moves = min(40 + 2 * dim, 80)
+    return max(scale * WAVE_PERCENT // 100 // moves, 1), moves
 
 
 class Exploration:
@@ -167,43 +125,25 @@ class Exploration:
         self, prior: Prior, rng: np.random.Generator, pilot: Points, wide: Points, scale: int
     ) -> None:
         """`pilot` is from the prior and `wide` from the widened prior. It spends about half of `scale`."""
-        self._walk, self._pilot, self._wide, self._scale = Walk(prior.contains, rng), pilot, wide, scale
-        self._count, self._steps = wave_shape(prior.dim, scale)
-        self._subset: Subset | None = None
-        self._spare = pilot[:0]
-        self._confirmed = self._unseen = 0.0
+        self._kernel, self._pilot, self._wide, self._scale = PCN(prior.contains, rng), pilot, wide, scale
+        self._count, self._moves = wave_shape(prior.dim, scale)
+        self._spare = self._subset_population = pilot[:0]
+        self._subset_probability = self._subset_low = self._confirmed = self._unseen = 0.0
         self._arrived: list[Chain] = []
-        self._fluke = False
+        self._by_chance = False
 
     def from_pilot(self) -> Simulating[list[Chain]]:
-        """In place of both waves, where the pilot has failures enough: they are settled already."""
-        return (yield from climb(self._walk, self._pilot[self._pilot.failed][: self._scale // 50], 8))
-
-    def _measure_noise(self) -> Simulating[None]:
-        """Noise rejects short steps as often as long ones, so without a floor the chains would freeze."""
-        scored = self._pilot[np.isfinite(self._pilot.score)]
-        if len(scored) < _REPEATS:
-            return
-        best = scored[np.argsort(-scored.score)[:_REPEATS]]
-        change = np.abs((yield best.latent).guide - best.guide)
-        low, high = np.quantile(scored.guide, [0.16, 0.84])
-        if (noise := np.quantile(np.nan_to_num(change, posinf=0), 0.6)) > 0:
-            least = max(0.3 * noise / max(noise, 0.15 * (high - low)), self._walk.least_step)
-            self._walk = replace(self._walk, least_step=least)
-
-    def _wave(self, starts: Points) -> Simulating[list[Chain]]:
-        chains = yield from climb(self._walk, starts, self._steps)
-        self._arrived += [chain for chain in chains if chain.failed]
-        self._fluke |= any(is_fluke(starts[i : i + 1], chain) for i, chain in enumerate(chains))
-        return chains
+        """In place of both waves, where the pilot has failures enough."""
+        starts = self._pilot[self._pilot.failed][: self._scale // SIMULATIONS_PER_SHORT_CHAIN]
+        return climb(self._kernel, starts, SHORT_MOVES)
 
     def first_wave(self) -> Simulating[list[Chain]]:
-        rng, count = self._walk.rng, self._count
+        rng, count = self._kernel.rng, self._count
         yield from self._measure_noise()
-        self._subset = yield from subset_simulation(self._walk, self._pilot, self._scale * 16 // 100)
-        risen = self._subset.population
-        risen = risen[np.lexsort((rng.random(len(risen)), -risen.score))[: -(-count // 4)]]
-        starts = Points.join(risen, peaks(self._wide, count * 5 // 12))
+        yield from self._subset_simulation()
+        risen = self._subset_population
+        risen = risen[np.lexsort((rng.random(len(risen)), -risen.score))[: int(np.ceil(FROM_SUBSET * count))]]
+        starts = Points.join(risen, peaks(self._wide, int(FROM_WIDE * count)))
         hills = peaks(self._pilot, 2 * count - len(starts))
         hills = hills[rng.permutation(len(hills))]
         starts, self._spare = Points.join(starts, hills[:-count]), hills[-count:]
@@ -222,8 +162,9 @@ class Exploration:
         """
         if not len(self._spare):
             return []
-        suspects = peaks(self._wide[self._wide.failed & novel(self._wide.latent)], self._count * 2 // 3)
-        count = max(self._count // 8, 1)
+        unexplained = self._wide[self._wide.failed & novel(self._wide.latent)]
+        suspects = peaks(unexplained, int(FROM_NOVEL * self._count))
+        count = max(int(FROM_NEGLECTED * self._count), 1)
         neglected = peaks(failures[np.argsort(-proposal.log_weights(failures.latent))[: 3 * count]], count)
         starts = Points.join(suspects, self._spare[len(suspects) :])
         every = yield from self._wave(Points.join(starts, neglected))
@@ -231,7 +172,7 @@ class Exploration:
         failed = np.array([chain.failed for chain in chains])
         if failed.any():
             new, ends = failed.copy(), np.array([chain.settled[-1] for chain in chains if chain.failed])
-            new[failed] = np.exp(proposal.log_weights(ends)) > _OUT_OF_REACH * probability
+            new[failed] = np.exp(proposal.log_weights(ends)) > OUT_OF_REACH * probability
             self._confirmed = new[: len(suspects)].sum() / max(len(suspects), 1)
             # If one wave misses a share of many like regions, two miss its square.
             self._unseen = (new[len(suspects) :].sum() / (failed[len(suspects) :].sum() + 1)) ** 2
@@ -244,38 +185,55 @@ class Exploration:
         closest = float(scores[np.isfinite(scores)].max(initial=-np.inf))
         return Regions(
             np.array([chain.settled[-1] for chain in self._arrived]),
-            np.array([is_sliver(chain, usual, closest) for chain in self._arrived], bool),
+            np.array([is_hidden(chain, usual, closest) for chain in self._arrived], bool),
         )
 
     def cross_check(
         self, novel: Callable[[Array], Array], proposal: Defensive, earlier: float, met: Points, own: Array
     ) -> CrossCheck:
         """`met` is all that failed or had no verdict so far, and `own` the weights that it was drawn with."""
-        strays = self._wide.latent[self._wide.failed]
-        unseen = float(max(self._unseen, self._confirmed * novel(strays).sum() / (len(strays) + 1)))
+        wide, subset = (points.latent[points.failed] for points in (self._wide, self._subset_population))
+        unseen = float(max(self._unseen, self._confirmed * novel(wide).sum() / (len(wide) + 1)))
         if self._arrived:
-            # A region that draws this share of the chains still escapes them all one time in 20.
-            unseen = 1 - (1 - unseen) * 0.05 ** (1 / len(self._arrived))
+            unseen = 1 - (1 - unseen) * RISK ** (1 / len(self._arrived))
         # A draw that was light under its own proposal has shown already that its surroundings are unlikely.
         heaviness = np.minimum(np.exp(proposal.log_weights(met.latent)), own)
-        check = CrossCheck(
+        return CrossCheck(
             error=proposal.error,
             unseen=unseen,
             earlier=earlier,
-            fluke=self._fluke,
-            subset_probability=None,
-            subset_low=0.0,
-            subset_weights=np.empty(0),
+            by_chance=self._by_chance,
+            subset_probability=self._subset_probability or None,
+            subset_low=self._subset_low,
+            subset_weights=np.exp(proposal.log_weights(subset)),
             heaviest_failure=heaviness[met.failed].max(initial=0),
             heaviest_unknown=heaviness[met.unknown].max(initial=0),
-            sliver=bool(self.regions().sliver.any()),
+            hidden=bool(self.regions().hidden.any()),
         )
-        if not self._subset or not self._subset.probability:
-            return check
-        witnesses = self._subset.population.latent[self._subset.population.failed]
-        weights = np.exp(proposal.log_weights(witnesses))
-        return check._replace(
-            subset_probability=self._subset.probability,
-            subset_low=self._subset.probability / self._subset.scatter,
-            subset_weights=weights,
+
+    def _measure_noise(self) -> Simulating[None]:
+        """Noise rejects short steps as often as long ones, so without a floor the chains would freeze."""
+        scored = self._pilot[np.isfinite(self._pilot.score)]
+        if len(scored) < REPEATS:
+            return
+        best = scored[np.argsort(-scored.score)[:REPEATS]]
+        change = np.abs((yield best.latent).cost - best.cost)
+        low, high = np.quantile(scored.cost, [0.16, 0.84])  # One standard deviation either way.
+        if (noise := np.quantile(np.nan_to_num(change, posinf=0), 0.6)) > 0:
+            least = NOISY_STEP * noise / max(noise, STRONG_NOISE * (high - low))
+            self._kernel.least_step = max(least, self._kernel.least_step)
+
+    def _subset_simulation(self) -> Simulating[None]:
+        budget = self._scale * SUBSET_PERCENT // 100
+        chains = max(budget // (LEVELS * LEVEL_MOVES), FEWEST_SUBSET_CHAINS)
+        self._subset_probability, self._subset_population = yield from subset_simulation(
+            self._kernel, self._pilot, chains, LEVEL_MOVES, levels=budget // (chains * LEVEL_MOVES)
         )
+        self._subset_low = self._subset_probability / float(np.clip(200 / chains, *SUBSET_SCATTER))
+
+    def _wave(self, starts: Points) -> Simulating[list[Chain]]:
+        chains = yield from climb(self._kernel, starts, self._moves)
+        self._arrived += [chain for chain in chains if chain.failed]
+        for row, chain in enumerate(chains):
+            self._by_chance |= failed_by_chance(Points.join(starts[row : row + 1], chain.simulated))
+        return chains

@@ -11,13 +11,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy.cluster import hierarchy, vq
 
-from falsify.analysis.probability.components import by_moments, spikes
+from falsify.analysis.probability.components import by_moments, noise_edges, on_axes
 from falsify.analysis.probability.interval import effective_size
-from falsify.analysis.probability.mixture import Gaussian, Mixture, log_densities
+from falsify.analysis.probability.mixture import LEAST_LOG, Gaussian, Mixture, log_densities
 from falsify.core.arrays import Array
 
-_CLUSTERS = (1, 2, 4, 8, 16, 32, 64)
-_MOST_CLUSTERED = 500
+CLUSTERS = (2, 4, 8, 16, 32, 64)
+MOST_CLUSTERED = 500  # Ward's tree takes quadratic time.
+FEWEST_AXES = 6
+LLOYD_STEPS, EM_STEPS = 3, 20
+NEGLIGIBLE = 0.2  # Of an equal weight: a candidate that gets less is dropped.
+ENOUGH_PER_DIMENSION, ENOUGH_MORE = 20, 100  # The effective points that a fit needs.
+ENOUGH_SHARE = 0.3  # Of a sample that is too small for that.
 
 
 class Sample(NamedTuple):
@@ -27,37 +32,45 @@ class Sample(NamedTuple):
     """Points of one group, the states of one chain, count as little more than one."""
 
     @classmethod
-    def independent(cls, x: Array, weights: Array) -> "Sample":
-        return cls(x, weights, np.arange(len(x)))
+    def independent(cls, x: Array, weights: Array | None = None) -> "Sample":
+        return cls(x, np.ones(len(x)) if weights is None else weights, np.arange(len(x)))
 
     def rows(self, rows: Array) -> "Sample":
         return Sample(self.x[rows], self.weights[rows], self.group[rows])
 
-    def size(self) -> float:
-        return effective_size(np.bincount(self.group, self.weights))
+    @property
+    def shares(self) -> Array:
+        return self.weights / self.weights.sum()
+
+    def tempered(self) -> "Sample":
+        """With the weights raised to the highest power that leaves enough points to fit."""
+        enough = min(ENOUGH_SHARE * len(self.x), ENOUGH_PER_DIMENSION * self.x.shape[1] + ENOUGH_MORE)
+        powers = (self.weights**power for power in np.linspace(1, 0, 21))
+        return self._replace(weights=next(w for w in powers if effective_size(w) >= enough))
 
 
 def candidates(cluster: Sample) -> list[Gaussian]:
-    return by_moments(cluster.x, cluster.weights / cluster.weights.sum(), cluster.size())
+    return by_moments(cluster.x, cluster.shares, effective_size(np.bincount(cluster.group, cluster.weights)))
 
 
 def _clusters(sample: Sample, rng: np.random.Generator) -> list[Sample]:
     """Ever finer clusterings: cuts of Ward's tree, each refined by k-means."""
     # Drawing by the root of the weight gives a minor region a cluster of its own.
     order = np.argsort(rng.exponential(size=len(sample.x)) / np.sqrt(sample.weights))
-    x = sample.x[order[:_MOST_CLUSTERED]]
+    x = sample.x[order[:MOST_CLUSTERED]]
     clusters = [sample]
-    most = len(np.unique(sample.group)) / (2 + sample.x.shape[1] / 10)
+    points_each = 2 + sample.x.shape[1] / 10  # The least that places a cluster's mean.
+    most = len(np.unique(sample.group)) / points_each
     if most < 2:
         return clusters
     values, axes = np.linalg.eigh(x.T @ x / len(x))
     # Regions differ along the directions of large second moment; the others only blur distances.
-    rank = max(6, int(np.sum(values > 0.9 * (1 + np.sqrt(x.shape[1] / len(x))) ** 2)))
+    rank = max(FEWEST_AXES, int(np.sum(values > 0.9 * noise_edges(x.shape[1] / len(x))[1])))
     y, every = x @ axes[:, -rank:], sample.x @ axes[:, -rank:]
     tree = hierarchy.ward(y)
-    for count in (count for count in _CLUSTERS[1:] if count <= most):
+    for count in (count for count in CLUSTERS if count <= most):
         labels, points = hierarchy.fcluster(tree, count, "maxclust"), y
-        for _ in range(3):
+        for _ in range(LLOYD_STEPS):
             member = labels == np.unique(labels)[:, None]
             centres = member @ points / member.sum(axis=1, keepdims=True)
             labels, points = vq.vq(every, centres, check_finite=False)[0], every
@@ -68,12 +81,12 @@ def _clusters(sample: Sample, rng: np.random.Generator) -> list[Sample]:
 def _stack(components: list[Gaussian], families: list[Mixture], sample: Sample) -> Mixture:
     """The weights of greatest likelihood, by EM. The members of a family share one."""
     logs = np.vstack([log_densities(components, sample.x), *(f.log_density(sample.x) for f in families)])
-    density = np.exp(np.maximum(logs - logs.max(axis=0), -60)).astype(np.float32)
-    shares = (sample.weights / sample.weights.sum()).astype(np.float32)
+    density = np.exp(np.maximum(logs - logs.max(axis=0), LEAST_LOG)).astype(np.float32)
+    shares = sample.shares.astype(np.float32)
     weights = np.full(len(logs), 1 / len(logs), np.float32)
-    for _ in range(20):
+    for _ in range(EM_STEPS):
         weights = weights * (density @ (shares / (weights @ density))) + 1e-9
-    kept = np.where(weights > 0.2 / len(logs), weights, 0).astype(float)
+    kept = np.where(weights > NEGLIGIBLE / len(logs), weights, 0).astype(float)
     singles = (1.0, Mixture(components, kept[: len(components)]))
     return Mixture.blend([singles, *zip(kept[len(components) :], families, strict=True)])
 
@@ -87,5 +100,5 @@ def fit(sample: Sample, rng: np.random.Generator, others: Sequence[Gaussian] = (
     halves, parts = (sample.rows(first), sample.rows(~first)), []
     for train, test in (halves, halves[::-1]):
         components = [c for cluster in _clusters(train, rng) for c in candidates(cluster)]
-        parts.append((0.5, _stack([*components, *others], spikes(train.x), test)))
+        parts.append((0.5, _stack([*components, *others], on_axes(train.x), test)))
     return Mixture.blend(parts)

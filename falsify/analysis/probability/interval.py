@@ -5,7 +5,7 @@ from scipy import special
 
 from falsify.core.arrays import Array
 
-_WEIGHTED_TAIL = 0.005
+WEIGHTED_TAIL = 0.005
 """A sample of weights understates their spread more often than not, so 95% is asked for as 99%."""
 
 
@@ -38,4 +38,4 @@ def weighted(weights: Array, draws: int, error: float) -> tuple[float, float]:
     def quantile(mean: float, variance: float, tail: float) -> float:
         return float(special.gammaincinv(mean**2 / variance, tail) * variance / mean * heaviest / draws)
 
-    return quantile(total, variance, _WEIGHTED_TAIL), quantile(total + 1, variance + 1, 1 - _WEIGHTED_TAIL)
+    return quantile(total, variance, WEIGHTED_TAIL), quantile(total + 1, variance + 1, 1 - WEIGHTED_TAIL)

@@ -8,6 +8,9 @@ import numpy as np
 
 from falsify.core.arrays import Array
 
+LEAST_WEIGHT = 2e-4  # A lighter component would hardly ever be drawn from.
+LEAST_LOG = -60  # Keeps ratios of densities clear of single precision's slow subnormals.
+
 
 class Gaussian(NamedTuple):
     """x = mean + scale * y, where y is N(0, I) but for a standard deviation of `stretch` along `axes`."""
@@ -50,7 +53,7 @@ class Mixture:
     def of(cls, components: Sequence[Gaussian], weights: Array | None = None) -> Self:
         """With the weights normalised, and without components too light to be drawn from."""
         weights = np.ones(len(components)) if weights is None else weights
-        kept = np.flatnonzero(weights > 2e-4 * weights.sum())
+        kept = np.flatnonzero(weights > LEAST_WEIGHT * weights.sum())
         return cls([components[i] for i in kept.tolist()], weights[kept] / weights[kept].sum())
 
     @classmethod
@@ -72,6 +75,5 @@ class Mixture:
     def log_density(self, x: Array) -> Array:
         logs = log_densities(self.components, x)
         peak = logs.max(axis=0)
-        # Single precision is ample for the ratios, and the floor keeps them clear of slow subnormals.
-        ratios = np.exp(np.maximum((logs - peak).astype(np.float32), -60))
+        ratios = np.exp(np.maximum((logs - peak).astype(np.float32), LEAST_LOG))
         return peak + np.log(self.weights.astype(np.float32) @ ratios)

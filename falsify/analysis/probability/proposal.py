@@ -16,8 +16,9 @@ DEFENSIVE = 0.1
 """The prior's share of every proposal. It bounds the weights by 1 / DEFENSIVE (Hesterberg, 1995)."""
 ROUGH, FINE = 0.05, 0.003
 """Relative errors of a mass: enough to learn with, and small beside an estimate's own."""
-_BATCH = 2048
-_MOST_NUMBERS = 5_000_000
+FIRST_BATCH, LARGEST_BATCH = 2048, 16_384
+MOST_NUMBERS = 5_000_000  # Drawn to measure one mass.
+WIDENINGS = (1.4, 1.8, 2.3, 3.0)  # The more dimensions a region spans, the less widening finds it.
 
 
 class Mass(NamedTuple):
@@ -29,8 +30,8 @@ class Mass(NamedTuple):
 def mass_inside(prior: Prior, mixture: Mixture, rng: np.random.Generator, tolerance: float) -> Mass:
     """The mixture's mass in the prior's support, from as many draws as the tolerance calls for."""
     inside, draws, error = 0, 0, np.inf
-    while error > tolerance and draws * prior.dim < _MOST_NUMBERS:
-        count = min(max(draws, _BATCH), 8 * _BATCH)
+    while error > tolerance and draws * prior.dim < MOST_NUMBERS:
+        count = min(max(draws, FIRST_BATCH), LARGEST_BATCH)
         inside += int(prior.contains(mixture.sample(rng, count)).sum())
         draws += count
         error = np.sqrt(1 / inside - 1 / draws) if inside else np.inf
@@ -39,6 +40,11 @@ def mass_inside(prior: Prior, mixture: Mixture, rng: np.random.Generator, tolera
 
 def standard(dim: int) -> Mixture:
     return Mixture.of([Gaussian.round(np.zeros(dim))])
+
+
+def widened(dim: int) -> Mixture:
+    """The prior with its tails drawn in reach. It finds failures that the cost does not lead to."""
+    return Mixture.of([Gaussian.round(np.zeros(dim), scale) for scale in WIDENINGS])
 
 
 def is_standard(prior: Prior, draws: Array) -> bool:
@@ -70,7 +76,7 @@ class Defensive:
             latent[plain] = self._prior.sample(rng, int(plain.sum()))
         empty = np.flatnonzero(~plain)
         while len(empty):
-            x = self._mixture.sample(rng, min(int(len(empty) / self._inside.share) + 1, 8 * _BATCH))
+            x = self._mixture.sample(rng, min(int(len(empty) / self._inside.share) + 1, LARGEST_BATCH))
             x = x[self._prior.contains(x)][: len(empty)]
             latent[empty[: len(x)]], empty = x, empty[len(x) :]
         return latent, plain

@@ -16,6 +16,12 @@ FIRST_DRAWS = 20
 LONGEST_STEP = 0.5
 """The most that a default step may be, in whitened coordinates."""
 
+SHORTEST_STEP = 0.05
+"""The least that a fitted step may be, as a share of the stride."""
+
+STUCK = 100_000
+"""Without patience, only a chain that cannot move at all gives up, lest `ask` never return."""
+
 MAX_DRIFT = 2.0
 """The hinge's gradient is clipped at this, over the step size: a cliff must not throw a chain far away."""
 
@@ -102,8 +108,7 @@ class Chains(ABC):
         self.steps += len(chains)
         self.momentum[chains] *= -1
         self._idle[chains] += 1
-        # Without patience, only a chain that cannot move at all gives up, lest `ask` never return.
-        tired = self._idle > (self.config.patience or 100_000)
+        tired = self._idle > (self.config.patience or STUCK)
         self.lost[tired], self._idle[tired], self._nearest[tired] = True, 0, np.inf
         self.restarts += int(tired.sum())
 
@@ -118,7 +123,7 @@ class Chains(ABC):
         steepness = np.linalg.norm(self.hinge(first.guide[usable], first.gradient[usable])[1], axis=1)
         if config.step_size is None and steepness.any():
             fitting = self.stride * config.beta / np.median(steepness[steepness > 0])
-            self.step_size = float(np.clip(fitting, self.stride / 20, self.step_size))
+            self.step_size = float(np.clip(fitting, SHORTEST_STEP * self.stride, self.step_size))
         best = np.argsort(np.where(usable, -first.guide, np.inf), kind="stable")[: config.chains]
         self.noise_seed = first.noise_seed[best]
         return first[best]

@@ -3,9 +3,7 @@
 import numpy as np
 
 from falsify.core.arrays import Array
-from falsify.core.problem import Problem
 from falsify.search.samplers.ula1 import Ula1
-from falsify.search.settings import MalaConfig
 
 
 class Mala(Ula1):
@@ -20,5 +18,4 @@ class Mala(Ula1):
         return -self.rng.exponential(size=len(chains)) < self.energy[chains] - energy + asymmetry
 
 
-def build(config: MalaConfig, problem: Problem, rng: np.random.Generator) -> Mala:
-    return Mala(config, problem, rng)
+build = Mala

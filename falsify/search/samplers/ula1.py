@@ -1,11 +1,7 @@
 """The unadjusted overdamped Langevin algorithm: eq. 5 of Parashar et al. (2024)."""
 
-import numpy as np
-
 from falsify.core.arrays import Array
-from falsify.core.problem import Problem
 from falsify.search.samplers.chains import Chains
-from falsify.search.settings import Ula1Config
 
 
 class Ula1(Chains):
@@ -23,5 +19,4 @@ class Ula1(Chains):
         return self.prior.reflect(self.diffuse(), self.momentum)[0]
 
 
-def build(config: Ula1Config, problem: Problem, rng: np.random.Generator) -> Ula1:
-    return Ula1(config, problem, rng)
+build = Ula1

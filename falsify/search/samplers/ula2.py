@@ -3,9 +3,10 @@
 import numpy as np
 
 from falsify.core.arrays import Array
-from falsify.core.problem import Problem
 from falsify.search.samplers.chains import Chains
 from falsify.search.settings import Ula2Config
+
+DAMPING = 0.25  # The default friction times the step: a chain keeps its direction for about four steps.
 
 
 def transition(step: float, friction: float) -> tuple[Array, Array]:
@@ -25,13 +26,11 @@ class Ula2(Chains):
     stride = 0.35
 
     def propose(self) -> Array:
-        # By default a chain keeps its direction for about four steps, whatever their size.
-        mean, covariance = transition(self.step_size, self.config.friction or 0.25 / self.step_size)
+        mean, covariance = transition(self.step_size, self.config.friction or DAMPING / self.step_size)
         noise = self.rng.multivariate_normal([0, 0], covariance, self.position.shape, method="eigh")
         step = np.stack([self.momentum, self.gradient], axis=-1) @ mean.T + noise
         position, self.momentum = self.prior.reflect(self.position + step[..., 0], step[..., 1])
         return position
 
 
-def build(config: Ula2Config, problem: Problem, rng: np.random.Generator) -> Ula2:
-    return Ula2(config, problem, rng)
+build = Ula2

@@ -8,54 +8,50 @@ from scipy.special import stdtr
 
 from falsify.core.arrays import Array
 from falsify.core.sizes import affordable
-from falsify.search.samplers.auto.particles import Walk
-from falsify.search.samplers.auto.surrogate import Prediction, squared_distances
+from falsify.search.distances import rough_squared_distances
+from falsify.search.mcmc import PriorPCN
+from falsify.search.surrogates import Prediction
 
-NEIGHBOURS = 6
-MOST_FAILURES = 4096
-"""Failures remembered, so that the work for each simulation stays bounded."""
+MOST_FAILURES = 4096  # Those remembered, so that the work for each simulation stays bounded.
+FEWEST_CENTROIDS, CENTROIDS_PER_PICK = 128, 3  # The candidates, with half as many plain particles.
+NEIGHBOURS = 6  # The particles that make a centroid.
+OTHER_REGION = 4  # A neighbour at this many times the usual squared distance belongs to another region.
+DEGREES_OF_FREEDOM = 4  # The surrogate's errors have heavy tails.
+CAUTION = 1.5  # The power of a candidate's chance to fail, which the surrogate overstates for the best ones.
 
 
 class Cover:
     """The failures found. `unit` and `predict` take latent points; distances are those of the unit box."""
 
     def __init__(
-        self, walk: Walk, unit: Callable[[Array], Array], predict: Callable[[Array], Prediction]
+        self, kernel: PriorPCN, unit: Callable[[Array], Array], predict: Callable[[Array], Prediction]
     ) -> None:
-        self._walk, self._rng, self._unit, self._predict = walk, walk.rng, unit, predict
-        self.failures = np.empty((0, walk.prior.dim))
-        self._units = unit(walk.centre[None])[:0]
+        self._prior, self._rng, self._unit, self._predict = kernel.prior, kernel.rng, unit, predict
+        self.failures = np.empty((0, kernel.prior.dim))
+        self._units = unit(kernel.centre[None])[:0]
 
     def add(self, latent: Array, units: Array) -> None:
-        most = affordable(MOST_FAILURES, self._walk.prior.dim)
+        most = affordable(MOST_FAILURES, self._prior.dim)
         rows = self._rng.permutation(len(self.failures) + len(latent))[:most]
-        self.failures, self._units = (
-            np.vstack([self.failures, latent])[rows],
-            np.vstack([self._units, units])[rows],
-        )
+        self.failures = np.vstack([self.failures, latent])[rows]
+        self._units = np.vstack([self._units, units])[rows]
 
     def place(self, count: int, particles: Array, weights: Array) -> Array:
         """Up to `count` scenarios that, if they fail, bring the most particles near to a failure."""
         units = self._unit(particles)
-        middle = units.mean(axis=0)
-        targets = (units - middle).astype(np.float32)
-
-        def squares_from(others: Array) -> Array:
-            return squared_distances((others - middle).astype(np.float32), targets)
-
-        tried = max(affordable(128, self._walk.prior.dim), 3 * count)
-        means = centroids(particles, squares_from(units[:tried]))
-        candidates = np.vstack([means[self._walk.prior.contains(means)], particles[: tried // 2]])
-        squares = squares_from(self._unit(candidates))
+        tried = max(affordable(FEWEST_CENTROIDS, self._prior.dim), CENTROIDS_PER_PICK * count)
+        means = centroids(particles, rough_squared_distances(units[:tried], units))
+        candidates = np.vstack([means[self._prior.contains(means)], particles[: tried // 2]])
+        squares = rough_squared_distances(self._unit(candidates), units)
         if len(self.failures):
-            gaps = squares_from(self._units).min(axis=0)
+            gaps = rough_squared_distances(self._units, units).min(axis=0)
             near = np.median(gaps) / 2
         else:
             gaps, near = np.full(len(units), squares.max()), np.median(squares)
         # The loss levels off with distance. If it did not, a few far particles would outweigh a crowd.
         squares, gaps = (part / (part + near + 1e-30) for part in (squares, gaps))
-        mean, deviation, _ = self._predict(candidates)
-        chance = stdtr(4, mean / deviation) ** 1.5
+        mean, deviation = self._predict(candidates)
+        chance = stdtr(DEGREES_OF_FREEDOM, mean / deviation) ** CAUTION
         return candidates[greedy(count, squares, gaps, weights.astype(np.float32), chance)]
 
 
@@ -66,8 +62,8 @@ def centroids(points: Array, squares: Array) -> Array:
     """
     nearest = np.argpartition(squares, NEIGHBOURS - 1, axis=1)[:, :NEIGHBOURS]
     reach = np.take_along_axis(squares, nearest, axis=1)
-    # A neighbour much farther off than is usual belongs to another region.
-    weights = (reach <= np.maximum(4 * np.median(reach), reach.min(axis=1, keepdims=True)))[..., None]
+    limit = np.maximum(OTHER_REGION * np.median(reach), reach.min(axis=1, keepdims=True))
+    weights = (reach <= limit)[..., None]
     return np.sum(points[nearest] * weights, axis=1) / weights.sum(axis=1)
 
 

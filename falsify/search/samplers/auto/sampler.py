@@ -1,8 +1,8 @@
 """`sampler=auto`: cover the whole failure set, every region of it, in proportion to the prior.
 
 Each batch refits a surrogate of the cost, and spends most of its simulations on the predicted failures that
-best fill the gaps between those found. Where the surrogate predicts badly, `breeding` takes over that share.
-The rest of the batch looks for regions not yet seen: by `climbs`, and by draws from the prior.
+best fill the gaps between those found. Where the surrogate predicts badly, a genetic search takes over that
+share. The rest of the batch looks for regions not yet seen: by local searches, and by draws from the prior.
 """
 
 from dataclasses import dataclass
@@ -13,38 +13,51 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from falsify.core.arrays import Array
-from falsify.core.evaluations import Evaluations
+from falsify.core.evaluations import Evaluations, Outcome
 from falsify.core.problem import Problem, Proposal, noise_seeds
 from falsify.core.sizes import affordable
-from falsify.search.samplers.auto.breeding import Breeder, Share
-from falsify.search.samplers.auto.climbs import Climbs
+from falsify.search.mcmc import Points, PriorPCN
 from falsify.search.samplers.auto.covering import Cover
-from falsify.search.samplers.auto.features import Features, Shapes
-from falsify.search.samplers.auto.particles import Cloud, Walk
-from falsify.search.samplers.auto.surrogate import Prediction, Surrogate
-from falsify.search.samplers.auto.warping import Heights
+from falsify.search.samplers.auto.features import Features
+from falsify.search.samplers.auto.genetic import Allocation, GeneticSearch
+from falsify.search.samplers.auto.local_search import LocalSearch
+from falsify.search.samplers.auto.particles import Particles
+from falsify.search.samplers.auto.pending import Pending, keys
 from falsify.search.settings import AutoConfig
+from falsify.search.surrogates import GaussianProcess, Prediction
+from falsify.search.warping import OutputWarping
 
-START = 32
-CORNERS = 16
-"""Of the first batch."""
-MOST_PLACED = 256
-"""Scenarios of a batch that are chosen one by one. The rest of a larger batch are plain particles."""
-REACH = 0.5
-"""Particles reach this share of the surrogate's error below its edge, or the edge would never move out."""
+PRIOR_DRAWS = 1024  # Never simulated: they show the prior's shape.
+FIRST_BATCH, CORNERS = 32, 16
+CORNER_DISTANCE = 3.5  # In the prior's standard deviations.
+CORNER_DRIFT = 0.05  # The most that a true corner moves in the unit box, at twice that distance.
+MOST_LOCAL, MOST_SCREENED, MOST_PLACED = 48, 32, 256  # The rest of a larger batch are plain particles.
+SCREENING = 64  # Draws from the prior for each screened one.
+CLEAR_PASS = -0.1  # The warped cost below which a draw lies outside the regions that are known.
+POOL = 4  # Draws from the prior for each particle.
+REACH = 0.5  # Particles go this share of the surrogate's error below its edge, or that would never move out.
+FEWEST_AT_EDGE = 8  # Points that measure that error; otherwise the quarter that is nearest to the edge.
+LABEL = 0.4  # The target for learning where a cost counts, which is as large as warped costs near the edge.
+SPARES = 16  # Draws for each scenario of a batch, to replace repeats where all inputs are discrete.
+
+SLOW_SECONDS = 0.002  # A simulation of this duration is worth the full effort.
+LEAST_EFFORT = 0.4
+BATCH_SECONDS, LARGEST_BATCH = 0.5, 8192  # Batches outgrow `MOST_PLACED` only if they are this quick.
 
 
 class Source(IntEnum):
-    CORNER = 0
-    CLIMB = 1
-    SCREENED = 2
-    PREDICTED = 3
-    PRIOR = 4
-    BRED = 5
+    UNASKED = 0
+    CORNER = 1
+    PRIOR = 2
+    LOCAL = 3
+    GENETIC = 4
+    GAP_FILLING = 5
+    SCREENED = 6
 
 
-EXPLORING = {Source.CLIMB: (0.37, 0.12), Source.SCREENED: (0.23, 0.08), Source.PRIOR: (0.15, 0.05)}
+EXPLORING = {Source.LOCAL: (0.37, 0.12), Source.SCREENED: (0.23, 0.08), Source.PRIOR: (0.15, 0.05)}
 """Shares of a batch: until a failure is found, and in the long run."""
+HALF_WAY = 250  # The simulations after which the shares are half way between the two.
 
 
 @dataclass(frozen=True)
@@ -61,12 +74,13 @@ class Effort:
 
     @classmethod
     def worth(cls, seconds: float, dim: int) -> Self:
-        """The effort that a simulation of this duration is worth, and that `dim` inputs leave room for."""
-        level = float(np.clip((seconds / 0.002) ** 0.25, 0.4, 1))
+        """What a simulation of this duration is worth, and `dim` inputs leave room for: at most about 1 ms for each."""
+        level = float(np.clip((seconds / SLOW_SECONDS) ** 0.25, LEAST_EFFORT, 1))
+        batch = int(np.clip(BATCH_SECONDS / seconds, MOST_PLACED, LARGEST_BATCH))
         return cls(
             growth=1 / (12 * level),
-            largest_batch=affordable(int(np.clip(0.5 / seconds, MOST_PLACED, 8192)), dim, least=8),
-            memory=affordable(round(240 + 400 * level), dim, least=2 * START),
+            largest_batch=affordable(batch, dim, least=8),
+            memory=affordable(round(240 + 400 * level), dim, least=2 * FIRST_BATCH),
             learning_steps=round(12 * level),
             particles=affordable(round(2048 * level), dim),
         )
@@ -74,82 +88,92 @@ class Effort:
 
 class Auto:
     uses_gradient = False
+    order_free = True
 
-    def __init__(self, problem: Problem, rng: np.random.Generator, effort: Effort, batch: int) -> None:
-        self.prior, self.system, self.rng = problem.prior, problem.system, rng
-        self.effort, self.batch = effort, batch
-        draws = self.prior.sample(rng, affordable(1024, self.prior.dim))
+    def __init__(self, config: AutoConfig, problem: Problem, rng: np.random.Generator) -> None:
+        self._prior, self._system, self._rng = problem.prior, problem.system, rng
+        self._effort = Effort.worth(config.seconds or problem.system.seconds, problem.prior.dim)
+        self._least_batch = config.chains
+        draws = self._prior.sample(rng, affordable(PRIOR_DRAWS, self._prior.dim))
         self._features = Features(problem, draws)
-        self._heights = Heights(self.system.threshold)
-        self._surrogate = Surrogate(self._features.dim, rng)
-        self._blame: Surrogate | None = None
-        self._walk = Walk(self.prior, draws, rng)
-        self._cloud = Cloud(self._walk, draws, 4 * effort.particles)
-        self._cover = Cover(self._walk, self._unit, self._predict)
-        self._climbs = Climbs(self._walk, self._features, self.system.threshold)
+        self._warping = OutputWarping(self._system.threshold)
+        self._model = GaussianProcess(self._features.dim, rng)
+        self._feasibility: GaussianProcess | None = None
+        self._kernel = PriorPCN(self._prior, draws, rng)
+        self._particles = Particles(self._kernel, draws, POOL * self._effort.particles)
+        self._cover = Cover(self._kernel, self._unit, self._predict)
+        self._local = LocalSearch(self._kernel, self._features, self._model, self._system.threshold)
         self._threads = ThreadpoolController()
         with self._threads.limit(limits=1, user_api="blas"):
-            self._breeder, self._share = Breeder(self._walk, self._unit, draws), Share()
-        self._draws = draws
-        self._by_shape: tuple[Shapes, Surrogate] | None = None
-        self._told = 0
-        # What the surrogate rests on. The cost is NaN where there was no verdict.
-        self._latent, self._cost, self._untried = draws[:0], np.empty(0), np.empty(0, dtype=bool)
-        self._excused = np.empty(0)  # Costs above the threshold that were no failure, and NaN for the rest.
+            self._genetic, self._allocation = GeneticSearch(self._kernel, self._unit, draws), Allocation()
+        self._pending: Pending[Source] = Pending()
+        self._arrived: list[Points] = []
+        self._known = Points.none(self._prior.dim)
+        """What the surrogate rests on, the most useful first."""
+        self._asked = self._told = 0
         # Where all inputs are discrete, different latent points repeat a scenario, which teaches nothing.
-        discrete = np.array_equal(self._unit(draws[:8]), self._unit(draws[:8] + 1e-6 * self._walk.spread))
-        self._seen: set[bytes] | None = set() if discrete and not self.system.stochastic else None
+        discrete = np.array_equal(self._unit(draws[:8]), self._unit(draws[:8] + 1e-6 * self._kernel.spread))
+        self._seen: set[bytes] | None = set() if discrete and not self._system.stochastic else None
 
     def ask(self) -> Proposal:
-        count = max(self.batch, min(int(self._told * self.effort.growth), self.effort.largest_batch))
         # Small matrices are quicker on one thread, and their sums then round alike on any number of cores.
         with self._threads.limit(limits=1, user_api="blas"):
-            if self._told:
-                parts = self._plan(count)
+            if self._arrived:
+                self._learn(Points.join(*self._arrived))
+                self._arrived = []
+            grown = min(int(self._told * self._effort.growth), self._effort.largest_batch)
+            count = max(self._least_batch, grown)
+            if self._asked:
+                parts = self._plan(count) if self._told else {}
             else:
-                count, parts = max(count, START), {Source.CORNER: self._corners()}
-        spare = count - sum(map(len, parts.values())) if self._seen is None else count + 16 * min(count, 256)
+                count, parts = max(count, FIRST_BATCH), {Source.CORNER: self._corners()}
+        spare = count - sum(map(len, parts.values()))
+        if self._seen is not None:
+            spare = count + SPARES * min(count, MOST_PLACED)
         if spare:
-            parts[Source.PRIOR] = self.prior.sample(self.rng, spare)
+            parts[Source.PRIOR] = self._prior.sample(self._rng, spare)
         latent = np.vstack(list(parts.values()))
-        rows = self.rng.permutation(self._new_first(latent)[:count])  # The budget may cut it anywhere.
-        self._source = np.repeat(list(parts), [len(part) for part in parts.values()])[rows]
-        self._rows = np.concatenate([np.arange(len(part)) for part in parts.values()])[rows]  # In its part.
-        return Proposal(latent[rows], noise_seeds(self.rng, count))
+        rows = self._rng.permutation(self._new_first(latent)[:count])  # The budget may cut it anywhere.
+        self._pending.add(latent[rows], np.repeat(list(parts), [len(part) for part in parts.values()])[rows])
+        self._asked += count
+        return Proposal(latent[rows], noise_seeds(self._rng, count))
 
     def tell(self, evaluations: Evaluations) -> None:
-        latent, failed, source = evaluations.latent, evaluations.failed, self._source
-        cost = np.where(evaluations.judged, evaluations.cost, np.nan).astype(float)
-        self._told += len(cost)
-        self._heights.tell(cost, source == Source.PRIOR)
-        climbed = source == Source.CLIMB
-        self._climbs.tell(self._rows[climbed], latent[climbed], cost[climbed])
-        units = self.system.space.unit(evaluations.ev)
-        self._cover.add(latent[failed], units[failed])
+        """Any results. They wait for the next `ask`, so that their order and grouping make no difference."""
+        if len(evaluations):
+            latent, cost = evaluations.latent.astype(float), evaluations.cost.astype(float)
+            self._arrived.append(Points(latent, cost, evaluations.outcome))
+
+    def _learn(self, points: Points) -> None:
+        # An order that follows from the results alone. Bytes begin with the last digits, so it favours none.
+        content = keys(np.column_stack([points.latent, points.cost, points.outcome]))
+        points = points[np.array(sorted(range(len(points)), key=lambda row: content[row]))]
+        sources = self._pending.take(points.latent)
+        source = np.array([sources.get(row, Source.UNASKED) for row in range(len(points))])
+        failed, units = points.failed, self._unit(points.latent)
+        cost = np.where(points.outcome <= Outcome.FAILED, points.cost, np.nan)
+        self._told += len(points)
+        self._warping.tell(cost, source == Source.PRIOR)
+        self._local.tell(points.latent, cost)
+        self._genetic.tell(points)
         if self._seen is not None:
-            self._seen.update(row.tobytes() for row in units)
-        new = np.arange(min(len(cost), self.effort.memory // 2))
+            self._seen.update(keys(units))
+        new = np.arange(min(len(points), self._effort.memory // 2))
         if failed.any() and not failed[new].any():
             new[-1] = failed.argmax()  # A large batch is thinned, but not of its only failures.
-        with self._threads.limit(limits=1, user_api="blas"):
-            if (bred := source == Source.BRED).any():
-                self._breeder.tell(self._rows[bred], failed[bred])
-            gain = self._breeder.add(latent[new], units[new], cost[new], failed[new])
-        if len(self._cover.failures) > failed.sum():
-            self._share.tell(gain, failed[new], source[new] == Source.PREDICTED, bred[new])
-        old = slice(self.effort.memory - len(new))
-        self._latent = np.vstack([self._latent[old], latent[new]])
-        self._cost = np.r_[self._cost[old], cost[new]]
-        excused = np.isfinite(evaluations.cost) & (evaluations.cost > self.system.threshold) & ~failed
-        self._excused = np.r_[self._excused[old], np.where(excused, evaluations.cost, np.nan)[new]]
-        self._untried = np.r_[self._untried[old], ~climbed[new]]
+        gain, source = self._genetic.add_parents(points[new], units[new]), source[new]
+        if len(self._cover.failures):
+            self._allocation.tell(gain, failed[new], source == Source.GAP_FILLING, source == Source.GENETIC)
+        self._cover.add(points.latent[failed], units[failed])
+        self._known = Points.join(self._known[: self._effort.memory - len(new)], points[new])
 
     def _corners(self) -> Array:
         """Corners of the box, if the prior has one: requirements often break first at extreme inputs."""
-        signs = np.unique(self.rng.choice([-1.0, 1.0], (CORNERS, self.prior.dim)), axis=0)
-        corners, beyond = (self._walk.centre + far * self._walk.spread * signs for far in (3.5, 7))
-        bounded = np.abs(self._unit(corners) - self._unit(beyond)).max(axis=1) < 0.05
-        return corners[bounded & self.prior.contains(corners)]
+        signs = np.unique(self._rng.choice([-1.0, 1.0], (CORNERS, self._prior.dim)), axis=0)
+        outwards = CORNER_DISTANCE * self._kernel.spread * signs
+        corners = self._kernel.centre + outwards
+        bounded = np.abs(self._unit(corners) - self._unit(corners + outwards)).max(axis=1) < CORNER_DRIFT
+        return corners[bounded & self._prior.contains(corners)]
 
     def _new_first(self, latent: Array) -> Array:
         """The rows in order, but with repeated scenarios last."""
@@ -158,113 +182,90 @@ class Auto:
         units = self._unit(latent)
         new = np.zeros(len(latent), dtype=bool)
         new[np.unique(units, axis=0, return_index=True)[1]] = True
-        new &= [row.tobytes() not in self._seen for row in units]
+        new &= [key not in self._seen for key in keys(units)]
         return np.argsort(~new, kind="stable")
 
     def _plan(self, count: int) -> dict[Source, Array]:
         """Up to `count` latent points; what is left of the batch goes to the prior."""
-        x, y = self._features(self._latent), self._heights(np.fmax(self._cost, self._excused))
+        known, rng = self._known, self._rng
+        judged = known.outcome <= Outcome.FAILED
+        infeasible = ~judged & np.isfinite(known.cost) & (known.cost > self._system.threshold)
+        x, y = self._features(known.latent), self._warping(np.where(judged | infeasible, known.cost, np.nan))
         if np.ptp(y) == 0:
             return {}
-        self._surrogate.learn(x, y, self.effort.learning_steps)
-        self._surrogate.fit(x, y)
-        worth = self._surrogate.worth + self._fit_blame(x) + self._fit_shapes(y)
-        self._cloud.stir()
-        early = 1 / (1 + (self._told / 250) ** 2) if len(self._cover.failures) else 1
+        self._model.learn(x, y, self._effort.learning_steps)
+        self._model.fit(x, y)
+        worth = self._model.worth + self._fit_feasibility(x, infeasible)
+        self._particles.move_pool()
+        early = 1 / (1 + (self._told / HALF_WAY) ** 2) if len(self._cover.failures) else 1
         ends = np.cumsum([late + early * (first - late) for first, late in EXPLORING.values()])
-        climbs, screened, plain = np.diff(np.floor(count * ends + self.rng.random()), prepend=0).astype(int)
+        local, screened, plain = np.diff(np.floor(count * ends + rng.random()), prepend=0).astype(int)
         parts = {
-            Source.CLIMB: self._climbs.ask(
-                min(climbs, 48), self._surrogate, self._latent, self._cost, self._untried
-            ),
-            Source.SCREENED: self._screen(min(screened, 32)),
+            Source.LOCAL: self._local.ask(min(local, MOST_LOCAL), known),
+            Source.SCREENED: self._screen(min(screened, MOST_SCREENED)),
         }
-        bred = int((count - plain - sum(map(len, parts.values()))) * self._share.bred + self.rng.random())
-        parts[Source.BRED] = self._breeder.ask(bred, self._score_child)
-        if left := count - plain - sum(map(len, parts.values())):
-            parts[Source.PREDICTED] = self._exploit(left, y)
-        # Most useful first, for `tell` forgets from the end. Chance parts two that stand in for each other.
-        order = np.argsort(-worth * self.rng.lognormal(0, 1, len(y)))
-        self._latent, self._cost, self._untried = self._latent[order], self._cost[order], self._untried[order]
-        self._excused = self._excused[order]
+        left = count - plain - sum(map(len, parts.values()))
+        children = int(left * self._allocation.genetic + rng.random())
+        parts[Source.GENETIC] = self._genetic.ask(children, self._score)
+        if left := left - len(parts[Source.GENETIC]):
+            parts[Source.GAP_FILLING] = self._fill_gaps(left, y)
+        # Points are forgotten from the end. Chance parts two that stand in for each other.
+        self._known = known[np.argsort(-worth * rng.lognormal(0, 1, len(y)))]
         return parts
 
-    def _fit_blame(self, x: Array) -> Array | float:
+    def _fit_feasibility(self, x: Array, infeasible: Array) -> Array | float:
         """Learn where a high cost is unavoidable or unconverged: below zero. Returns each row's worth to that.
 
         Failures often form a thin shell between such scenarios and passes. One surrogate would have to learn
-        the shell as a ridge; two learn a slope each.
+        the shell as a ridge; two learn a slope each, as with the unknown constraints of Gelbart et al. (2014).
         """
-        excused = np.isfinite(self._excused)
-        if not excused.any():
-            self._blame = None
+        if not infeasible.any():
+            self._feasibility = None
             return 0.0
-        self._blame, y = self._blame or Surrogate(x.shape[1], self.rng), np.where(excused, -0.4, 0.4)
-        self._blame.learn(x, y, self.effort.learning_steps // 2)
-        self._blame.fit(x, y)
-        return self._blame.worth
-
-    def _fit_shapes(self, y: Array) -> Array | float:
-        """Once most picks miss, learn the cost from the shapes of paths too. Returns each row's worth to that.
-
-        Making a path takes too long for this model to guide the particles, so it only screens the children.
-        """
-        if not self._by_shape:
-            if self._share.missed <= 0.5 or self.system.space.low.size <= self.prior.dim:
-                return 0.0
-            shapes = Shapes(self._unit(self._draws))
-            self._by_shape = shapes, Surrogate(shapes.dim, self.rng)
-        shapes, surrogate = self._by_shape
-        x = shapes(self._unit(self._latent))
-        surrogate.learn(x, y, self.effort.learning_steps)
-        surrogate.fit(x, y)
-        return surrogate.worth
-
-    def _score_child(self, latent: Array, units: Array) -> Array:
-        if not self._by_shape:
-            return self._score(latent)
-        shapes, surrogate = self._by_shape
-        return surrogate.mean(shapes(units))
+        model = self._feasibility = self._feasibility or GaussianProcess(x.shape[1], self._rng)
+        y = np.where(infeasible, -LABEL, LABEL)
+        model.learn(x, y, self._effort.learning_steps // 2)
+        model.fit(x, y)
+        return model.worth
 
     def _score(self, latent: Array) -> Array:
         """Above zero where a failure is predicted."""
+        if not len(latent):
+            return np.empty(0)
         x = self._features(latent)
-        return np.minimum(self._surrogate.mean(x), self._blame.mean(x) if self._blame else np.inf)
+        return np.minimum(self._model.mean(x), self._feasibility.mean(x) if self._feasibility else np.inf)
 
     def _predict(self, latent: Array) -> Prediction:
-        prediction = self._surrogate.predict(self._features(latent))
-        return prediction._replace(mean=self._score(latent)) if self._blame else prediction
+        mean, deviation = self._model.predict(self._features(latent))
+        return Prediction(self._score(latent) if self._feasibility else mean, deviation)
 
     def _screen(self, count: int) -> Array:
-        """Each the likeliest to fail of 64 draws from the prior, among those that are predicted to pass."""
-        count = min(count, len(self._cloud.pool) // 64)
-        draws = self.rng.permutation(self._cloud.pool)[: 64 * count]
+        """Each the likeliest to fail of many draws from the prior, among those that are predicted to pass."""
+        count = min(count, len(self._particles.pool) // SCREENING)
+        draws = self._rng.permutation(self._particles.pool)[: SCREENING * count]
         if not count:
             return draws
-        prediction = self._surrogate.predict(self._features(draws))
-        hope = np.where(prediction.mean < -0.1, prediction.mean / prediction.widened, -np.inf)
-        return draws[hope.reshape(count, 64).argmax(axis=1) + 64 * np.arange(count)]
+        mean, deviation = self._model.predict(self._features(draws), local_error=True)
+        chance = np.where(mean < CLEAR_PASS, mean / deviation, -np.inf).reshape(count, SCREENING)
+        return draws[chance.argmax(axis=1) + SCREENING * np.arange(count)]
 
-    def _exploit(self, count: int, y: Array) -> Array:
-        surrogate, failures = self._surrogate, self._cover.failures
-        stride = 1 / surrogate.relevance if self._features.dim == self.prior.dim else np.ones(1)
-        error = np.median(np.abs(surrogate.residual[np.argsort(np.abs(y))[: max(8, len(y) // 4)]]))
-        particles, weights = self._cloud.draw(
-            max(self.effort.particles, count + affordable(2 * MOST_PLACED, self.prior.dim)),
-            self._score,
-            -REACH * error if len(failures) else 0.0,
-            failures,
-            stride,
+    def _fill_gaps(self, count: int, y: Array) -> Array:
+        model, failures = self._model, self._cover.failures
+        at_edge = np.argsort(np.abs(y))[: max(FEWEST_AT_EDGE, len(y) // 4)]
+        level = -REACH * np.median(np.abs(model.residual[at_edge])) if len(failures) else 0.0
+        particles, weights = self._particles.draw(
+            max(self._effort.particles, count + affordable(2 * MOST_PLACED, self._prior.dim)),
+            lambda latent: Points.predicted(latent, self._score(latent), level),
+            seeds=failures,
+            stride=1 / model.relevance if self._features.dim == self._prior.dim else 1.0,
         )
-        some = slice(self.effort.particles)
+        some = slice(self._effort.particles)
         placed = self._cover.place(min(count, MOST_PLACED), particles[some], weights[some])
         plain = particles[::-1][: max(count - MOST_PLACED, 0)]
         return np.unique(np.vstack([placed, plain]), axis=0)
 
     def _unit(self, latent: Array) -> Array:
-        return self.system.space.unit(self.prior.decode(latent))
+        return self._system.space.unit(self._prior.decode(latent))
 
 
-def build(config: AutoConfig, problem: Problem, rng: np.random.Generator) -> Auto:
-    effort = Effort.worth(config.seconds or problem.system.seconds, problem.prior.dim)
-    return Auto(problem, rng, effort, config.chains)
+build = Auto

@@ -5,8 +5,9 @@ import pytest
 from scipy import stats
 from toys import Identity
 
+from falsify.search.mcmc import Points, PriorPCN
 from falsify.search.samplers.auto.covering import greedy
-from falsify.search.samplers.auto.particles import Cloud, Walk
+from falsify.search.samplers.auto.particles import Particles
 
 
 class Exponential(Identity):
@@ -17,25 +18,27 @@ class Exponential(Identity):
         return (latent > 0).all(axis=1)
 
 
-def test_the_walk_keeps_a_prior_that_is_not_gaussian():
+def test_the_pool_keeps_a_prior_that_is_not_gaussian():
     rng = np.random.default_rng(0)
     draws = rng.exponential(size=(4000, 2))
-    cloud = Cloud(Walk(Exponential(2), draws, rng), draws, 4000)
+    population = Particles(PriorPCN(Exponential(2), draws, rng), draws, 4000)
     for _ in range(30):
-        cloud.stir()
-    assert np.mean(cloud.pool != draws) > 0.9
-    assert stats.kstest(cloud.pool[:, 0], "expon").pvalue > 1e-3
+        population.move_pool()
+    assert np.mean(population.pool != draws) > 0.9
+    assert stats.kstest(population.pool[:, 0], "expon").pvalue > 1e-3
 
 
 def test_seeds_keep_an_improbable_region_without_giving_it_weight():
     rng = np.random.default_rng(0)
     draws = rng.standard_normal((1024, 2))
-    cloud = Cloud(Walk(Identity(2), draws, rng), draws, 8192)
+    population = Particles(PriorPCN(Identity(2), draws, rng), draws, 8192)
+
+    def predict(z):
+        return Points.predicted(z, np.maximum(z[:, 0] - 3, -z[:, 0] - 6), 0.0)
+
     for _ in range(8):
-        cloud.stir()
-        particles, weights = cloud.draw(
-            2048, lambda z: np.maximum(z[:, 0] - 3, -z[:, 0] - 6), 0.0, np.array([[-6.1, 0]]), np.ones(1)
-        )
+        population.move_pool()
+        particles, weights = population.draw(2048, predict, np.array([[-6.1, 0]]), np.ones(1))
     likely = particles[:, 0] > 0
     assert 0 < np.average(~likely, weights=weights) < 0.02
     assert particles[likely, 0].mean() == pytest.approx(stats.truncnorm(3, np.inf).mean(), abs=0.04)

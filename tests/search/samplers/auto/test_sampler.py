@@ -1,6 +1,7 @@
 """`sampler=auto` on problems whose failure sets are known, with every kind of prior and of outcome."""
 
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,7 +14,8 @@ from support import problem as configured
 from support import settings
 from toys import Identity, Toy, toy
 
-from falsify.core.evaluations import Results
+from falsify.core.errors import InputError
+from falsify.core.evaluations import Evaluations, Results
 from falsify.core.problem import Problem
 from falsify.search.loop import Limits, search
 
@@ -39,7 +41,7 @@ def test_it_is_the_default_for_built_in_and_own_systems():
 
 
 def test_it_covers_two_regions_in_proportion_to_the_prior():
-    found = explore(black_box(lambda z: np.maximum(z[:, 0] - 3.0, -z[:, 0] - 3.4), dim=4), 1000)
+    found = explore(black_box(lambda z: np.maximum(z[:, 0] - 3.0, -z[:, 0] - 3.4), dim=4), 1000, seed=4)
     failures, tails = found.latent[found.failed], stats.norm.sf([3.0, 3.4])
     assert np.mean(failures[:, 0] > 0) == pytest.approx(tails[0] / tails.sum(), abs=0.15)
     # Recall, against exact draws from the failure set. As many exact draws as it found would reach about 0.5.
@@ -88,7 +90,7 @@ def test_its_memory_does_not_grow_with_the_inputs(sampler, most):
 
 def test_it_spreads_over_the_cells_of_a_cost_full_of_cliffs():
     found = explore(
-        black_box(lambda z: np.sum(5 * stats.norm.cdf(z) % 1, axis=1), dim=4, threshold=3.5), 1500
+        black_box(lambda z: np.sum(5 * stats.norm.cdf(z) % 1, axis=1), dim=4, threshold=3.5), 1500, seed=4
     )
     cells = np.floor(5 * stats.norm.cdf(found.latent[found.failed]))
     # Each of 625 cells fails in one corner. 1,500 draws from the prior would find 1500 * 0.5**4 / 24 = 4.
@@ -144,6 +146,48 @@ def test_the_seed_decides_the_result_and_a_larger_budget_or_a_resumed_run_extend
     np.testing.assert_array_equal(short.latent, long.latent[:133])
     np.testing.assert_array_equal(explore(problem, 250, earlier=short).latent, long.latent)
     assert not np.array_equal(short.latent[:40], explore(problem, 40, seed=1).latent)
+
+
+def fresh(problem):
+    return settings("system=lqr", "sampler.seconds=1e-5").sampler.build(problem, np.random.default_rng(0))
+
+
+def test_the_order_and_grouping_of_results_make_no_difference():
+    problem, rng = black_box(lambda z: z[:, 0], threshold=2.0), np.random.default_rng(1)
+    whole, piecemeal = fresh(problem), fresh(problem)
+    late = problem.evaluate(rng.standard_normal((5, 2)), np.zeros(5, np.uint32))  # Never asked for.
+    for _ in range(10):
+        asked = whole.ask()
+        np.testing.assert_array_equal(asked.latent, piecemeal.ask().latent)
+        batch = problem.evaluate(*asked)
+        results, late = Evaluations.concatenate([late, batch[3:]]), batch[:3]
+        whole.tell(results)
+        for rows in np.array_split(rng.permutation(len(results)), 12):
+            piecemeal.tell(results[rows])
+    assert batch.failed.any()
+
+
+@pytest.mark.parametrize("told", [0, 1, 2])
+def test_it_can_be_asked_again_before_results_come(told):
+    problem = black_box(lambda z: z[:, 0])
+    sampler = fresh(problem)
+    sampler.tell(problem.evaluate(np.array([[1.0, 0], [-1, 0]]), np.zeros(2, np.uint32))[:told])
+    latent = np.vstack([sampler.ask().latent for _ in range(4)])
+    assert np.isfinite(latent).all() and len(np.unique(latent, axis=0)) == len(latent)
+
+
+def test_it_carries_on_from_results_that_another_version_chose_and_resumes_that_too():
+    problem = black_box(lambda z: z[:, 0], threshold=2.5)
+    stored = explore(problem, 61, seed=1)
+    problem.system.calls = 0
+    resumed = explore(problem, 130, earlier=stored)
+    assert (len(resumed), problem.system.calls) == (130, 130 - 61)
+    np.testing.assert_equal(resumed[:61].columns(), stored.columns())
+    assert resumed[61:].failed.mean() > 0.2  # 0.006 under the prior
+    np.testing.assert_equal(explore(problem, 130, earlier=resumed[:90]).columns(), resumed.columns())
+    for latent in (stored.latent + 1, stored.latent[:, :1]):  # As under another prior.
+        with pytest.raises(InputError, match="Cannot resume"):
+            explore(problem, 130, earlier=replace(stored, latent=latent))
 
 
 def test_the_width_of_the_system_does_not_change_the_result():

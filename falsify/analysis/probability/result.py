@@ -5,21 +5,22 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from falsify.analysis.probability.chains import is_unknown
 from falsify.analysis.probability.interval import binomial, effective_size, weighted
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Outcome
+from falsify.search.mcmc import is_unknown
 
 ENOUGH = 30
 """The effective number of weighted failures below which their spread cannot be judged."""
-_MOST_MISSED = 0.4
-_BEYOND_CHANCE = 1e-5
-"""Plain draws contradict an interval that they miss at this level, or by `_OUTSIZED` at the usual 95%."""
-_EXCESS = 40
+MOST_MISSED = 0.4
+"""The share of regions that may seem to be missing before raising the upper end is no remedy."""
+BEYOND_CHANCE = 1e-5
+"""Plain draws contradict an interval that they miss at this level, or by `OUTSIZED` at the usual 95%."""
+EXCESS = 40
 """An unbiased estimate is this many times too large in at most 2.5% of runs (Markov's inequality)."""
-_OUTSIZED = 0.25
+OUTSIZED = 0.25
 """A share of the estimate that is too large to overlook, as when one scenario's weight would add it."""
-_LUCK = 0.1
+LUCK = 0.1
 """What the searches met by luck should be likely enough to be met this many times on average."""
 
 
@@ -30,8 +31,8 @@ class Draws(NamedTuple):
     """Whether it was an independent draw from the prior."""
     weight: Array
     """Prior over proposal if it counts towards the weighted estimate, else NaN."""
-    by_sliver: Array
-    """Whether it counts, and the nearest region that the searches found is a sliver."""
+    near_hidden: Array
+    """Whether it counts, and the nearest region that the searches found is narrow, with no sign of it in the cost."""
 
 
 class CrossCheck(NamedTuple):
@@ -43,7 +44,7 @@ class CrossCheck(NamedTuple):
     """The share of regions that the searches seem to have left undiscovered."""
     earlier: float
     """The estimate from the independent draws before the count: far noisier, but as unbiased."""
-    fluke: bool
+    by_chance: bool
     """Whether a failure was met that nothing near it resembles."""
     subset_probability: float | None
     subset_low: float
@@ -53,7 +54,7 @@ class CrossCheck(NamedTuple):
     heaviest_failure: float
     heaviest_unknown: float
     """The largest weights under the proposal of those met before the count: failures, and without a verdict."""
-    sliver: bool
+    hidden: bool
     """Whether a chain ended in a narrow region to which the cost does not lead."""
 
 
@@ -123,25 +124,25 @@ def _importance_sampling(outcome: Array, draws: Draws, check: CrossCheck, plain:
     size, (low, high) = effective_size(failing), weighted(failing, count, check.error)
     # A failure heavier than any that was drawn lies where the proposal does not reach.
     missed = max(check.unseen, np.sum(check.subset_weights > failing.max()) / (len(check.subset_weights) + 1))
-    sliver_probability = draws.weight[failed & draws.by_sliver].sum() / count
-    least, most = binomial(int(plain.effective_failures), plain.draws, _BEYOND_CHANCE)
-    contradicted = least > high or most < low or plain.low > (1 + _OUTSIZED) * high
+    hidden_probability = draws.weight[failed & draws.near_hidden].sum() / count
+    least, most = binomial(int(plain.effective_failures), plain.draws, BEYOND_CHANCE)
+    contradicted = least > high or most < low or plain.low > (1 + OUTSIZED) * high
+    too_few = size < ENOUGH
     checks = {
-        f"the weighted failures are worth only {int(size)} equal ones, and {ENOUGH} are needed": size
-        < ENOUGH,
+        f"the weighted failures are worth only {int(size)} equal ones, and {ENOUGH} are needed": too_few,
         "the plain draws from the prior contradict it": contradicted,
         "an earlier draw failed where the estimate says that hardly any can": (
-            not contradicted and check.earlier > _EXCESS * high
+            not contradicted and check.earlier > EXCESS * high
         ),
         "subset simulation gave a far higher probability": check.subset_low > high,
         "a failure was met where the counted draws hardly reach": (
-            check.heaviest_failure > _OUTSIZED * failing.sum()
+            check.heaviest_failure > OUTSIZED * failing.sum()
         ),
         "a narrow region that the cost does not lead to was met, and is probably larger than was measured": (
-            check.sliver and sliver_probability * np.sum(~counted) < _LUCK
+            check.hidden and hidden_probability * np.sum(~counted) < LUCK
         ),
-        "a failure did not recur when approached, so chance alone may cause failures anywhere": check.fluke,
-        "the searches may well have missed regions that fail": missed > _MOST_MISSED,
+        "a failure did not recur when approached, so chance alone may cause failures anywhere": check.by_chance,
+        "the searches may well have missed regions that fail": missed > MOST_MISSED,
     }
     doubts = tuple(doubt for doubt, raised in checks.items() if raised)
     if contradicted:
@@ -175,7 +176,7 @@ def _importance_sampling(outcome: Array, draws: Draws, check: CrossCheck, plain:
 def _unknown_high(weights: Array, count: int, check: CrossCheck, plain: Estimate) -> float:
     """A bound on the scenarios without a verdict: from their weights, unless other draws contradict those."""
     plain_low, plain_high = binomial(round(plain.unknown_probability * plain.draws), plain.draws)
-    if effective_size(weights) < ENOUGH or check.heaviest_unknown > _OUTSIZED * weights.sum():
+    if effective_size(weights) < ENOUGH or check.heaviest_unknown > OUTSIZED * weights.sum():
         return plain_high
     high = weighted(weights, count, check.error)[1]
     return high if high > plain_low else plain_high

@@ -1,7 +1,7 @@
 import numpy as np
 
-from falsify.analysis.probability.chains import Points
-from falsify.analysis.probability.facets import refined
+from falsify.analysis.probability.half_spaces import refined
+from falsify.search.mcmc import Points
 
 
 def test_rough_guesses_become_the_exact_faces_and_twins_merge():

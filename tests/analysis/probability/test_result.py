@@ -1,31 +1,31 @@
 import numpy as np
 import pytest
 
-from falsify.analysis.probability.verdict import CrossCheck, Draws, conclude
+from falsify.analysis.probability.result import CrossCheck, Draws, conclude
 from falsify.core.evaluations import Outcome
 
 CLEAN = CrossCheck(
     error=0.0,
     unseen=0.0,
     earlier=1e-6,
-    fluke=False,
+    by_chance=False,
     subset_probability=1e-6,
     subset_low=2e-7,
     subset_weights=np.full(99, 1e-6),
     heaviest_failure=2e-6,
     heaviest_unknown=0.0,
-    sliver=False,
+    hidden=False,
 )
 PLAIN_BOUND = 1 - 0.025 ** (1 / 1000)
 
 
-def concluded(weights, check=CLEAN, plain=Outcome.PASSED, searched=Outcome.PASSED, odd=10, by_sliver=0):
+def concluded(weights, check=CLEAN, plain=Outcome.PASSED, searched=Outcome.PASSED, odd=10, near_hidden=0):
     """1,000 plain draws, `odd` with the given outcome; one of a search; 1,000 weighted, the first failing."""
     outcome, weight = np.full(2001, Outcome.PASSED), np.full(2001, np.nan)
     outcome[:odd], outcome[1000], outcome[1001 : 1001 + len(weights)] = plain, searched, Outcome.FAILED
     weight[1001:] = np.pad(weights, (0, 1000 - len(weights)), constant_values=1)
     rows = np.arange(2001)
-    return conclude(outcome, Draws(rows < 1000, weight, (rows > 1000) & (rows <= 1000 + by_sliver)), check)
+    return conclude(outcome, Draws(rows < 1000, weight, (rows > 1000) & (rows <= 1000 + near_hidden)), check)
 
 
 EVEN = np.full(500, 2e-6)
@@ -47,7 +47,7 @@ def test_even_weights_support_a_number():
         concluded(EVEN, CLEAN._replace(heaviest_failure=1e-4)),
         concluded(100 * EVEN, plain=Outcome.FAILED, odd=1),
         concluded(70_000 * EVEN, plain=Outcome.FAILED, odd=96),
-        concluded(500 * EVEN, CLEAN._replace(sliver=True), by_sliver=400),
+        concluded(500 * EVEN, CLEAN._replace(hidden=True), near_hidden=400),
     ],
     ids=[
         "subset scatters",
@@ -55,7 +55,7 @@ def test_even_weights_support_a_number():
         "a heavy failure",
         "a likely hit",
         "many hits",
-        "a measured sliver",
+        "a measured hidden region",
     ],
 )
 def test_what_chance_explains_is_no_doubt(result):
@@ -77,9 +77,9 @@ def test_the_bound_for_everything_is_never_the_lower_of_the_two():
         (concluded(EVEN, plain=Outcome.FAILED, odd=1), "contradict"),
         (concluded(EVEN, CLEAN._replace(subset_probability=1e-5, subset_low=2e-6)), "subset simulation"),
         (concluded(EVEN, CLEAN._replace(heaviest_failure=1e-3)), "hardly reach"),
-        (concluded(EVEN, CLEAN._replace(sliver=True), by_sliver=50), "narrow region"),
+        (concluded(EVEN, CLEAN._replace(hidden=True), near_hidden=50), "narrow region"),
         (concluded(EVEN, CLEAN._replace(earlier=1e-4)), "an earlier draw failed"),
-        (concluded(EVEN, CLEAN._replace(fluke=True)), "did not recur"),
+        (concluded(EVEN, CLEAN._replace(by_chance=True)), "did not recur"),
     ],
 )
 def test_a_doubt_leaves_only_the_plain_draws_upper_bound(result, doubt):

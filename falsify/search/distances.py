@@ -1,0 +1,19 @@
+"""Distances between many points."""
+
+import numpy as np
+
+from falsify.core.arrays import Array
+
+
+def squared_distances(a: Array, b: Array) -> Array:
+    """Between all rows, as one matrix product in their own precision: many times as fast as `cdist`."""
+    left = np.column_stack([a, np.sum(a * a, axis=1), np.ones(len(a), a.dtype)])
+    right = np.column_stack([-2 * b, np.ones(len(b), b.dtype), np.sum(b * b, axis=1)])
+    squares = left @ right.T
+    return np.abs(squares, out=squares)
+
+
+def rough_squared_distances(a: Array, b: Array) -> Array:
+    """In single precision, which is enough once the points are centred."""
+    centre = b.mean(axis=0)
+    return squared_distances((a - centre).astype(np.float32), (b - centre).astype(np.float32))
