@@ -42,6 +42,24 @@ def test_a_plugin_sampler_resumes_to_the_same_results_on_a_plugin_system():
     assert results("parts") == results("whole")
     assert falsify("replay", "source=whole") == 1
     assert falsify("replay", "source=whole", "system.params.distance=200") == 0
+    write("braking.py", Path("braking.py").read_text().replace("[5, 25]", "[5, 6]"))
+    assert falsify("replay", "source=whole", "system.params.distance=200") == 3  # They are out of range.
+
+
+def test_a_plugins_methods_may_call_each_other_and_keep_its_imports():
+    write("gain.py", "GAIN = 2")
+    model = """
+        import falsify
+        class Late(falsify.System):
+            space = falsify.Inputs.declare(a=[0, 1])
+            def gain(self): return __import__("gain").GAIN
+            def prepare(self, gradient): self.ready = self.gain()
+            def simulate(self, ev, noise_seed, gradient): return falsify.Results(self.gain() * ev[:, 0])
+    """
+    write("late.py", model)
+    with problem_of("system=late.py:Late") as problem:
+        problem.system.prepare(gradient=False)
+        assert problem.system.simulate(np.ones((1, 1)), np.zeros(1)).cost == [2]
 
 
 def test_a_priors_draws_and_default_gradient_are_its_own():
@@ -106,6 +124,15 @@ def test_classes_are_given_from_python_and_a_sampler_cannot_change_a_verdict():
         ("braking.py", "return falsify", "raise SystemExit(0); falsify", 2, "raised SystemExit"),
         ("braking.py", "(falsify.System)", "", 2, "subclass of falsify.System"),
         ("braking.py", "space =", "spaces =", 2, "needs a `space`"),
+        ("braking.py", "seconds = 1e-6", "threshold = float('nan')", 2, "must be a finite number"),
+        ("braking.py", "seconds = 1e-6", "def prepare(self, gradient): 1 / 0", 2, "prepare raised Zero"),
+        ("braking.py", "cost=speed**2", "cost=__import__('numpy').ma.log(-speed)", 3, "not a finite number"),
+        ("braking.py", "Results(", "Results(details={'outcome': 0 * speed}, ", 2, "rename the detail"),
+        ("braking.py", "Results(", "Results(details={'effort': [1]}, ", 2, "a row for each"),
+        ("braking.py", "speed=[5, 25]", "speed={'choices': [5, 25]}", 2, "index of a choice: 0 to 1"),
+        ("braking.py", "speed=[5, 25]", "speed={'low': 5, 'high': 9, 'integer': True}", 2, "a whole number"),
+        ("weather.py", "def decode", "def sample(self, rng, n): ...\n    def decode", 2, "override `energy`"),
+        ("weather.py", "def decode", "def contains(self, z): 1 / 0\n    def decode", 2, "contains raised"),
         ("evolution.py", "def tell", "def told", 2, "needs the method `tell`"),
         ("evolution.py", "self.batch)\n", "self.batch).ravel()\n", 2, "the shape (n, 2)"),
         ("evolution.py", "self.batch)\n", "self.batch) + 1e999\n", 2, "not finite"),

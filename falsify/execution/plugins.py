@@ -25,19 +25,31 @@ class Loaded:
             raise InputError(
                 f"{self.source} must be a {'class' if base is object else f'subclass of falsify.{base.__name__}'}."
             )
-        for method in (name for name in methods if not callable(getattr(self.cls, name, None))):
-            raise InputError(f"{self.source} needs the method `{method}`.")
+        if missing := [name for name in methods if not callable(getattr(self.cls, name, None))]:
+            raise InputError(f"{self.source} needs the method `{missing[0]}`.")
 
     @contextmanager
     def running(self, method: str) -> Iterator[None]:
         """Whatever its code raises meanwhile is bad input, with a message that names the file and the line."""
+        if Imports.current is self._imports:  # One of its methods calls another.
+            yield
+            return
         with self._imports, blaming(f"{self.source}.{method} raised"):
             yield
 
+    def guarded(self, base: type) -> Any:
+        """A subclass in which each public method that is not that of `base` is called within `running`."""
+        methods = {
+            name: self.running(name)(method)
+            for name, method in inspect.getmembers_static(self.cls, inspect.isfunction)
+            if not name.startswith("_") and method is not vars(base).get(name)
+        }
+        return type(self.cls.__name__, (self.cls,), methods)
+
     def numbers(self, method: str, returned: Any, *shape: int | None) -> Array:
-        """What a method returned, which must have this shape. None stands for any length."""
+        """A copy of what a method returned, with NaN for what is masked. In the shape, None is any length."""
         try:
-            array = np.asarray(returned, dtype=float)
+            array: Array = np.ma.array(returned, dtype=float, copy=True).filled(np.nan)
         except (TypeError, ValueError):
             array = np.array(np.nan)
         if array.ndim != len(shape) or any(
