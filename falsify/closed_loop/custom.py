@@ -11,7 +11,7 @@ from falsify.closed_loop.settings import CustomControllerConfig
 from falsify.core.controller import Observation, Signature, pytree, static
 from falsify.core.errors import InputError
 from falsify.core.nested import KeyPath, replaced
-from falsify.execution.user_code import describe, load, require_file
+from falsify.execution.user_code import blaming, load, require_file
 
 
 def defaults(source: str) -> dict[str, Any]:
@@ -49,14 +49,8 @@ class Factory:
 
     def check(self) -> None:
         arguments = ", ".join(self.inputs) if self._is_function else "setup"
-        try:
+        with blaming(f"Cannot build {self.source}({arguments}, **params):"):
             first = self({})
-        except Exception as error:
-            message = f"Cannot build {self.source}({arguments}, **params): {describe(error)}"
-            known = defaults(self.source)
-            if isinstance(error, TypeError) and known and self.params.keys() - known.keys():
-                message += f". Its parameters include: {', '.join(known)}."
-            raise InputError(message) from error
         for method in ("reset", "step"):
             if not callable(getattr(first, method, None)):
                 raise InputError(f"{self.source} needs a `{method}` method: see docs/controllers.md.")
@@ -74,10 +68,11 @@ class Custom:
         """The user's object. Each scenario gets a new one, so nothing that it keeps on `self` leaks."""
         return Checked(self.factory(self.tuned), self.action_shape)
 
-    @classmethod
-    def idle(cls, action_shape: tuple[int, ...]) -> "Custom":
+    def idle(self) -> "Custom":
         """One that does nothing, to compile a world or learn its shapes without running the user's code."""
-        return cls({}, lambda tuned: Plain(lambda: np.zeros(action_shape), (), {}), False, action_shape)
+        return Custom(
+            {}, lambda tuned: Plain(lambda: np.zeros(self.action_shape), (), {}), False, self.action_shape
+        )
 
 
 def _fits(action: Any, shape: tuple[int, ...]) -> bool:
@@ -115,15 +110,13 @@ class Checked:
             result = self.inner.step(memory, observation)
         except KeyError as error:
             if error.args in (("scan",), ("scan_angles",)) and "scan" not in observation:
-                raise ValueError(
-                    "there is no scan: on system=mppi, ask for one with controller.beams=108"
-                ) from error
+                raise ValueError("there is no scan: in a race, controller.beams=108 gives one") from error
             raise
         if not (isinstance(result, tuple | list) and len(result) == 2 and _fits(result[0], self.shape)):
             size = {(): "one number", (2,): "two numbers"}.get(self.shape, f"of the shape {self.shape}")
-            if isinstance(self.inner, Plain):
-                raise ValueError(f"the function must return an action, where the action is {size}")
-            raise ValueError(f"step must return (action, memory), where the action is {size}")
+            raise ValueError(
+                f"step must return (action, memory), and a plain function the action, which is {size}"
+            )
         return result[0], result[1]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -23,30 +23,25 @@ Rows = Mapping[str, Array]
 """Named arrays with a row for each scenario."""
 
 
-class Batching(NamedTuple):
-    """The arguments of `Compiled`."""
+@dataclass
+class Runner:
+    """Runs a loop in this process, for the world's own number of steps or for another."""
 
+    loop: Loop
     chunk: int
     workers: int | None
     gpu_chunk: int | None = None
     float64: bool = False
 
-
-def _lasting(loop: Loop, steps: int | None) -> Loop:
-    world: Any = loop.world
-    return loop._replace(world=replace(world, steps=steps)) if steps else loop
-
-
-class Runner:
-    """Runs a loop in this process, for the world's own number of steps or for another."""
-
-    def __init__(self, loop: Loop, batching: Batching) -> None:
-        self._loop, self._batching = loop, batching
+    def __post_init__(self) -> None:
         self._runs: dict[int | None, Compiled | Stepped] = {}
 
     @property
     def width(self) -> int:
         return self._run(None).width
+
+    def driven_by(self, controller: Custom) -> "Runner":
+        return replace(self, loop=self.loop._replace(controller=controller))
 
     def prepare(self, example: Rows, gradient: bool, steps: int | None = None) -> None:
         self._run(steps).prepare(example, gradient)
@@ -56,67 +51,73 @@ class Runner:
     ) -> dict[str, Array]:
         return self._run(steps)(scenarios, keys, gradient)
 
+    def blank(self, scenarios: Rows, keys: Collection[str], steps: int | None) -> dict[str, Array]:
+        """Outputs of the right shapes, with NaN in every number."""
+        with jax.enable_x64(self.float64):
+            shapes = jax.eval_shape(jax.vmap(roll_out, (None, 0)), self._lasting(steps), scenarios)
+        wanted = {key: shapes[key] for key in keys}
+        return {
+            key: np.full(x.shape, np.nan if x.dtype.kind == "f" else 0, x.dtype) for key, x in wanted.items()
+        }
+
     def close(self) -> None:
         pass
 
+    def _lasting(self, steps: int | None) -> Loop:
+        world: Any = self.loop.world
+        return self.loop._replace(world=replace(world, steps=steps)) if steps else self.loop
+
     def _run(self, steps: int | None) -> Compiled | Stepped:
         if steps not in self._runs:
-            loop = _lasting(self._loop, steps)
+            loop = self._lasting(steps)
             if isinstance(loop.controller, Custom) and not loop.controller.compiled:
-                self._runs[steps] = Stepped(loop, self._batching.float64)
+                self._runs[steps] = Stepped(loop, self.float64)
             else:
-                self._runs[steps] = Compiled(roll_out, loop, *self._batching)
+                self._runs[steps] = Compiled(
+                    roll_out, loop, self.chunk, self.workers, self.gpu_chunk, self.float64
+                )
         return self._runs[steps]
-
-
-class _Task(NamedTuple):
-    scenarios: Rows
-    keys: Collection[str]
-    gradient: bool
-    steps: int | None
-    tuned: dict[KeyPath, float]
 
 
 @dataclass
 class _Job:
     """What a worker does: it loads the user's controller, and runs the loop."""
 
-    loop: Loop
+    runner: Runner
     controller: Custom
-    batching: Batching
     examples: Mapping[int | None, Rows]
     """By number of steps, a scenario to compile for on starting."""
     gradient: bool
 
-    def references(self) -> list[str]:
-        return [self.controller.factory.source]
-
     def start(self) -> int:
         configure_jax()
+        # A new factory, since code that an earlier start in this process loaded has lost its imports.
+        self._drive(factory=replace(self.controller.factory))
         seeded(0, self.controller.factory.check)
-        self._runner = Runner(self.loop._replace(controller=self.controller), self.batching)
         try:
             for steps, example in self.examples.items():
-                seeded(0, self._runner.prepare, example, self.gradient and steps is None, steps)
+                seeded(0, self.runner.prepare, example, self.gradient and steps is None, steps)
         except Exception as error:
             advice = "If it is not written in JAX, use controller.backend=python."
             raise InputError(f"Cannot compile the controller: {describe(error)}. {advice}") from error
-        return self._runner.width
+        return self.runner.width
 
-    def __call__(self, task: _Task) -> dict[str, Array]:
-        if task.tuned != self.controller.tuned:
-            self.controller = replace(self.controller, tuned=task.tuned)
-            self._runner = Runner(self.loop._replace(controller=self.controller), self.batching)
-        return self._runner(task.scenarios, task.keys, task.gradient, task.steps)
+    def __call__(self, task: tuple[Any, ...]) -> dict[str, Array]:
+        tuned, *arguments = task
+        if tuned != self.controller.tuned:
+            self._drive(tuned=tuned)
+        return self.runner(*arguments)
+
+    def _drive(self, **changes: Any) -> None:
+        self.controller = replace(self.controller, **changes)
+        self.runner = self.runner.driven_by(self.controller)
 
 
 class UserRunner:
     """A `Runner` for the user's controller, which may raise, hang or end its process."""
 
-    def __init__(self, loop: Loop, batching: Batching, executor: Executor) -> None:
-        assert isinstance(loop.controller, Custom)
-        self._loop, self._controller = loop, loop.controller
-        self._batching, self._executor = batching, executor
+    def __init__(self, runner: Runner, controller: Custom, executor: Executor) -> None:
+        self._runner, self._controller, self._executor = runner, controller, executor
         self._examples: dict[int | None, Rows] = {}
         self._pool: Pool | None = None
         self._gradient, self.width = False, 1
@@ -134,8 +135,9 @@ class UserRunner:
         self._examples.setdefault(steps, example)
         self._gradient |= gradient
         if self._pool is None:
-            job = _Job(self._loop, self._controller, self._batching, dict(self._examples), self._gradient)
-            pool = self._executor.pool(job)
+            pool = self._executor.pool(
+                _Job(self._runner, self._controller, dict(self._examples), self._gradient)
+            )
             self.width, self._pool = pool.start() * pool.size, pool
 
     def __call__(
@@ -148,33 +150,23 @@ class UserRunner:
         # With a timeout, compiled code too gets no more scenarios in one call than it runs at once.
         most = self.width if self._executor.timeout else count
         size = most if self._controller.compiled else 1
-        tasks = [
-            _Task(_take(scenarios, slice(first, first + size)), keys, gradient, steps, self._controller.tuned)
-            for first in range(0, count, size)
-        ]
-        answers = self._pool.map(tasks)
-        parts = [self._outputs(task, answer) for task, answer in zip(tasks, answers, strict=True)]
-        return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+        parts = [_take(scenarios, slice(first, first + size)) for first in range(0, count, size)]
+        answers = self._pool.map([(self._controller.tuned, part, keys, gradient, steps) for part in parts])
+        outputs = []
+        for part, answer in zip(parts, answers, strict=True):
+            messages = np.full(len(part["ev"]), "", dtype=object)
+            if isinstance(answer, Fault):
+                messages[:] = answer.message
+                answer = self._runner.driven_by(self._controller.idle()).blank(part, keys, steps)
+                if gradient:
+                    answer["gradient"] = np.full(part["ev"].shape, np.nan)
+            outputs.append({"message": messages} | answer)
+        return {key: np.concatenate([output[key] for output in outputs]) for key in outputs[0]}
 
     def close(self) -> None:
         pool, self._pool = self._pool, None
         if pool is not None:
             pool.close()
-
-    def _outputs(self, task: _Task, answer: dict[str, Array] | Fault) -> dict[str, Array]:
-        messages = np.full(len(task.scenarios["ev"]), "", dtype=object)
-        if not isinstance(answer, Fault):
-            return {"message": messages} | answer
-        loop = self._loop._replace(controller=Custom.idle(self._controller.action_shape))
-        with jax.enable_x64(self._batching.float64):
-            shapes = jax.eval_shape(jax.vmap(roll_out, (None, 0)), _lasting(loop, task.steps), task.scenarios)
-        wanted = {key: shapes[key] for key in task.keys}
-        if task.gradient:
-            wanted["gradient"] = task.scenarios["ev"]
-        blank = {
-            key: np.full(x.shape, np.nan if x.dtype.kind == "f" else 0, x.dtype) for key, x in wanted.items()
-        }
-        return blank | {"message": messages + answer.message.replace("system.timeout", "controller.timeout")}
 
 
 def _take(scenarios: Rows, rows: slice) -> Rows:

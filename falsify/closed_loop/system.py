@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from falsify.closed_loop.custom import Custom
-from falsify.closed_loop.runners import Batching, Rows, Runner, UserRunner
+from falsify.closed_loop.runners import Rows, Runner, UserRunner
 from falsify.closed_loop.world import Loop, Monitor, World
 from falsify.core.abilities import Variation
 from falsify.core.arrays import Array
@@ -70,18 +70,16 @@ class ClosedLoop(System):
         read = tuple(name for name in self.judge.signals if name not in _CONSTANTS)
         self.monitor = Monitor(self.threshold, read, own, not own or len(own) < len(texts), world.dt)
 
-        loop, batching = Loop(world, controller, self.monitor), Batching(chunk, settings.workers, **options)
+        runner = Runner(Loop(world, controller, self.monitor), chunk, settings.workers, **options)
         self.runs_user_code = isinstance(controller, Custom)
         self.differentiable = not self.runs_user_code or controller.compiled
         self.stochastic |= self.runs_user_code  # It may use its key.
-        self.run: Runner | UserRunner
+        self.run: Runner | UserRunner = runner
         if self.runs_user_code:
             # Compiled code runs on all cores in one process.
             processes = None if controller.compiled else settings.workers
             executor = choose_executor("controller", settings, [controller.factory.source], processes)
-            self.run = UserRunner(loop, batching, executor)
-        else:
-            self.run = Runner(loop, batching)
+            self.run = UserRunner(runner, controller, executor)
         self.width = self.run.width
         if not self.differentiable:
             self.seconds = max(self.seconds, _PYTHON_STEP_SECONDS * world.steps)

@@ -1,7 +1,6 @@
 """A controller in a world, step by step: compiled as one loop, or driven from Python for a Python controller."""
 
 from collections.abc import Collection, Mapping
-from functools import cache
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -14,7 +13,6 @@ from falsify.core.controller import Controller, Observation, Planner, Taped, pyt
 from falsify.execution.randomness import seeded
 from falsify.execution.rematerialisation import rematerialised
 from falsify.execution.workers import Fault, attempt
-from falsify.requirements.stl.formula import Formula
 from falsify.requirements.stl.parser import parse
 from falsify.requirements.stl.semantics import Clock
 from falsify.requirements.stl.smooth import smooth_robustness
@@ -23,7 +21,6 @@ FAR = 1e4
 """An obstacle that is taken away is moved this far [m]."""
 SMOOTHING = 0.02
 """Of the robustness of a user's requirement, where gradients follow it."""
-NOT_FINITE = "The controller returned an action that is not a finite number."
 
 Scenario = dict[str, jax.Array]
 """`ev`, `noise_seed`, `noise` (the strength of disturbances), and whatever else the system adds."""
@@ -72,7 +69,8 @@ class Monitor:
 
     def guide(self, own: jax.Array, signals: Mapping[str, jax.Array]) -> jax.Array:
         guides = [own] if self.guided else []
-        for formula in map(_parsed, self.formulas):
+        for text in self.formulas:
+            formula = parse(text, "a requirement")
             time = self.dt * np.arange(len(next(iter(signals.values()))))
             known: dict[str, Any] = {
                 "time": time,
@@ -81,11 +79,6 @@ class Monitor:
             }
             guides.append(self.threshold - smooth_robustness(formula, Clock(time), known, SMOOTHING))
         return guides[0] if len(guides) == 1 else jnp.stack(guides).max()
-
-
-@cache
-def _parsed(text: str) -> Formula:
-    return parse(text, "a requirement")
 
 
 class Loop(NamedTuple):
@@ -210,8 +203,7 @@ class Stepped:
 
     def prepare(self, example: Mapping[str, Array], gradient: bool) -> None:
         """Compiles the world's steps, so that no timeout counts the compiler's time."""
-        idle = Custom.idle(self._controller.action_shape)
-        Stepped(Loop(self._world, idle, self._monitor), self._float64)(example, ())
+        Stepped(Loop(self._world, self._controller.idle(), self._monitor), self._float64)(example, ())
 
     def __call__(
         self, scenarios: Mapping[str, Array], keys: Collection[str], gradient: bool = False
@@ -245,10 +237,8 @@ class Stepped:
                     action = attempt(act, {name: np.array(value)[()] for name, value in seen.items()})
                     if isinstance(action, Fault):
                         message, action = action.message, np.full(self._controller.action_shape, np.nan)
-                    elif not np.isfinite(action).all():
-                        message = NOT_FINITE
                 state, record, ends = _advance(world, state, action, disturbance, scenario, step)
-                over = over or bool(message) or bool(ends)
+                over = over or bool(ends) or not np.isfinite(action).all()
                 records.append(record)
                 actions.append(action)
             stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *records)

@@ -244,7 +244,7 @@ class _Worker:
         waited = self.deadline - self._since
         self.end(grace=0.0 if alive else _EXIT_SECONDS)
         if alive:
-            return [Fault(f"No answer after {waited:g} s (system.timeout), so the simulator was stopped.")]
+            return [Fault(f"No answer after {waited:g} s (the timeout), so the simulator was stopped.")]
         return [Fault(f"The simulator's process died: {exit_cause(self.process.exitcode)}.")]
 
     def end(self, grace: float) -> None:

@@ -188,7 +188,19 @@ def test_wrong_uses_are_explained(folder, capsys):
     assert "needs gradients" in capsys.readouterr().err
     with pytest.raises(InputError, match=r"controller\.backend=python"):
         system(*words, "controller.backend=jax").prepare(gradient=False)
-    with pytest.raises(InputError, match=r"unexpected keyword argument 'typo'.*include: action\."):
+    with pytest.raises(InputError, match="unexpected keyword argument 'typo'"):
         system(*words, "controller.params.typo=1").prepare(gradient=False)
     blind = system("system=lqr", f"controller={folder}/odd.py:Blind", "controller.isolate=false")
     assert "controller.beams=" in blind.simulate(CIRCLE, np.zeros(1)).details["message"][0]
+
+
+def test_a_controller_that_is_started_again_keeps_its_imports(tmp_path):
+    (tmp_path / "gains.py").write_text("BRAKE = -8.0")
+    (tmp_path / "late.py").write_text("def brake(*seen):\n    import gains\n    return gains.BRAKE")
+    words = ["system=acc", "prior=bounds", "controller.isolate=false"]
+    follower = system(f"controller={tmp_path}/late.py:brake", *words)
+    ev = np.zeros((1, len(follower.space.low)))
+    ev[0, :3] = 50, 20, 10
+    first = follower.simulate(ev, np.zeros(1)).cost
+    follower.close()
+    assert follower.simulate(ev, np.zeros(1)).cost == first
