@@ -2,9 +2,8 @@
 
 import copy
 import difflib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ import numpy as np
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.simulators.gymnasium.env import attributes_read, layers, names_used
-from falsify.simulators.gymnasium.episode import Call, Hook, Plan, flatten
+from falsify.simulators.gymnasium.episode import Hook, Plan, flatten
 from falsify.simulators.gymnasium.inputs import TRIALS, Scenario
 
 _OBSERVERS = (
@@ -64,36 +63,22 @@ def check_new_attributes(plan: Plan, trials: Sequence[Scenario], hooks: Sequence
     added: set[str] = set()
     # The trials may never come to the state in which one is read.
     read = {name for hook in hooks for name in attributes_read(hook.function)}
-    base: Any = None
-
-    def watched(hook: Call) -> Call:
-        def call(first: Any, context: Mapping[str, Any]) -> Any:
-            before = set(vars(base))
-            result = hook(first, context)
-            added.update(vars(base).keys() - before)
-            return result
-
-        return call
-
-    watching = replace(
-        plan,
-        new_policy=lambda: watched(plan.new_policy()),
-        setup=plan.setup and watched(plan.setup),
-        signals=plan.signals and watched(plan.signals),
-    )
     finished = False
     for trial in trials:
-        with suppress(Exception), watching.open(trial) as episode:
+        with suppress(Exception), plan.open(trial) as episode:
             base = layers(episode.env)[-1]
             read.update(*(names_used(layer) for layer in layers(episode.env)))
             _note_reads(base, read)
+            episode.reset()
+            own = set(vars(base))
             for step, _ in enumerate(episode.samples()):
+                added |= vars(base).keys() - own
                 if (step or not policy_gets_env) and added <= read:
                     return
             finished = True
     if finished and (unread := added - read):
         name = min(unread)
-        close = difflib.get_close_matches(name, vars(base).keys() - added)
+        close = difflib.get_close_matches(name, own)
         advice = f"Did you mean env.{close[0]}?" if close else "Check its spelling, or remove it."
         raise InputError(
             f"Your code sets env.{name}, which the environment does not have and nothing reads. {advice}"
@@ -140,7 +125,7 @@ def find_observer(plan: Plan, trials: Sequence[Scenario]) -> Callable[[Any], Any
                     continue
                 if _equal(view.reset, seen.reset) and _equal(view.stepped, seen.stepped):
                     return partial(_observe, name, like)
-                stale |= not _hidden_change(view, seen) and (name in sources or _shown_change(view, seen))
+                stale |= _outdates(view, seen, name in sources)
         if stale:
             raise InputError(
                 "system.setup changes the state that the policy observes, so the observation from reset is out "
@@ -149,22 +134,15 @@ def find_observer(plan: Plan, trials: Sequence[Scenario]) -> Callable[[Any], Any
     return None
 
 
-def _hidden_change(view: _Course, seen: _Course) -> bool:
-    """Whether the observations are some of the view's numbers, and `setup` changed only others."""
+def _outdates(view: _Course, seen: _Course, is_source: bool) -> bool:
+    """Whether what `setup` changed in the view shows in the observation, or may do so in another form."""
     if not 0 < len(seen.reset) == len(seen.stepped) or len(set(map(len, view))) > 1:
-        return False
+        return is_source
     # Each number is known by its pair of values, after the reset and after the step.
     held, shown = ((x.reset + 1j * x.stepped).astype(np.complex64) for x in (view, seen))
-    return bool(np.isin(shown, held).all() and not np.isin(held[view.reset != view.set_up], shown).any())
-
-
-def _shown_change(view: _Course, seen: _Course) -> bool:
-    """Whether the view's numbers are among the observation's, except after `setup`."""
-    reset, set_up, stepped = (
-        np.isin(part.astype(np.float32), whole.astype(np.float32)).all()
-        for part, whole in zip(view, seen, strict=True)
-    )
-    return bool(reset and stepped and not set_up)
+    if np.isin(held[view.reset != view.set_up], shown).any():
+        return True
+    return is_source and not np.isin(shown, held).all()
 
 
 def _look(env: Any, name: str) -> Any:

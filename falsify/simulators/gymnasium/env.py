@@ -1,6 +1,5 @@
 """Making a Gymnasium environment, and looking through its wrappers."""
 
-import copy
 import dis
 import inspect
 import numbers
@@ -12,7 +11,7 @@ from typing import Any
 
 from falsify.core.errors import InputError
 from falsify.execution.imports import Imports
-from falsify.execution.user_code import blaming, describe
+from falsify.execution.user_code import blaming
 
 _ABSENT = object()
 _SUBSTEPS = ("frame_skip", "frameskip", "action_repeat", "decimation", "substeps", "n_substeps")
@@ -31,20 +30,11 @@ def registered(name: str) -> tuple[Callable[..., Any], Any]:
         with blaming(f"Cannot make system.env={name}:"):
             Imports.current.module(module)  # Gymnasium would not look for it in the working folder
     spec = gymnasium.registry.get(env_id)  # kept, since another project may register the same id later
-    entry = spec.entry_point if spec else None
-
-    def explained(function: Callable[..., Any], /, *arguments: Any, **kwargs: Any) -> Any:
-        try:
-            return function(*arguments, **kwargs)
-        except (gymnasium.error.Error, ImportError) as error:
-            raise InputError(
-                f"Cannot make system.env={name}: {describe(error)} An environment from another package, or from a "
-                "module in the working folder, is written PACKAGE:ID, as in highway_env:highway-fast-v0."
-            ) from error
-
+    entry: Any = spec.entry_point if spec else None
     if isinstance(entry, str):
-        entry = explained(gymnasium.envs.registration.load_env_creator, entry)
-    return partial(explained, gymnasium.make, spec or env_id), entry
+        with blaming(f"Cannot make system.env={name}:"):
+            entry = gymnasium.envs.registration.load_env_creator(entry)
+    return partial(gymnasium.make, spec or env_id), entry
 
 
 def layers(env: Any) -> list[Any]:
@@ -91,9 +81,6 @@ class EnvProxy:
 
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self._owner(name), name, value)
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        return EnvProxy(copy.deepcopy(self._layers[0], memo))
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return EnvProxy, (self._layers[0],)

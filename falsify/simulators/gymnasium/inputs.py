@@ -12,11 +12,10 @@ from typing import Any, Self
 import numpy as np
 
 from falsify.core.errors import InputError
-from falsify.core.nested import KeyPath, leaves
+from falsify.core.nested import KeyPath
 from falsify.ev.inputs import Inputs
 from falsify.execution.randomness import seed_generators
 from falsify.requirements.traces import INPUT
-from falsify.simulators.gymnasium.env import layers
 from falsify.simulators.gymnasium.episode import Plan, Sample, same_samples
 
 Scenario = Mapping[str, Any]
@@ -112,7 +111,7 @@ def route(plan: Plan, names: Sequence[str], trials: Sequence[Scenario], known: C
         if INPUT + name in plan.read or (played and name in plan.read and name not in played[0][-1]):
             continue  # a requirement receives it
         if not any(_matters(plan, name, trial) for trial in trials[:TRIALS]):
-            raise InputError(_refusal(plan, name, trials[0], known, None if played else traces[0]))
+            raise InputError(_refusal(name, known, None if played else traces[0]))
     return plan
 
 
@@ -164,20 +163,11 @@ def _matters(plan: Plan, name: str, trial: Scenario) -> bool:
     return same(given, course(plan)) and same(withheld, course(without))  # or it was only noise
 
 
-def _refusal(plan: Plan, name: str, trial: Scenario, known: Collection[str], error: Any) -> str:
+def _refusal(name: str, known: Collection[str], error: Any) -> str:
     if error:
         return f"The environment had not looked up the input '{name}' when each trial episode ended with {error!r}."
-    attributes: dict[str, Any] = {}
-    with suppress(Exception), replace(plan, options=(), arguments=()).open(trial) as episode:
-        attributes = vars(layers(episode.env)[-1])
-    nested = [".".join(path) for path, _ in leaves(attributes) if len(path) > 1]
-    close = [x for x in nested if x.endswith(f".{name}")] + difflib.get_close_matches(name, [*known, *nested])
-    if name in attributes:
-        advice = f"To set that attribute, give system.setup a function setup(env, {name}) with env.{name} = {name}."
-    elif close:
-        advice = f"Did you mean '{close[0]}'?"
-    else:
-        advice = "Check its spelling, or apply it in system.setup."
+    close = difflib.get_close_matches(name, known)
+    advice = f"Did you mean '{close[0]}'?" if close else "Check its spelling, or apply it in system.setup."
     return (
         f"Nothing receives the input '{name}'. No function of yours has a parameter of that name, and the "
         f"environment uses it neither as an argument of its constructor nor as an option of reset. {advice}"

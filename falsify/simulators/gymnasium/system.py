@@ -100,8 +100,9 @@ class Environment(Simulator):
         try:
             with plan.open(self.trials[0]):
                 pass
-        except (TypeError, ValueError) as error:
-            raise InputError(f"Cannot make system.env={self.env}: {describe(error)}") from error
+        except Exception as error:
+            advice = "" if "env" in self.code else " An id from another package is written PACKAGE:ID."
+            raise InputError(f"Cannot make system.env={self.env}: {describe(error)}{advice}") from error
         known = [x.name for x in named] + [name for hook in hooks for name in hook.parameters]
         return route(plan, names, self.trials, known) if names else plan
 

@@ -144,7 +144,7 @@ def test_nested_options_of_highway_env():
     road = {"env": "highway_env:highway-fast-v0", "code": "def policy(observation): return 1"}
     inputs = "config.policy_frequency:[2,5],config.action.longitudinal:true"
     assert cost([5, 0], inputs, "always time < 0", words, **road) == pytest.approx(4 / 5)
-    with pytest.raises(InputError, match=r"Did you mean 'config\.vehicles_density'"):
+    with pytest.raises(InputError, match=r"Nothing receives the input 'config\.vehicle_density'"):
         cost([1], "config.vehicle_density:[1,2]", "always speed < 0", words, "system.steps=1", **road)
 
 
