@@ -35,11 +35,6 @@ class PortableJob(Job, Protocol):
         """The same job on copies of its files."""
 
 
-class File(NamedTuple):
-    content: bytes
-    mode: int
-
-
 @dataclass
 class UnpackedJob:
     """A job that runs in the first of these folders."""
@@ -60,7 +55,8 @@ class UnpackedJob:
 @dataclass
 class Bundle:
     job: PortableJob
-    files: dict[Path, File]
+    files: dict[Path, tuple[bytes, int]]
+    """The content and the mode of each."""
     folders: list[Path]
     """That must be there: the working folder, then those that the user's code is imported from."""
 
@@ -77,8 +73,7 @@ class Bundle:
             if source.endswith(".py"):
                 folders += [Path(source).parent, Path(source).resolve().parent]
         folders += needed.folders
-        files: dict[Path, File] = {}
-        size = 0
+        files, size = {}, 0
         for path in Sources(folders).with_imports(paths):
             try:
                 if (size := size + path.stat().st_size) > MAX_BYTES:
@@ -86,14 +81,15 @@ class Bundle:
                         f"With {path}, over {MAX_BYTES >> 20} MB would be sent to each Dask worker. "
                         "Put large files on the workers, and read them by their absolute paths."
                     )
-                files[path] = File(path.read_bytes(), path.stat().st_mode & 0o777)
+                files[path] = path.read_bytes(), path.stat().st_mode & 0o777
             except OSError as error:
                 raise InputError(f"Cannot read {path} for the Dask workers: {error.strerror}.") from error
         return cls(job, files, folders)
 
     def unpack(self, scratch: Path) -> UnpackedJob:
         """Where this machine has the very same files, as on a shared disk, the job runs among them."""
-        if all(map(Path.is_dir, self.folders)) and all(_holds(*item) for item in self.files.items()):
+        same = (_holds(path, content) for path, (content, _) in self.files.items())
+        if all(map(Path.is_dir, self.folders)) and all(same):
             return UnpackedJob(self.job, self.folders)
 
         def copy_of(path: Path) -> Path:
@@ -106,14 +102,14 @@ class Bundle:
 
         for folder in [*self.folders, *(path.parent for path in self.files)]:
             copy_of(folder).mkdir(parents=True, exist_ok=True)
-        for path, file in self.files.items():
-            copy_of(path).write_bytes(file.content)
-            copy_of(path).chmod(file.mode)
+        for path, (content, mode) in self.files.items():
+            copy_of(path).write_bytes(content)
+            copy_of(path).chmod(mode)
         return UnpackedJob(self.job.relocated(relocate), list(map(copy_of, self.folders)))
 
 
-def _holds(path: Path, file: File) -> bool:
+def _holds(path: Path, content: bytes) -> bool:
     try:
-        return path.stat().st_size == len(file.content) and path.read_bytes() == file.content
+        return path.stat().st_size == len(content) and path.read_bytes() == content
     except OSError:
         return False

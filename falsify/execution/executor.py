@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from functools import partial
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from falsify.core.errors import InputError
@@ -31,19 +32,9 @@ class Executor(NamedTuple):
 
     def call(self, function: Callable[..., Any], references: Sequence[str]) -> Any:
         """What a function of these references returns there. Raises `InputError` if that goes wrong."""
-        with closing(self.pool(_Call(function, references))) as pool:
+        job = SimpleNamespace(start=partial(function, *references))  # It is done once it has started.
+        with closing(self.pool(job)) as pool:
             return pool.start()
-
-
-@dataclass
-class _Call:
-    """A job that is done once it has started."""
-
-    function: Callable[..., Any]
-    arguments: Sequence[str]
-
-    def start(self) -> Any:
-        return self.function(*self.arguments)
 
 
 def choose_executor(

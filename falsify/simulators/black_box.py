@@ -19,7 +19,7 @@ from falsify.ev.inputs import Inputs
 from falsify.execution.executor import Executor, choose_executor
 from falsify.execution.workers import Fault, Pool
 from falsify.requirements.stl.exact import SignalError
-from falsify.simulators.job import Job, Request, Task, Tuning
+from falsify.simulators.job import Job, Request, Tuning
 
 Refinement = Callable[[], System]
 """Builds the same system with half the time step."""
@@ -36,25 +36,21 @@ class BlackBox(System):
     allowances: Mapping[str, str] = MappingProxyType({})
     shadowing: frozenset[str] = frozenset()
 
-    def __init__(
-        self, job: Job, executor: Executor, refine: Refinement | None, batch: int | None = None, rows: int = 1
-    ) -> None:
-        """`batch` is the most rows of one call to a vectorised simulator, and `rows` keep one process busy."""
+    def __init__(self, job: Job, executor: Executor, refine: Refinement | None, rows: int = 1) -> None:
+        """So many `rows` keep one process busy."""
         self.space, self.threshold = job.space, job.judge.threshold
         self.width, self.requirements = rows * (executor.workers or 1), job.judge.requirements
         self._job = replace(job, space=replace(job.space, constraints=(), region=None))
-        self._executor, self._refine, self._batch, self._rows = executor, refine, batch, rows
+        self._executor, self._refine, self._rows = executor, refine, rows
         self._pool: Pool | None = None
         self._seeded = self._judged_any = False
-        self._tuning: Tuning | None = None
+        self._tuning: Tuning = {}
 
     @classmethod
-    def of(
-        cls, job: Job, settings: Settings, refine: Refinement | None = None, batch: int | None = None
-    ) -> Self:
+    def of(cls, job: Job, settings: Settings, refine: Refinement | None = None) -> Self:
         """It runs where the settings say."""
         executor = choose_executor("system", settings, job.dependencies().references, settings.workers)
-        return cls(job, executor, refine, batch)
+        return cls(job, executor, refine)
 
     @property
     def stochastic(self) -> bool:
@@ -69,8 +65,8 @@ class BlackBox(System):
     def prepare(self, gradient: bool) -> None:
         if self._pool is None:
             pool = self._executor.pool(self._job)
-            self._seeded |= pool.start()
-            self._pool = pool
+            seeded, self._batch = pool.start()
+            self._pool, self._seeded = pool, self._seeded or seeded
         self.width = self._rows * self._pool.size
 
     def close(self) -> None:
@@ -79,23 +75,23 @@ class BlackBox(System):
             pool.close()
 
     def simulate(self, ev: Array, noise_seed: Array, gradient: bool = False) -> Results:
-        return self._results(ev, noise_seed, Request(gradient=gradient))
+        return self._results(ev, noise_seed, gradient=gradient)
 
     def out_of_range(self, ev: Array) -> Array:
         return self.space.out_of_range(ev)
 
     def repeat(self, ev: Array, noise_seed: Array) -> Results:
-        return self._results(ev, noise_seed, Request(drew=True))
+        return self._results(ev, noise_seed, drew=True)
 
     def measure(self, ev: Array, noise_seed: Array, names: Sequence[str]) -> Results:
-        return self._results(ev, noise_seed, Request(measures=tuple(names)))
+        return self._results(ev, noise_seed, measures=tuple(names))
 
     def tune(self, tuning: Tuning) -> None:
         """Simulate with these values from now on, in the same processes. Give the same keys every time."""
         self._tuning = tuning
 
     def record(self, ev: Array, noise_seed: Array) -> Results | None:
-        return self._results(ev, noise_seed, Request(signals=True)) if self.requirements else None
+        return self._results(ev, noise_seed, signals=True) if self.requirements else None
 
     def refined(self) -> System | None:
         if self._refine is None:
@@ -103,71 +99,66 @@ class BlackBox(System):
         self.close()  # a simulator may allow only so many copies at once
         return self._refine()
 
-    def _results(self, ev: Array, noise_seed: Array, request: Request) -> Results:
+    def _results(self, ev: Array, noise_seed: Array, **wanted: Any) -> Results:
+        request = Request(self._tuning, **wanted)
         self.prepare(request.gradient)
-        batch = Task(slice(0, len(ev)), ev, noise_seed, request, self._tuning)
-        verdicts, replies, mismatches = self._job.judge.blank(len(ev)), [], []
-        for task, answer in self._run_vectorized(batch) if self._job.vectorized else self._run_singly(batch):
-            if isinstance(answer, float):
-                verdicts.cost[task.rows] = answer
-            elif isinstance(answer, Fault):
-                verdicts.err(task.rows, answer.message)
-            elif isinstance(answer, SignalError):
-                verdicts.err(task.rows, str(answer))
-                mismatches.append(answer)
-            else:
-                replies += answer
-
+        verdicts, mismatches, signals = self._job.judge.blank(len(ev)), [], None
         gradient = np.zeros(ev.shape) if request.gradient else None
         measures = np.full((len(ev), len(request.measures)), np.nan)
-        for reply in replies:
-            verdicts.put(reply.rows, reply.verdicts)
-            self.shadowing = self.shadowing.union(reply.verdicts.shadowing)
-            self._seeded |= reply.drew
-            if reply.measures is not None:
-                measures[reply.rows] = reply.measures
-            if gradient is not None and reply.gradient is not None:
-                gradient[reply.rows] = reply.gradient
+        for rows, answer in self._answers(ev, noise_seed, request):
+            if isinstance(answer, float):
+                verdicts.cost[rows] = answer
+            elif isinstance(answer, Fault):
+                verdicts.err(rows, answer.message)
+            elif isinstance(answer, SignalError):
+                verdicts.err(rows, str(answer))
+                mismatches.append(answer)
+            else:
+                verdicts.put(rows, answer.verdicts)
+                self.shadowing = self.shadowing.union(answer.verdicts.shadowing)
+                self._seeded, signals = self._seeded or answer.drew, answer.signals
+                if answer.measures is not None:
+                    measures[rows] = answer.measures
+                if gradient is not None:
+                    gradient[rows] = answer.gradient
         # Once the requirements have fitted some trace, one that they do not fit is that scenario's fault.
         self._judged_any |= bool(np.isfinite(verdicts.cost).any())
         if mismatches and not self._judged_any:
             raise InputError(str(mismatches[0]))
         details = self._job.judge.columns(verdicts) | dict(zip(request.measures, measures.T, strict=True))
         if request.signals:
-            details["signals"] = np.array([replies[0].signals if replies else None])
+            details["signals"] = np.array([signals])
         return Results(verdicts.cost, gradient=gradient, details=details)
 
-    def _run_singly(self, batch: Task) -> Iterator[tuple[Task, Any]]:
-        tasks = [
-            Task(slice(row, row + 1), ev, seed, batch.request, batch.tuning)
-            for row, (ev, seed) in enumerate(zip(batch.ev.tolist(), batch.seed.tolist(), strict=True))
-        ]
-        return zip(tasks, self._map(tasks), strict=True)
-
-    def _run_vectorized(self, batch: Task) -> Iterator[tuple[Task, Any]]:
-        count, columns = batch.ev.shape
+    def _answers(self, ev: Array, seed: Array, request: Request) -> Iterator[tuple[slice, Any]]:
+        assert self._pool is not None
+        count, columns = ev.shape
+        if not self._job.vectorized:
+            tasks = [(*scenario, request) for scenario in zip(ev.tolist(), seed.tolist(), strict=True)]
+            yield from zip(_cut(slice(0, count), 1), self._pool.map(tasks), strict=True)
+            return
         # Whole chunks of compiled code, since a gradient's last bit can depend on its place in one.
-        waiting = batch.split(max(1, min(math.ceil(count / self.width) * self._rows, self._batch or count)))
+        share = max(1, min(math.ceil(count / self.width) * self._rows, self._batch or count))
+        waiting = _cut(slice(0, count), share)
         while waiting:
-            tasks = []
-            for task in waiting:
+            parts = []
+            for rows in waiting:
                 # With as many rows as columns, code that mixes up the two axes would return the right shape.
                 # JAX code is traced for one row, so it cannot.
-                square = 1 < len(task.ev) == columns and not self.differentiable
-                tasks += _halves(task) if square else [task]
-            waiting = []
-            for task, answer in zip(tasks, self._map(tasks), strict=True):
+                square = len(ev[rows]) == columns and not self.differentiable
+                parts += _halves(rows) if square else [rows]
+            waiting, answers = [], self._pool.map([(ev[rows], seed[rows], request) for rows in parts])
+            for rows, answer in zip(parts, answers, strict=True):
                 # One scenario that raises, hangs or crashes must not take the rest of its batch with it.
-                if isinstance(answer, Fault) and len(task.ev) > 1:
-                    waiting += _halves(task)
+                if isinstance(answer, Fault) and len(ev[rows]) > 1:
+                    waiting += _halves(rows)
                 else:
-                    yield task, answer
-
-    def _map(self, tasks: list[Task]) -> list[Any]:
-        assert self._pool is not None
-        return self._pool.map(tasks)
+                    yield rows, answer
 
 
-def _halves(task: Task) -> list[Task]:
-    count = len(task.ev)
-    return [task.part(0, count // 2), task.part(count // 2, count)]
+def _cut(rows: slice, size: int) -> list[slice]:
+    return [slice(first, min(first + size, rows.stop)) for first in range(rows.start, rows.stop, size)]
+
+
+def _halves(rows: slice) -> list[slice]:
+    return _cut(rows, math.ceil((rows.stop - rows.start) / 2))

@@ -1,6 +1,5 @@
 """A user's JAX function: compiled, batched and differentiated. JAX is imported only where it runs."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,13 +7,12 @@ from loky import cpu_count
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
-from falsify.core.evaluations import Results
 from falsify.execution.executor import Executor
 from falsify.simulators.black_box import BlackBox, Refinement
-from falsify.simulators.job import Job, Reply, Task, Tuning
+from falsify.simulators.job import Job, Reply, Request, Tuning
 
 
-@dataclass
+@dataclass(kw_only=True)
 class JittedJob(Job):
     chunk: int
     threads: int | None
@@ -23,29 +21,27 @@ class JittedJob(Job):
     """How JAX is set before the code is imported. The code may set it otherwise, as it would on its own."""
     gradient: bool = False
     """Whether to compile the gradient on starting, so that no timeout counts the compiler's time."""
-    measures: tuple[str, ...] = ()
-    """The outputs beside a cost to compile."""
 
     @property
     def vectorized(self) -> bool:
         return True
 
-    def start(self) -> bool:
+    def start(self) -> tuple[bool, int | None]:
         from falsify.simulators.traced import Traced, default_precision
 
         with default_precision(self.float64):
-            seeded = super().start()
+            seeded, _ = super().start()
             self._traced = Traced(self)
         self._tune(self.tuning)
-        return seeded
+        return seeded, self._traced.batch
 
     def _tune(self, tuning: Tuning) -> None:
         self._traced.compile(tuning)
         super()._tune(tuning)
 
-    def _run(self, task: Task) -> list[Reply]:
-        parts = self._traced.run(task)
-        return [replace(self._judge(part, output), gradient=gradient) for part, output, gradient in parts]
+    def _run(self, ev: Array, seed: Array, request: Request) -> Reply:
+        output, gradient = self._traced.run(ev, seed, request.gradient)
+        return replace(self._judge(ev, request, output), gradient=gradient)
 
 
 class JittedBlackBox(BlackBox):
@@ -68,11 +64,6 @@ class JittedBlackBox(BlackBox):
         if gradient and not self._job.gradient:
             self._recompile(gradient=True)
         super().prepare(gradient)
-
-    def measure(self, ev: Array, noise_seed: Array, names: Sequence[str]) -> Results:
-        if tuple(names) != self._job.measures:
-            self._recompile(measures=tuple(names))
-        return super().measure(ev, noise_seed, names)
 
     def tune(self, tuning: Tuning) -> None:
         """It starts with the values as arguments, so that code that needs them as constants is found out."""

@@ -57,35 +57,21 @@ class Simulator(ABC):
 class Request(NamedTuple):
     """What is wanted besides the verdicts."""
 
+    tuning: Tuning
     gradient: bool = False
     measures: tuple[str, ...] = ()
     signals: bool = False
     drew: bool = False
 
 
-class Task(NamedTuple):
-    """One scenario or, for a vectorised job, several."""
-
-    rows: slice
-    """Its place in the caller's batch."""
-    ev: Any
-    seed: Any
-    request: Request = Request()
-    tuning: Tuning | None = None
-
-    def part(self, start: int, stop: int) -> "Task":
-        ev, first = self.ev[start:stop], self.rows.start + start
-        return self._replace(rows=slice(first, first + len(ev)), ev=ev, seed=self.seed[start:stop])
-
-    def split(self, size: int) -> list["Task"]:
-        return [self.part(start, start + size) for start in range(0, len(self.ev), size)]
+Task = tuple[Any, Any, Request]
+"""The EV and the seed of one scenario or, for a vectorised job, of several."""
 
 
 @dataclass
 class Reply:
-    """The verdicts on some rows of the caller's batch, and what was requested with them."""
+    """The verdicts on a task, and what was requested with them."""
 
-    rows: slice
     verdicts: Verdicts
     gradient: Array | None = None
     measures: Array | None = None
@@ -100,6 +86,8 @@ class Job:
     simulator: Simulator
     space: Inputs
     judge: Judge
+    batch: int | None = None
+    """The most scenarios in one task, if it is vectorised."""
     tuning: Tuning = field(default_factory=dict, kw_only=True)
 
     @property
@@ -112,16 +100,17 @@ class Job:
     def relocated(self, relocate: Relocate) -> Self:
         return replace(self, simulator=self.simulator.relocated(relocate))
 
-    def start(self) -> bool:
-        """Seeded, since a module may draw as it is imported, as for a network's weights."""
-        return seeded(0, self.simulator.start)
+    def start(self) -> tuple[bool, int | None]:
+        """Whether the seed matters, and `batch`. A module may draw as it is imported, as for a network's weights."""
+        return seeded(0, self.simulator.start), self.batch
 
-    def __call__(self, task: Task) -> float | list[Reply] | SignalError:
+    def __call__(self, task: Task) -> float | Reply | SignalError:
         """A requirement that does not fit the signals is no fault of the scenario, so that error is returned."""
-        if task.tuning and task.tuning != self.tuning:
-            self._tune(task.tuning)
+        ev, seed, request = task
+        if request.tuning != self.tuning:
+            self._tune(request.tuning)
         try:
-            return self._run(task)
+            return self._run(ev, seed, request)
         except SignalError as error:
             return error
 
@@ -133,15 +122,15 @@ class Job:
         )
         self.space, self.tuning = replace(self.space, inputs=tuple(inputs)), tuning
 
-    def _run(self, task: Task) -> float | list[Reply]:
-        seed = int(task.seed[0]) if self.vectorized else task.seed
-        output = seeded(seed, self.simulator, self._inputs(task.ev), task.seed)
-        needs_reply = self.vectorized or self.judge.requirements or task.request.measures or task.request.drew
+    def _run(self, ev: Any, seed: Any, request: Request) -> float | Reply:
+        first_seed = int(seed[0]) if self.vectorized else seed
+        output = seeded(first_seed, self.simulator, self._inputs(ev), seed)
+        needs_reply = self.vectorized or self.judge.requirements or request.measures or request.drew
         if not needs_reply and isinstance(output, float) and math.isfinite(output):
             return float(output)  # the common case, in a tenth of the time
-        reply = self._judge(task, output)
-        reply.drew = task.request.drew and drew_since_seeding(seed)
-        return [reply]
+        reply = self._judge(ev, request, output)
+        reply.drew = request.drew and drew_since_seeding(first_seed)
+        return reply
 
     def _inputs(self, ev: Any) -> Any:
         ev = np.array(ev)  # a copy, which the user's code may write to
@@ -149,15 +138,15 @@ class Job:
             return ev
         return self.space.arguments(ev) if self.vectorized else self.space.scenario(ev)
 
-    def _judge(self, task: Task, output: Any) -> Reply:
-        count = len(task.ev) if self.vectorized else None
-        inputs = self.space.arguments(np.asarray(task.ev)) if self.judge.requirements else {}
-        reply = Reply(task.rows, self.judge(output, count, inputs))
+    def _judge(self, ev: Any, request: Request, output: Any) -> Reply:
+        count = len(ev) if self.vectorized else None
+        inputs = self.space.arguments(np.asarray(ev)) if self.judge.requirements else {}
+        reply = Reply(self.judge(output, count, inputs))
         judged = np.isfinite(reply.verdicts.cost)
-        if task.request.measures and judged.any():
+        if request.measures and judged.any():
             source = Traces(output, count, inputs) if self.judge.requirements else output
-            reply.measures = read_measures(source, count, task.request.measures)
-        if task.request.signals and judged[0]:
+            reply.measures = read_measures(source, count, request.measures)
+        if request.signals and judged[0]:
             traces = Traces(output, count, inputs)
             names = ["time", *self.judge.signals, *(x.name for x in self.space.inputs if x.interpolation)]
             reply.signals = {name: traces[name][0] for name in names if name in traces}

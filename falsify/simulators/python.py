@@ -56,8 +56,10 @@ def build(config: FunctionConfig | SimulatorConfig, settings: Settings) -> Syste
         names, code={"function": reference}, kwargs=kwargs | fixed, vectorized=config.vectorized
     )
     if config.backend != "jax":
-        return BlackBox.of(Job(function, space, judge), settings, refine, config.batch)
+        return BlackBox.of(Job(function, space, judge, config.batch), settings, refine)
     chunk = config.batch or (TRACE_CHUNK if judge.requirements else COST_CHUNK)
     threads, workers = (1, settings.workers) if settings.dask.scheduler else (settings.workers, None)
-    job = JittedJob(function, space, judge, chunk, threads, smoothing, uses_float64())
+    job = JittedJob(
+        function, space, judge, chunk=chunk, threads=threads, smoothing=smoothing, float64=uses_float64()
+    )
     return JittedBlackBox(job, choose_executor("system", settings, [reference], workers), refine)

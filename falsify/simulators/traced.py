@@ -18,7 +18,7 @@ from falsify.requirements.stl.semantics import Clock, TraceError
 from falsify.requirements.stl.smooth import smooth_robustness
 from falsify.requirements.traces import INPUT, Traces, as_signals, split_index
 from falsify.simulators.jitted import JittedJob
-from falsify.simulators.job import Task, Tuning
+from falsify.simulators.job import Tuning
 
 _MAX_SAMPLES = 1 << 22  # of signals held at once
 _OUTPUT = "signal "  # keeps the user's names apart from those that `Compiled` gives a meaning
@@ -45,16 +45,17 @@ class Traced:
         self._compiled = Compiled(simulation, dict(tuning), job.chunk, job.threads, float64=self._float64)
         self._compiled.prepare(self._example, job.gradient)
 
-    def run(self, task: Task) -> Iterator[tuple[Task, dict[str, Array], Array | None]]:
-        """For each part that fits in memory, what a vectorised function would have returned, and the gradient."""
-        width, keys = self._compiled.width, {name: _OUTPUT + name for name in self._names}
-        for part in task.split(width * max(1, _MAX_SAMPLES // (width * self._samples))):
-            arrays = self._compiled(self._scenarios(part.ev, part.seed), keys.values(), task.request.gradient)
-            yield (
-                part,
-                {name: arrays[key] for name, key in keys.items()} | self._stamps,
-                arrays.get("gradient"),
-            )
+    @property
+    def batch(self) -> int:
+        """How many scenarios fit in memory, in whole chunks for each thread."""
+        width = self._compiled.width
+        return width * max(1, _MAX_SAMPLES // (width * self._samples))
+
+    def run(self, ev: Array, seed: Array, gradient: bool) -> tuple[dict[str, Array], Array | None]:
+        """What a vectorised function would have returned, and the gradient."""
+        keys = {name: _OUTPUT + name for name in self._names}
+        arrays = self._compiled(self._scenarios(ev, seed), keys.values(), gradient)
+        return {name: arrays[key] for name, key in keys.items()} | self._stamps, arrays.get("gradient")
 
     def _scenarios(self, ev: Array, seed: Array) -> dict[str, Array]:
         """Whole numbers also go as such, since a 32-bit float would round those above 16 million."""
@@ -79,8 +80,11 @@ class Traced:
         output = self._call(tuning, scenario)
         if not (isinstance(output, dict) and "cost" in output):
             output = {"cost": output}
-        self._names = [name for name in output if name in ("cost", *self._job.measures)]
-        numbers = {_OUTPUT + name: _number(name, output[name]) for name in self._names}
+        if not _is_number(cost := output["cost"]):
+            raise SimulationError(f"The cost must be one number, but is {jax.eval_shape(lambda: cost)}.")
+        # The other numbers are measures that a repair may keep.
+        self._names = [name for name, value in output.items() if _is_number(value)]
+        numbers = {_OUTPUT + name: jnp.asarray(output[name], dtype=float).reshape(()) for name in self._names}
         return numbers | {"guide": numbers[_OUTPUT + "cost"]}
 
     def _trace(self, tuning: Tuning, scenario: dict[str, Any]) -> dict[str, Any]:
@@ -139,10 +143,8 @@ def _check_integers(space: Inputs) -> None:
             )
 
 
-def _number(name: str, value: Any) -> Any:
-    if not isinstance(value, jax.Array | float | int) or jnp.size(value) != 1:
-        raise SimulationError(f"The {name} must be one number, but is {jax.eval_shape(lambda: value)}.")
-    return jnp.asarray(value, dtype=float).reshape(())
+def _is_number(value: Any) -> bool:
+    return isinstance(value, jax.Array | float | int) and jnp.size(value) == 1
 
 
 def _part(signals: dict[str, Any], name: str) -> Any:

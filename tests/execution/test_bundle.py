@@ -12,7 +12,7 @@ from own_systems import problem_of, write
 from falsify.core.errors import InputError
 from falsify.execution.bundle import MAX_BYTES, Bundle
 from falsify.execution.workers import Workers
-from falsify.simulators.job import Task
+from falsify.simulators.job import Request
 
 FILES = {
     "lib/__init__.py": "",
@@ -69,8 +69,8 @@ def test_it_runs_without_the_users_folder(name, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path / "installed")
     with closing(Workers(pickle.loads(sent).unpack(tmp_path / "worker"), 1, None)) as pool:
         pool.start()
-        (answer,) = pool.map([Task(slice(0, 1), [3.0], 0)])
-    assert (answer if isinstance(answer, float) else answer[0].verdicts.cost) == 6
+        (answer,) = pool.map([([3.0], 0, Request({}))])
+    assert (answer if isinstance(answer, float) else answer.verdicts.cost) == 6
     assert not list(tmp_path.rglob("unused.py"))
 
 

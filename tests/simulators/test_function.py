@@ -42,9 +42,9 @@ def test_a_scenario_keeps_its_place_in_a_compiled_chunk(count, processes, monkey
     with problem_of(*BOX, HERE, "system.backend=jax", "system.batch=4", "workers=1") as problem:
         system, sizes = problem.system, []
         system.prepare(gradient=False)
-        run = system._map
+        run = system._pool.map
         monkeypatch.setattr(
-            system, "_map", lambda tasks: sizes.extend(len(t.ev) for t in tasks) or run(tasks)
+            system._pool, "map", lambda tasks: sizes.extend(len(t[0]) for t in tasks) or run(tasks)
         )
         monkeypatch.setattr(system._pool, "size", processes)
         system.simulate(np.zeros((count, 2)), np.zeros(count, np.uint32))

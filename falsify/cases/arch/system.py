@@ -37,7 +37,9 @@ def build(config: ChasingCarsConfig, settings: Settings) -> System:
     space = Inputs.of(signal_inputs(settings.ev), duration)
     function = Function(space.names, code={"function": f"{__name__}:simulate"}, kwargs={"step": config.step})
     judge = Judge.parse(config.requirements, config.threshold)
-    job = JittedJob(function, space, judge, TRACE_CHUNK, settings.workers, config.smoothing)
+    job = JittedJob(
+        function, space, judge, chunk=TRACE_CHUNK, threads=settings.workers, smoothing=config.smoothing
+    )
     system = JittedBlackBox(job, Executor(workers=0), at_half_step(config, settings, config.step))
     system.runs_user_code = False
     return system
