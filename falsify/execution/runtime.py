@@ -1,8 +1,13 @@
 """How JAX should run. Set through the environment, so that runs without JAX never import it."""
 
+import importlib
 import os
 import sys
 import warnings
+import zlib
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 from falsify.core.cache import cache_folder
 
@@ -22,8 +27,9 @@ def uses_float64() -> bool:
 
 def configure_jax() -> None:
     """Call before JAX is imported. Whatever the user has set stays."""
+    compiled = cache_folder() / "compiled"
     defaults = {
-        "JAX_COMPILATION_CACHE_DIR": str(cache_folder() / "compiled"),
+        "JAX_COMPILATION_CACHE_DIR": str(compiled),
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.1",
         "JAX_CPU_ENABLE_ASYNC_DISPATCH": "false",  # Each of our threads runs its own chunk.
         "JAX_DEFAULT_MATMUL_PRECISION": "highest",  # GPUs would otherwise round products to 10 bits.
@@ -36,3 +42,29 @@ def configure_jax() -> None:
         os.environ["XLA_FLAGS"] = f"{flags} {_FUSE_LOOPS}".strip()
     # An entry that cannot be read or written is compiled instead, which costs only time.
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+    with suppress(OSError):
+        _remove_damaged(compiled)
+
+
+def _remove_damaged(folder: Path) -> None:
+    """Check the entries that were written since the last check.
+
+    JAX writes an entry in place and never replaces one, so half an entry from a kill or a full disk would stay.
+    """
+    stamp = folder / "checked"
+    since = stamp.stat().st_mtime if stamp.exists() else 0.0
+    stamp.touch()
+    for entry in folder.glob("*-cache"):
+        if entry.stat().st_mtime >= since:
+            try:
+                _codec().decompress(entry.read_bytes())
+            except Exception:  # Each codec has an error of its own.
+                entry.unlink(missing_ok=True)
+
+
+def _codec() -> Any:
+    """The one that JAX compresses its entries with."""
+    for name in ("compression.zstd", "zstandard"):
+        with suppress(ImportError):
+            return importlib.import_module(name)
+    return zlib
