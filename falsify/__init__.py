@@ -78,10 +78,10 @@ _MODULES = (
 
 def __getattr__(name: str) -> Any:
     """The API's imports wait until it is used, so that `import falsify` and `--help` are instant."""
-    for module in _MODULES if name in __all__ else ():
-        if found := getattr(importlib.import_module(f"falsify.{module}"), name, None):
-            return found
-    raise AttributeError(f"module 'falsify' has no attribute '{name}'")
+    if name not in __all__:
+        raise AttributeError(f"module 'falsify' has no attribute '{name}'")
+    modules = (vars(importlib.import_module(f"falsify.{module}")) for module in _MODULES)
+    return next(names[name] for names in modules if name in names)
 
 
 def __dir__() -> list[str]:

@@ -9,17 +9,16 @@ from typing import Any
 
 from falsify.commands.results import Result
 from falsify.commands.settings import OF_A_RUN, SEARCHES
-from falsify.commands.source import Source, as_found
+from falsify.commands.source import Source
 from falsify.config.basis import Basis
 from falsify.config.job import Job, configure, configure_resuming, say
 from falsify.config.overrides import Override, given, parse, with_out
 from falsify.config.settings_file import OPTIONS
-from falsify.core.environment import hiding, mapped, unescaped
+from falsify.core.environment import unescaped
 from falsify.core.errors import InputError
-from falsify.core.tree import get, put
+from falsify.core.nested import get, mapped, put
 from falsify.execution.runtime import configure_jax
 from falsify.requirements.gate import Gate
-from falsify.store.run_folder import RunFolder
 
 
 def launch(
@@ -29,14 +28,10 @@ def launch(
 
 
 def one_job(command: str, overrides: Sequence[str | Override]) -> Job:
-    parsed = with_out(parse(overrides), sweeping=False)
+    parsed = with_out(parse(overrides), "hydra.run.dir")
     for key in given(parsed):
-        if key.startswith(("hydra/launcher", "hydra.launcher", "hydra/sweeper", "hydra.sweeper")):
-            raise InputError("A launcher runs the jobs of a sweep. Add -m.")
-        if key.startswith("hydra.job.env"):
-            raise InputError(
-                f"{key} has an effect only under a sweep's launcher. Set the variable in the shell."
-            )
+        if key.replace("/", ".").startswith(("hydra.launcher", "hydra.sweep", "hydra.job.env")):
+            raise InputError(f"{key} has an effect only on a sweep. Add -m.")
     resuming = command in SEARCHES and given(parsed).get("resume") is True
     return configure_resuming(command, parsed) if resuming else configure(command, parsed)
 
@@ -45,19 +40,14 @@ def execute(job: Job) -> Result:
     """Settings are checked before the command is imported, which takes seconds."""
     configure_jax()
     settings, options = job.checked()
-    if job.basis:
-        if job.command == "replay" and job.basis.unplaced:
-            _refuse_doubtful_pass(job, job.basis)
-        # A suite stores what its run had guessed of a map. Leaving that open today changes nothing.
-        source = Path(job.config.get("source", ""))
-        pinned = (source / "suite.json").is_file() and "direction" in job.basis.stored.get("system", {})
-        with hiding(settings.variables):
-            say(job.basis.describe(as_found(settings, RunFolder(source)) if pinned else settings))
+    if job.command == "replay" and job.basis and job.basis.unplaced:
+        _refuse_doubtful_pass(job, job.basis)
     command = getattr(importlib.import_module(f"falsify.commands.{job.command}"), job.command)
     with job.in_project():
-        if job.command in OF_A_RUN:
-            return command(Source.open(Path(job.config["source"]), settings), options)
-        return command(settings or options)
+        source = Source.open(Path(job.config["source"]), settings) if job.command in OF_A_RUN else None
+        if job.basis:
+            say(job.basis.describe(settings, source.settings if source else settings))
+        return command(source, options) if source else command(settings or options)
 
 
 def _refuse_doubtful_pass(job: Job, basis: Basis) -> None:

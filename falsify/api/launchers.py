@@ -16,11 +16,10 @@ from falsify.commands.settings import SEARCHES
 from falsify.commands.status import Status
 from falsify.config.compose import draft, named_file, refuse_ignored
 from falsify.config.options import chooses, compose_options, hydra_config
-from falsify.config.overrides import Override
+from falsify.config.overrides import Override, given
 from falsify.core.environment import escaped
 from falsify.core.errors import InputError
-from falsify.core.nested import leaves
-from falsify.core.tree import get
+from falsify.core.nested import get, leaves
 
 
 def for_hydra(command: str, overrides: Sequence[Override]) -> tuple[list[Override] | None, Override | None]:
@@ -37,8 +36,8 @@ def for_hydra(command: str, overrides: Sequence[Override]) -> tuple[list[Overrid
     refuse_ignored(hydra := settings.tree.get("hydra", {}))
     here = choices["hydra/launcher"] == "basic"
     for key in (".".join(keys) for keys, _ in leaves({"hydra": hydra})):
-        if key == "hydra.sweep.subdir":
-            raise InputError("hydra.sweep.subdir has no effect: job N writes the folder N. Remove it.")
+        if key == "hydra.sweep.subdir" or (key == "hydra.run.dir" and key in given(own)):
+            raise InputError(f"{key} has no effect on a sweep: job N writes the folder N in out=DIR.")
         if here and key.startswith(("hydra.launcher.", "hydra.job.env")):
             raise InputError(f"{key} has an effect only under a launcher. Choose one: hydra/launcher=joblib.")
     if choices["hydra/sweeper"] != "basic" or "params" in hydra.get("sweeper", {}):

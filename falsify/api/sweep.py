@@ -4,7 +4,7 @@ import math
 import shlex
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import product
@@ -21,7 +21,7 @@ from falsify.config.job import Job, Say, configure, say, with_source
 from falsify.config.overrides import Override, alternatives, given, given_path, parse, with_out
 from falsify.core.errors import InputError
 from falsify.core.settings import FREE_KEYS
-from falsify.store.run_folder import SWEEP, RunFolder, make_folder, read_sweep, require_unused
+from falsify.store.run_folder import SWEEP, RunFolder, read_sweep, require_unused
 
 MOST_JOBS = 100_000
 Typed = list[str]
@@ -47,9 +47,9 @@ class _Sweep:
         own: dict[str, Any] = {"out": str(self.folder / str(number))}
         if self.command in SEARCHES:
             # The sweep has checked the folder, and a job that Slurm starts again must carry on in it.
-            own |= {"resume": True} | (
-                {} if "report" in given([*parse(typed), *self.common]) else {"report": "brief"}
-            )
+            own["resume"] = True
+            if "report" not in given([*parse(typed), *self.common]):
+                own["report"] = "brief"
         print(f"Job {number}: {' '.join(text for text in typed if text not in self.unswept)}", flush=True)
 
         def action() -> Status:
@@ -72,7 +72,7 @@ def sweep(
         raise InputError(f"`falsify {command}` has nothing to sweep over. Drop -m.")
     texts = [item for item in overrides if isinstance(item, str)]
     swept = [text for text in texts if not _is_about_the_sweep(text)]
-    common = with_out(parse(item for item in overrides if item not in swept), sweeping=True)
+    common = with_out(parse(item for item in overrides if item not in swept), "hydra.sweep.dir")
     typed = _combinations(swept)
     if command in OF_A_RUN and "source" not in given(parse(typed[0])):
         common = with_source(common)
@@ -83,30 +83,29 @@ def sweep(
     launcher, named = for_hydra(command, [*parse(typed[0]), *common])
     if named and not given_path(common, "out"):
         shared = replace(shared, common=[*shared.common, named])
-    # It may refer to the time, or to the settings of the first job.
-    out = (
-        Path(str(shared.configure(typed[0]).config["out"])).expanduser()
-        if given_path(shared.common, "out")
-        else None
-    )
+    out = None
+    if given_path(shared.common, "out"):  # It may refer to the time, or to the settings of the first job.
+        out = Path(str(shared.configure(typed[0]).config["out"])).expanduser()
 
-    if (resumed := jobs[0].config.get("resume")) and not out:
-        raise InputError("resume=true needs the sweep's folder: add out=DIR.")
-    earlier = out and resumed and read_sweep(out)
-    if out and not earlier:
-        for place in (out, *(out / str(number) for number in range(len(jobs)))):
-            require_unused(place)
-    folder = RunFolder(out if out and earlier else make_folder(out, "sweep"))
-    with folder.locked():
-        if earlier:
-            order = _order(folder, shared, typed)
+    with _folder(out, len(jobs), bool(jobs[0].config.get("resume"))) as folder:
+        if earlier := read_sweep(folder.path):
+            order = _order(earlier, shared, typed)
             typed, jobs = [typed[index] for index in order], [jobs[index] for index in order]
-        else:
-            require_unused(folder.path)
         line = shlex.join(["falsify", command, "-m", *texts])
         folder.write_json(SWEEP, {"command": command, "typed": line, "jobs": typed})
         unswept = frozenset.intersection(*map(frozenset, typed)) if len(typed) > 1 else frozenset()
         return _run(replace(shared, folder=folder.path.absolute(), unswept=unswept), typed, jobs, launcher)
+
+
+def _folder(out: Path | None, count: int, resume: bool) -> AbstractContextManager[RunFolder]:
+    if resume and not out:
+        raise InputError("resume=true needs the sweep's folder: add out=DIR.")
+    if out and resume and read_sweep(out):
+        return RunFolder(out).locked()
+    if out:
+        for place in (out, *(out / str(number) for number in range(count))):
+            require_unused(place)
+    return RunFolder.claim(out, "sweep")
 
 
 def _is_for_hydra(key: str) -> bool:
@@ -135,9 +134,8 @@ def _require_one_sound(jobs: Sequence[Job]) -> None:
     jobs[0].checked()
 
 
-def _order(folder: RunFolder, shared: _Sweep, typed: list[Typed]) -> list[int]:
+def _order(stored: Mapping[str, Any], shared: _Sweep, typed: list[Typed]) -> list[int]:
     """Earlier jobs keep their folders, so a resumed sweep may add seeds or other values."""
-    stored = read_sweep(folder.path) or {}
     earlier, jobs = (
         [{key: repr(value) for key, value in given(parse(job)).items()} for job in some]
         for some in (stored["jobs"], typed)
@@ -145,12 +143,8 @@ def _order(folder: RunFolder, shared: _Sweep, typed: list[Typed]) -> list[int]:
     keys = {key for job in (*earlier, *jobs) for key in job}
     swept = {key for key in keys for some in (earlier, jobs) if len({job.get(key) for job in some}) > 1}
     # Each job refuses to resume under other settings, so those that were not typed need no comparing here.
-    free = {
-        key
-        for key in keys
-        if key.partition(".")[0] in (*FREE_KEYS, "report", "config", *given(shared.common))
-    }
-    compared = sorted(keys - ((free | given(shared.common).keys()) - swept))
+    free = {*FREE_KEYS, "report", "config", *given(shared.common)}
+    compared = sorted(swept | {key for key in keys if free.isdisjoint({key, key.partition(".")[0]})})
     places: dict[tuple[str | None, ...], list[int]] = {}
     for index, job in enumerate(jobs):
         places.setdefault(tuple(map(job.get, compared)), []).append(index)
@@ -158,7 +152,7 @@ def _order(folder: RunFolder, shared: _Sweep, typed: list[Typed]) -> list[int]:
     for job in earlier:
         if stored["command"] != shared.command or not (same := places.get(tuple(map(job.get, compared)))):
             raise InputError(
-                f"Cannot resume {folder.path}: these settings leave out its job {len(order)}. "
+                f"Cannot resume the sweep: these settings leave out its job {len(order)}. "
                 f"Add resume=true to its command, `{stored['typed']}`, or choose a new out=DIR."
             )
         order.append(same.pop(0))
@@ -170,16 +164,14 @@ def _run(shared: _Sweep, typed: list[Typed], jobs: list[Job], launcher: list[Ove
     try:
         if launcher:
             statuses = launch_jobs(launcher, shared.run_stored, len(jobs), shared.folder)
-        for number in range(len(statuses), len(jobs)):
-            if Status.INTERRUPTED not in statuses:
-                statuses.append(shared.run(number, typed[number], jobs[number]))
+        while len(statuses) < len(jobs) and Status.INTERRUPTED not in statuses:
+            number = len(statuses)
+            statuses.append(shared.run(number, typed[number], jobs[number]))
         if Status.INTERRUPTED in statuses:
             raise KeyboardInterrupt
     except (KeyboardInterrupt, OSError):
         if searching:
-            say(
-                f"To carry on, run the same command with {shlex.join([f'out={shared.folder}', 'resume=true'])}"
-            )
+            say(f"To carry on, run the same command with {shlex.quote(f'out={shared.folder}')} resume=true")
         raise
     result = _compare(shared.folder, statuses) if searching else Comparison(shared.folder, rows=[])
     for status in (Status.NO_VERDICT, Status.SIMULATOR_ERRED, Status.BAD_INPUT, Status.OUR_FAULT):

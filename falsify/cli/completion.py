@@ -1,6 +1,5 @@
 """Completion in bash, which runs `falsify --complete` at each Tab."""
 
-import glob
 import os
 import shlex
 from collections.abc import Sequence
@@ -15,7 +14,6 @@ from falsify.core.options import GROUPS
 from falsify.core.settings import Settings
 
 SCRIPT = "complete -o nospace -C 'falsify --complete' falsify"
-_LAUNCHERS = ("joblib", "submitit_local", "submitit_slurm")
 
 
 def complete(current: str) -> list[str]:
@@ -39,12 +37,6 @@ def complete(current: str) -> list[str]:
 def _candidates(words: Sequence[str], word: str) -> list[str]:
     """Whole words. Those after which nothing more can follow end in a space."""
     command, *overrides = [item for item in words if not item.startswith("-")] or [""]
-    if word.startswith("-"):
-        return (
-            ["--cfg ", "--help ", "--multirun ", "-m "]
-            if command
-            else ["--completion ", "--help ", "--version "]
-        )
     if command not in COMMANDS:
         return [f"{name} " for name in COMMANDS] if command in ("", "help") else []
     key, equals, value = word.partition("=")
@@ -52,17 +44,15 @@ def _candidates(words: Sequence[str], word: str) -> list[str]:
         return [name[: name.find(".", len(word)) + 1] or f"{name}=" for name in _settings(command, overrides)]
     earlier, comma, last = value.rpartition(",")
     start = f"{key}={earlier}{comma}"
-    if key == "hydra/launcher":
-        return [f"{start}{name} " for name in _LAUNCHERS]
     if key in GROUPS:
         own = [path.stem for path in Path("conf", key).glob("*.yaml")]
         if found := [f"{start}{name} " for name in (*choices(key), *own) if name.startswith(last)]:
             return found
     elif isinstance(default := _settings(command, overrides).get(key), int | float):
         return [f"{start}true ", f"{start}false "] if isinstance(default, bool) else []
-    home = str(Path.home()) if last.startswith("~/") else ""
-    paths = glob.glob(f"{glob.escape(home + last[bool(home) :])}*")  # noqa: PTH207, as Path would drop "./"
-    return [start + "~" * bool(home) + path[len(home) :] + "/" * Path(path).is_dir() for path in paths]
+    folder = last[: last.rfind("/") + 1]
+    paths = Path(os.path.expanduser(folder)).glob("[!.]*")  # noqa: PTH111, which never raises
+    return [f"{start}{folder}{path.name}{'/' if path.is_dir() else ''}" for path in paths]
 
 
 def _settings(command: str, overrides: Sequence[str]) -> dict[str, object]:
@@ -78,8 +68,6 @@ def _settings(command: str, overrides: Sequence[str]) -> dict[str, object]:
     with suppress(InputError):
         parsed = with_project_file(parse(chosen), lambda text: None)
         tree = draft(parsed, list(filter(None, [named_file(parsed)]))).options
-        keys = {
-            ".".join(keys): value for keys, value in leaves(tree) if keys[-1] != "name" and keys[0] != "hydra"
-        }
-        return keys | dict.fromkeys((*GROUPS, "hydra/launcher"))
+        defaults = {".".join(keys): value for keys, value in leaves(tree) if keys[-1] != "name"}
+        return defaults | dict.fromkeys(GROUPS)
     return {}

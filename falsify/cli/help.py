@@ -103,7 +103,7 @@ def command_help(name: str, overrides: Sequence[str] = ()) -> str:
     from falsify.core.settings import Settings
 
     command, sweeps = COMMANDS[name], name not in ("compare", "init")
-    parts = [command.summary, f"Usage: falsify {name}{' [-m]' * sweeps} [key=value ...]"]
+    parts = [command.summary, f"Usage: falsify {name}{' [-m]' if sweeps else ''} [key=value ...]"]
     if name in SEARCHES:
         options = "\n".join(f"  {group + '=':<13}{', '.join(choices(group))}" for group in GROUPS)
         hint = f"Each brings settings of its own: see `falsify {name} system=lqr sampler=ula2 --help`."
@@ -114,11 +114,7 @@ def command_help(name: str, overrides: Sequence[str] = ()) -> str:
         if group in GROUPS and option in built_in(group):
             parts.append(f"Settings of {group}={option}:\n{_lines(built_in(group)[option].described(group))}")
     if name in OF_A_RUN:
-        origin = (
-            "read from the project's files as they are today"
-            if name in OF_TODAY
-            else "as stored with the run"
-        )
+        origin = "read from today's project files" if name in OF_TODAY else "as stored with the run"
         parts.append(f"All else is {origin}, unless you override it: controller.KEY=VALUE.")
     parts.append("--cfg job prints the settings that would be used, and runs nothing.")
     if sweeps:

@@ -1,5 +1,6 @@
 """The `falsify` command. Heavy imports wait until a command runs, so that help is instant."""
 
+import argparse
 import signal
 import sys
 from collections.abc import Sequence
@@ -25,45 +26,40 @@ def _dispatch(words: list[str]) -> Status:
         lines = completion.complete("".join(words[2:3])) if words[0] == "--complete" else [completion.SCRIPT]
         sys.stdout.writelines(f"{line}\n" for line in lines)
         return Status.DONE
-    shown, package = _take(words, "--cfg", "-c"), _take(words, "--package", "-p")
-    flags = [word for word in words if word.startswith("-")]
-    command, *overrides = [word for word in words if not word.startswith("-")] or [""]
-    if "--version" in flags:
+    flags, rest = _parse(words)
+    command, *overrides = rest or [""]
+    if flags.version:
         print(f"falsify {__version__}")
-        return Status.DONE
-    if not words or command == "help" or {"-h", "--help"} & set(flags):
+    elif not words or command == "help" or flags.help:
         if command == "help" and overrides:
             command, *overrides = overrides
         print(command_help(command, overrides) if command in COMMANDS else overview())
-        return Status.DONE
-    if command not in COMMANDS:
+    elif command not in COMMANDS:
         problem = f"Unknown command '{command}'" if command else "No command given"
         raise InputError(f"{problem}. Choose from: {', '.join(COMMANDS)}.")
-    for flag in flags:
-        if flag not in ("-m", "--multirun") and not (shown and flag == "--resolve"):
-            raise InputError(
-                f"Unknown option {flag}. Settings are key=value: see `falsify {command} --help`."
-            )
+    elif unknown := [word for word in overrides if word.startswith("-")]:
+        raise InputError(
+            f"Unknown option {unknown[0]}. Settings are key=value: see `falsify {command} --help`."
+        )
+    else:
+        from falsify.api.launch import launch, one_job
+        from falsify.api.sweep import sweep
 
-    if shown is not None or package is not None:
-        if shown != "job" or {"-m", "--multirun"} & set(flags):
-            raise InputError("`--cfg job` prints the settings of one job. Write it so, without -m.")
-        from falsify.api.launch import one_job
-
-        print(one_job(command, overrides).as_yaml(package))
-        return Status.DONE
-    from falsify.api.launch import launch
-    from falsify.api.sweep import sweep
-
-    return (sweep if flags else launch)(command, overrides).ending or Status.DONE
+        if not flags.cfg:
+            return (sweep if flags.multirun else launch)(command, overrides).ending or Status.DONE
+        print(one_job(command, overrides).as_yaml())
+    return Status.DONE
 
 
-def _take(words: list[str], *names: str) -> str | None:
-    """Remove an option that has a value from the words, and return that value."""
-    for index, word in enumerate(words):
-        name, joined, value = word.partition("=")
-        if name in names:
-            value = value if joined else "".join(words[index + 1 : index + 2])
-            del words[index : index + (1 if joined else 2)]
-            return value
-    return None
+def _parse(words: list[str]) -> tuple[argparse.Namespace, list[str]]:
+    """The flags, which may stand anywhere, and the other words."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    for names in (["--help", "-h"], ["--version"], ["--resolve"]):  # The settings are always shown resolved.
+        parser.add_argument(*names, action="store_true")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--multirun", "-m", action="store_true")
+    mode.add_argument("--cfg", "-c", choices=["job"])
+    try:
+        return parser.parse_known_args(words)
+    except argparse.ArgumentError as error:
+        raise InputError(f"{error}.") from error

@@ -17,7 +17,7 @@ from falsify.commands import problem_cache
 from falsify.commands.assemble import build_problem
 from falsify.commands.gating import exit_status
 from falsify.commands.results import Run
-from falsify.commands.resume import earlier_results, require_same, verified
+from falsify.commands.resume import require_same, verified
 from falsify.commands.status import Status
 from falsify.core.abilities import SelfPreparing
 from falsify.core.evaluations import Evaluations, Outcome, error_message
@@ -42,7 +42,7 @@ from falsify.store.tables import Table
 
 
 class Recording:
-    """Inside `building`: `begin`, any number of `checkpoint`s, and `end`. `search` does so with the one loop."""
+    """Call `search` inside `building`."""
 
     problem: Problem
     folder: RunFolder
@@ -53,7 +53,6 @@ class Recording:
         self.seconds = dict.fromkeys(("prior", "compile", "search", "analysis", "total"), 0.0)
         self.stop, self.discovery = Stop.RUNNING, Discovery()
         self._files, self._held, self._config_written = UserFiles(settings), ExitStack(), False
-        self._earlier: Evaluations | None = None
         out = settings.out
         self._resumed = RunFolder(out) if settings.resume and out and holds_run(out) else None
 
@@ -78,7 +77,7 @@ class Recording:
             if not ended or summary.get("report") not in ("full", self.settings.report):
                 return None
             with closing(self.settings.system.build(self.settings)) as system:
-                verified(folder, folder.read_evaluations(), checks := Checks(system))
+                verified(folder, checks := Checks(system))
                 return summary | {"checks": summary.get("checks", {}) | checks.seen()}
 
     @contextmanager
@@ -88,7 +87,6 @@ class Recording:
             if self._resumed:
                 self._held.enter_context(self._resumed.locked())
                 require_same(self._resumed, self.settings, self._command, self._files.digests)
-                self._earlier = earlier_results(self._resumed, self.settings.budget)
             else:
                 require_unused(self.settings.out)
             shared = problem_cache.take(self.settings, self._files.digests)
@@ -113,7 +111,10 @@ class Recording:
             if sampler.uses_gradient:  # Or the prior's own compilation would count as searching.
                 latent = prior.sample(np.random.default_rng(0), 1)
                 prior.pull_back(latent, np.zeros_like(prior.decode(latent)))
-        earlier, limits = self.begin(label), Limits(settings.budget, settings.stop_after, settings.time_limit)
+        earlier, limits = (
+            self._begin(label),
+            Limits(settings.budget, settings.stop_after, settings.time_limit),
+        )
         with progress_bar("Searching", settings.budget) as show:
             last = time.perf_counter()
 
@@ -124,31 +125,30 @@ class Recording:
                 self.discovery.advance(done, now - last)
                 last = now
 
-            evaluations, stop = search(self.problem, sampler, limits, progress, self.checkpoint, earlier)
+            evaluations, stop = search(self.problem, sampler, limits, progress, self._checkpoint, earlier)
         if evaluations is None:
             raise KeyboardInterrupt
-        self.end(evaluations, stop)
+        self._end(evaluations, stop)
         return evaluations
 
-    def begin(self, label: str) -> Evaluations | None:
+    def _begin(self, label: str) -> Evaluations | None:
         """The results to carry on from. The folder is made only now, so that bad input leaves none behind."""
         self.folder = self._resumed or self._held.enter_context(RunFolder.claim(self.settings.out, label))
-        earlier, self._earlier = self._earlier, None
-        if not earlier:
+        if not self._resumed or not self.folder.has_evaluations():
             self._write_config()
             return None
-        earlier = verified(self.folder, earlier, self._checks)
+        earlier = verified(self.folder, self._checks)
         self._checks.simulations = 0  # The summary is to be that of an unbroken run.
         self.discovery = (Discovery.read(self.folder) or Discovery()).rewound(len(earlier))
         self._began -= self.discovery.clock[-1][1]
         return earlier
 
-    def checkpoint(self, evaluations: Evaluations) -> None:
+    def _checkpoint(self, evaluations: Evaluations) -> None:
         self._save(evaluations)
         self.folder.write_failures(evaluations, self.problem.system.space, {})
         self.folder.write_json("summary.json", self.summary(evaluations))
 
-    def end(self, evaluations: Evaluations, stop: Stop) -> None:
+    def _end(self, evaluations: Evaluations, stop: Stop) -> None:
         """The results are saved first, but the summary says that the search has ended only after the check."""
         self.stop = stop
         self._save(evaluations)

@@ -9,6 +9,7 @@ from falsify.commands import results
 from falsify.commands.gating import exit_status
 from falsify.commands.settings import ReplayOptions
 from falsify.commands.source import Source
+from falsify.core.environment import hidden
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Outcome
 from falsify.readers.baseline import read_baseline
@@ -62,11 +63,9 @@ def judge(source: Source, options: ReplayOptions) -> Judged:
         seconds, checks = time.perf_counter() - began, today.checks.figures()
         failed = today.checks.incidents.get(Outcome.FAILED, "")
     if options.fail_on == "new" and past.failed:
-        failed = (
-            ""  # A failure outside the scenarios, such as on an empty lap, is not new if the source had one.
-        )
+        failed = ""  # One outside the scenarios, such as on an empty lap, is not new if the source had one.
     errored = "The replay was interrupted." if interrupted else checks["errored"]
-    decision = gate.of_replay([(case.outcome, case.gate) for case in cases], errored, failed)
+    decision = gate.of_replay([(case.outcome, case.gate) for case in cases], hidden(errored), hidden(failed))
     return Judged(cases, decision, checks, system.threshold, seconds, interrupted)
 
 

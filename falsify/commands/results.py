@@ -10,11 +10,10 @@ from typing import Any
 
 from falsify.commands.status import Status
 from falsify.core.arrays import Array
-from falsify.core.environment import hidden
 from falsify.core.errors import InputError
 from falsify.requirements import gate
 from falsify.store.lookup import newest_run
-from falsify.store.run_folder import RunFolder, named_columns
+from falsify.store.run_folder import RunFolder, hidden_in, named_columns
 from falsify.store.tables import Rows, Table, read_table, rows_of
 
 _MOST_SHOWN = 5
@@ -32,7 +31,9 @@ class Result:
     """The Python objects that it was given, which go on to `replay` and `repair`."""
 
     def __post_init__(self) -> None:
-        self.path, self.error = self.path.absolute(), hidden(self.error)
+        """Secrets are hidden as they are in the folder. Settings have their references already."""
+        self.path = self.path.absolute()
+        vars(self).update(hidden_in({name: value for name, value in vars(self).items() if name != "config"}))
 
     @property
     def status(self) -> int | None:

@@ -40,6 +40,8 @@ def require_same(folder: RunFolder, settings: Settings, command: str, digests: M
             f"{refusal}: an estimate plans its stages for its budget, which was {stored.get('budget')}. "
             "For another budget, choose a new out=DIR."
         )
+    if (done := len(folder.read_evaluations())) > settings.budget:
+        raise InputError(f"{refusal} with budget={settings.budget}: it already holds {done} simulations.")
     for key, digest in (folder.read_json(FILES) or {}).items():
         if digests.get(key) != digest:
             raise InputError(
@@ -76,10 +78,10 @@ def _moved(old: Any, new: Any) -> bool:
     return len(paths) == 2 and all(map(Path.is_absolute, paths)) and paths[0].name == paths[1].name
 
 
-def verified(folder: RunFolder, stored: Evaluations, checks: Checks) -> Evaluations:
+def verified(folder: RunFolder, checks: Checks) -> Evaluations:
     """The stored results, once some have been simulated again: no list of files can tell every change."""
     checks.recall(folder.read_summary().get("checks", {}))
-    system = checks.system
+    system, stored = checks.system, folder.read_evaluations()
     with activity("Checking the stored results against today's system"):
         if system.requirements and not stored.requirement_results():
             # It was stored with a cost alone, so every scenario has yet to be judged by the requirements.
@@ -100,14 +102,3 @@ def verified(folder: RunFolder, stored: Evaluations, checks: Checks) -> Evaluati
         if texts_in(formula):
             details[f"unseen.{name}"] = np.zeros(len(stored), dtype=int)
     return replace(stored, details=details | dict(stored.details))
-
-
-def earlier_results(folder: RunFolder, budget: int) -> Evaluations | None:
-    if not folder.has_evaluations():
-        return None
-    evaluations = folder.read_evaluations()
-    if len(evaluations) > budget:
-        raise InputError(
-            f"Cannot resume {folder.path} with budget={budget}: it already holds {len(evaluations)} simulations."
-        )
-    return evaluations

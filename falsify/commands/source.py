@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from falsify.core.errors import InputError
+from falsify.core.nested import get
 from falsify.core.settings import ORDERED, Settings
 from falsify.core.system import System
-from falsify.core.tree import get
 from falsify.store.run_folder import RunFolder
 
 
@@ -21,21 +21,17 @@ class Source:
 
     @classmethod
     def open(cls, path: Path, settings: Settings) -> Self:
+        """What a system would otherwise guess, such as a map's direction, stays as it was for the scenarios."""
         folder = RunFolder(path)
-        require_same_columns(folder.read_config(), settings)
-        return cls(folder, as_found(settings, folder))
+        require_same_columns(config := folder.read_config(), settings)
+        if isinstance(stored := config.get("system"), dict):
+            system = settings.system.as_found(stored, folder.read_summary().get("system") or {})
+            settings = settings.model_copy(update={"system": system})
+        return cls(folder, settings)
 
     def system(self) -> "closing[System]":
         """A scenario is an EV and a noise seed, so simulating stored ones needs no prior and no training."""
         return closing(self.settings.system.build(self.settings))
-
-
-def as_found(settings: Settings, folder: RunFolder) -> Settings:
-    """What a system would otherwise guess, such as a map's direction, stays as it was for the stored scenarios."""
-    if not isinstance(stored := folder.read_config().get("system"), dict):
-        return settings
-    facts = folder.read_summary().get("system") or {}
-    return settings.model_copy(update={"system": settings.system.as_found(stored, facts)})
 
 
 def require_same_columns(stored: Mapping[str, Any], settings: Settings) -> None:

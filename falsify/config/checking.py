@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from falsify.core.environment import escaped, mapped
+from falsify.core.environment import escaped
 from falsify.core.errors import InputError
+from falsify.core.nested import mapped
 from falsify.core.options import GROUPS, option, require_fit
 from falsify.core.section import check
 from falsify.core.settings import ORDERED, FromEnvironment, Settings

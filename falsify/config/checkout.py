@@ -1,6 +1,7 @@
 """Finding the checkout of the project that stored settings are about, and moving their paths into it."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,12 +10,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from falsify.config.settings_file import OPTIONS, PROJECT_FILE, SettingsFile, read_file
-from falsify.core.environment import escaped, mapped, unescaped
+from falsify.core.environment import escaped, unescaped
 from falsify.core.errors import InputError
-from falsify.core.nested import leaves
-from falsify.core.options import GROUPS
-from falsify.core.settings import Origin
-from falsify.core.tree import ABSENT, Tree, get, option_name
+from falsify.core.nested import ABSENT, Tree, get, leaves, mapped
+from falsify.core.options import GROUPS, option_name
 
 MODEL_KEYS = (
     *(("system", key) for key in ("cost", "simulate", "env", "policy", "path", "command", "track", "source")),
@@ -51,19 +50,15 @@ def read_in_checkout(path: Path) -> SettingsFile:
 
 def refuse_stray(stored: SettingsFile) -> None:
     """For results whose checkout was not found. The original's files may not be those that are meant."""
-    folder, origin = stored.path.parent, stored.origin
-    if origin and origin.project and _has_left(stored):
-        project = Path(origin.project)
-        own = any(path.is_relative_to(project) for path in _paths(stored.content))
-        if (
-            own
-            or origin.config
-            or any((project / name).exists() for name in _relative_names(stored.content, origin))
-        ):
-            raise InputError(
-                f"{folder} has been copied or moved from its project, {project}, and no checkout of that project "
-                "is around it or around the working folder. Run this command in the checkout to test."
-            )
+    if not (origin := stored.origin) or not _has_left(stored):
+        return
+    project = Path(str(origin.project))
+    has_modules = any((project / name).exists() for name in _relative_names(stored))
+    if origin.config or has_modules or any(path.is_relative_to(project) for path in _paths(stored.content)):
+        raise InputError(
+            f"{stored.path.parent} has been copied or moved from its project, {project}, and no checkout of that "
+            "project is around it or around the working folder. Run this command in the checkout to test."
+        )
 
 
 def _has_left(stored: SettingsFile) -> bool:
@@ -106,7 +101,7 @@ def _move_to(place: Path, stored: SettingsFile) -> Move | None:
         return _inferred_move(place, stored)
     old = Path(origin.project)
     names = [os.path.relpath(path, old) for path in _paths(stored.content) if old in path.parents]
-    names += _relative_names(stored.content, origin)
+    names += _relative_names(stored)
     if origin.config:  # A folder further up may well have a model.py of its own.
         names = [os.path.relpath(origin.config, old), *(names if place == Path.cwd() else ())]
         # A file that lies far from the project is found by the same relative path from its neighbours.
@@ -114,20 +109,15 @@ def _move_to(place: Path, stored: SettingsFile) -> Move | None:
     return Move(old, place) if place == old or any(os.path.lexists(place / name) for name in names) else None
 
 
-def _relative_names(content: Tree, origin: Origin) -> list[str]:
+def _relative_names(stored: SettingsFile) -> list[str]:
     """Of the user's options, of modules, and of a program's files."""
-    names = [f"{OPTIONS}/{word.lstrip('+').replace('=', '/')}.yaml" for word in origin.options]
-    for value in (get(content, keys) for keys in MODEL_KEYS):
+    options = stored.origin.options if stored.origin else ()
+    names = [f"{OPTIONS}/{word.lstrip('+').replace('=', '/')}.yaml" for word in options]
+    for value in (get(stored.content, keys) for keys in MODEL_KEYS):
         if isinstance(value, list):
-            names += [
-                word for word in map(str, value) if "." in word.strip(".") and not Path(word).is_absolute()
-            ]
-        elif (
-            isinstance(value, str)
-            and ":" in value
-            and (top := value.partition(":")[0].split(".")[0]).isidentifier()
-        ):
-            names += [f"{top}.py", f"{top}/__init__.py"]
+            names += [word for word in map(str, value) if "." in word.strip(".") and not word.startswith("/")]
+        elif isinstance(value, str) and (module := re.match(r"(\w+)[\w.]*:", value)):
+            names += [f"{module[1]}.py", f"{module[1]}/__init__.py"]
     return names
 
 
@@ -138,17 +128,12 @@ def _inferred_move(place: Path, stored: SettingsFile) -> Move | None:
         if place in path.parents and os.path.lexists(path):
             return Move(place, place)
         for old in reversed((path, *path.parents)):
-            inner = place / path.relative_to(old)
-            if old != path and os.path.lexists(inner):
+            has_file = old != path and os.path.lexists(place / path.relative_to(old))
+            may_be_copy = place in folder.parents and old != place  # Of the results themselves.
+            if has_file or (may_be_copy and (old / folder.relative_to(place) / "config.yaml").is_file()):
                 return Move(old, place)
-            if (
-                place in folder.parents
-                and old != place
-                and (old / folder.relative_to(place) / "config.yaml").is_file()
-            ):
-                return Move(old, place)  # The results themselves were copied from there.
     program = get(stored.content, ("system", "folder"))
-    names = _relative_names(stored.content, Origin())
+    names = _relative_names(stored)
     if (place / PROJECT_FILE).is_file() or any(os.path.lexists(place / name) for name in names):
         code = [path.parent for path in paths if path.suffix == ".py"]
         return Move(Path(unescaped(program)) if isinstance(program, str) else next(iter(code), place), place)
@@ -159,21 +144,12 @@ def _narrowed(move: Move, stored: SettingsFile) -> Move | None:
     """Any folder above the project holds its files too. Without a record, the project is where its settings are."""
     if move.old != move.new or (stored.origin and stored.origin.project):
         return move
-    folders = [
-        place
-        for path in _paths(stored.content)
-        for place in (path, *path.parents)
-        if move.new in place.parents
-    ]
-    for place in (move.new, *folders):
-        if _has_settings(place):
+    above = (place for path in _paths(stored.content) for place in (path, *path.parents))
+    for place in (move.new, *(place for place in above if move.new in place.parents)):
+        if (place / PROJECT_FILE).is_file() or (place / OPTIONS / "system").is_dir():
             return Move(place, place)
-    has_module = any((move.new / name).exists() for name in _relative_names(stored.content, Origin()))
+    has_module = any((move.new / name).exists() for name in _relative_names(stored))
     return move if has_module or move.new == Path.cwd() else None
-
-
-def _has_settings(place: Path) -> bool:
-    return (place / PROJECT_FILE).is_file() or (place / OPTIONS / "system").is_dir()
 
 
 def _is_another_project(move: Move, stored: SettingsFile, has_home: bool) -> bool:

@@ -19,13 +19,12 @@ from falsify.config.checkout import read_in_checkout
 from falsify.config.options import chooses, compose_options, is_experiment
 from falsify.config.overrides import Override, given, given_path, parse
 from falsify.config.settings_file import PROJECT_FILE, SettingsFile, read_file
-from falsify.core.environment import escaped, mapped
+from falsify.core.environment import escaped
 from falsify.core.errors import InputError
 from falsify.core.interpolation import resolve
-from falsify.core.nested import leaves
-from falsify.core.options import GROUPS, completed, option
+from falsify.core.nested import ABSENT, KeyPath, Tree, get, leaves, mapped, merged, put
+from falsify.core.options import GROUPS, completed, option, option_name
 from falsify.core.settings import ORDERED, RECORDED, Origin, Settings
-from falsify.core.tree import ABSENT, Keys, Tree, get, merged, option_name, put
 
 _AS_FALSIFY_DOES = {("job", "chdir"): False, ("output_subdir",): None}
 _FOR_HYDRA = ("launcher", "sweeper", "job", "job_logging", "hydra_logging", "searchpath", "run", "sweep")
@@ -44,7 +43,7 @@ class Draft:
     users: Tree
     """What the user's own files say."""
 
-    def digest(self, keys: Keys) -> str | None:
+    def digest(self, keys: KeyPath) -> str | None:
         """Of what the user's files say of this setting, which is the same in a copy of the project."""
         said: Any = self.users
         for key in keys:
@@ -55,13 +54,14 @@ class Draft:
         text = json.dumps(said, default=str, ensure_ascii=False).replace(escaped(str(Path.cwd())), "")
         return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:8]
 
-    def set_values(self, overrides: Sequence[Override]) -> list[Keys]:
+    def set_values(self, overrides: Sequence[Override]) -> list[KeyPath]:
         """Returns the keys that were set."""
-        overrides = [override for override in overrides if not chooses(override)]
-        for override in overrides:
+        ours = []
+        for override in (item for item in overrides if not chooses(item)):
             if override.key.startswith("hydra."):
                 put(self.tree, override.key.split("."), override.value)
-        ours = [override for override in overrides if not override.key.startswith("hydra.")]
+            else:
+                ours.append(override)
         return values.apply(self.tree, ours, self.options, self.built_in)
 
 
@@ -107,15 +107,10 @@ def chosen_by(overrides: Sequence[Override]) -> dict[str, Any]:
 
 
 def draft(overrides: Sequence[Override], files: Sequence[SettingsFile], command: str = "run") -> Draft:
-    choices = [
-        override for override in overrides if chooses(override) and not override.key.startswith("hydra/")
-    ]
-    removed = {override.key for override in choices if override.prefix == "~"}
-    choices = [override for override in choices if override.prefix != "~"]
-    names = {
-        group: name for file in files for group in GROUPS if (name := option_name(file.content.get(group)))
-    }
-    names = {group: name for group, name in names.items() if group not in removed} | chosen_by(choices)
+    removed = {item.key for item in overrides if chooses(item) and item.prefix == "~"}
+    choices = [item for item in _choices(overrides) if item.prefix != "~"]
+    names = {group: name for file in files for group, name in file.names.items() if group not in removed}
+    names |= chosen_by(choices)
     others = [override for override in choices if override.key not in GROUPS]
     chosen = [Override(group, name) for group, name in names.items()]
     own = compose_options([*chosen, *(override for override in others if not is_experiment(override))])
@@ -143,12 +138,15 @@ def draft(overrides: Sequence[Override], files: Sequence[SettingsFile], command:
     )
 
 
+def _choices(overrides: Sequence[Override]) -> list[Override]:
+    """Those that choose a job's options, as a launcher does not."""
+    return [item for item in overrides if chooses(item) and not item.key.startswith("hydra/")]
+
+
 def _experiment(overrides: Sequence[Override]) -> Tree:
     """What the experiments themselves say, without the options that they choose."""
     chosen = compose_options(overrides).choices.keys() & GROUPS
-    return compose_options(
-        [*overrides, *(Override(group, None, "~", f"~{group}") for group in sorted(chosen))]
-    ).tree
+    return compose_options([*overrides, *parse(f"~{group}" for group in sorted(chosen))]).tree
 
 
 def _without_names(tree: Tree) -> Tree:
@@ -161,26 +159,21 @@ def _without_names(tree: Tree) -> Tree:
 
 
 def with_overrides(
-    origin: Origin, overrides: Sequence[Override], typed: Sequence[Keys], files: Draft | None
+    origin: Origin, overrides: Sequence[Override], typed: Sequence[KeyPath], files: Draft | None
 ) -> Origin:
     """With what the command line added to the files."""
     before = parse(origin.options)
-    chosen = (item for item in (*before, *overrides) if chooses(item) and not item.key.startswith("hydra/"))
-    by_key = {str(item) if is_experiment(item) else item.key: item for item in chosen}
-    options = sorted(
-        by_key.values(), key=lambda item: (is_experiment(item), "" if is_experiment(item) else item.key)
-    )
-    changed = {item.key for item in before if str(item) not in map(str, options)}
+    chosen = _choices([*before, *overrides])
+    options = tuple({str(item) if is_experiment(item) else item.key: str(item) for item in chosen}.values())
+    changed = {item.key for item in before if str(item) not in options}
     kept = {key: was for key, was in origin.overrides.items() if key.partition(".")[0] not in changed}
     for keys in typed:
         if (field := Settings.model_fields.get(keys[0])) and keys[0] != "out" and not field.exclude:
             kept[".".join(keys)] = files.digest(keys) if files else None
-    return origin.model_copy(
-        update={"options": tuple(map(str, options)), "overrides": dict(sorted(kept.items()))}
-    )
+    return origin.model_copy(update={"options": options, "overrides": dict(sorted(kept.items()))})
 
 
-def repeated(origin: Origin | None, overrides: Sequence[Override], typed: Sequence[Keys]) -> Origin | None:
+def repeated(origin: Origin | None, overrides: Sequence[Override], typed: Sequence[KeyPath]) -> Origin | None:
     """Stored settings that are used again still come from where they first did."""
     if not origin:
         return None
@@ -199,15 +192,16 @@ def finish(settings: Draft, origin: Origin | None) -> Tree:
     tree.pop("config", None)
     if tree["out"] is None and get(hydra, ("run", "dir")) is not ABSENT:
         tree["out"] = hydra["run"]["dir"]
-    for key in tree.keys() & RECORDED:
-        raise InputError(f"Unknown key '{key}'. It is falsify's own note on stored settings.")
+    if recorded := tree.keys() & RECORDED:
+        raise InputError(f"Unknown key '{min(recorded)}'. It is falsify's own note on stored settings.")
     _mark_removed(tree, settings.built_in)
     return resolve(tree) | ({"origin": origin} if origin else {})
 
 
 def refuse_ignored(hydra: Any) -> None:
     for keys, value in leaves(hydra) if isinstance(hydra, dict) else ():
-        if keys[0] not in _FOR_HYDRA if keys not in _AS_FALSIFY_DOES else value != _AS_FALSIFY_DOES[keys]:
+        honoured = value == _AS_FALSIFY_DOES[keys] if keys in _AS_FALSIFY_DOES else keys[0] in _FOR_HYDRA
+        if not honoured:
             raise InputError(f"hydra.{'.'.join(keys)} would have no effect on falsify. Remove it.")
 
 

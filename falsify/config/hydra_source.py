@@ -10,8 +10,6 @@ from hydra.plugins.config_source import ConfigResult, ConfigSource
 from omegaconf import OmegaConf
 
 from falsify.config.yaml_file import read_yaml
-from falsify.core.errors import InputError
-from falsify.core.tree import anchored
 
 
 class ProjectSource(ConfigSource):
@@ -23,9 +21,7 @@ class ProjectSource(ConfigSource):
 
     def load_config(self, config_path: str) -> ConfigResult:
         path = Path(self.path, self._normalize_file_name(config_path))
-        if not isinstance(content := read_yaml(path, str(path)), dict):
-            raise InputError(f"The option {config_path} must hold `key: value` lines, not a list.")
-        content = anchored(content, path.resolve().parent)
+        content = read_yaml(path)
         config = {
             key: value if key in ("defaults", "hydra") else _packed(value) for key, value in content.items()
         }

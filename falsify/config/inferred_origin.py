@@ -13,17 +13,15 @@ from falsify.config.overrides import Override, given
 from falsify.config.settings_file import OPTIONS, PROJECT_FILE, SettingsFile, own_option, read_file
 from falsify.config.values import keys_of
 from falsify.core.errors import InputError
-from falsify.core.nested import leaves
-from falsify.core.options import GROUPS
+from falsify.core.nested import ABSENT, MISSING, KeyPath, Tree, get, leaves
+from falsify.core.options import GROUPS, option_name
 from falsify.core.reference import UNNAMED
 from falsify.core.settings import Origin
-from falsify.core.tree import ABSENT, MISSING, Keys, Tree, get, option_name
 
-_SCENARIO = (
-    *(("system", key) for key in ("inputs", "low", "high")),
-    *(("ev", key) for key in ("count", "points", "signals", "duration")),
-)
-"""Stored scenarios mean nothing without these."""
+_INPUTS = tuple(("system", key) for key in ("inputs", "low", "high"))
+_OF_THE_EV = tuple(("ev", key) for key in ("count", "points", "signals", "duration"))
+"""Stored scenarios mean nothing without these and the inputs."""
+_TRACK = ("system", "track")
 _OF_THE_TRACK = tuple(("system", key) for key in ("track_width", "reverse", "section", "vehicle"))
 
 
@@ -33,12 +31,7 @@ def likely_sources(stored: SettingsFile) -> tuple[Origin | None, list[SettingsFi
     alike = likeness(stored, [], files) if files else "other"
     if alike == "same":
         return assumed_origin(stored, files, []), files
-    if (
-        files
-        and "system" not in files[0].content
-        and alike == "other"
-        and "controller" not in files[0].content
-    ):
+    if files and alike == "other" and files[0].content.keys().isdisjoint({"system", "controller"}):
         return None, files
     fitting = _fitting_options(stored)
     if len(fitting) == 1:
@@ -53,17 +46,21 @@ def likely_sources(stored: SettingsFile) -> tuple[Origin | None, list[SettingsFi
     return None, []
 
 
-def unplaced(stored: Tree, today: Draft, typed: Sequence[Keys]) -> tuple[Keys, ...]:
+def unplaced(stored: Tree, today: Draft, typed: Sequence[KeyPath]) -> list[KeyPath]:
     """The stored settings that today's files leave out. Each was either deleted from them, or typed for the run."""
-    return tuple(
+    return [
         keys
         for keys, value in leaves(stored)
-        if keys[0] in TESTED and option_name(stored[keys[0]]) == option_name(today.tree.get(keys[0]))
+        if keys[0] in TESTED and keys[0] in _same_options(today.tree, stored)
         if value not in (None, {})
         and today.digest(keys) is None
         and not _is_same(get(today.tree, keys), value)
         if not any(keys[: len(other)] == other for other in typed)
-    )
+    ]
+
+
+def _same_options(today: Tree, stored: Tree) -> set[str]:
+    return {group for group in GROUPS if option_name(today.get(group)) == option_name(stored.get(group))}
 
 
 def _fitting_options(stored: SettingsFile) -> list[Override]:
@@ -89,22 +86,15 @@ def likeness(
     pairs = [(get(today.users, keys), get(then, keys)) for keys in MODEL_KEYS]
     if any(str(old).startswith(f"{UNNAMED}:") for _, old in pairs):
         return "other"
-    if option_name(today.tree.get("system")) != option_name(then.get("system")):
+    same = _same_options(today.tree, then)
+    if "system" not in same:
         listed = isinstance(get(today.tree, ("system", "inputs")), dict)
         return "unclear" if listed and same_inputs(today.tree, then) else "other"
-    differing = [old for new, old in pairs if new not in (ABSENT, MISSING) and not _is_same(new, old)]
-    if any(option_name(file.content.get("controller")) for file in files):
-        names = [option_name(tree.get("controller")) for tree in (today.tree, then)]
-        differing += names[1:] if names[0] != names[1] else []
-    if not differing:
+    other_model = any(new not in (ABSENT, MISSING) and not _is_same(new, old) for new, old in pairs)
+    other_controller = "controller" not in same and any("controller" in file.names for file in files)
+    if not (other_model or other_controller):
         return "same"
-    if not same_inputs(today.tree, then):
-        return "other"
-    gone = (
-        isinstance(old, str) and ".py:" in old and not Path(old.rpartition(":")[0]).exists()
-        for old in differing
-    )
-    return "same" if all(gone) else "unclear"
+    return "unclear" if same_inputs(today.tree, then) else "other"
 
 
 def _is_same(new: Any, old: Any) -> bool:
@@ -127,44 +117,31 @@ def assumed_origin(stored: SettingsFile, files: Sequence[SettingsFile], chosen: 
     A setting that the files leave out may have been deleted from them, so it returns to its default. Kept are
     only the model, the form of its scenarios and the search.
     """
-    then, named = (
-        stored.content,
-        {group for file in files for group in GROUPS if option_name(file.content.get(group))},
-    )
-    names = {
-        group: option_name(then.get(group)) for group in GROUPS if group not in named | given(chosen).keys()
-    }
-    usual = draft(chosen, files)
-    if option_name(usual.tree.get("system")) != option_name(then.get("system")):
-        names = {group: name for group, name in names.items() if group in ("system", "ev")}
-    others = {
-        group: name for group, name in names.items() if name and name != option_name(usual.tree.get(group))
-    }
+    then, named = stored.content, {*given(chosen), *(group for file in files for group in file.names)}
+    usual = _same_options(draft(chosen, files).tree, then)
+    groups = GROUPS if "system" in usual else ("system", "ev")  # The others may not fit today's system.
+    others = {group: name for group, name in stored.names.items() if group in {*groups} - named - usual}
     options = [*chosen, *(Override(group, name) for group, name in others.items())]
     today = draft(options, files)
-    keys = [*MODEL_KEYS, *(keys for keys, value in leaves(today.tree) if value == MISSING)]
+    keys = [*MODEL_KEYS, *_OF_THE_EV, *(keys for keys, value in leaves(today.tree) if value == MISSING)]
     keys += [keys for keys, _ in leaves(then) if keys[0] not in TESTED or keys[0] in others]
-    listed = any(get(today.users, keys) not in (ABSENT, None) for keys in _SCENARIO[:3])
-    keys += _SCENARIO[3:] if listed else _SCENARIO
-    if (
-        get(then, ("system", "track")) not in (ABSENT, None)
-        and get(today.users, ("system", "track")) is ABSENT
-    ):
+    if all(get(today.users, keys) in (ABSENT, None) for keys in _INPUTS):
+        keys += _INPUTS
+    if get(then, _TRACK) not in (ABSENT, None) and get(today.users, _TRACK) is ABSENT:
         keys += _OF_THE_TRACK
     for key in stored.origin.overrides if stored.origin else ():
         if (typed := keys_of(key, then))[1:2] not in (("kwargs",), ("params",), ("requirements",)):
             keys.append(typed)
-    same = {group for group in GROUPS if option_name(today.tree.get(group)) == option_name(then.get(group))}
+    changed = set(GROUPS) - _same_options(today.tree, then)
     kept = (
         ".".join(path)
         for path in keys
-        if (path[0] in same or path[0] not in GROUPS) and path[-1] != "name"
+        if path[0] not in changed and path[-1] != "name"
         if get(then, path) is not ABSENT and get(today.users, path) in (ABSENT, MISSING)
     )
-    config = str(files[0].path) if files else None
     return Origin(
         project=str(Path.cwd()),
-        config=config,
+        config=str(files[0].path) if files else None,
         options=tuple(map(str, options)),
         overrides=dict.fromkeys(kept),
     )

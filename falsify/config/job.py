@@ -17,13 +17,13 @@ from falsify.config.compose import chosen_by, compose
 from falsify.config.overrides import Override, given, given_path, path_override
 from falsify.config.settings_file import PROJECT_FILE, read_file
 from falsify.config.today import compose_again
-from falsify.core.environment import escaped, hidden, hiding, mapped
+from falsify.core.environment import escaped, hidden, hiding
 from falsify.core.errors import InputError
+from falsify.core.nested import Tree, mapped
 from falsify.core.section import check
-from falsify.core.settings import FREE_KEYS, RECORDED, Settings
-from falsify.core.tree import ABSENT, Tree, get, option_name
+from falsify.core.settings import FREE_KEYS, RECORDED
 from falsify.store.lookup import locate, newest_run
-from falsify.store.run_folder import RunFolder, holds_run, read_sweep
+from falsify.store.run_folder import holds_run, read_sweep
 
 Say = Callable[[str], None]
 
@@ -47,14 +47,12 @@ class Job:
         with hiding(self.config.get("variables", {})), chdir((self.basis and self.basis.project) or "."):
             yield
 
-    def as_yaml(self, package: str | None = None) -> str:
-        """All settings, or those below one key, with references in place of the environment's values."""
+    def as_yaml(self) -> str:
+        """With references in place of the environment's values."""
         written = self.config.get("references") or mapped(self.config, escaped)
         settings = {key: value for key, value in written.items() if key not in RECORDED}
-        if (part := get(settings, package.split(".") if package else ())) is ABSENT:
-            raise InputError(f"--package {package} names no setting. Choose from: {', '.join(settings)}.")
         with self.in_project():
-            return hidden(OmegaConf.to_yaml(part).rstrip() if isinstance(part, dict | list) else str(part))
+            return hidden(OmegaConf.to_yaml(settings).rstrip())
 
     def checked(self) -> tuple[Any, Any]:
         """The settings of the search and the command's own options. Either may be None."""
@@ -64,22 +62,20 @@ class Job:
             options = model and check(model, {key: config[key] for key in own}, objects=self.objects)
             if "system" not in config:
                 return None, options
-            settings = read_settings(
-                {k: v for k, v in config.items() if k not in {*own, "source"}}, self.objects
-            )
-            return _as_stored(settings), options
+            others = {key: value for key, value in config.items() if key not in {*own, "source"}}
+            return read_settings(others, self.objects), options
 
 
 def configure(command: str, overrides: Sequence[Override], say: Say = say) -> Job:
     if command in OF_A_RUN:
         if "resume" in given(overrides):
             raise InputError(f"`falsify {command}` cannot resume. Run it again, with a new out=DIR.")
-        source = locate(given_path(with_source(overrides, say), "source"))
+        source = locate(str(given_path(with_source(overrides, say), "source")))
         overrides = [*overrides, path_override("source", source)]
         return Job(command, *compose_again(source, overrides, command, command in OF_TODAY))
-    return Job(
-        command, compose(with_project_file(overrides, say) if command in SEARCHES else overrides, command)
-    )
+    if command in SEARCHES:
+        overrides = with_project_file(overrides, say)
+    return Job(command, compose(overrides, command))
 
 
 def configure_resuming(command: str, overrides: Sequence[Override]) -> Job:
@@ -114,17 +110,9 @@ def with_project_file(overrides: Sequence[Override], say: Say = say) -> list[Ove
     """Adds `config=falsify.yaml`, unless the overrides name another file or a system that it is not about."""
     if "config" in given(overrides) or not PROJECT_FILE.is_file():
         return list(overrides)
-    ours = option_name(read_file(PROJECT_FILE).content.get("system"))
+    ours = read_file(PROJECT_FILE).names.get("system")
     if ours and chosen_by(overrides).get("system", ours) != ours:
         say(f"Not reading {PROJECT_FILE}, which is for system={ours}.")
         return list(overrides)
     say(f"Reading {PROJECT_FILE}.")
     return [path_override("config", PROJECT_FILE), *overrides]
-
-
-def _as_stored(settings: Settings) -> Settings:
-    """A run to resume that has values where today's settings have variables is compared by those values."""
-    if not (settings.references and settings.resume and settings.out and holds_run(settings.out)):
-        return settings
-    has_values = "${oc.env:" not in str(RunFolder(settings.out).read_config())
-    return settings.model_copy(update={"references": (), "environment": ()}) if has_values else settings

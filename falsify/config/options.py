@@ -21,10 +21,9 @@ from falsify.config.hydra_source import ProjectSource, unpacked
 from falsify.config.overrides import PATHS, Override, given
 from falsify.config.settings_file import OPTIONS, own_option
 from falsify.core.errors import InputError
-from falsify.core.nested import leaves, replaced
-from falsify.core.options import GROUPS, built_in, installed
+from falsify.core.nested import Tree, leaves, replaced
+from falsify.core.options import GROUPS, built_in, installed, option_name
 from falsify.core.settings import Settings
-from falsify.core.tree import Tree, option_name
 
 _SEARCH_PATH = "hydra.searchpath"
 _COMPUTED = ("runtime", "overrides", "searchpath")
@@ -66,9 +65,7 @@ def compose_options(overrides: Sequence[Override]) -> Composed:
     """Hydra takes as long as a short search, so the result is remembered for as long as the files are the same."""
     for override in overrides:
         _refuse_shadowed(override)
-    if any(
-        isinstance(override.value, list) for override in overrides
-    ):  # A search path names files elsewhere.
+    if any(isinstance(item.value, list) for item in overrides):  # A search path names files elsewhere.
         return _composed(overrides)
     return _remembered(tuple(overrides), _users_options())
 

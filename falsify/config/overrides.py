@@ -82,17 +82,11 @@ def given_path(overrides: Sequence[Override], key: str) -> str | None:
     return str(value)
 
 
-def with_out(overrides: Sequence[Override], sweeping: bool) -> list[Override]:
-    """Hydra's own name for the folder of the results means `out`."""
-    ours, other = ("hydra.sweep.dir", "hydra.run.dir") if sweeping else ("hydra.run.dir", "hydra.sweep.dir")
-    keys = given(overrides)
-    if other in keys:
-        raise InputError(
-            f"{other} has no effect {'with' if sweeping else 'without'} -m. Name the folder with out=DIR."
-        )
-    if ours in keys and "out" in keys:
-        raise InputError(f"{ours} and out both name the folder for the results. Keep one.")
-    return [Override("out", item.value) if item.key == ours else item for item in overrides]
+def with_out(overrides: Sequence[Override], key: str) -> list[Override]:
+    """`key` is Hydra's own name for the folder of the results."""
+    if given(overrides).keys() >= {key, "out"}:
+        raise InputError(f"{key} and out both name the folder for the results. Keep one.")
+    return [Override("out", item.value) if item.key == key else item for item in overrides]
 
 
 @lru_cache(maxsize=1024)  # A sweep's jobs share most of theirs.

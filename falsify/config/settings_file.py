@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from falsify.config.yaml_file import read_yaml
-from falsify.core.environment import mapped, unescaped
+from falsify.core.environment import unescaped
 from falsify.core.errors import InputError
-from falsify.core.options import GROUPS, built_in, installed
+from falsify.core.nested import Tree, mapped, put
+from falsify.core.options import GROUPS, built_in, installed, option_name
 from falsify.core.section import check
 from falsify.core.settings import RECORDED, Origin
-from falsify.core.tree import Tree, anchored, option_name
 from falsify.store.run_folder import holds_run
 
 PROJECT_FILE = Path("falsify.yaml")
@@ -27,6 +27,11 @@ class SettingsFile:
     """Of a file that falsify wrote."""
 
     @property
+    def names(self) -> dict[str, Any]:
+        """By group, the options that it chooses."""
+        return {group: name for group in GROUPS if (name := option_name(self.content.get(group)))}
+
+    @property
     def is_stored(self) -> bool:
         """Whether it is that of a run or a suite."""
         folder = self.path.parent
@@ -34,27 +39,20 @@ class SettingsFile:
 
 
 def read_file(path: Path) -> SettingsFile:
-    content = read_yaml(path, f"config={path}")
-    if not isinstance(content, dict):
-        raise InputError(f"config={path} must hold `key: value` lines, not a list.")
+    content = read_yaml(path)
     if not content or content.get("system", True) in (None, {}):  # Or the default system would be tested.
         empty = "has nothing under `system`" if content else "holds no settings"
         raise InputError(
             f"config={path} {empty}. Describe your system there, or read no file with config=null."
         )
-    path = path.resolve()
-    content = anchored(content, path.parent)
     origin = content.get("origin")
-    if isinstance(origin, dict):
-        origin = check(Origin, mapped(origin, unescaped), "origin")
+    origin = check(Origin, mapped(origin, unescaped), "origin") if isinstance(origin, dict) else None
     settings = {key: value for key, value in content.items() if key not in RECORDED}
     for group in GROUPS:
-        if source := plugin_named(group, option_name(section := settings.get(group))):
-            settings[group] = (section if isinstance(section, dict) else {}) | {
-                "name": "custom",
-                "source": source,
-            }
-    return SettingsFile(path, settings, origin if isinstance(origin, Origin) else None)
+        if source := plugin_named(group, option_name(settings.get(group))):
+            put(settings, (group, "name"), "custom")
+            put(settings, (group, "source"), source)
+    return SettingsFile(path.resolve(), settings, origin)
 
 
 def own_option(group: str, name: Any) -> Path | None:

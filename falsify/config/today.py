@@ -1,10 +1,9 @@
 """The settings of a stored run as they are today: its files are read again, under what its command line set."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import chdir
 from pathlib import Path
-from typing import Any
 
 from falsify.config.basis import TESTED, Basis
 from falsify.config.checkout import MODEL_KEYS, in_this_checkout, read_in_checkout, refuse_stray
@@ -13,12 +12,11 @@ from falsify.config.inferred_origin import assumed_origin, likely_sources, liken
 from falsify.config.overrides import PATHS, Override, given, parse
 from falsify.config.settings_file import PROJECT_FILE, SettingsFile, own_option, read_file
 from falsify.config.values import keys_of
-from falsify.core.environment import escaped, mapped
+from falsify.core.environment import escaped
 from falsify.core.errors import InputError
-from falsify.core.nested import leaves
-from falsify.core.options import GROUPS
+from falsify.core.nested import ABSENT, KeyPath, Tree, get, leaves, mapped, merged, put
+from falsify.core.options import GROUPS, option_name
 from falsify.core.settings import ORDERED, Origin
-from falsify.core.tree import ABSENT, Keys, Tree, get, merged, option_name, put
 
 
 def compose_again(
@@ -29,47 +27,44 @@ def compose_again(
     if not project:
         refuse_stray(stored)
     named, typed_in = named_file(overrides), Path.cwd()
+    project = None if project == typed_in else project
     if resuming:  # The time limit of its first command is used up.
-        origin = stored.origin and _without(stored.origin, lambda key: key == "time_limit")
+        origin = stored.origin and _without(stored.origin, ["time_limit"])
         stored = SettingsFile(stored.path, stored.content | {"time_limit": None}, origin)
     today = bool(named) or (today and "config" not in given(overrides))
     with chdir(project or typed_in):
-        origin, files = _sources(stored, named, overrides) if today else (None, [named] if named else [])
-        kept: list[str] = []
+        origin, files = _sources(stored, named, overrides) if today else (None, [])
+        used, kept, doubtful = [os.path.relpath(file.path) for file in files], list[str](), list[KeyPath]()
         if origin:
+            options = parse(origin.options)
+            used += [str(path) for item in options if (path := own_option(item.key, item.value))]
             replaced = {item.key for item in overrides if not item.prefix.startswith("+")}
-            options = [
-                item for item in parse(origin.options) if item.key not in replaced and item not in overrides
-            ]
+            options = [item for item in options if item.key not in replaced and item not in overrides]
             settings = draft([*options, *overrides], files, command)
             origin, kept = _keep_overrides(settings, origin, stored)
             if not resuming:
                 _keep_order(settings.tree, stored.content)
         else:
             settings = draft(overrides, [stored, *files], command)
-        for name in {"out", "resume"} - (named.content.keys() if named else set()):
+        for name in {"out", "resume"}.difference(named.content if named else ()):
             settings.tree[name] = settings.built_in[name]  # The project's are meant for its searches.
-        settings.tree.get("hydra", {}).pop("run", None)
+        put(settings.tree, ("hydra", "run"), ABSENT)
         typed = settings.set_values(overrides)
-        if Path.cwd() != typed_in:
-            _anchor(settings.tree, typed, typed_in)
-        chosen = named or own_option("system", given(overrides).get("system"))
-        guessed = origin and not chosen and (not stored.origin or stored.origin.config != origin.config)
-        doubtful = unplaced(stored.content, settings, typed) if guessed else ()
-        used = [os.path.relpath(file.path) for file in files]
         if origin:
-            used += [
-                str(path) for item in parse(origin.options) if (path := own_option(item.key, item.value))
-            ]
+            chosen = named or own_option("system", given(overrides).get("system"))
+            if not chosen and (not stored.origin or stored.origin.config != origin.config):
+                doubtful = unplaced(stored.content, settings, typed)
             origin = with_overrides(origin, overrides, typed, settings)
         else:
-            typed += [keys for file in files for keys, _ in leaves(file.content) if keys[-1] != "name"]
-            origin = repeated(stored.origin, overrides, typed)
+            said = [keys for file in files for keys, _ in leaves(file.content) if keys[-1] != "name"]
+            origin = repeated(stored.origin, overrides, typed + said)
+        if project:
+            _anchor(settings.tree, typed, typed_in)
         config = finish(settings, origin)
-    if typed_in != (project or typed_in):
+    if project:
         for name in config.keys() & PATHS:
             config[name] = config[name] and str(typed_in / Path(str(config[name])).expanduser())
-    return config, Basis(project, tuple(used), stored.content, tuple(kept), doubtful)
+    return config, Basis(project, used, stored.content, kept, doubtful)
 
 
 def _sources(
@@ -77,27 +72,24 @@ def _sources(
 ) -> tuple[Origin | None, list[SettingsFile]]:
     """The files to read, and what is kept of the stored settings. Without an origin, all of them are."""
     origin = stored.origin
-    if named and origin and origin.config == str(named.path):
-        return _under(origin, named), [named]
-    if named and (
-        option_name(named.content.get("system")) or (not origin and likeness(stored, [], [named]) == "same")
-    ):
-        return assumed_origin(stored, [named], []), [named]
-    if named:  # It only changes some settings.
-        origin, files = _sources(stored, None, overrides)
-        return origin and _under(origin, named, origin.config), [*files, named]
+    if named:
+        if origin and origin.config == str(named.path):
+            return _under(origin, named), [named]
+        if "system" in named.names or (not origin and likeness(stored, [], [named]) == "same"):
+            return assumed_origin(stored, [named], []), [named]
+        origin, files = _sources(stored, None, overrides)  # It only changes some settings.
+        return origin and _under(origin, named), [*files, named]
     if own_option("system", system := given(overrides).get("system")):
         return assumed_origin(stored, [], [Override("system", system)]), []
-    if origin and origin.config:
+    if not origin:
+        return likely_sources(stored)
+    if origin.config:
         return origin, [_read_again(stored, origin)]
-    if origin and (origin.standalone or not PROJECT_FILE.is_file()):
-        return origin, []
-    if origin:  # The file is newer than the run.
-        file = read_file(PROJECT_FILE)
-        if likeness(stored, [], [file]) == "same":
-            return assumed_origin(stored, [file], []), [file]
-        return origin, []
-    return likely_sources(stored)
+    if PROJECT_FILE.is_file() and not origin.standalone:  # The file is newer than the run.
+        files = [read_file(PROJECT_FILE)]
+        if likeness(stored, [], files) == "same":
+            return assumed_origin(stored, files, []), files
+    return origin, []
 
 
 def _read_again(stored: SettingsFile, origin: Origin) -> SettingsFile:
@@ -107,7 +99,7 @@ def _read_again(stored: SettingsFile, origin: Origin) -> SettingsFile:
             "Name today's settings with config=FILE, or use the stored ones with config=null."
         )
     file = read_in_checkout(Path(str(origin.config)))
-    system, typed = option_name(file.content.get("system")), given(parse(origin.options)).get("system")
+    system, typed = file.names.get("system"), given(parse(origin.options)).get("system")
     if file.path == PROJECT_FILE.resolve() and system and typed not in (None, system):
         raise InputError(
             f"{stored.path.parent} is about system={typed}, and {PROJECT_FILE} is now about system={system}. "
@@ -116,27 +108,18 @@ def _read_again(stored: SettingsFile, origin: Origin) -> SettingsFile:
     return file
 
 
-def _under(origin: Origin, file: SettingsFile, config: Any = ABSENT) -> Origin:
+def _under(origin: Origin, file: SettingsFile) -> Origin:
     """Without what the run's command line set and this file sets too."""
-    named = {group for group in GROUPS if option_name(file.content.get(group))}
-    said = [
-        ".".join(map(str, keys)) + "."
-        for keys, _ in leaves(file.content)
-        if keys[0] not in GROUPS or keys[1:]
-    ]
-    options = tuple(str(item) for item in parse(origin.options) if item.key not in named)
-    update = {
-        "project": str(Path.cwd()),
-        "config": str(file.path) if config is ABSENT else config,
-        "options": options,
-    }
-    return _without(origin, lambda key: f"{key}.".startswith(tuple(said))).model_copy(update=update)
+    said = [".".join(keys) for keys, _ in leaves(file.content) if keys[0] not in GROUPS or keys[1:]]
+    options = tuple(str(item) for item in parse(origin.options) if item.key not in file.names)
+    return _without(origin, said).model_copy(update={"project": str(Path.cwd()), "options": options})
 
 
-def _without(origin: Origin, dropped: Callable[[str], bool]) -> Origin:
-    return origin.model_copy(
-        update={"overrides": {k: was for k, was in origin.overrides.items() if not dropped(k)}}
-    )
+def _without(origin: Origin, keys: Sequence[str]) -> Origin:
+    """Nor what is below those keys."""
+    dropped = tuple(f"{key}." for key in keys)
+    kept = {key: was for key, was in origin.overrides.items() if not f"{key}.".startswith(dropped)}
+    return origin.model_copy(update={"overrides": kept})
 
 
 def _keep_overrides(settings: Draft, origin: Origin, stored: SettingsFile) -> tuple[Origin, list[str]]:
@@ -171,7 +154,7 @@ def _keep_order(tree: Tree, stored: Tree) -> None:
             put(tree, keys, dict.fromkeys(old) | new)
 
 
-def _anchor(tree: Tree, typed: Sequence[Keys], folder: Path) -> None:
+def _anchor(tree: Tree, typed: Sequence[KeyPath], folder: Path) -> None:
     """A file that the command line names is found from where the command was typed."""
 
     def anchored(text: str) -> str:

@@ -6,9 +6,9 @@ from typing import Any
 
 from falsify.config.overrides import Override
 from falsify.core.errors import InputError
+from falsify.core.nested import ABSENT, MISSING, KeyPath, Tree, get, merged, put
 from falsify.core.options import GROUPS
 from falsify.core.settings import ORDERED
-from falsify.core.tree import ABSENT, MISSING, Keys, Tree, get, merged, put
 
 _OPEN_SECTIONS = (
     *ORDERED,
@@ -20,7 +20,7 @@ _OPEN_SECTIONS = (
 _OF_AN_INPUT = ("low", "high", "integer", "choices", "weights", "distribution", "points", "interpolation")
 
 
-def keys_of(key: str, tree: Tree, value: Any = None, others: Sequence[str] = ()) -> Keys:
+def keys_of(key: str, tree: Tree, value: Any = None, others: Sequence[str] = ()) -> KeyPath:
     """An input's name may hold dots, as in `system.inputs.contact.e`. `others` are the other keys given."""
     parts = tuple(key.replace("[", ".").replace("]", "").split("."))
     section, rest = parts[:2], parts[2:]
@@ -39,9 +39,9 @@ def keys_of(key: str, tree: Tree, value: Any = None, others: Sequence[str] = ())
     return (*section, ".".join(rest))
 
 
-def apply(tree: Tree, overrides: Sequence[Override], defaults: Tree, built_in: Tree) -> list[Keys]:
+def apply(tree: Tree, overrides: Sequence[Override], defaults: Tree, built_in: Tree) -> list[KeyPath]:
     """Returns the keys that were set. `defaults` are the options' settings, without those of `config=FILE`."""
-    names, done = [override.key for override in overrides], list[Keys]()
+    names, done = [override.key for override in overrides], list[KeyPath]()
     for override in overrides:
         key, value = override.key, override.value
         keys = keys_of(key, tree, value, names)
@@ -60,11 +60,11 @@ def apply(tree: Tree, overrides: Sequence[Override], defaults: Tree, built_in: T
     return done
 
 
-def _is_open(keys: Keys) -> bool:
+def _is_open(keys: KeyPath) -> bool:
     return any(keys[: len(section)] == section != keys for section in _OPEN_SECTIONS)
 
 
-def _delete(tree: Tree, keys: Keys, value: Any, built_in: Tree) -> None:
+def _delete(tree: Tree, keys: KeyPath, value: Any, built_in: Tree) -> None:
     """A setting of falsify's own returns to its default."""
     key, present = ".".join(keys), get(tree, keys)
     if present is ABSENT:
@@ -74,14 +74,11 @@ def _delete(tree: Tree, keys: Keys, value: Any, built_in: Tree) -> None:
     put(tree, keys, ABSENT if _is_open(keys) else get(built_in, keys))
 
 
-def _make_room(tree: Tree, keys: Keys) -> None:
+def _make_room(tree: Tree, keys: KeyPath) -> None:
     for depth in range(1, len(keys)):
         above = get(tree, keys[:depth])
-        if (
-            isinstance(above, dict)
-            or above in (ABSENT, None, MISSING)
-            or get(above, [keys[depth]]) is not ABSENT
-        ):
+        is_empty = above in (ABSENT, None, MISSING)
+        if is_empty or isinstance(above, dict) or get(above, [keys[depth]]) is not ABSENT:
             continue
         if keys[: depth - 1] in ORDERED and isinstance(above, list) and len(above) == 2:
             put(tree, keys[:depth], {"low": above[0], "high": above[1]})
@@ -93,7 +90,7 @@ def _make_room(tree: Tree, keys: Keys) -> None:
         )
 
 
-def _require_known(tree: Tree, keys: Keys) -> None:
+def _require_known(tree: Tree, keys: KeyPath) -> None:
     if _is_open(keys) or get(tree, keys) is not ABSENT:
         return
     section, where = tree, "The top level"

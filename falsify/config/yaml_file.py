@@ -1,9 +1,9 @@
 """Reading the user's YAML, and refusing what YAML would silently drop or change."""
 
 import io
+import os
 import re
 from collections.abc import Iterator
-from copy import deepcopy
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,10 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from falsify.core.environment import escaped
 from falsify.core.errors import InputError
+from falsify.core.nested import Tree, mapped
+from falsify.core.settings import HERE
 
 _STANDARD = "tag:yaml.org,2002:"
 _NAMED = {"requirements", "inputs", "signals", "kwargs", "params"}
@@ -26,39 +29,39 @@ _NO_VALUE = (yaml.KeyToken, yaml.BlockEndToken, yaml.FlowEntryToken, yaml.FlowMa
 _QUOTE = "Put the whole value in quotes"
 
 
-def read_yaml(path: Path, label: str) -> Any:
-    """With its interpolations as they are written."""
+def read_yaml(path: Path) -> Tree:
+    """With the file's folder in place of `${here}`, and other interpolations as they are written."""
     try:
-        return deepcopy(_content(path.read_text(encoding="utf-8-sig"), path))
+        content = _content(path.read_text(encoding="utf-8-sig"), path)
     except (OSError, UnicodeError, yaml.YAMLError, OmegaConfBaseException, RecursionError) as error:
-        raise InputError(f"Cannot read {label}: {' '.join(str(error).split())}") from error
+        raise InputError(f"Cannot read {path}: {' '.join(str(error).split())}") from error
+    if not isinstance(content, dict):
+        raise InputError(f"{path} must hold `key: value` lines, not a list.")
+    folder = escaped(str(path.resolve().parent))
+
+    def anchored(text: str) -> str:
+        return os.path.normpath(folder + text.removeprefix(HERE)) if text.startswith(HERE) else text
+
+    return dict(mapped(content, anchored))
 
 
 @lru_cache(maxsize=32)
 def _content(text: str, path: Path) -> Any:
     """A command reads its file several times, and a sweep for each job."""
-    _check(text, path)
+    if found := next(_problems(text), None):
+        mark, problem = found
+        raise InputError(f"{path}, line {mark.line + 1}: {problem}")
     stream = io.StringIO(text)
     stream.name = str(path)  # For YAML's messages.
     return OmegaConf.to_container(OmegaConf.load(stream))
 
 
-def _check(text: str, path: Path) -> None:
-    for mark, problem in _prefixes(text):
-        raise InputError(f"{path}, line {mark.line + 1}: {problem}")
-    for mark, problem in _changes(yaml.compose(text, yaml.SafeLoader), (), text, set()):
-        raise InputError(f"{path}, line {mark.line + 1}: {problem}")
-
-
-def _prefixes(text: str) -> Iterator[tuple[Any, str]]:
-    """Tags and anchors, which nodes no longer show. Tokens do, even where the rest would not parse."""
+def _problems(text: str) -> Iterator[tuple[Any, str]]:
+    """Tags and anchors come first. Only tokens show them, and do so even where the rest would not parse."""
     anchors, aliases, before = [], set(), None
     for token in yaml.scan(text, yaml.SafeLoader):
         if isinstance(token, yaml.TagToken) and not _is_standard(*token.value):
-            yield (
-                token.start_mark,
-                f"YAML takes a leading `!` for a tag and drops it. {_QUOTE}, or write `not`.",
-            )
+            yield token.start_mark, f"YAML drops a leading `!` as a tag. {_QUOTE}, or write `not`."
         elif isinstance(token, yaml.AliasToken):
             aliases.add(token.value)
         elif isinstance(before, yaml.AnchorToken) and isinstance(token, _NO_VALUE):
@@ -66,10 +69,8 @@ def _prefixes(text: str) -> Iterator[tuple[Any, str]]:
         before = token
     for anchor in anchors:
         if anchor.value not in aliases:
-            yield (
-                anchor.start_mark,
-                f"YAML takes `&{anchor.value}` for an anchor and drops it. {_QUOTE}, or remove it.",
-            )
+            yield anchor.start_mark, f"YAML drops `&{anchor.value}` as an anchor. {_QUOTE}, or remove it."
+    yield from _changes(yaml.compose(text, yaml.SafeLoader), (), text, set())
 
 
 def _is_standard(handle: str | None, suffix: str) -> bool:
@@ -93,16 +94,9 @@ def _changes(node: Any, path: tuple[str, ...], text: str, seen: set[int]) -> Ite
                 yield key.start_mark, f"`{name}` is there twice, and one would be dropped. Keep one."
             if key.tag == f"{_STANDARD}bool" and name.lower() not in ("true", "false"):
                 yield key.start_mark, f"YAML takes the name `{name}` for true or false. Put it in quotes."
-            if (
-                node.flow_style
-                and not value.value
-                and ":" not in text[key.end_mark.index : value.end_mark.index]
-                and isinstance(value, yaml.ScalarNode)
-            ):
-                yield (
-                    key.start_mark,
-                    f"In {{braces}}, YAML ends a value at a comma, which leaves `{name}`. {_QUOTE}.",
-                )
+            has_colon = ":" in text[key.end_mark.index : value.end_mark.index]
+            if node.flow_style and value.value == "" and not has_colon:
+                yield key.start_mark, f"In braces, a value ends at a comma, which leaves `{name}`. {_QUOTE}."
             names.add(name)
             yield from _changes(value, (*path, name), text, seen)
     elif isinstance(node, yaml.ScalarNode) and not node.style and (problem := _misread(node, path, text)):

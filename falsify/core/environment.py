@@ -6,7 +6,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from functools import cache
 from typing import Any, TextIO, cast
@@ -29,15 +29,6 @@ _variables: dict[str, str] = {}
 
 class Unresolved(str):
     """Text in OmegaConf's syntax, as opposed to text that happens to hold `${`."""
-
-
-def mapped(value: Any, change: Callable[[str], Any]) -> Any:
-    """A copy of nested settings with each text changed."""
-    if isinstance(value, dict):
-        return {key: mapped(item, change) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [mapped(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value
 
 
 def escaped(text: str) -> str:
@@ -150,9 +141,8 @@ def _spellings(variables: tuple[tuple[str, str], ...]) -> tuple[re.Pattern[str],
             references[text] = _reference(name)
         references[_reference(name)] = _reference(name)  # The value may be part of the name.
         patterns[_reference(name)] = re.escape(_reference(name))
-    return re.compile(
-        "|".join(patterns[text] for text in sorted(patterns, key=len, reverse=True))
-    ), references
+    longest_first = (patterns[text] for text in sorted(patterns, key=len, reverse=True))
+    return re.compile("|".join(longest_first)), references
 
 
 def _hide_in(error: BaseException) -> None:

@@ -10,10 +10,10 @@ from omegaconf import OmegaConf
 from omegaconf.errors import InterpolationToMissingValueError, MissingMandatoryValue, OmegaConfBaseException
 from omegaconf.resolvers import oc
 
-from falsify.core.environment import escaped, hiding, mapped
+from falsify.core.environment import escaped, hiding
 from falsify.core.errors import InputError
+from falsify.core.nested import ABSENT, MISSING, KeyPath, Tree, get, mapped, put
 from falsify.core.settings import FREE_KEYS, Settings
-from falsify.core.tree import ABSENT, MISSING, Keys, Tree, get, put
 
 _IN_THE_RESULTS = ("seed", "budget")
 """A run's results state these, so a stored config has their values."""
@@ -29,8 +29,8 @@ def resolve(tree: Tree) -> Tree:
     """
     pending = [keys for keys, text in _texts(tree) if "${" in text or text == MISSING]
     values: Tree = mapped(tree, str)
-    written, variables, decisive = dict[Keys, Any](), dict[str, str](), set[str]()
-    for keys, value, read in _resolving(tree, pending) if pending else ():
+    written, variables, decisive = dict[KeyPath, Any](), dict[str, str](), set[str]()
+    for keys, value, read in _resolving(tree, pending):
         put(values, keys, value)
         if keys[0] in _PLACES:
             continue
@@ -53,11 +53,11 @@ def resolved(stored: Tree) -> Tree:
     return {key: values[key] for key in stored}
 
 
-def _resolving(tree: Tree, pending: list[Keys]) -> Iterator[tuple[Keys, Any, dict[str, str | None]]]:
+def _resolving(tree: Tree, pending: list[KeyPath]) -> Iterator[tuple[KeyPath, Any, dict[str, str | None]]]:
     """Each of these settings, with its value and the variables that it reads."""
     read: dict[str, str | None] = {}
     try:
-        config = OmegaConf.create(tree)
+        config = OmegaConf.create(tree) if pending else None  # It takes long for many inputs.
         for keys in pending:
             with _watching() as read:
                 value = _value(config, keys)
@@ -75,7 +75,7 @@ def _unresolved(error: OmegaConfBaseException, read: dict[str, str | None]) -> I
     return InputError(f"{error.full_key}: {str(error).splitlines()[0]}")
 
 
-def _texts(value: Any, keys: Keys = ()) -> Iterator[tuple[Keys, str]]:
+def _texts(value: Any, keys: KeyPath = ()) -> Iterator[tuple[KeyPath, str]]:
     if isinstance(value, list):
         value = {str(index): item for index, item in enumerate(value)}
     if isinstance(value, dict):
@@ -85,14 +85,12 @@ def _texts(value: Any, keys: Keys = ()) -> Iterator[tuple[Keys, str]]:
         yield keys, value
 
 
-def _value(config: Any, keys: Keys) -> Any:
+def _value(config: Any, keys: KeyPath) -> Any:
     for key in keys:
         config = config[int(key) if OmegaConf.is_list(config) else key]
-    return (
-        OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-        if OmegaConf.is_config(config)
-        else config
-    )
+    if OmegaConf.is_config(config):
+        return OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    return config
 
 
 @contextmanager
@@ -111,7 +109,7 @@ def _watching() -> Iterator[dict[str, str | None]]:
         OmegaConf.register_new_resolver("oc.env", oc.env, replace=True)
 
 
-def _inlined(tree: Tree, keys: Keys) -> Any:
+def _inlined(tree: Tree, keys: KeyPath) -> Any:
     """The setting, with those that it refers to written out: a suite or an export holds only some of them."""
     value = get(tree, keys)
     if isinstance(value, dict):

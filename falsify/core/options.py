@@ -36,6 +36,11 @@ def option(group: str, name: Any) -> Any:
     return built_in(group)[name]
 
 
+def option_name(section: Any) -> Any:
+    """A file chooses an option by `system: NAME` or by `system: {name: NAME}`."""
+    return section.get("name") if isinstance(section, dict) else section
+
+
 def completed(names: Mapping[str, Any]) -> dict[str, Any]:
     """These options, and for the other groups the defaults, which depend on the system and its kind of EV."""
     chosen = {"system": next(iter(built_in("system"))), "sampler": next(iter(built_in("sampler"))), **names}

@@ -8,13 +8,11 @@ from typing import Annotated, Any, ClassVar, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from falsify.core.errors import InputError
-from falsify.core.nested import replaced
+from falsify.core.nested import MISSING, replaced
 from falsify.core.reference import Reference
 
 REQUIRED = ...
 """In place of the default of a setting that has none."""
-MISSING = "???"
-"""OmegaConf's mark of a setting that needs a value."""
 
 AbsolutePath = Annotated[
     Path,

@@ -18,8 +18,8 @@ from pydantic import (
     SerializeAsAny,
 )
 
-from falsify.core.environment import Unresolved, escaped, fingerprint, mapped
-from falsify.core.nested import leaves
+from falsify.core.environment import Unresolved, escaped, fingerprint
+from falsify.core.nested import leaves, mapped
 from falsify.core.section import AbsolutePath, Choice, Section, setting
 
 FREE_KEYS = ("budget", "workers", "time_limit", "dask")
@@ -31,6 +31,8 @@ ORDERED = (("system", "inputs"), ("ev", "signals"))
 RECORDED = ("origin", "references", "variables", "environment")
 """What falsify notes about the settings. They are not the user's to set."""
 
+HERE = "${here}"
+"""In a file of settings, a path that starts with this is relative to that file's folder."""
 
 OUT = "The folder for the results. The default is a new one in outputs/."
 
@@ -140,19 +142,18 @@ class Settings(Section):
             stored["environment"] = {
                 name: fingerprint(name, self.variables[name]) for name in self.environment
             }
-        if self.origin and "prior" in stored:
-            stored["origin"] = self._stored_origin(self.origin, stored)
-            if (
-                groups and self.origin.project
-            ):  # A suite cannot make a path relative that has a variable in it.
-                prefix = escaped(self.origin.project) + os.sep
-                stored = mapped(
-                    stored,
-                    lambda text: (
-                        Unresolved(text.removeprefix(prefix)) if isinstance(text, Unresolved) else text
-                    ),
-                )
-        return stored
+        if not self.origin or "prior" not in stored:
+            return stored
+        stored["origin"] = self._stored_origin(self.origin, stored)
+        if not groups or not self.origin.project:
+            return stored
+        prefix = escaped(self.origin.project) + os.sep
+
+        def relative(text: str) -> str:
+            """A suite cannot make a path relative that has a variable in it."""
+            return Unresolved(text.removeprefix(prefix)) if isinstance(text, Unresolved) else text
+
+        return dict(mapped(stored, relative))
 
     def _stored_origin(self, origin: Origin, stored: dict[str, Any]) -> dict[str, Any]:
         texts = (value for _, value in leaves(stored) if isinstance(value, str))

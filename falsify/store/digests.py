@@ -111,12 +111,12 @@ def _files(value: Any) -> list[Path]:
 
 
 def _digest(path: Path) -> bytes:
+    if not _stamp(path):
+        return b""
     try:
-        if not path.is_file():
-            return b""
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").digest()
-    except (OSError, ValueError):  # Whatever needs the file will say what is wrong with it.
+    except OSError:  # Whatever needs the file will say what is wrong with it.
         return b""
 
 

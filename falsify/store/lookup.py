@@ -24,9 +24,9 @@ def newest_run(key: str = "source", command: str | None = None) -> Path:
     return runs[0]
 
 
-def locate(text: str | None) -> Path:
+def locate(text: str) -> Path:
     """The folder that `source` names, which must have a config.yaml."""
-    path = Path(text).expanduser() if text else newest_run(command="run")
+    path = Path(text).expanduser()
     if (path / "config.yaml").is_file():
         return path
     if not path.is_dir():

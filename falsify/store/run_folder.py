@@ -6,7 +6,7 @@ import os
 import time
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -17,10 +17,11 @@ from filelock import FileLock, Timeout
 from omegaconf import OmegaConf
 
 from falsify.core.arrays import Array
-from falsify.core.environment import Unresolved, escaped, hidden, is_hiding, mapped
+from falsify.core.environment import Unresolved, escaped, hidden, is_hiding
 from falsify.core.errors import InputError
 from falsify.core.evaluations import OUTCOME_NAMES, Evaluations, Outcome
 from falsify.core.files import remove_scratch, replacing
+from falsify.core.nested import mapped
 from falsify.core.options import GROUPS
 from falsify.core.space import Space
 from falsify.store.tables import Rows, Table, error_table, failure_table, rows_of, table_of, write_table
@@ -106,12 +107,11 @@ def _new_folder(stem: str) -> Path:
     OUTPUTS.mkdir(exist_ok=True)
     path, attempt = OUTPUTS / stem, 1
     while True:
-        try:
+        with suppress(FileExistsError):
             path.mkdir()
             return path
-        except FileExistsError:
-            attempt += 1
-            path = OUTPUTS / f"{stem}_{attempt}"
+        attempt += 1
+        path = OUTPUTS / f"{stem}_{attempt}"
 
 
 def require_format(path: Path, content: Mapping[str, Any]) -> None:
@@ -133,10 +133,11 @@ def stored_form(value: Any) -> Any:
 
 
 def named_columns(evaluations: Evaluations) -> dict[str, Array]:
-    """With the verdicts as users read them."""
+    """As evaluations.npz holds them, with the verdicts as users read them."""
     outcome = evaluations.outcome
     verdicts = {"failed": evaluations.failed, "errored": outcome == Outcome.ERRORED}
-    return evaluations.columns() | {"outcome": OUTCOME_NAMES[outcome]} | verdicts
+    columns = {name: _fixed_width(column) for name, column in evaluations.columns().items()}
+    return columns | {"outcome": OUTCOME_NAMES[outcome]} | verdicts
 
 
 def _fixed_width(column: Array) -> Array:
@@ -150,11 +151,18 @@ def _fixed_width(column: Array) -> Array:
     return fixed
 
 
-def _hidden_texts(array: Array) -> Array:
-    if np.asarray(array).dtype.kind != "U" or not is_hiding():
-        return array
-    texts, places = np.unique(array, return_inverse=True)
-    return np.array([hidden(text) for text in texts.tolist()], dtype=str)[places].reshape(array.shape)
+def hidden_in(value: Any) -> Any:
+    """Nested results, with the reference in place of each value of an environment variable."""
+    if not is_hiding():
+        return value
+    if isinstance(value, dict):
+        return {key: hidden_in(item) for key, item in value.items()}
+    if type(value) in (list, tuple) or (isinstance(value, np.ndarray) and value.dtype == object):
+        return [hidden_in(item) for item in value]
+    if isinstance(value, np.ndarray) and value.dtype.kind == "U":
+        texts, places = np.unique(value, return_inverse=True)
+        return np.array(hidden_in(texts.tolist()), dtype=str)[places].reshape(value.shape)
+    return hidden(value) if isinstance(value, str) else value
 
 
 @dataclass(frozen=True)
@@ -165,8 +173,7 @@ class RunFolder:
     @contextmanager
     def claim(cls, path: Path | None, label: str) -> Iterator[Self]:
         """A folder without results, locked. Of two processes given the same one, only one goes on."""
-        folder = cls(make_folder(path, label))
-        with folder.locked():
+        with cls(make_folder(path, label)).locked() as folder:
             require_unused(folder.path)  # Another process may have been here since we first looked.
             yield folder
 
@@ -178,7 +185,7 @@ class RunFolder:
         return folder
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self) -> Iterator[Self]:
         """The system lets go of the lock when its process ends, however that happens."""
         with ExitStack() as stack:
             try:
@@ -192,7 +199,7 @@ class RunFolder:
                     f"Cannot write in {self.path}: {error.strerror}. Choose another out=DIR."
                 ) from error
             remove_scratch(self.path)
-            yield
+            yield self
 
     def write_config(self, config: dict[str, Any], name: str = "config.yaml") -> None:
         self.write_text(name, OmegaConf.to_yaml(stored_form(config)))
@@ -204,9 +211,7 @@ class RunFolder:
             scratch.write_text(text, encoding="utf-8")
 
     def write_json(self, name: str, content: Mapping[str, Any], indent: int | None = 2) -> None:
-        if is_hiding():
-            content = mapped(dict(content), hidden)
-        self.write_text(name, json.dumps(content, indent=indent, allow_nan=False) + "\n")
+        self.write_text(name, json.dumps(hidden_in(dict(content)), indent=indent, allow_nan=False) + "\n")
 
     def write_table(self, name: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> Rows:
         write_table(self.path / name, table := table_of(header, rows))
@@ -214,11 +219,10 @@ class RunFolder:
 
     def write_arrays(self, name: str, arrays: Mapping[str, Array]) -> None:
         with replacing(self.path / name) as scratch:
-            np.savez(scratch, allow_pickle=False, **{key: _hidden_texts(a) for key, a in arrays.items()})
+            np.savez(scratch, allow_pickle=False, **hidden_in(dict(arrays)))
 
     def write_evaluations(self, evaluations: Evaluations) -> None:
-        columns = {name: _fixed_width(column) for name, column in named_columns(evaluations).items()}
-        self.write_arrays("evaluations.npz", columns)
+        self.write_arrays("evaluations.npz", named_columns(evaluations))
 
     def write_failures(self, evaluations: Evaluations, space: Space, extra: Mapping[str, Array]) -> Table:
         write_table(self.path / "failures.csv", table := failure_table(evaluations, space, extra))

@@ -13,13 +13,12 @@ from omegaconf import OmegaConf
 from pydantic import BaseModel, Field, ValidationError
 
 from falsify.core.arrays import Array
-from falsify.core.environment import mapped
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Evaluations
+from falsify.core.nested import mapped
 from falsify.core.scenarios import Scenarios
 from falsify.core.section import Plugin, damaged
-from falsify.core.settings import Settings
-from falsify.core.tree import HERE
+from falsify.core.settings import HERE, Settings
 from falsify.store.run_folder import FORMAT, RunFolder, require_format, stored_form
 from falsify.store.tables import rows_of
 

@@ -126,10 +126,13 @@ def test_resume_and_compare_tell_two_values_apart(monkeypatch):
     assert [row["failures"] for row in api.compare("runs/b", "runs/c").rows] == [12, 0]
 
 
-def test_a_run_that_stored_the_value_still_resumes():
-    Path("plain.yaml").write_text(OmegaConf.to_yaml(OmegaConf.load("falsify.yaml"), resolve=True))
-    assert falsify("run", "config=plain.yaml", "out=run") == 0
-    assert falsify("run", "seed=0", "out=run", "resume=true", "budget=14") == 0
+def test_results_in_memory_hide_what_their_files_hide(monkeypatch):
+    monkeypatch.setenv("TOP", "9")
+    run = api.run("system.inputs.key={choices:['${oc.env:TOKEN}',other]}", allow_errors=True)
+    loaded = api.load(run)
+    assert "made-up" not in repr(vars(run))
+    assert (run.summary, run.failures) == (loaded.summary, loaded.failures)
+    assert run.evaluations["message"].tolist() == loaded.evaluations["message"].tolist()
 
 
 def test_an_escaped_reference_is_text_and_an_export_resolves_the_others():
