@@ -8,7 +8,7 @@ from falsify.core.arrays import Array
 
 _TRUSTED, _UNDERFLOW = 1e-9, 1e-280  # masses; between them, a law's quantiles are checked against its density
 _NEGLIGIBLE = 45.0  # in the log of a probability
-_COARSE_CELLS, _CELLS = 2000, 20_000  # to find where the mass lies, and to sum it
+_CELLS = 200_000  # each then at most 0.7% wider than the one before
 
 
 def is_discrete(family: Any) -> bool:
@@ -60,15 +60,15 @@ class FarTail:
         self._start, self._direction = (high, -1) if rises else (low, 1)
         width = min(high - low + 1 if self._discrete else high - low, 1e300)
         least = 1.0 if self._discrete else min(max(np.spacing(abs(self._start)), 1e-300), width)
-        edges, logs = self._cells(least, width, _COARSE_CELLS)
+        edges = np.r_[0, np.geomspace(least, width, _CELLS)]
+        self._edges = edges = np.unique(np.round(edges) if self._discrete else edges)  # from the start
+        logs = self._log_density(self._at((edges[:-1] + edges[1:]) / 2)) + np.log(np.diff(edges))
+        logs[~np.isfinite(logs)] = -np.inf
         # Far beyond where they have become negligible, some densities are rounding noise.
         negligible = np.isfinite(logs) & (logs < np.maximum.accumulate(logs) - _NEGLIGIBLE)
         logs[np.logical_or.accumulate(negligible)] = -np.inf
-        counted = np.flatnonzero(logs >= logs.max() - _NEGLIGIBLE)
-        if not np.isfinite(logs.max()) or (np.isinf(high - low) and counted[-1] == len(logs) - 1):
+        if not np.isfinite(logs.max()) or (np.isinf(high - low) and logs[-1] >= logs.max() - _NEGLIGIBLE):
             raise ValueError("has no probability between low and high, or too little for SciPy to compute")
-        first, last = edges[max(counted[0], 1)], edges[min(counted[-1] + 2, len(logs))]
-        self._edges, logs = self._cells(first, last, _CELLS)
         shares = np.cumsum(np.exp(logs - logs.max()))
         self._shares, self._log_mass = np.r_[0, shares / shares[-1]], logs.max() + np.log(shares[-1])
 
@@ -80,13 +80,6 @@ class FarTail:
 
     def _at(self, distance: Array) -> Array:
         return self._start + self._direction * (np.floor(distance) if self._discrete else distance)
-
-    def _cells(self, first: float, last: float, count: int) -> tuple[Array, Array]:
-        """Their edges, as distances from the start, and the log of each one's probability."""
-        edges = np.r_[0, np.geomspace(first, last, count)]
-        edges = np.unique(np.round(edges) if self._discrete else edges)
-        logs = self._log_density(self._at((edges[:-1] + edges[1:]) / 2)) + np.log(np.diff(edges))
-        return edges, np.where(np.isfinite(logs), logs, -np.inf)
 
 
 def truncate(law: Any, low: float, high: float) -> Truncated | FarTail:

@@ -6,8 +6,7 @@ import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
-from falsify.readers.arrays import read_array
-from falsify.readers.files import data_files, given_by
+from falsify.readers.files import data_files, given_by, read_array
 from falsify.readers.lines import FARTHEST, coordinates, moved, read_lines
 
 SUFFIXES = (".csv", ".tsv", ".npy")

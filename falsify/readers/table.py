@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from statistics import median_low
 from typing import Any, NamedTuple
@@ -31,6 +32,9 @@ _NUMBER = re.compile(r"[+-]?((\d+([.,]\d+|\.)?|[.,]\d+)(e[+-]?\d+)?|nan|inf)", r
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+(e[+-]?\d+)?", re.IGNORECASE)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<thousands>[,.' ])\d{3}(\1\d{3})*((?!\1)(?P<decimal>[.,])\d+)?")
 _BRACKETS = re.compile(r"(?P<name>[^\[(]*)[\[(](?P<unit>[^\])]*)[\])]")
+
+Row = tuple[int, list[str]]
+"""The number of a line, and its cells."""
 
 
 class Column(NamedTuple):
@@ -58,11 +62,6 @@ class Column(NamedTuple):
         return (match["unit"] or "") if match else None
 
 
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
-
-
 @dataclass(frozen=True)
 class Table:
     path: Path
@@ -70,7 +69,7 @@ class Table:
     found: Mapping[str, tuple[int, float]]  # of each column that the header names: its index and factor to SI
     rows: list[Row]
     width: int
-    decimal_comma: bool
+    decimal: str  # the decimal mark
 
     def heading(self, name: str) -> str:
         return self.header[self.found[name][0]]
@@ -95,10 +94,10 @@ class Table:
 
     def numbers_at(self, index: int, whole: bool = False) -> Array:
         """A column by position. Every cell must hold a finite number. If it is `whole`, 1,234 is no fraction."""
-        cells, decimal = self.text_at(index), "," if self.decimal_comma else "."
-        values = _floats(cells, decimal)
+        cells = self.text_at(index)
+        values = _floats(cells, self.decimal)
         if not np.isfinite(values).all():
-            values = _floats(_ungrouped(cells, decimal, whole), decimal)
+            values = _floats(_ungrouped(cells, self.decimal, whole), self.decimal)
         if np.isfinite(values).all():
             return values
         bad = int(np.argmin(np.isfinite(values)))
@@ -118,7 +117,7 @@ class Table:
         return groups
 
     def error(self, row: int, problem: str) -> InputError:
-        return InputError(f"{self.path}, line {self.rows[row].line}: {problem}")
+        return InputError(f"{self.path}, line {self.rows[row][0]}: {problem}")
 
     def require(self, valid: Array, problem: str) -> None:
         """Refuse the first row that is not `valid`."""
@@ -138,60 +137,63 @@ def read_table(path: Path, columns: Mapping[str, Column], lean: bool = False) ->
         raise InputError(f"{path} has a line of over {MAX_LINE_LENGTH:,} characters. Write one row per line.")
     head = [line for _, line in lines[:HEAD_LINES]]
     separator = max(SEPARATORS, key=lambda mark: sum(_digits(line, mark) for line in head))
-    start, header = _naming_header(head, separator, columns) or _line_above_numbers(head, separator)
-    body = (row for row in _rows(path, lines[start:], separator) if _trim(row.cells) != header)
-    rows = list(_only_named(body, header, columns) if lean else body)
+    start, header = _find_header(head, separator, columns)
+    unused = {n for n, heading in enumerate(header) if lean and not _count_named([heading], columns)}
+    rows: list[Row] = []
+    for number, cells in _rows(path, lines[start:], separator):
+        if any(cells) and _trim(cells) != header:
+            if rows and unused:  # The first row may hold units, such as m/s2.
+                cells = ["0" if n in unused and cell[-1:].isdigit() else cell for n, cell in enumerate(cells)]
+            rows.append((number, cells))
     units = [""] * len(header)
-    if header and rows and _is_units(rows[0].cells, columns):
-        units = rows.pop(0).cells + units
-    while rows and _is_remark(rows[-1].cells):
+    if header and rows and _is_units(rows[0][1], columns):
+        units = rows.pop(0)[1] + units
+    while rows and _is_remark(rows[-1][1]):
         rows.pop()
-    if not any(_numbers_in(row.cells) for row in rows):
+    if not any(_numbers_in(cells) for _, cells in rows):
         raise InputError(
             f"{path} has no rows of numbers. Write one row of two or more per line, with commas between them, "
             "no units in the cells, and any time in seconds."
         )
     found, width = _locate(path, header, units, columns), _common_width(path, rows, header, separator)
-    decimal_comma = any("," in cell and _has_decimal_comma(cell) for row in rows for cell in row.cells)
-    return Table(path, header, found, rows, width, decimal_comma)
+    comma = any("," in cell and _has_decimal_comma(cell) for _, cells in rows for cell in cells)
+    return Table(path, header, found, rows, width, "," if comma else ".")
 
 
-def _naming_header(
-    head: list[str], separator: str, columns: Mapping[str, Column]
-) -> tuple[int, list[str]] | None:
-    """The line that names most of `columns`, and two at least: the index of the next line, and its headings."""
+def _find_header(head: list[str], separator: str, columns: Mapping[str, Column]) -> tuple[int, list[str]]:
+    """The index of the first row, and the headings if there are any.
+
+    They are the line that names most of `columns`, and two at least, or else the one above the first number.
+    Of lines that name as many, the last that is no comment wins.
+    """
     is_data = [_digits(line, separator) > 0 for line in head]
-    widths = {len(_split(line, separator)) for line, data in zip(head, is_data, strict=True) if data}
-    header: list[str] = []
-    start, most = 0, 1
-    for index, line in enumerate(head):
-        if index >= 2 and all(is_data[index - 2 : index + 1]):  # One or two may still belong to the title.
-            break
-        text = re.sub(r"(?<=\w) (?=[\[(])", "", line.lstrip(" ").removeprefix("#"))  # `x [m]` is one heading.
-        # numpy.savetxt writes a header as it was typed, often with another separator than the rows'.
-        for mark in separator + SEPARATORS.replace(separator, ""):
-            cells = _split(text, mark)
-            if len(cells) not in widths and (mark != separator or (mark == " " and _COMMENT.match(line))):
-                continue  # prose that happens to name columns
-            named = sum(
-                any(column.unit_in(cell) is not None for cell in cells) for column in columns.values()
-            )
-            if named > most or (named == most > 1 and mark == separator and cells != header):
-                start, header, most = index + 1, cells, named
-    return (start, header) if header else None
-
-
-def _line_above_numbers(head: list[str], separator: str) -> tuple[int, list[str]]:
-    """The index of the first row with a number, and the cells of the line above if they are as many."""
+    widths = {len(_split(line, separator)) for line in compress(head, is_data)}
+    # One or two lines of numbers may still belong to the title.
+    end = next((n for n in range(2, len(head)) if all(is_data[n - 2 : n + 1])), len(head))
+    above = [_headings(line, separator, widths) for line in head[:end]]
+    ranks = [(_count_named(above[n], columns), not _COMMENT.match(head[n]), n) for n in range(end)]
+    named, _, best = max(ranks, default=(0, False, 0))
+    if named >= 2:
+        return above.index(above[best]) + 1, above[best]  # the first, if it is repeated among the rows
     for index, line in enumerate(head):
         cells = _split(line, separator)
-        numeric = _numbers_in(cells) or (len(cells) > 1 and any(map(_NUMBER.fullmatch, cells)))
-        if numeric and not _COMMENT.match(line):
-            above = head[index - 1].strip() if index else ""
-            headings = _split(above.removeprefix("#"), separator)
-            prose = separator == " " and above.startswith("#")
+        if is_data[index] or (cells[1:] and any(map(_NUMBER.fullmatch, cells)) and not _COMMENT.match(line)):
+            headings = _split(head[index - 1].strip().removeprefix("#"), separator) if index else []
+            prose = separator == " " and _COMMENT.match(head[index - 1])
             return index, headings if len(headings) == len(cells) and not prose else []
     return len(head), []
+
+
+def _headings(line: str, separator: str, widths: set[int]) -> list[str]:
+    """numpy.savetxt writes a header as it was typed, often with another separator than the rows'."""
+    text = re.sub(r"(?<=\w) (?=[\[(])", "", line.lstrip(" ").removeprefix("#"))  # `x [m]` is one heading.
+    splits = [_split(text, mark) for mark in separator + SEPARATORS]
+    prose = separator == " " and _COMMENT.match(line)
+    return next((cells for cells in splits if len(cells) in widths), [] if prose else splits[0])
+
+
+def _count_named(headings: list[str], columns: Mapping[str, Column]) -> int:
+    return sum(any(column.unit_in(text) is not None for text in headings) for column in columns.values())
 
 
 def _locate(
@@ -230,29 +232,19 @@ def _rows(path: Path, lines: list[tuple[int, str]], separator: str) -> Iterator[
     lines = [(number, line) for number, line in lines if not _COMMENT.match(line)]
     reader, first = _reader((line for _, line in lines), separator), 0
     try:
-        for quoted in reader:
-            cells = [cell.strip() for cell in quoted]
+        for cells in reader:
             spanned = "".join(cells).split("\n")[1:] if reader.line_num > first + 1 else []
             if any(_digits(line, separator) for line in spanned):
                 raise csv.Error
-            if any(cells):
-                yield Row(lines[first][0], cells)
+            yield lines[first][0], [cell.strip() for cell in cells]
             first = reader.line_num
     except csv.Error as error:
-        raise InputError(
-            f"{path}, line {lines[first][0]}: a quotation mark is not closed. Remove it."
-        ) from error
-
-
-def _only_named(rows: Iterable[Row], header: list[str], columns: Mapping[str, Column]) -> Iterator[Row]:
-    named = {n for n, text in enumerate(header) if any(c.unit_in(text) is not None for c in columns.values())}
-    for line, cells in rows:
-        yield Row(line, ["0" if n not in named and c[-1:].isdigit() else c for n, c in enumerate(cells)])
+        raise InputError(f"{path}, line {lines[first][0]}: a quotation mark is not closed.") from error
 
 
 def _common_width(path: Path, rows: list[Row], header: list[str], separator: str) -> int:
     """The number of columns. A row with more or fewer has its values under the wrong headings."""
-    usual = median_low(len(_trim(row.cells)) for row in rows)
+    usual = median_low(len(_trim(cells)) for _, cells in rows)
     width = len(header) or usual
     least = width if separator == " " else min(usual, width)  # spaces cannot mark an empty cell
     for line, cells in rows:

@@ -42,14 +42,6 @@ class Judge:
     def signals(self) -> list[str]:
         return list(dict.fromkeys(name for formula in self.requirements.values() for name in formula.signals))
 
-    @cached_property
-    def _texts(self) -> dict[Formula, list[tuple[str, str]]]:
-        return {formula: texts_in(formula) for formula in self.requirements.values()}
-
-    @cached_property
-    def _named_texts(self) -> set[str]:
-        return {text for pairs in self._texts.values() for _, text in pairs}
-
     def blank(self, count: int) -> Verdicts:
         """Of scenarios that nothing is known of."""
         shape = (count, len(self.requirements))
@@ -71,7 +63,7 @@ class Judge:
             columns |= {f"robustness.{name}": value, f"result.{name}": result}
             if formula.premises:
                 columns[f"untested.{name}"] = untested
-            if self._texts[formula]:
+            if texts_in(formula):
                 columns[f"unseen.{name}"] = verdicts.unseen[:, k]
         return columns
 
@@ -148,7 +140,9 @@ class Judge:
 
     def _unseen(self, formula: Formula, traces: Traces, rows: slice) -> Any:
         absent = []
-        for name, text in self._texts[formula]:
+        for name, text in texts_in(formula):
             absent.append(missing := (traces[name][rows] != text).all(axis=1))
-            check_text(name, text, traces[name][rows][missing], self._named_texts)
+            if missing.any():
+                named = {label for other in self.requirements.values() for _, label in texts_in(other)}
+                check_text(name, text, traces[name][rows][missing], named)
         return as_bits(np.column_stack(absent)) if absent else 0

@@ -16,10 +16,8 @@ from falsify.solvers.inverse import invert
 _PENALTY_RANGE = 4000  # still infeasible at this multiple of its first penalty, an attempt is given up
 _AUGMENTATION = 100  # the weight of the held constraints' squares, per unit of the largest multiplier
 _MIN_SHIFT, _MAX_SHIFT = 1e-2, 1e12  # of the Hessian, in multiples of the metric
-_ARMIJO, _MIN_LENGTH = (
-    1e-4,
-    1e-6,
-)  # the share of the predicted fall that a step must give, and the shortest step
+_ARMIJO = 1e-4  # the share of the predicted fall that a step must give
+_MIN_LENGTH = 1e-6  # of a step, as a share of the subproblem's
 
 
 class Program(NamedTuple):

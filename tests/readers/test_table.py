@@ -33,6 +33,7 @@ def read(folder, text):
         "x,y\n-,-\n1.5,-2.25\n3,4.5\n",
         ",x,y,vx,x_max\n0,1.5,-2.25,9,9\n,x,y,vx,x_max\n1,3,4.5,9,9\nTotal,4.5,2.25,18,18\n",
         'x,y,note\n1.5,-2.25,"a, b\nc"\n3,4.5\n',
+        "x,y\n1.5,-2.25\n# y,x\n3,4.5\n",
         "%time,field.pose.position.x,field.pose.position.y,field.pose.orientation.x\n0,1.5,-2.25,0\n1,3,4.5,0",
         "Nürburgring\nx,y\n1.5,-2.25\n3,4.5\n".encode("cp1252"),
     ],

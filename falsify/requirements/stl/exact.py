@@ -1,6 +1,6 @@
-"""Exact robustness of many traces at once, in NumPy. Its sign is the verdict."""
+"""Exact robustness of many traces at once, in NumPy, whose sign is the verdict, and their vacuity."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,6 @@ from falsify.core.arrays import Array
 from falsify.requirements.stl import formula as stl
 from falsify.requirements.stl.atoms import Atoms
 from falsify.requirements.stl.semantics import Algebra, Clock, Evaluation, TraceError
-from falsify.requirements.stl.vacuity import tested
 
 TIE = 1e-300
 """A tie has robustness -TIE under `>` and +TIE under `>=`, so that even then the sign is the truth value."""
@@ -63,7 +62,7 @@ def robustness(
             atoms = Atoms(np, formula, block, threshold, narrow)
             evaluation = Evaluation(EXACT, clock, atoms, result.lower[rows].shape)
             lower = evaluation.bound(formula, range(1), upper=False)[0]
-            for column, held in enumerate(tested(evaluation, formula, range(1), None)):
+            for column, held in enumerate(_tested(evaluation, formula, range(1), None)):
                 untested[rows, column] = ~held
             upper = lower if complete else evaluation.bound(formula, range(1), upper=True)[0]
             broken = np.isnan(lower) | np.isnan(upper)
@@ -73,6 +72,36 @@ def robustness(
             result.lower[rows] = np.where(broken, np.nan, lower)
             result.upper[rows] = np.where(broken, np.nan, upper)
     return result
+
+
+def _tested(evaluation: Evaluation, node: stl.Node, span: range, matters: Array | None) -> Iterator[Array]:
+    """For each of the node's premises, whether it held at an instant at which the formula needed it.
+
+    If not, the trace is vacuous: antecedent failure, after Beer et al. (2001).
+    `matters` has shape (span, traces), and is None where no premise further out has ruled out an instant.
+    """
+    clock = evaluation.clock
+    if not node.premises:
+        return
+    if not span:
+        yield from (np.zeros(evaluation.batch, dtype=bool) for _ in node.premises)
+    elif isinstance(node, stl.Implies):
+        premise, conclusion = node.operands
+        held = evaluation.premises[premise] > 0
+        if matters is not None:
+            held &= matters
+        judged = np.count_nonzero(clock.covers(clock.horizon(node), slice(span.start, span.stop)))
+        yield held[: judged or None].any(axis=0)
+        yield from _tested(evaluation, premise, span, matters)
+        yield from _tested(evaluation, conclusion, span, held)
+    elif isinstance(node, stl.Temporal):
+        reach = clock.reach(node, span)
+        for place, operand in enumerate(node.operands):
+            read = None if matters is None else reach.read(node, place, matters)
+            yield from _tested(evaluation, operand, reach.span(node, place), read)
+    else:
+        for operand in node.operands:
+            yield from _tested(evaluation, operand, span, matters)
 
 
 def check_names(formula: stl.Formula, known: Collection[str]) -> None:

@@ -183,16 +183,11 @@ class _Reader:
     def call(self, tree: Any) -> stl.Term:
         name, *arguments = tree.children
         if name not in stl.FUNCTIONS:
-            if index := re.fullmatch(r"\(\s*t\b[^,]*", self.text[name.end_pos : tree.meta.end_pos]):
-                self.refuse(tree, dialects.indexed(name, index[0]))
             unknown = f"there is no function '{name}'. The functions are {', '.join(stl.FUNCTIONS)}."
-            self.refuse(
-                tree,
-                f"{dialects.advice(name) or unknown} Put a signal whose name has parentheses in backticks.",
-            )
+            position, problem = dialects.explain(self.text, name.start_pos) or (name.start_pos, unknown)
+            self.refuse(position, f"{problem} Put a signal whose name has parentheses in backticks.")
         function, count = stl.FUNCTIONS[name]
         terms = tuple(map(self.term, arguments))
         if len(terms) != count and not (name in ("min", "max") and len(terms) > count):
-            noun = "argument" if count == 1 else "arguments"
-            self.refuse(tree, f"'{name}' takes {count} {noun}, not {len(terms)}.")
+            self.refuse(tree, f"'{name}' takes {count} argument(s), not {len(terms)}.")
         return stl.Apply(terms, function)

@@ -22,7 +22,7 @@ import numpy as np
 from falsify.core.arrays import Array
 from falsify.requirements.stl import formula as stl
 from falsify.requirements.stl.atoms import Atoms
-from falsify.requirements.stl.windows import Element, Monoid, Windows
+from falsify.requirements.stl.windows import Element, Windows
 
 # Stamps summed step by step, or stored as float32, miss the bound that they are meant to lie on.
 _ROUNDING = 3e-7  # of the largest stamp: a few units in the last place of a float32
@@ -201,14 +201,14 @@ class Evaluation:
     def _fold(self, windows: Windows, values: Any, least: bool) -> Any:
         algebra = self.algebra
         join, identity = (algebra.minimum, algebra.top) if least else (algebra.maximum, -algebra.top)
-        return windows.fold(algebra.xp, Monoid(lambda a, b: (join(a[0], b[0]),), (identity,)), (values,))[0]
+        return windows.fold(algebra.xp, lambda a, b: (join(a[0], b[0]),), (identity,), (values,))[0]
 
     def _until(self, node: stl.Until, reach: Reach, upper: bool) -> tuple[Any, Any]:
         """Its value on the samples seen, and the most that it could become with more of them."""
         algebra = self.algebra
         hold, goal = (self.bound(x, reach.span(node, i), upper) for i, x in enumerate(node.operands))
-        monoid = Monoid(algebra.until, (algebra.top, -algebra.top))
-        held, met = reach.inside.fold(algebra.xp, monoid, (hold[reach.first[0] - reach.instants[0] :], goal))
+        samples = (hold[reach.first[0] - reach.instants[0] :], goal)
+        held, met = reach.inside.fold(algebra.xp, algebra.until, (algebra.top, -algebra.top), samples)
         best_case = algebra.maximum(met, held)
         if node.start == 0:
             return met, best_case

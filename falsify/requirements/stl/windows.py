@@ -7,7 +7,7 @@ stamps, and `until`, whose operation does not commute.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,11 +15,7 @@ from falsify.core.arrays import Array
 
 Element = tuple[Any, ...]
 """Arrays with time as their first axis."""
-
-
-class Monoid(NamedTuple):
-    combine: Callable[[Element, Element], Element]
-    identity: tuple[float, ...]
+Combine = Callable[[Element, Element], Element]
 
 
 class Windows:
@@ -40,10 +36,9 @@ class Windows:
             self._levels.append((np.append(head, -1), np.append(middle, -1), np.append(tail, -1)))
             first, stop = first[new], stop[new]
 
-    def fold(self, xp: Any, monoid: Monoid, samples: Element) -> Element:
-        """One row for each window."""
-        combine = monoid.combine
-        blank = tuple(xp.full((1, *samples[0].shape[1:]), value) for value in monoid.identity)
+    def fold(self, xp: Any, combine: Combine, identity: Element, samples: Element) -> Element:
+        """One row for each window. An empty one gets the `identity` of `combine`."""
+        blank = tuple(xp.full((1, *samples[0].shape[1:]), value) for value in identity)
         pyramid = []
         for _ in self._levels:
             padded = tuple(map(xp.concatenate, zip(samples, blank, strict=True)))

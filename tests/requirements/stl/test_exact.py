@@ -13,7 +13,7 @@ from stl_cases import define, formulas, random_trace, spell
 from falsify.requirements.stl.exact import SignalError, robustness
 from falsify.requirements.stl.parser import parse
 from falsify.requirements.stl.semantics import Clock, TraceError
-from falsify.requirements.stl.windows import Monoid, Windows
+from falsify.requirements.stl.windows import Windows
 
 
 def bounds(text, time, **signals):
@@ -161,7 +161,7 @@ def test_the_work_is_linear_whatever_the_window(count, share):
         work.append(len(a[0]))
         return (a[0] + b[0],)
 
-    (sums,) = Windows(first, stop).fold(np, Monoid(add, (0.0,)), (np.ones(count),))
+    (sums,) = Windows(first, stop).fold(np, add, (0.0,), (np.ones(count),))
     assert np.array_equal(sums, stop - first)
     assert sum(work) < 7.5 * count
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from falsify.cases.racing.readers.lane import MAX_CELLS, RESOLUTIONS, Grid
 from falsify.core.errors import InputError
-from falsify.readers.arrays import read_array
+from falsify.readers.files import read_array
 from falsify.readers.lines import FARTHEST
 
 SIZES = {"xBounds": 2, "yBounds": 2, "pixelsPerMeter": 1}

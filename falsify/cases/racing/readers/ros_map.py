@@ -55,9 +55,6 @@ def _read_yaml(path: Path) -> MapFile:
             raise InputError(f"{path} gives {repeated[0]} twice. Remove one.")
         # The base loader leaves every value as text for the model, and expands no merge keys.
         return MapFile(**{key.lower(): value for key, value in yaml.load(text, yaml.BaseLoader).items()})
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{path}{line}: not valid YAML. {needs}") from error
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{path}: not valid YAML. {needs}") from error
     except ValidationError as error:
