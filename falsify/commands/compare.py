@@ -9,8 +9,8 @@ from falsify.commands.settings import CompareOptions
 from falsify.commands.status import Status
 from falsify.core.errors import InputError
 from falsify.core.files import replacing
-from falsify.report import comparison
-from falsify.report.sheet import Sheet, html, markdown
+from falsify.report import comparison, sheet
+from falsify.report.illustration import Captioned
 from falsify.report.terminal import short_path
 from falsify.store.lookup import newest_run
 from falsify.store.records import read_record
@@ -56,17 +56,18 @@ def read_rows(sources: Sequence[Path]) -> tuple[list[Row], list[str]]:
 
 
 def publish(rows: Sequence[Row], notes: Sequence[str], folder: RunFolder) -> Comparison:
-    from falsify.report import curves  # Matplotlib is slow to import, and bad input should not wait for it.
+    from falsify.report import curves, pictures  # Bad input should not wait for Matplotlib.
 
     tables = {name: folder.write_table(name, *table) for name, table in comparison.csv_tables(rows).items()}
-    notes = [comparison.KEY, *notes]
-    pictures = curves.draw(comparison.by_problem(rows))
-    sheet = Sheet(comparison.title(rows), notes, {"Comparison": comparison.table(rows)}, pictures)
-    for picture in pictures:
-        with replacing(folder.path / picture.name) as scratch:
-            scratch.write_bytes(picture.png)
-    folder.write_text("comparison.md", markdown(sheet))
-    folder.write_text("report.html", html(sheet))
+    notes, drawn = [comparison.KEY, *notes], curves.draw(comparison.by_problem(rows))
+    captions = {f"curves_{number}.png": caption for number, caption in enumerate(drawn, 1)}
+    for name, caption in captions.items():
+        with replacing(folder.path / name) as scratch:
+            scratch.write_bytes(drawn[caption])
+    folder.write_text("comparison.md", comparison.markdown(rows, notes, captions))
+    inline = [Captioned(pictures.data_url(png), caption) for caption, png in drawn.items()]
+    page = sheet.html(comparison.title(rows), notes, {"Comparison": comparison.table(rows)}, inline)
+    folder.write_text("report.html", page)
     advice = f"Next: open {short_path(folder.path) / 'report.html'} for the whole table and the curves."
     comparison.show(rows, [*notes, advice])
     return Comparison(folder.path, Status.DONE, rows=tables["comparison.csv"])

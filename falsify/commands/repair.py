@@ -25,7 +25,7 @@ from falsify.core.evaluations import Evaluations
 from falsify.core.problem import Problem
 from falsify.core.settings import Settings
 from falsify.report import repair as report
-from falsify.report.terminal import activity, progress_bar
+from falsify.report.terminal import activity, progress_bar, say
 from falsify.requirements.gate import Decision, Gate
 from falsify.search.loop import Limits, Stop, search
 from falsify.store.run_folder import RunFolder, require_unused
@@ -52,7 +52,7 @@ def repair(source: Source, options: RepairOptions) -> Repair:
         fresh = options.fresh or min(effort // 5, 1_000_000)
         searches = (options.rounds + 2) * settings.budget
         total = planned_simulations(effort, options.rounds, len(parameters)) + searches + 2 * fresh
-        report.show_plan(parameters, allowances, total)
+        say(report.plan(parameters, allowances, total), stderr=True)
         progress = held.enter_context(progress_bar("Repairing", total))
         tunable = TunableProblem(
             settings, problem, parameters, allowances, partial(_search, settings), progress
@@ -63,7 +63,7 @@ def repair(source: Source, options: RepairOptions) -> Repair:
         tuning, searching, validating = np.random.default_rng(settings.seed).spawn(3)
         tuner = Tuner(tunable, known, effort, tuning)
         if tunable.recompiles:
-            report.show_recompiling()
+            say("Some parameters must be constants in JAX, so it is compiled for each setting.", stderr=True)
         folder = held.enter_context(RunFolder.claim(settings.out, f"{settings.system.label}_repair"))
         summary: dict[str, Any] = {
             "source": str(source.folder.path.absolute()),
@@ -104,7 +104,8 @@ def _round(tuner: Tuner, rng: np.random.Generator, rounds: list[dict[str, Any]])
     still_fails = tuner.learn(found)
     row = {"known_failing": score.failing, "simulations": len(found), "failures": int(found.failed.sum())}
     rounds.append(row | {"overrides": _overrides(tuner)})
-    report.show_round(len(rounds), row)
+    remain = f"Round {len(rounds)}: {score.failing:.0%} of the known failures remain"
+    say(f"{remain}, and a new search finds {row['failures']:,} in {len(found):,} simulations.", stderr=True)
     return still_fails
 
 

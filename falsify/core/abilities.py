@@ -55,7 +55,10 @@ class Recorded(Protocol):
 @runtime_checkable
 class Traced(Protocol):
     def trace(self, ev: Array, noise_seed: Array) -> Mapping[str, Array]:
-        """What happens over time in each scenario, for traces.npz and for the system's own pictures."""
+        """What happens over time in each scenario, for traces.npz and for the system's own pictures.
+
+        Without those, the page draws each `signal.NAME` against `signal.time`, with any `witness.NAME` beside it.
+        """
 
 
 @runtime_checkable

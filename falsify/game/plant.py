@@ -62,7 +62,7 @@ class Plant:
     game: Game = static()
     grid: Grid = static()
     names: tuple[str, ...] = static()
-    """Of the states, the controls and the disturbances."""
+    """Of the states, the controls, the disturbances and the margin."""
     dt: float = static()
     steps: int = static()
 
@@ -70,9 +70,8 @@ class Plant:
         control = jnp.clip(jnp.ravel(action), *jnp.array(self.game.control))
         disturbance = within(self.game.disturbance, state, shares)
         end, least = self.game.step(state, control, disturbance, self.dt)
-        return Step(
-            wrap(self.grid, end), jnp.where(jnp.isfinite(end).all(), least, jnp.nan), control, disturbance
-        )
+        margin = jnp.where(jnp.isfinite(end).all(), least, jnp.nan)
+        return Step(wrap(self.grid, end), margin, control, disturbance)
 
     def begin(self, scenario: Scenario) -> tuple[jax.Array, jax.Array]:
         """The state, and the disturbance's shares for the steps to come."""
@@ -94,19 +93,20 @@ class Plant:
     def measure(self, records: Step, actions: jax.Array, scenario: Scenario) -> dict[str, Any]:
         """What follows a loss does not count, since the user's model need not hold there."""
         start = self.begin(scenario)[0]
-        states, margin = (
-            jnp.vstack([start, records.state]),
-            jnp.append(self.game.margin(start), records.margin),
-        )
-        least = jnp.where(jnp.arange(len(margin)) <= last_row(margin <= 0), margin, jnp.inf).min()
-        columns = jnp.hstack([states, from_start(records.control), from_start(records.disturbance)]).T
+        states = jnp.vstack([start, records.state])
+        margin = jnp.append(self.game.margin(start), records.margin)
+        counted = jnp.arange(len(margin)) <= last_row(margin <= 0)
+        least = jnp.where(counted, margin, jnp.inf).min()
+        columns = jnp.column_stack(
+            [states, from_start(records.control), from_start(records.disturbance), margin]
+        ).T
         return {
-            "signals": dict(zip(self.names, columns, strict=True)) | {"margin": margin},
+            "signals": dict(zip(self.names, columns, strict=True)),
+            "trace": jnp.where(counted, jnp.vstack([columns, self.dt * jnp.arange(len(margin))]), jnp.nan),
             "ended": margin <= 0,
             "cost": -least,
             "guide": -least,
             "states": states,
-            "margin": margin,
             "control": records.control,
             "disturbance": records.disturbance,
         }

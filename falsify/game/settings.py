@@ -90,6 +90,12 @@ class OwnGameConfig(SystemChoice):
         for key, names in (("states", self.states), ("disturbance", self.disturbance)):
             if list(stored.get(key, ())) != list(names):
                 raise InputError(f"system.{key} has other names than the stored scenarios, or another order.")
+        today = self.model_dump(mode="json")
+        for key in ("disturbance", "dt"):
+            if stored.get(key, today[key]) != today[key]:
+                raise InputError(
+                    f"The stored scenarios were found with system.{key}={stored[key]}, and need it."
+                )
         return self
 
 

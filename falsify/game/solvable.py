@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -47,14 +47,6 @@ class ValueFunction:
         return self.errors[nearest(self.grid, states)]
 
 
-class Starts(NamedTuple):
-    states: Array
-    room: Array
-    """V, counted from the edge of failure."""
-    closing: Array
-    """How far the margin shrinks under the best play."""
-
-
 class Solvable(ClosedLoop):
     """Its EVs begin with the state at the start, and its cost is minus the least margin."""
 
@@ -68,8 +60,8 @@ class Solvable(ClosedLoop):
     def value(self, prior: Prior) -> ValueFunction: ...
 
     @abstractmethod
-    def starts(self, prior: Prior, shares: Array, band: tuple[float, float]) -> Starts:
-        """Candidates for tests, placed by shares (n, dimensions) from 0 to 1. Their room need not be in the band."""
+    def starts(self, prior: Prior, shares: Array, band: tuple[float, float]) -> tuple[Array, Array]:
+        """Candidates for tests and their margins, placed by shares (n, dimensions). They may miss the band."""
 
     @abstractmethod
     def attack(self, prior: Prior, states: Array) -> Array:
@@ -88,7 +80,7 @@ class Solvable(ClosedLoop):
         files: dict[str, Mapping[str, Array]] = {"value.npz": game.arrays()}
         value, failed = game.at(starts), evaluations.failed
         room = value + self.threshold
-        lost = failed & (evaluations.details[self.least_margin] < -self.threshold)
+        lost = failed & (evaluations.details[self.least_margin] <= -self.threshold)
         # The witness passed all of these, or they would be no failures. The value proves more than it does: that
         # no disturbance in the set could have forced a loss from this start.
         proved = room > game.error_at(starts)

@@ -22,13 +22,15 @@ from falsify.game.learning import learn
 from falsify.game.plant import Plant, Step, UserFunction
 from falsify.game.scenarios import Piecewise, Scenarios
 from falsify.game.settings import OwnGameConfig
-from falsify.game.solvable import Solvable, Starts, ValueFunction
-from falsify.solvers.grid import Axis, interpolate, nodes
-from falsify.solvers.hamilton_jacobi import Game, Solution, solve, within
+from falsify.game.solvable import Solvable, ValueFunction
+from falsify.solvers.grid import Axis, Grid, interpolate, nodes
+from falsify.solvers.hamilton_jacobi import Game, Solution, margins, solve, within
 
 NODES = {2: 81, 3: 41, 4: 17}
 """By the number of states: as many as solve in seconds."""
-TRACED = ("states", "margin", "control", "disturbance")
+FLOOR = -0.1
+"""The solver counts no loss as deeper than this share of the greatest margin. Unstable dynamics would otherwise
+put a cliff into V just where it is zero, which no grid resolves. Above the floor, V stays as it is."""
 
 
 class Setup(NamedTuple):
@@ -68,13 +70,20 @@ def _best_play(solution: Solution, parameters: tuple[Plant, jax.Array], scenario
 
     start, signal = plant.begin(scenario)
     taken, shares = jax.lax.scan(advance, start, signal)[1]
-    value = interpolate(plant.grid, jnp.asarray(solution.value), start)
+    value = interpolate(plant.grid, solution.value, start)
     return plant.measure(taken, taken.control, scenario) | {"ev": jnp.append(start, shares), "value": value}
 
 
 def _box(ranges: dict[str, tuple[float, float]]) -> Any:
     """The least and the greatest input, as tuples, since compiled code takes the game as a constant."""
     return tuple(zip(*ranges.values(), strict=True))
+
+
+def _floored(game: Game, grid: Grid) -> Game:
+    """The grid is not yet known to fit in memory, nor the margin to be finite. The solver refuses both."""
+    sampled = margins(game, tuple(axis._replace(nodes=NODES[len(grid)]) for axis in grid))
+    floor = FLOOR * abs(float(np.nan_to_num(sampled, posinf=0).max()))
+    return replace(game, margin=lambda state: jnp.maximum(game.margin(state), floor))
 
 
 class OwnGame(Solvable):
@@ -100,15 +109,14 @@ class OwnGame(Solvable):
 
         low, high = np.array([*config.states.values(), *[(0, 1)] * (config.steps * sizes["disturbance"])]).T
         self.space = Scenarios(low, high, config, min(settings.ev.points, config.steps), quality)
-        names = (*config.states, *config.control, *config.disturbance)
-        self.signals = (*names, "margin")
-        plant = Plant(game, grid, names, config.dt, config.steps)
+        self.signals = (*config.states, *config.control, *config.disturbance, "margin")
+        plant = Plant(game, grid, self.signals, config.dt, config.steps)
         setup = Setup(config.dt, config.control, (sizes["control"],) if sizes["control"] > 1 else ())
         super().__init__(settings, plant, settings.controller.build(setup), 32, gpu_chunk=4096, float64=True)
 
         # Even a replay needs the solution, since its witness says which failures are the controller's.
         began = time.perf_counter()
-        solution = solve(game, grid, config.horizon, config.method)
+        solution = solve(_floored(game, grid), grid, config.horizon, config.method)
         seconds = {"solve": time.perf_counter() - began}
         # An error counts for the nodes next to it too, since two grids may agree at a node by chance.
         errors = ndimage.maximum_filter(solution.errors, 3)
@@ -127,15 +135,14 @@ class OwnGame(Solvable):
         """A margin of exactly zero is a loss."""
         return Results(np.nextafter(self._play(ev, ["cost"])["cost"], np.inf))
 
-    def starts(self, prior: Prior, shares: Array, band: tuple[float, float]) -> Starts:
+    def starts(self, prior: Prior, shares: Array, band: tuple[float, float]) -> tuple[Array, Array]:
         solution, box = self._value.solution, slice(self.dimensions)
         if band[1] > solution.value.max():
             raise InputError(
                 f"sampler.band={list(band)} goes beyond this game's values. {self.band_advice()}"
             )
         states = self.space.low[box] + shares * (self.space.high - self.space.low)[box]
-        room = solution.value_at(states)
-        return Starts(states, room, np.asarray(jax.vmap(solution.rules.margin)(states)) - room)
+        return states, np.asarray(jax.vmap(solution.rules.margin)(states))
 
     def attack(self, prior: Prior, states: Array) -> Array:
         if not isinstance(prior, Piecewise):
@@ -157,7 +164,8 @@ class OwnGame(Solvable):
 
     def tests(self, ev: Array) -> dict[str, Array]:
         """`disturbance` is as the witness met it. Against another controller it keeps its `share` of the set."""
-        witness, (starts, shares) = self._play(ev, ["cost", *TRACED]), self.space.split(ev)
+        witness = self._play(ev, ["cost", "states", "control", "disturbance"])
+        starts, shares = self.space.split(ev)
         scenario = {"x0": starts, "dt": np.array(self.world.dt), "share": shares}
         played = {f"witness_{key}": witness[key] for key in ("states", "control")}
         return scenario | played | {"disturbance": witness["disturbance"], "witness_margin": -witness["cost"]}
@@ -165,21 +173,26 @@ class OwnGame(Solvable):
     def conclude(
         self, results: Results, context: Mapping[str, Array], outputs: Mapping[str, Array]
     ) -> Results:
-        """If the witness loses where the value says that it should win, the solution is too coarse for a verdict."""
+        """If the witness errs, or loses where the value says that it should win, there is no verdict."""
         best, starts = self._play(context["ev"], ["cost", "value"]), self.space.split(context["ev"])[0]
         both_lost = (outputs["cost"] >= 0) & ~(best["cost"] < 0)
-        winnable = best["value"] > np.maximum(self._value.error_at(starts), self._value.error)
+        error = np.maximum(self._value.error_at(starts), self._value.error)
+        unavoidable = both_lost & np.isfinite(best["cost"]) & (best["value"] <= error)
         details = {**results.details, "least_margin": -outputs["cost"], "witness_margin": -best["cost"]}
         return replace(
-            results, unavoidable=both_lost & ~winnable, unconverged=both_lost & winnable, details=details
+            results, unavoidable=unavoidable, unconverged=both_lost & ~unavoidable, details=details
         )
 
     def out_of_range(self, ev: Array) -> Array:
         return np.where(self.space.admits(ev), "", "it starts outside system.states")
 
     def trace(self, ev: Array, noise_seed: Array) -> Mapping[str, Array]:
-        driven, witness = self.run(self.scenarios({"ev": ev}, noise_seed), TRACED), self._play(ev, TRACED)
-        return {key: driven[key] for key in TRACED} | {f"witness_{key}": witness[key] for key in TRACED}
+        driven = self.run(self.scenarios({"ev": ev}, noise_seed), ["trace"])
+        return {
+            f"{player}.{name}": played["trace"][:, row]
+            for player, played in (("signal", driven), ("witness", self._play(ev, ["trace"])))
+            for row, name in enumerate((*self.signals, "time"))
+        }
 
     def _play(self, ev: Array, keys: Collection[str], attacked: bool = False) -> dict[str, Array]:
         return self._witness({"ev": ev, "attacked": np.full(len(ev), attacked)}, keys)

@@ -1,18 +1,14 @@
 """A comparison of runs as tables: for the terminal, the CSV files and the page."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from itertools import chain, groupby
 from typing import Any
 
-import numpy as np
-from rich import box
-from rich.table import Table as TerminalTable
-
 from falsify.analysis.comparison import Mean, Row
 from falsify.report import tables
-from falsify.report.sheet import Table
-from falsify.report.terminal import console
+from falsify.report.terminal import console, plain_table, say
 
 FIGURES = {
     "errors": "Errored",
@@ -29,9 +25,8 @@ FIGURES = {
 }
 """The most important first: a narrow terminal drops the last."""
 KEY = "Each figure is a mean over seeds, ± its 95% interval (Student's t)."
-_BARS, _BAR_COUNT = "▁▂▃▄▅▆▇█", 20
-_SETTINGS_WIDTH = 34
-"""Longer settings are folded sooner than a column is dropped."""
+_COLUMN_WIDTH = 15
+"""Of a mean with its margin."""
 
 
 def by_problem(rows: Sequence[Row]) -> dict[str, list[Row]]:
@@ -44,7 +39,7 @@ def title(rows: Sequence[Row]) -> str:
     return f"{runs:,} runs of {subject}" if runs > 1 else f"1 run of {subject}"
 
 
-def table(rows: Sequence[Row]) -> Table:
+def table(rows: Sequence[Row]) -> tables.Table:
     means = {figure: [row.mean(figure) for row in rows] for figure in FIGURES}
     if not any(mean and mean.mean for mean in means["errors"]):
         del means["errors"]
@@ -84,44 +79,27 @@ def csv_tables(rows: Sequence[Row]) -> dict[str, tuple[list[str], list[list[Any]
 
 def show(rows: Sequence[Row], notes: Sequence[str]) -> None:
     out, (header, lines) = console(), table(rows)
-    out.print(title(rows), style="bold", soft_wrap=True)
-    widths = [max(len(word) for word in label.split()) for label in header]
-    widths = [max(least, *(len(line[i]) for line in lines)) + 2 for i, least in enumerate(widths)]
-    widths[0] = min(widths[0], _SETTINGS_WIDTH)
     if not out.is_terminal:  # A log has room for every column, with the settings unfolded.
-        out.width = sum(widths) + 200
-    fitting = max(3, int(np.searchsorted(np.cumsum(widths), out.width - 2, side="right")))
-    grid = TerminalTable(box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
-    grid.add_column(header[0], overflow="fold")
-    for label, width in list(zip(header, widths, strict=True))[1:fitting]:
-        grid.add_column(label, justify="right", width=width - 2)
-    for line in lines:
-        grid.add_row(*line[:fitting])
-    out.print(grid)
-    for problem, same in by_problem(rows).items():
-        if len(same) > 1 or len(rows) == 1:
-            _show_curves(problem, [row for row in same if row.curves])
-    for note in notes:
-        out.print(note, soft_wrap=True)
+        out.width = 1000
+    fitting = max(3, out.width // _COLUMN_WIDTH)
+    say(title(rows), "bold")
+    out.print(plain_table(header[:fitting], [line[:fitting] for line in lines]))
+    say("\n".join(notes))
 
 
-def _show_curves(problem: str, rows: Sequence[Row]) -> None:
-    """On one scale for all rows."""
-    if not (top := max((row.curves["simulations"][1].mean[-1] for row in rows), default=0)):
-        return
-    ends = {axis: max(row.curves[axis][0][-1] for row in rows) for axis in ("simulations", "seconds")}
-    grid = TerminalTable(box=None, padding=(0, 1), header_style="dim")
-    grid.add_column(overflow="fold")
-    for label in (f"0 to {ends['simulations']:,.0f} simulations", f"0 to {ends['seconds']:.3g} s"):
-        grid.add_column(label, no_wrap=True)
-    for row in rows:
-        bars = []
-        for axis, (spent, found) in row.curves.items():
-            heights = np.interp(np.linspace(0, ends[axis], _BAR_COUNT + 1)[1:], spent, found.mean) / top
-            bars.append("".join(_BARS[round((len(_BARS) - 1) * height)] for height in heights.clip(0, 1)))
-        grid.add_row(row.method, *bars)
-    heading = f"Distinct failures of {problem} as the search went on, up to {top:,.0f}:"
-    console().print(heading, grid, "", sep="\n")
+def markdown(rows: Sequence[Row], notes: Sequence[str], captions: Mapping[str, str]) -> str:
+    """`captions` are of the pictures beside the file, by their names."""
+    header, cells = table(rows)
+    first, *lines = (f"| {' | '.join(map(_escaped, line))} |" for line in (header, *cells))
+    rule = "|:--" + "|--:" * (len(header) - 1) + "|"
+    parts = [f"# {_escaped(title(rows))}", *map(_escaped, notes), "\n".join([first, rule, *lines])]
+    parts += [f"![Chart]({name})\n\n{_escaped(caption)}" for name, caption in captions.items()]
+    return "\n\n".join(parts) + "\n"
+
+
+def _escaped(text: str) -> str:
+    """An underscore inside a word is no emphasis, and stays as it is."""
+    return re.sub(r"[\\`*\[\]<>|&~$#]|\b_|_\b", r"\\\g<0>", " ".join(text.split()))
 
 
 def _interval(mean: Any, margin: Any) -> list[float | None]:

@@ -1,8 +1,10 @@
 """What a system may add to the page: pictures of what only it knows. Matplotlib is not imported here."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
@@ -25,6 +27,12 @@ class Subject(NamedTuple):
     def trace(self, scenario: int) -> dict[str, Array]:
         return {name: rows[self.ids.index(scenario)] for name, rows in self.traces.items()}
 
+    def signals(self, scenario: int, prefix: str) -> dict[str, Array]:
+        """The traces whose names have this prefix, up to where their `time` is NaN."""
+        trace = self.trace(scenario)
+        names = [name for name in trace if name.startswith(prefix)]
+        return {name.removeprefix(prefix): trace[name][np.isfinite(trace[f"{prefix}time"])] for name in names}
+
 
 class Captioned(NamedTuple):
     url: str
@@ -32,14 +40,12 @@ class Captioned(NamedTuple):
 
 
 class Illustration(NamedTuple):
-    overview: Captioned | None = None
+    overviews: Sequence[Captioned] = ()
     """Where the failures lie."""
     scatter: Captioned | None = None
     """In place of the page's own, which is of the space's features."""
     drawings: Mapping[int, Any] = MappingProxyType({})
     """A `falsify.report.scenario.Drawing` of each of the subject's `ids`."""
-    section: str = ""
-    """HTML that shows the failures, in place of the page's own row of drawings."""
     scene: Mapping[str, Any] = MappingProxyType({})
     """What is the same in all scenarios, such as a track's edges. It is stored with the traces."""
 
@@ -49,7 +55,10 @@ class Illustrated(Protocol):
     def illustrate(self, subject: Subject) -> Illustration: ...
 
 
-def pictured(summary: Mapping[str, Any]) -> list[int]:
+def pictured_failures(summary: Mapping[str, Any]) -> list[int]:
     failures = [*summary["findings"], *summary.get("game", {}).get("worst", [])]
-    shown = [*failures[:MOST_PICTURES], *summary.get("cost_quantiles", [])]
-    return sorted({item["id"] for item in shown})
+    return list(dict.fromkeys(failure["id"] for failure in failures))[:MOST_PICTURES]
+
+
+def pictured(summary: Mapping[str, Any]) -> list[int]:
+    return sorted({*pictured_failures(summary), *(each["id"] for each in summary.get("cost_quantiles", []))})

@@ -12,9 +12,8 @@ from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
 from falsify.core.problem import Problem, Sampler
 from falsify.core.sizes import affordable
-from falsify.report import pictures, scenario, tables
-from falsify.report.illustration import MOST_PICTURES, Captioned, Illustration, Subject
-from falsify.report.templates import environment
+from falsify.report import pictures, scenario, sheet, tables
+from falsify.report.illustration import Captioned, Illustration, Subject, pictured_failures
 
 COMPARED = 1000
 """The most failures, passes and draws from the prior by which inputs are judged."""
@@ -30,21 +29,24 @@ def render(
     """`own` is the system's own illustration, and `signals` are by scenario."""
     problem, evaluations, summary = subject.problem, subject.evaluations, subject.summary
     system, drawings = problem.system, dict(own.drawings)
-    for row in (signals.keys() & set(subject.ids)) - drawings.keys():
-        results = evaluations[row : row + 1].requirement_results()
-        broken = [formula for name, formula in system.requirements.items() if results[name] == "failed"]
-        drawings[row] = scenario.signals(signals[row], broken, system.threshold)
+    for row in set(subject.ids) - drawings.keys():
+        if recorded := signals.get(row) or subject.signals(row, "signal."):
+            results = evaluations[row : row + 1].requirement_results()
+            broken = [formula for name, formula in system.requirements.items() if results[name] == "failed"]
+            drawings[row] = scenario.signals(
+                recorded, subject.signals(row, "witness."), broken, system.threshold
+            )
     influences = _influences(problem, evaluations)
     clear = [influence.name for influence in influences if influence.clear]
     drawn_from_prior = "cost_quantiles" in summary and summary["stopped"] != "stop_after"
-    template = environment().get_template("report.html")
-    return template.render(
+    return sheet.render(
+        "report.html",
         summary=summary,
         tables=tables,
         drawings=drawings,
-        most_pictures=MOST_PICTURES,
-        section=own.section,
-        maps=[own.overview, own.scatter or _scatter(problem, evaluations, clear)],
+        shaded=len(drawings) > len(own.drawings),
+        failures={row: float(evaluations.cost[row]) for row in pictured_failures(summary)},
+        maps=[*own.overviews, own.scatter or _scatter(problem, evaluations, clear)],
         probability=Likelihood.of(evaluations.outcome).figures() if drawn_from_prior else None,
         history=pictures.history(evaluations, system.threshold),
         chains=_chains(sampler, evaluations, system.threshold) if isinstance(sampler, Chained) else None,

@@ -14,7 +14,7 @@ from falsify.core.evaluations import Evaluations
 
 FAILED, DRIVEN, PASSED, INK = "#D55E00", "#0072B2", "#B8BEC4", "#30343A"
 GREEN, PURPLE = "#009E73", "#CC79A7"
-CHAIN_COLOURS = (DRIVEN, FAILED, GREEN, PURPLE, INK)
+COLOURS = (DRIVEN, FAILED, GREEN, PURPLE, "#E69F00", "#56B4E9", INK)
 MOST_POINTS, DPI = 3000, 130
 
 
@@ -24,8 +24,9 @@ def png(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
-def data_url(figure: Figure) -> str:
-    return "data:image/png;base64," + base64.b64encode(png(figure)).decode()
+def data_url(picture: Figure | bytes) -> str:
+    data = picture if isinstance(picture, bytes) else png(picture)
+    return "data:image/png;base64," + base64.b64encode(data).decode()
 
 
 def framed(width: float, height: float, x: str, y: str) -> tuple[Figure, Axes]:
@@ -71,7 +72,7 @@ def history(evaluations: Evaluations, threshold: float) -> str:
 def chains(evaluations: Evaluations, members: Sequence[Array], threshold: float) -> str:
     """`members` are the rows of each chain."""
     figure, axes = framed(5, 3.2, "step", "cost")
-    for rows, colour in zip(members, CHAIN_COLOURS, strict=False):
+    for rows, colour in zip(members, COLOURS, strict=False):
         steps = thinned(evaluations.judged[rows], MOST_POINTS)
         axes.plot(steps + 1, evaluations.cost[rows[steps]], color=colour, linewidth=0.8)
     _scale_costs(axes, evaluations, threshold)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from falsify.report import tables
-from falsify.report.terminal import console, metric_table
+from falsify.report.terminal import console, plain_table, say
 
 _METRICS = {
     "probability": "Probability of failure",
@@ -64,11 +64,10 @@ def conclusion(result: Mapping[str, Any]) -> str:
 
 
 def show_estimate(result: Mapping[str, Any], summary: Mapping[str, Any], folder: Path) -> None:
-    out = console()
-    out.print(tables.title(summary), style="bold", soft_wrap=True)
-    rows = {key: (label, value) for key, label, value in metric_rows(result) if key not in _FILE_ONLY}
+    say(tables.title(summary), "bold")
+    rows = [row for row in metric_rows(result) if row[0] not in _FILE_ONLY]
     if result["status"] == "unreliable":
-        rows["probability"] = (f"{_METRICS['probability']} (unreliable)", result["probability"])
-    out.print(metric_table(rows.values()))
-    out.print(conclusion(result), style="bold", soft_wrap=True)
-    out.print(f"Saved in {folder / 'estimate.json'}", soft_wrap=True)
+        rows[0] = ("probability", f"{_METRICS['probability']} (unreliable)", result["probability"])
+    console().print(plain_table(*tables.metric_table(rows)))
+    say(conclusion(result), "bold")
+    say(f"Saved in {folder / 'estimate.json'}")

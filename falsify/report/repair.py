@@ -9,10 +9,10 @@ from falsify.analysis.repair.nominal import Allowance
 from falsify.analysis.repair.parameters import Parameter
 from falsify.analysis.repair.validation import SIDES
 from falsify.report.tables import number
-from falsify.report.terminal import console, plain_table
+from falsify.report.terminal import console, plain_table, say
 
 _VERDICTS = {
-    "better": "It fails less on fresh scenarios{kept}: {gain}.",
+    "better": "It fails less on fresh scenarios{kept}. Where many remain, loosen keep or tune other parameters.",
     "not shown": "The fresh scenarios do not show that it fails less. Raise effort or fresh, or widen the bounds.",
     "not kept": "Do not use this as it is: on fresh scenarios it gives up more nominal performance than allowed.",
     "worse": "Do not use this: it breaks more fresh scenarios than it fixes.",
@@ -26,25 +26,11 @@ _APART = {
 }
 
 
-def show_plan(parameters: Sequence[Parameter], allowances: Mapping[str, Allowance], simulations: int) -> None:
-    names = ", ".join(parameter.key for parameter in parameters)
-    kept = ", ".join(f"{name} {allowance}" for name, allowance in allowances.items())
-    _note(f"Tuning {names}, in up to about {simulations:,} simulations.")
-    if kept:
-        _note(f"Where it passes today, the means may move by at most: {kept}.")
-    else:
-        _note("Only passing is kept. To keep speed or comfort too, name an output: keep.NAME=+10%.")
-
-
-def show_recompiling() -> None:
-    _note("The JAX code needs some of these parameters as constants, so it is compiled for each setting.")
-
-
-def show_round(count: int, row: Mapping[str, Any]) -> None:
-    _note(
-        f"Round {count}: {row['known_failing']:.0%} of the known failures remain, and a new search finds "
-        f"{row['failures']:,} in {row['simulations']:,} simulations."
-    )
+def plan(parameters: Sequence[Parameter], allowances: Mapping[str, Allowance], simulations: int) -> str:
+    text = f"Tuning {', '.join(p.key for p in parameters)}, in up to about {simulations:,} simulations."
+    if kept := ", ".join(f"{name} {allowance}" for name, allowance in allowances.items()):
+        return f"{text}\nWhere it passes today, the means may move by at most: {kept}."
+    return f"{text}\nOnly passing is kept. To keep speed or comfort too, name an output: keep.NAME=+10%."
 
 
 def show_repair(result: Mapping[str, Any], folder: Path) -> None:
@@ -57,15 +43,14 @@ def show_repair(result: Mapping[str, Any], folder: Path) -> None:
         rows = [[name, *_cells(m), m["allowed"], "yes" if m["kept"] else "NO"] for name, m in nominal.items()]
         out.print(plain_table(["Mean where both pass", "Before", "After", "Allowed", "Kept"], rows))
     if "error" in result:
-        _note(f"Some fresh simulations erred, and prove nothing. One error:\n{result['error']}")
-    kept = ", and keeps nominal performance" if nominal else ""
-    out.print(
-        _VERDICTS[result["verdict"]].format(kept=kept, gain=_gain(result)), style="bold", soft_wrap=True
+        say(f"Some fresh simulations erred, and prove nothing. One error:\n{result['error']}", stderr=True)
+    say(
+        _VERDICTS[result["verdict"]].format(kept=", and keeps nominal performance" if nominal else ""), "bold"
     )
     if overrides := [f"{key}={value}" for key, value in result["overrides"].items()]:
-        out.print(f"Overrides: {shlex.join(overrides)}", soft_wrap=True)
+        say(f"Overrides: {shlex.join(overrides)}")
         config = shlex.quote(f"config={folder / 'repaired.yaml'}")
-        out.print(f"Next: see what still fails with `falsify run {config}`.", soft_wrap=True)
+        say(f"Next: see what still fails with `falsify run {config}`.")
 
 
 def _comparison(result: Mapping[str, Any]) -> list[list[str]]:
@@ -90,18 +75,6 @@ def _apart(part: Mapping[str, Any]) -> list[list[str]]:
     return [[f"  {label}", *map(number, pair)] for label, pair in counts.items() if any(pair)]
 
 
-def _gain(result: Mapping[str, Any]) -> str:
-    pairs = {
-        label: [result[key][side]["failures"] for side in SIDES]
-        for key, label in (("prior", "in draws from the prior"), ("search", "in a search"))
-        if key in result
-    }
-    text = ", and ".join(f"{new:,} in place of {old:,} {label}" for label, (old, new) in pairs.items())
-    if any(2 * new > old > 0 for old, new in pairs.values()):
-        return f"{text}. Many remain: loosen keep, tune other parameters, or change the design"
-    return text
-
-
 def _rate(side: Mapping[str, Any]) -> str:
     rate = side["rate"]
     return f"{side['failures']:,} ({100 * rate['low']:.3g} to {100 * rate['high']:.3g}%)" if rate else "-"
@@ -115,7 +88,3 @@ def _range(parameter: Mapping[str, Any]) -> str:
     low, high, after = parameter["low"], parameter["high"], parameter["after"]
     reached = after != parameter["before"] and after in (low, high)
     return f"{number(low)} to {number(high)}{', reached' if reached else ''}"
-
-
-def _note(text: str) -> None:
-    console(stderr=True).print(text, soft_wrap=True)

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 from falsify.analysis.replay import FIXED, NEW, STILL, TestCase
 from falsify.report import tables
-from falsify.report.terminal import console, plain_table
+from falsify.report.terminal import console, plain_table, say
 from falsify.requirements.gate import Decision, Gate
 
 MOST_SHOWN = 20
@@ -57,7 +57,7 @@ def _description(case: TestCase, threshold: float) -> str:
 
 
 def show(cases: Sequence[TestCase], threshold: float, closing: str) -> None:
-    out, ranks = console(), {"errored": 0, NEW: 1, STILL: 2, FIXED: 3}
+    ranks = {"errored": 0, NEW: 1, STILL: 2, FIXED: 3}
     ordered = sorted(cases, key=lambda c: (ranks.get(c.change, 4), -c.cost if math.isfinite(c.cost) else 0))
     header, rows = ["Id", "Result", "Cost", "Stored cost", "Detail"], []
     for case in ordered[:MOST_SHOWN]:
@@ -65,16 +65,15 @@ def show(cases: Sequence[TestCase], threshold: float, closing: str) -> None:
         rows.append([str(case.id), _label(case), *costs, case.detail.split("\n")[-1][:80]])
     if not any(row[-1] for row in rows):
         header, rows = header[:-1], [row[:-1] for row in rows]
-    out.print(plain_table(header, rows))
+    console().print(plain_table(header, rows))
     if (first := ordered[0]).outcome == "errored" and "\n" in first.detail:
-        console(stderr=True).print(f"The error in scenario {first.id}:\n{first.detail}", soft_wrap=True)
+        say(f"The error in scenario {first.id}:\n{first.detail}", stderr=True)
     counts = ", ".join(f"{count:,} {name}" for name, count in Counter(c.change for c in ordered).items())
     total = f"{len(cases):,} scenarios" if len(cases) > 1 else "1 scenario"
-    verdict = f"Replayed {total}, which fail above a cost of {threshold:g}: {counts}."
-    out.print(verdict, style="bold", soft_wrap=True)
+    say(f"Replayed {total}, which fail above a cost of {threshold:g}: {counts}.", "bold")
     if (trials := max(case.trials for case in cases)) > 1:
-        out.print(f"The system does not repeat its results, so each was tried up to {trials} times.")
-    out.print(closing, soft_wrap=True)
+        say(f"The system does not repeat its results, so each was tried up to {trials} times.")
+    say(closing)
 
 
 def _label(case: TestCase) -> str:

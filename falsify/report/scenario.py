@@ -1,14 +1,14 @@
 """One scenario as a picture, with the motion that the page plays over it."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from falsify.core.arrays import Array
-from falsify.report.pictures import DPI, DRIVEN, FAILED, INK, PASSED, along, data_url, finish
+from falsify.report.pictures import DPI, DRIVEN, FAILED, GREEN, INK, PASSED, along, data_url, finish, legend
 from falsify.requirements.stl.blame import blame
 from falsify.requirements.stl.formula import Formula
 
@@ -32,24 +32,15 @@ class Shape(NamedTuple):
         return cls(positions, np.zeros(len(positions)), np.full(2, 2 * radius), colour, round=True)
 
 
-class Actor(NamedTuple):
-    """A shape as the page plays it, in pixels."""
-
-    places: str
-    angles: str
-    length: float
-    width: float
-    colour: str
-    round: bool
-
-
 class Drawing(NamedTuple):
     url: str
     size: tuple[int, int]
-    actors: tuple[Actor, ...] = ()
+    actors: Sequence[Mapping[str, Any]] = ()
+    """The shapes as the page plays them, in pixels."""
     seconds: float = 0.0
     window: tuple[float, ...] = ()
     """The part of the picture in which actors are seen: left, top, width and height."""
+    caption: str = ""
 
 
 def still(figure: Figure) -> Drawing:
@@ -64,18 +55,25 @@ def animated(figure: Figure, axes: Axes, dt: float, shapes: Sequence[Shape]) -> 
     seconds = float(np.clip(dt * (steps - 1), 0.5, 10))
     frames = np.append(frames, np.full(round(PAUSE * len(frames) / seconds), steps - 1))
     scale, actors = np.diag(axes.transData.get_affine().get_matrix())[:2], []
-    for positions, headings, body, colour, is_round in shapes:
-        pixels = np.nan_to_num(axes.transData.transform(positions[frames]), nan=-1e4).clip(-1e4, 1e4)
+    for shape in shapes:
+        pixels = np.nan_to_num(axes.transData.transform(shape.positions[frames]), nan=-1e4).clip(-1e4, 1e4)
         places = ";".join(f"{x:.1f} {height - y:.1f}" for x, y in pixels)
-        angles = ";".join(f"{a:.1f}" for a in -np.degrees(np.unwrap(np.nan_to_num(headings[frames]))))
-        length, width = np.maximum(body * np.abs(scale), 9).round(1)
-        actors.append(Actor(places, angles, length, width, colour, is_round))
+        angles = ";".join(f"{a:.1f}" for a in -np.degrees(np.unwrap(np.nan_to_num(shape.headings[frames]))))
+        length, width = np.maximum(shape.size * np.abs(scale), 9).round(1)
+        actors.append(
+            shape._asdict() | {"places": places, "angles": angles, "length": length, "width": width}
+        )
     box = axes.bbox
     window = (box.x0, height - box.y1, box.width, box.height)
-    return drawing._replace(actors=tuple(actors), seconds=round(seconds + PAUSE, 2), window=window)
+    return drawing._replace(actors=actors, seconds=round(seconds + PAUSE, 2), window=window)
 
 
-def signals(recorded: Mapping[str, Array], broken: Sequence[Formula], threshold: float) -> Drawing:
+def signals(
+    recorded: Mapping[str, Array],
+    witness: Mapping[str, Array],
+    broken: Sequence[Formula] = (),
+    threshold: float = 0.0,
+) -> Drawing:
     """The signals to blame come first, and are shaded at the instants that break a requirement."""
     blamed = [
         part
@@ -90,7 +88,16 @@ def signals(recorded: Mapping[str, Array], broken: Sequence[Formula], threshold:
     panels = figure.subplots(len(drawn), sharex=True, squeeze=False)[:, 0]
     for axes, name in zip(panels, drawn, strict=True):
         values = along(axes.yaxis, recorded[name])
-        axes.plot(time, values, color=DRIVEN, linewidth=1, marker="." if len(values) < 50 else "")
+        axes.plot(
+            time,
+            values,
+            color=DRIVEN,
+            linewidth=1,
+            marker="." if len(values) < 50 else "",
+            label="controller",
+        )
+        if name in witness:
+            axes.plot(witness["time"], witness[name], "--", color=GREEN, linewidth=1, label="witness")
         for part in (part for part in blamed if name in part.signals):
             spans = edges[np.flatnonzero(np.diff(part.instants, prepend=False, append=False))].reshape(-1, 2)
             colour = PASSED if part.premise else FAILED
@@ -100,5 +107,7 @@ def signals(recorded: Mapping[str, Array], broken: Sequence[Formula], threshold:
                 axes.axhline(part.limit, color=INK, linewidth=0.8, linestyle="--")
         finish(axes, "", name)
         axes.yaxis.label.set_fontsize(8)
+    if witness:
+        legend(panels[0])
     panels[-1].set_xlabel("time", fontsize=8)
     return still(figure)

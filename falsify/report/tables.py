@@ -1,12 +1,15 @@
 """A summary as rows of text, the same in the terminal, the CSV files and the page."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from falsify.requirements.gate import untested_requirements
 
-MOST_INPUTS = 5
+Table = tuple[list[str], list[list[str]]]
+"""A header and rows."""
+
+MOST_INPUTS, MOST_FINDINGS = 5, 20
 _METRICS = {
     "simulations": "Simulations",
     "gradients": "  with gradients",
@@ -50,6 +53,10 @@ def metric_rows(summary: Mapping[str, Any]) -> list[tuple[str, str, Any]]:
     if "stall" in summary.get("causes", {}):  # They are listed among the failures.
         others["stalls"] = 0
     return rows + [(key, label, others[key]) for key, label in _WHEN_ANY.items() if others.get(key)]
+
+
+def metric_table(rows: Iterable[tuple[str, str, Any]]) -> Table:
+    return ["Metric", "Value"], [[label, number(value)] for _, label, value in rows]
 
 
 def likelihood(figures: Mapping[str, float] | None) -> str:
@@ -118,18 +125,16 @@ _GRADES = {
 }
 
 
-def _table(
-    heading: str, groups: Mapping[str, Mapping[str, Any]], labels: Mapping[str, str]
-) -> tuple[list[str], list[list[str]]]:
+def _table(heading: str, groups: Mapping[str, Mapping[str, Any]], labels: Mapping[str, str]) -> Table:
     rows = [[name, *(number(figures[key]) for key in labels)] for name, figures in groups.items()]
     return [heading, *labels.values()], rows
 
 
-def requirement_table(summary: Mapping[str, Any]) -> tuple[list[str], list[list[str]]]:
+def requirement_table(summary: Mapping[str, Any]) -> Table:
     return _table("Requirement", summary.get("requirements", {}), _REQUIREMENTS)
 
 
-def difficulty_table(summary: Mapping[str, Any]) -> tuple[list[str], list[list[str]]]:
+def difficulty_table(summary: Mapping[str, Any]) -> Table:
     """Without the columns that nothing filled: not every game has impacts."""
     grades = summary.get("game", {}).get("difficulty", {})
     filled = {key for figures in grades.values() for key, value in figures.items() if value is not None}
@@ -153,7 +158,7 @@ def avoidability(summary: Mapping[str, Any]) -> str:
     return f"Every failure was avoidable: {proved:,} against any disturbance, {others:,} against the one simulated."
 
 
-def finding_table(summary: Mapping[str, Any]) -> tuple[list[str], list[list[str]]]:
+def finding_table(summary: Mapping[str, Any]) -> Table:
     """The header and the rows, without the columns that nothing filled."""
     findings = summary.get("findings", [])
     columns = {
@@ -161,6 +166,18 @@ def finding_table(summary: Mapping[str, Any]) -> tuple[list[str], list[list[str]
     }
     rows = [[show(f[key]) if key in f else "-" for key, (_, show) in columns.items()] for f in findings]
     return [label for label, _ in columns.values()], rows
+
+
+def of_run(summary: Mapping[str, Any]) -> dict[str, Table]:
+    """By heading."""
+    header, findings = finding_table(summary)
+    others = ", then others" if len(findings) > summary.get("modes", 0) else ""
+    return {
+        "The search": metric_table(metric_rows(summary)),
+        "Requirements": requirement_table(summary),
+        "Pass rate by difficulty": difficulty_table(summary),
+        f"A typical failure of each mode{others}": (header, findings[:MOST_FINDINGS]),
+    }
 
 
 def title(summary: Mapping[str, Any]) -> str:

@@ -1,7 +1,7 @@
 """What a run prints."""
 
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,6 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 
 from falsify.report import tables
-
-MOST_FINDINGS = 20
 
 
 def console(stderr: bool = False) -> Console:
@@ -43,37 +41,26 @@ def progress_bar(label: str, total: int) -> Iterator[Callable[..., None]]:
         )
 
 
-def metric_table(rows: Iterable[tuple[str, Any]]) -> Table:
-    table = Table("Metric", "Value", box=box.SIMPLE_HEAD)
-    table.columns[1].justify = "right"
-    for label, value in rows:
-        table.add_row(label, tables.number(value))
-    return table
+def say(text: str, style: str | None = None, stderr: bool = False) -> None:
+    """On one line, however long, so that a command or a path in it can be copied."""
+    console(stderr).print(text, style=style, soft_wrap=True)
 
 
 def show_run(summary: Mapping[str, Any], folder: Path) -> None:
-    out = console()
-    out.print(tables.title(summary), style="bold", soft_wrap=True)
+    say(tables.title(summary), "bold")
     for label, key in (("System", "system"), ("Prior, held out", "prior_quality")):
         if summary.get(key):
-            out.print(f"{label}: {tables.facts(summary[key])}", style="dim")
-    out.print(metric_table((label, value) for _, label, value in tables.metric_rows(summary)))
-
-    for header, rows in (tables.requirement_table(summary), tables.difficulty_table(summary)):
+            say(f"{label}: {tables.facts(summary[key])}", "dim")
+    for heading, (header, rows) in tables.of_run(summary).items():
         if rows:
-            out.print(plain_table(header, rows))
-    header, rows = tables.finding_table(summary)
-    if rows:
-        others = ", then others" if len(rows) > summary["modes"] else ""
-        out.print(f"A typical failure of each mode{others}:")
-        out.print(plain_table(header, rows[:MOST_FINDINGS]))
+            console().print(f"{heading}:", plain_table(header, rows))
     if quantiles := summary.get("cost_quantiles"):
         listed = ", ".join(f"{100 * q['level']:g}% {tables.number(q['cost'])}" for q in quantiles)
-        out.print(f"Cost under the prior, by quantile: {listed}")
-    out.print(tables.verdict(summary), style="bold", soft_wrap=True)
+        say(f"Cost under the prior, by quantile: {listed}")
+    say(tables.verdict(summary), "bold")
     if avoidable := tables.avoidability(summary):
-        out.print(avoidable, soft_wrap=True)
-    out.print(f"Next: {_advice(summary, folder)}", soft_wrap=True)
+        say(avoidable)
+    say(f"Next: {_advice(summary, folder)}")
 
 
 def plain_table(header: list[str], rows: list[list[str]]) -> Table:

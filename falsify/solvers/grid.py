@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -41,7 +42,7 @@ def coarser(grid: Grid) -> Grid:
 
 def nodes(grid: Grid) -> jax.Array:
     """The states (*shape, dimensions)."""
-    return jnp.stack(jnp.meshgrid(*(axis.points for axis in grid), indexing="ij"), axis=-1)
+    return jnp.asarray(np.stack(np.meshgrid(*(axis.points for axis in grid), indexing="ij"), axis=-1))
 
 
 def wrap(grid: Grid, states: Any) -> jax.Array:
@@ -56,7 +57,8 @@ def nearest(grid: Grid, states: Array) -> tuple[Array, ...]:
     return tuple(place.clip(0, axis.nodes - 1).astype(int) for axis, place in zip(grid, places, strict=True))
 
 
-def interpolate(grid: Grid, values: jax.Array, states: jax.Array) -> jax.Array:
+@partial(jax.jit, static_argnums=0)
+def interpolate(grid: Grid, values: Any, states: Any) -> jax.Array:
     """Multilinear, at states (..., dimensions). Beyond the box it keeps the value at the nearest point."""
     places = []
     for number, axis in enumerate(grid):

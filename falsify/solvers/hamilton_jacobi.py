@@ -23,7 +23,8 @@ from falsify.solvers.grid import MOST_BYTES, Axis, Grid, coarser, interpolate, n
 
 Box = tuple[Any, Any]
 """The least and the greatest input: two numbers, or two vectors."""
-
+Stepped = tuple[jax.Array, jax.Array]
+"""The state after a step, and the least margin on the way."""
 Method = Literal["level_set", "semi_lagrangian"]
 LEAST_NODES, MOST_STEPS = 9, 100_000
 SUBSTEPS = 4
@@ -46,19 +47,15 @@ class Game:
     levels: int = 2
     """Values tried of each input. Two, the box's corners, are exact if f is affine in the inputs."""
 
-    def step(
-        self, state: jax.Array, control: Any, disturbance: Any, seconds: float
-    ) -> tuple[jax.Array, jax.Array]:
-        """The state after these inputs have been held, and the least margin on the way."""
+    def step(self, state: jax.Array, control: Any, disturbance: Any, seconds: float) -> Stepped:
+        """With these inputs held."""
         return _integrate(
             lambda x: jnp.asarray(self.dynamics(x, control, disturbance)), self.margin, state, seconds
         )
 
 
-def _integrate(
-    velocity: Callable, margin: Callable, state: jax.Array, seconds: float
-) -> tuple[jax.Array, jax.Array]:
-    def midpoint(carry: tuple[jax.Array, jax.Array], _: None) -> tuple[tuple[jax.Array, jax.Array], None]:
+def _integrate(velocity: Callable, margin: Callable, state: jax.Array, seconds: float) -> Stepped:
+    def midpoint(carry: Stepped, _: None) -> tuple[Stepped, None]:
         x, dt = carry[0], seconds / SUBSTEPS
         x += dt * velocity(x + dt / 2 * velocity(x))
         return (x, jnp.minimum(carry[1], margin(x))), None
@@ -88,22 +85,15 @@ class Held:
     def margin(self, state: jax.Array) -> jax.Array:
         return self.game.margin(state)
 
-    def inputs(
-        self, state: jax.Array, control: jax.Array, disturbance: jax.Array
-    ) -> tuple[jax.Array, jax.Array]:
-        """What these shares stand for."""
-        return within(self.game.control, state, control), within(self.game.disturbance, state, disturbance)
-
     def velocity(self, state: jax.Array, control: jax.Array, disturbance: jax.Array) -> jax.Array:
-        return jnp.asarray(self.game.dynamics(state, *self.inputs(state, control, disturbance)))
+        u, w = within(self.game.control, state, control), within(self.game.disturbance, state, disturbance)
+        return jnp.asarray(self.game.dynamics(state, u, w))
 
     def velocities(self, state: jax.Array) -> jax.Array:
         every = jax.vmap(jax.vmap(self.velocity, (None, None, 0)), (None, 0, None))
         return every(state, self.controls, self.disturbances)
 
-    def hold(
-        self, state: jax.Array, control: jax.Array, disturbance: jax.Array
-    ) -> tuple[jax.Array, jax.Array]:
+    def hold(self, state: jax.Array, control: jax.Array, disturbance: jax.Array) -> Stepped:
         return _integrate(lambda x: self.velocity(x, control, disturbance), self.margin, state, self.seconds)
 
     def best(self, grid: Grid, loss: jax.Array, state: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -112,7 +102,8 @@ class Held:
         return self.controls[u[0]], self.disturbances[w[0]]
 
     def policies(self, grid: Grid, loss: jax.Array, state: jax.Array) -> tuple[jax.Array, jax.Array]:
-        return self.inputs(state, *self.best(grid, loss, state))
+        control, disturbance = self.best(grid, loss, state)
+        return within(self.game.control, state, control), within(self.game.disturbance, state, disturbance)
 
 
 class Play(NamedTuple):
@@ -157,7 +148,7 @@ class Solution:
         states = self._checked(states)
         low, high = np.array([(-np.inf, np.inf) if a.periodic else (a.low, a.high) for a in self.grid]).T
         inside = ((low <= states) & (states <= high)).all(axis=-1)
-        return np.where(inside, interpolate(self.grid, jnp.asarray(self.value), jnp.asarray(states)), np.nan)
+        return np.where(inside, interpolate(self.grid, self.value, states), np.nan)
 
     def policies(self, states: Any) -> tuple[Array, Array]:
         """The optimal control and disturbance (..., inputs) at these states, with the whole horizon ahead."""
@@ -214,7 +205,7 @@ class Solution:
     @cached_property
     def loss(self) -> jax.Array:
         """g - V at the nodes: how far the margin shrinks under the best play."""
-        return _margins(self.rules.game, self.grid) - self.value
+        return margins(self.rules.game, self.grid) - self.value
 
     @cached_property
     def _best(self) -> Callable[[jax.Array, Array], tuple[jax.Array, jax.Array]]:
@@ -229,7 +220,7 @@ def solve(
     most_bytes: float = MOST_BYTES,
 ) -> Solution:
     """`level_set` is the more accurate on a given grid, and `semi_lagrangian` the faster."""
-    grid = tuple(axes)
+    grid = tuple(axis._replace(low=float(axis.low), high=float(axis.high)) for axis in axes)
     sizes = _check(game, grid, horizon, method)
     # Roughly, the bytes of each scheme's work arrays for an axis, and of a number that is kept for each move.
     work, moves = (100 if method == "level_set" else 12), game.levels ** sum(sizes)
@@ -244,7 +235,7 @@ def solve(
         )
 
     def value(grid: Grid, holds: int) -> jax.Array:
-        rules, margin = Held(game, controls, disturbances, horizon / holds), _margins(game, grid)
+        rules, margin = Held(game, controls, disturbances, horizon / holds), margins(game, grid)
         if method == "semi_lagrangian":
             return margin - jax.jit(lambda x: semi_lagrangian.sweep(rules, grid, x, holds))(nodes(grid))
         from falsify.solvers import level_set  # It brings in flax, which is slow to import.
@@ -264,8 +255,8 @@ def solve(
     )
 
 
-def _margins(game: Game, grid: Grid) -> jax.Array:
-    return jnp.vectorize(game.margin, signature="(d)->()")(nodes(grid))
+def margins(game: Game, grid: Grid) -> jax.Array:
+    return jax.jit(jnp.vectorize(game.margin, signature="(d)->()"))(nodes(grid))
 
 
 def _crossings(rules: Held, grid: Grid) -> float:
@@ -299,7 +290,7 @@ def _check(game: Game, grid: Grid, horizon: float, method: str) -> tuple[int, in
             raise InputError(f"{axis} needs finite ends in rising order, and {LEAST_NODES} nodes or more.")
     if not 0 < horizon < math.inf or game.levels < 2:
         raise InputError(f"Give a horizon above 0 and levels of 2 or more, not {horizon} and {game.levels}.")
-    state = jnp.array([float(axis.low) for axis in grid])
+    state = jnp.array([axis.low for axis in grid])
     control, disturbance = _box(game.control, state)[0], _box(game.disturbance, state)[0]
     shapes = jnp.shape(jnp.asarray(game.dynamics(state, control, disturbance))), jnp.shape(game.margin(state))
     if shapes != (state.shape, ()):

@@ -29,7 +29,7 @@ class _Dynamics:
 def evolve(velocities: Velocities, grid: Grid, margin: Array, horizon: float) -> Array:
     """V at the nodes, by dV/dt + min(0, max_u min_w grad V . f) = 0 back from V = margin."""
     lattice = hj.Grid.from_lattice_parameters_and_boundary_conditions(
-        hj.sets.Box(jnp.array([float(a.low) for a in grid]), jnp.array([float(a.high) for a in grid])),
+        hj.sets.Box(jnp.array([a.low for a in grid]), jnp.array([a.high for a in grid])),
         margin.shape,
         periodic_dims=tuple(number for number, axis in enumerate(grid) if axis.periodic),
     )

@@ -174,7 +174,7 @@ def test_ctrl_c_keeps_the_best_setting_so_far(monkeypatch, capsys):
 def test_bad_input_gets_one_message_and_leaves_no_folder(capsys):
     run(Path("run"), *WORDS, *SMALL, INLINE)
     for words, message in [
-        (["tune=laed"], "Did you mean 'lead'?"),
+        (["tune=laed"], "These can be tuned: system.kwargs.lead"),
         (["tune.lead=[3,1]"], "no range from a lower number"),
         (["tune.lead=[6,9]"], "out of range"),
         (["keep.delay=lots"], "say how far it may rise"),

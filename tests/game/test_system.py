@@ -1,5 +1,6 @@
 """The manual's cart before a wall. Braking at 4 m/s^2 in a wind of 1, it stops within v^2 / 6."""
 
+import pickle
 import re
 import shlex
 from pathlib import Path
@@ -18,6 +19,8 @@ QUICK = ("system.method=semi_lagrangian", "system.nodes=41", "controller.isolate
 MORE = """
 import numpy as np
 def corridor(state): return 5 - jnp.abs(state[0] - 5)
+def pendulum(x, u, w): return jnp.array([x[1], 9.8 * jnp.sin(x[0]) + u[0] + w[0]])
+def upright(state): return 0.6 - jnp.abs(state[0])
 def full(state): return -4.0
 def faulty(state): return -4.0 if state[1] < 3 else float("nan") if state[1] < 9 else 1 // 0
 def numpy(x, u, w): return np.array([-x[1], u[0] + w[0]])
@@ -49,7 +52,7 @@ def exact(states):
 
 def test_the_manuals_tests_match_the_closed_form_and_only_a_sound_controller_passes_them():
     words = shlex.split(re.findall(r"```sh\nfalsify run (.*)\n", MANUAL)[0])
-    status, summary, stored = run(Path("run"), *words, *QUICK[:2], "budget=20", "gate=true", "report=brief")
+    status, summary, stored = run(Path("run"), *words, *QUICK, "budget=20", "gate=true", "report=brief")
     tests, grid = np.load("run/tests.npz"), np.load("run/value.npz")
     value = exact(tests["x0"])
     assert status == 1 and summary["game"]["avoidable_by_value"] == summary["failures"] > 10
@@ -65,10 +68,13 @@ def test_the_manuals_tests_match_the_closed_form_and_only_a_sound_controller_pas
 
     assert main(["replay", "source=run", "controller=model.py:full", QUICK[2]]) == 0
     assert main(["replay", "source=run", "system.states={speed:[-2,12],gap:[-2,30]}"]) == 2
+    assert main(["replay", "source=run", "system.disturbance.wind=[-1,-0.9]"]) == 2
 
 
 def test_what_no_controller_can_avoid_is_no_finding_and_a_fault_is_no_pass():
     task = wall("controller=model.py:faulty")
+    # As the controller's own process gets it.
+    assert pickle.loads(pickle.dumps(task.system.world)).game.margin(np.array([3.0, 1])) == 3
     starts = np.array([[20, 2], [0.5, 2.9], [-1, 0], [20, 5], [20, 10]])
     results = task.system.simulate(np.hstack([starts, np.ones((5, 100))]), np.zeros(5))
     expected = [Outcome.PASSED, *[Outcome.UNAVOIDABLE] * 2, *[Outcome.ERRORED] * 2]
@@ -77,6 +83,12 @@ def test_what_no_controller_can_avoid_is_no_finding_and_a_fault_is_no_pass():
     ev = task.prior.decode(task.prior.sample(np.random.default_rng(0), 200))
     assert task.system.space.admits(ev).all()
     assert (task.system.careful(ev, np.zeros(200)).cost[exact(ev) > 0.1] < 0).all()
+
+
+def test_a_witness_that_errs_excuses_no_loss(monkeypatch):
+    system = wall("controller=model.py:faulty").system
+    monkeypatch.setattr(system, "_play", lambda *_: {"cost": np.array([np.nan]), "value": np.array([-1.0])})
+    assert system.simulate(np.array([[0.5, 2.9, *[1] * 100]]), np.zeros(1)).outcome(0) == Outcome.UNCONVERGED
 
 
 def test_a_loss_that_the_value_calls_winnable_has_no_verdict():
@@ -111,6 +123,26 @@ def test_a_learned_set_follows_the_state_and_holds_every_disturbance():
         wall("system.data=log.csv", "system.disturbance.wind=[-0.1,0.1]")
     with pytest.raises(InputError, match="columns headed gust"):
         wall("system.data=log.csv", "system.disturbance={gust:[-1,1]}")
+
+
+def test_an_unstable_system_gets_tests_that_its_energy_confirms_and_a_page_of_signals():
+    words = ["system.dynamics=model.py:pendulum", "system.margin=model.py:upright", "system.horizon=1"]
+    words += [
+        "system.states={angle:[-0.8,0.8],rate:[-3,3]}",
+        "system.control={torque:[-8,8]}",
+        "system.dt=0.02",
+    ]
+    words += ["controller=model.py:full", "sampler=game", "sampler.band=[0.05,0.15]", "sampler.closing=0.1"]
+    _, summary, _ = run(Path("pendulum"), *words, QUICK[0], QUICK[2], "budget=1")
+    assert summary["game"]["value_error"] < 0.08 and summary["failures"] == 1
+
+    tests = np.load("pendulum/tests.npz")
+    angle, rate = tests["x0"][0] * np.sign(tests["x0"][0, 1])
+    farthest = 0.6 - tests["value"][0]  # The net torque of 7 takes up the pendulum's energy there.
+    work = 7 * (farthest - angle) + 9.8 * (np.cos(farthest) - np.cos(angle))
+    assert work == pytest.approx(rate**2 / 2, abs=0.1)
+    page = Path("pendulum/report.html").read_text()
+    assert 'aria-label="Scenario 0"' in page and "Orange shading" in page
 
 
 @pytest.mark.parametrize(

@@ -110,10 +110,10 @@ def test_the_replay_ends_where_the_picture_shows_the_crash():
     shapes = draw_scenario(axes, np.array([[5.5, 3.0]]), trace, [], 0.5, np.array([1.0, 0.5]), opponent=False)
     drawing = scenario.animated(figure, axes, 0.1, shapes)
     (car,) = drawing.actors
-    places = np.array([place.split() for place in car.places.split(";")], dtype=float)
+    places = np.array([place.split() for place in car["places"].split(";")], dtype=float)
     # Ten steps at a slope of a half, in pixels that count downwards. The car is 1 m long.
-    np.testing.assert_allclose(places[-1] - places[0], car.length * np.array([10, -5]) / 3, atol=0.5)
-    assert float(car.angles.split(";")[0]) == pytest.approx(-26.6)
+    np.testing.assert_allclose(places[-1] - places[0], car["length"] * np.array([10, -5]) / 3, atol=0.5)
+    assert float(car["angles"].split(";")[0]) == pytest.approx(-26.6)
     assert drawing.seconds == pytest.approx(1 + scenario.PAUSE)
 
 

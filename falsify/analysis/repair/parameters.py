@@ -1,6 +1,5 @@
 """Which settings a repair may change, and between which bounds."""
 
-import difflib
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -69,14 +68,14 @@ def choose_parameters(settings: Settings, tune: Any) -> list[Parameter]:
     known = _numbers(settings)
     asked = list(_requests(tune)) if tune else [(".".join(path), None) for path in _usual(settings, known)]
     if not asked:
-        raise InputError(f"Name the parameters to tune: 'tune.NAME=[LOW,HIGH]'. {_offer(settings, known)}")
+        raise InputError(f"Name the parameters to tune: 'tune.NAME=[LOW,HIGH]'. {_offer(known)}")
     if len(asked) > MOST_PARAMETERS:
         raise InputError(
             f"{len(asked)} parameters are over the limit of {MOST_PARAMETERS}. Name some in tune."
         )
     chosen: dict[KeyPath, Parameter] = {}
     for name, bounds in asked:
-        path = _find(name, settings, known)
+        path = _find(name, known)
         if path in chosen:
             raise InputError(f"tune names {'.'.join(path)} twice. Keep one.")
         chosen[path] = _bounded(settings, path, known[path], bounds)
@@ -121,16 +120,10 @@ def _usual(settings: Settings, known: Values) -> list[KeyPath]:
     ]
 
 
-def _offer(settings: Settings, known: Values) -> str:
+def _offer(known: Values) -> str:
     if known:
         return f"These can be tuned: {', '.join(map('.'.join, known))}."
-    if settings.controller:
-        return "The controller has no numbers. Give it keyword arguments, such as gain=2.0."
-    keys = settings.system.model_dump()
-    if "inputs" not in keys:
-        return f"system={settings.system.label} has no controller to tune."
-    key = "kwargs" if "kwargs" in keys and "kwargs" not in settings.system.tuned_only_by_name else "inputs"
-    return f"The system has none yet. Pass your code today's values, as in system.{key}.gain=2.0."
+    return "There are none yet. Pass your code today's values, in controller.params, system.kwargs or system.inputs."
 
 
 def _requests(tune: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -147,16 +140,14 @@ def _requests(tune: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield f"{prefix}{name}", value
 
 
-def _find(name: str, settings: Settings, known: Values) -> KeyPath:
+def _find(name: str, known: Values) -> KeyPath:
     """The end of a key will do, if no other ends so."""
     keys = {".".join(path): path for path in known}
     found = [key for key in keys if f".{key}".endswith(f".{name}")]
     if len(found) > 1:
         raise InputError(f"tune: '{name}' could be {' or '.join(found)}. Write it in full.")
     if not found:
-        close = difflib.get_close_matches(name.rpartition(".")[2], [path[-1] for path in known], n=1)
-        hint = f" Did you mean '{close[0]}'?" if close else ""
-        raise InputError(f"tune: '{name}' is no parameter of the controller.{hint} {_offer(settings, known)}")
+        raise InputError(f"tune: '{name}' is no parameter of the controller. {_offer(known)}")
     return keys[found[0]]
 
 

@@ -16,7 +16,7 @@ def illustrate(subject: Subject) -> Illustration:
     system: Any = subject.problem.system
     draw_track(system, axes := top_view.map_axes())
     return Illustration(
-        overview=top_view.obstacle_map(axes, subject, system.edges, system.radius),
+        overviews=[top_view.obstacle_map(axes, subject, system.edges, system.radius)],
         drawings=top_view.replays(subject, partial(_draw_scenario, system)),
         scene={"paths": False, "radius": system.radius, "edges": system.edges, "reference": system.reference},
     )

@@ -23,12 +23,13 @@ from falsify.core.arrays import Array
 from falsify.core.controller import pytree, static
 from falsify.execution.compiled import Compiled
 from falsify.game.solvable import ValueFunction
-from falsify.solvers.grid import Axis, Grid, coarser, nodes, require_memory
+from falsify.solvers.grid import Axis, Grid, coarser, nodes
 from falsify.solvers.semi_lagrangian import back_up, best_choices, moves, sweep
 
 HOLD = 1.0
 GAP_NODES = 26
 """Of the value as it is stored."""
+NODE_BYTES = 500 + 8 * GAP_NODES
 NEAR = 4
 """An error at one node counts for this many to each side, since two grids may agree at a node by chance."""
 
@@ -65,10 +66,6 @@ class Rules:
 
         end, least = jax.lax.fori_loop(0, self.delay_steps + self.steps, advance, (Pair(*state), state[0]))
         return jnp.stack(end), least
-
-
-def require_room(count: int) -> None:
-    require_memory((count, count), 500 + 8 * GAP_NODES, "Lower system.nodes.")
 
 
 @partial(jax.jit, static_argnums=0)

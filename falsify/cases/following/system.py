@@ -17,7 +17,7 @@ import numpy as np
 
 from falsify.cases.following import dynamics as following
 from falsify.cases.following.dynamics import Pair, Step
-from falsify.cases.following.game import Value, require_room
+from falsify.cases.following.game import NODE_BYTES, Value
 from falsify.cases.following.prior import LeadPrior
 from falsify.cases.following.profiles import LeadProfiles
 from falsify.cases.following.settings import LEAST_START_GAP, MOST_ACCEL, FollowingConfig
@@ -33,8 +33,9 @@ from falsify.ev.settings import SignalConfig
 from falsify.ev.waveform import Waveform
 from falsify.execution.compiled import Compiled
 from falsify.game.settings import MOST_STEPS
-from falsify.game.solvable import Solvable, Starts
+from falsify.game.solvable import Solvable
 from falsify.report.illustration import Illustration, Subject
+from falsify.solvers.grid import require_memory
 
 LEAST_SEEN_GAP = 0.01
 """A run goes on through a crash, to measure its depth, but no controller sees a gap below this [m]."""
@@ -151,7 +152,7 @@ class CarFollowing(Solvable):
 
     def __init__(self, settings: Settings) -> None:
         self.config = config = settings.system
-        require_room(config.nodes)
+        require_memory((config.nodes, config.nodes), NODE_BYTES, "Lower system.nodes.")
         if settings.prior.name == "custom":
             raise InputError(
                 "system=acc takes the lead's set from its prior. Use prior=svdd or prior=bounds."
@@ -184,14 +185,13 @@ class CarFollowing(Solvable):
             self._values[prior] = Value.solve(prior.lead_set, self.config)
         return self._values[prior]
 
-    def starts(self, prior: Prior, shares: Array, band: tuple[float, float]) -> Starts:
+    def starts(self, prior: Prior, shares: Array, band: tuple[float, float]) -> tuple[Array, Array]:
         """The shares place the room in the band and the two speeds, and the gap follows from those."""
         room = band[0] + (band[1] - band[0]) * shares[:, 0]
         states = np.column_stack([np.zeros(len(room)), shares[:, 1:] * self.config.top_speed])
-        closing = -self.value(prior).at(states)
-        states[:, 0] = gap = room - self.threshold + closing
+        states[:, 0] = gap = room - self.threshold - self.value(prior).at(states)
         allowed = (gap >= LEAST_START_GAP) & (gap <= self.config.max_gap)
-        return Starts(states[allowed], room[allowed], closing[allowed])
+        return states[allowed], gap[allowed]
 
     def attack(self, prior: Prior, states: Array) -> Array:
         assert isinstance(prior, LeadPrior)

@@ -22,8 +22,8 @@ def illustrate(subject: Subject) -> Illustration:
     top_view.draw_edges(axes := top_view.map_axes(), edges)
     if race.moving:
         scatter = top_view.latent_scatter(subject.evaluations)
-        return own._replace(overview=top_view.path_map(axes, subject), scatter=scatter)
-    return own._replace(overview=top_view.obstacle_map(axes, subject, edges, race.radius))
+        return own._replace(overviews=[top_view.path_map(axes, subject)], scatter=scatter)
+    return own._replace(overviews=[top_view.obstacle_map(axes, subject, edges, race.radius)])
 
 
 def draw_scenario(

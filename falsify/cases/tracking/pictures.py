@@ -20,7 +20,7 @@ def illustrate(subject: Subject) -> Illustration:
     system: Any = subject.problem.system
     body = system.car.wheelbase * BODY
     return Illustration(
-        overview=top_view.path_map(top_view.map_axes(), subject),
+        overviews=[top_view.path_map(top_view.map_axes(), subject)],
         scatter=top_view.latent_scatter(subject.evaluations),
         drawings=top_view.replays(subject, partial(draw_scenario, body=body)),
         scene={"paths": True, "body": body},

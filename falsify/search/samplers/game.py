@@ -44,9 +44,13 @@ class Tests:
 
     def _draw(self) -> Array:
         system, prior, (low, high) = self.system, self.prior, self.config.band
-        states, room, closing = system.starts(prior, self._points.random(BATCH), self.config.band)
-        critical = (low <= room) & (room <= high) & (closing >= self.config.closing)
-        critical &= room > system.value(prior).error_at(states)
+        states, margin = system.starts(prior, self._points.random(BATCH), self.config.band)
+        if not len(states):
+            return np.empty(0)
+        game = system.value(prior)
+        value = game.at(states)
+        room, closes = value + system.threshold, margin - value >= self.config.closing
+        critical = (low <= room) & (room <= high) & (room > game.error_at(states)) & closes
         if not critical.any():
             return np.empty(0)
         latent = system.attack(prior, states[critical])

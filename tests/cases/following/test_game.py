@@ -69,8 +69,8 @@ def test_a_log_of_steady_cruising_still_gives_tests(tmp_path):
     task = problem("system=acc", f"prior.data={tmp_path}", "prior.units=m/s", "prior.plain=true")
     assert -0.3 < task.prior.lead_set.accel(np.array(20.0), 0) < -0.06
 
-    starts = task.system.starts(task.prior, np.random.default_rng(0).uniform(size=(200, 3)), (1, 1))
-    critical = (starts.closing >= 2) & (task.system.value(task.prior).error_at(starts.states) < 1)
-    ev = task.prior.decode(task.system.attack(task.prior, starts.states[critical]))
+    states, gap = task.system.starts(task.prior, np.random.default_rng(0).uniform(size=(200, 3)), (1, 1))
+    critical = (gap >= 3) & (task.system.value(task.prior).error_at(states) < 1)
+    ev = task.prior.decode(task.system.attack(task.prior, states[critical]))
     assert len(ev) > 50
     np.testing.assert_allclose(task.system.tests(ev)["witness_gap"], 1, atol=0.1)

@@ -9,6 +9,7 @@ from falsify.commands.assemble import build_sampler
 from falsify.core.errors import InputError
 
 FIXED = ("system=acc", "prior=bounds", "prior.accel=[-7,2]")
+INLINE = "controller.isolate=false"
 
 
 def failures(folder):
@@ -41,7 +42,7 @@ def test_a_run_gives_hard_tests_that_the_closed_form_and_the_witness_call_solvab
 
 def test_the_safest_policy_passes_every_test_even_of_a_wider_margin(tmp_path):
     (tmp_path / "mine.py").write_text("def brake(gap, ego_speed, lead_speed):\n    return -100.0\n")
-    words = (f"controller={tmp_path}/mine.py:brake", "controller.backend=jax", "system.threshold=-2")
+    words = (f"controller={tmp_path}/mine.py:brake", "controller.backend=jax", INLINE, "system.threshold=-2")
     _, summary, stored = run(
         tmp_path / "out", "system=acc", "sampler=game", "sampler.band=[0,1]", "report=brief", *words
     )
@@ -79,6 +80,6 @@ def test_a_game_without_tests_is_refused(words, message):
 def test_a_controller_that_raises_passes_nothing(tmp_path):
     (tmp_path / "mine.py").write_text("def broken(gap, ego_speed, lead_speed):\n    raise ValueError\n")
     status, summary, _ = run(
-        tmp_path / "out", *FIXED, "sampler=game", f"controller={tmp_path}/mine.py:broken"
+        tmp_path / "out", *FIXED, "sampler=game", f"controller={tmp_path}/mine.py:broken", INLINE
     )
     assert status == 3 and not any(grade["pass_rate"] for grade in summary["game"]["difficulty"].values())
