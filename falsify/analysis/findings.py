@@ -26,7 +26,7 @@ class Findings:
     def __init__(
         self, system: System, evaluations: Evaluations, modes: Modes, trial_budget: TrialBudget
     ) -> None:
-        self._system, self._evaluations, self._modes, self._ledger = system, evaluations, modes, trial_budget
+        self._system, self._evaluations, self._modes, self._trials = system, evaluations, modes, trial_budget
         self._failures = np.flatnonzero(evaluations.failed)
         self._described = [self._describe(member) for member in modes.typical]
         self._confirmed: dict[int, str] = {}
@@ -42,14 +42,13 @@ class Findings:
 
     def figures(self) -> dict[str, Any]:
         """For the summary."""
-        trial_budget = self._ledger
         figures: dict[str, Any] = {
-            "analysis_simulations": trial_budget.spent,
-            "analysis_errors": trial_budget.errors,
+            "analysis_simulations": self._trials.spent,
+            "analysis_errors": self._trials.errors,
             "findings": self._described,
         }
-        if trial_budget.errors:
-            figures["analysis_error"] = trial_budget.first_error
+        if self._trials.errors:
+            figures["analysis_error"] = self._trials.first_error
         if answers := list(self._confirmed.values()):
             figures.update(
                 rechecked=len(answers), confirmed=answers.count("yes"), refuted=answers.count("no")
@@ -82,25 +81,25 @@ class Findings:
             return
         for row in (finding["id"] for finding in self._described):
             one = self._evaluations[row : row + 1]
-            results = self._ledger.spend(row, "signals", self._system.record, one.ev, one.noise_seed)
+            results = self._trials.spend(row, "signals", self._system.record, one.ev, one.noise_seed)
             if results and (signals := results.details["signals"][0]):
                 self.signals[row] = signals
 
     def _confirm(self) -> None:
         """Whether each failure, worst first, fails at half the step too."""
-        ids = self._evaluations.worst_failures()[: self._ledger.budget - self._ledger.spent]
+        ids = self._evaluations.worst_failures()[: self._trials.budget - self._trials.spent]
         if not len(ids) or not isinstance(self._system, Refinable) or not (finer := self._system.refined()):
             return
         with closing(finer):
             for rows in np.array_split(ids, -(-len(ids) // (_BATCHES_AT_ONCE * finer.width))):
                 some = self._evaluations[rows]
-                results = self._ledger.spend(rows, "half step", finer.simulate, some.ev, some.noise_seed)
+                results = self._trials.spend(rows, "half step", finer.simulate, some.ev, some.noise_seed)
                 for row, outcome in zip(rows.tolist(), results.outcome(self._system.threshold), strict=True):
                     self._confirmed[row] = _CONFIRMED.get(outcome, "errored")
 
     def _classify(self, config: Analysis, rng: np.random.Generator) -> None:
         """The largest mode comes first."""
-        evaluations, classifier = self._evaluations, Classifier(self._system, config, self._ledger, rng)
+        evaluations, classifier = self._evaluations, Classifier(self._system, config, self._trials, rng)
         for finding in self._described:
             finding |= classifier.classify(evaluations, finding["id"])
         if config.scope == "distinct":

@@ -25,6 +25,7 @@ _LEVEL = 0.01
 _LEAST_STRENGTH = 0.02
 """An unread input can gain a little, by pointing to a scenario's close relatives in the search."""
 _FOLDS, _FEW_TREES, _MANY_TREES = 4, 3, 12
+_MOST_SPLIT_CANDIDATES = 200
 _PROMISING = 1.5
 """An input that gains this many standard errors with few trees is measured again, and judged, with many."""
 
@@ -103,16 +104,13 @@ class _Forest:
         from sklearn.tree import ExtraTreeRegressor  # It is slow to import.
 
         predicted, use = np.zeros_like(self._y), np.zeros(x.shape[1])
+        features = min(x.shape[1], _MOST_SPLIT_CANDIDATES)
         for fold, seeds in enumerate(self._seeds):
             held = self._fold == fold
             seen, unseen = x[~held], x[held]
             for seed in seeds:
-                tree = ExtraTreeRegressor(
-                    min_samples_leaf=3, max_features=min(x.shape[1], 200), random_state=seed
-                )
+                tree = ExtraTreeRegressor(min_samples_leaf=3, max_features=features, random_state=seed)
                 tree.fit(seen, self._y[~held], check_input=False)
-                predicted[held] += tree.predict(unseen, check_input=False).reshape(held.sum(), -1) / len(
-                    seeds
-                )
+                predicted[held] += tree.predict(unseen, check_input=False).reshape(held.sum(), -1)
                 use += tree.feature_importances_
-        return (predicted - self._y) ** 2, use
+        return (predicted / self._seeds.shape[1] - self._y) ** 2, use

@@ -1,28 +1,14 @@
 """Whether Markov chains explored the same ground."""
 
 from collections.abc import Sequence
-from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from falsify.core.arrays import Array
 
 
-@runtime_checkable
-class Chained(Protocol):
-    """A sampler that runs Markov chains, whose diagnostics the page then shows."""
-
-    owners: list[Array]
-    """For each batch, the chain that proposed each scenario, or -1 for none."""
-    step_size: float
-    steps: int
-    moves: int
-    restarts: int
-
-
-def chain_rows(sampler: Chained, count: int) -> list[Array]:
-    """For each chain that has any, its rows among the first `count` scenarios."""
-    owners = np.concatenate([np.zeros(0, dtype=int), *sampler.owners])[:count]
+def chain_rows(owners: Array) -> list[Array]:
+    """For each chain that has any, its rows. `owners` has the chain that proposed each scenario, or -1."""
     order = np.argsort(owners, kind="stable")
     chains, starts = np.unique(owners[order], return_index=True)
     return [rows for chain, rows in zip(chains, np.split(order, starts)[1:], strict=True) if chain >= 0]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from falsify.analysis.influence import Extent, Influence, extents, rank_inputs
-from falsify.analysis.mixing import Chained, chain_rows, split_r_hat
+from falsify.analysis.mixing import chain_rows, split_r_hat
 from falsify.analysis.trials import Likelihood
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
@@ -14,6 +14,7 @@ from falsify.core.problem import Problem, Sampler
 from falsify.core.sizes import affordable
 from falsify.report import pictures, scenario, sheet, tables
 from falsify.report.illustration import Captioned, Illustration, Subject, pictured_failures
+from falsify.search.samplers.chains import Chains
 
 COMPARED = 1000
 """The most failures, passes and draws from the prior by which inputs are judged."""
@@ -49,7 +50,7 @@ def render(
         maps=[*own.overviews, own.scatter or _scatter(problem, evaluations, clear)],
         probability=Likelihood.of(evaluations.outcome).figures() if drawn_from_prior else None,
         history=pictures.history(evaluations, system.threshold),
-        chains=_chains(sampler, evaluations, system.threshold) if isinstance(sampler, Chained) else None,
+        chains=_chains(sampler, evaluations, system.threshold) if isinstance(sampler, Chains) else None,
         influences=influences,
         extents=_extents(problem, evaluations, clear),
         exportable=exportable,
@@ -90,8 +91,9 @@ def _scatter(problem: Problem, evaluations: Evaluations, clear: list[str]) -> Ca
     return Captioned(pictures.scatter(sample, columns), f"The scenarios, {how}")
 
 
-def _chains(sampler: Chained, evaluations: Evaluations, threshold: float) -> dict[str, Any] | None:
-    if not (members := chain_rows(sampler, len(evaluations))):
+def _chains(sampler: Chains, evaluations: Evaluations, threshold: float) -> dict[str, Any] | None:
+    owners = np.concatenate([np.zeros(0, dtype=int), *sampler.owners])
+    if not (members := chain_rows(owners[: len(evaluations)])):
         return None
     figures = {
         "Chains": len(members),
