@@ -20,8 +20,8 @@ from falsify.commands.status import Status, guarded, worst
 from falsify.config.job import Job, Say, configure, say, with_source
 from falsify.config.overrides import Override, alternatives, given, given_path, parse, with_out
 from falsify.core.errors import InputError
-from falsify.core.settings import FREE_KEYS
-from falsify.store.run_folder import SWEEP, RunFolder, read_sweep, require_unused
+from falsify.store.digests import UserFiles
+from falsify.store.run_folder import SWEEP, RunFolder, holds_run, read_sweep, require_unused
 
 MOST_JOBS = 100_000
 Typed = list[str]
@@ -89,8 +89,9 @@ def sweep(
 
     with _folder(out, len(jobs), bool(jobs[0].config.get("resume"))) as folder:
         if earlier := read_sweep(folder.path):
-            order = _order(earlier, shared, typed)
+            order = _order(earlier, command, typed)
             typed, jobs = [typed[index] for index in order], [jobs[index] for index in order]
+            _require_same(folder.path, jobs)
         line = shlex.join(["falsify", command, "-m", *texts])
         folder.write_json(SWEEP, {"command": command, "typed": line, "jobs": typed})
         unswept = frozenset.intersection(*map(frozenset, typed)) if len(typed) > 1 else frozenset()
@@ -134,29 +135,37 @@ def _require_one_sound(jobs: Sequence[Job]) -> None:
     jobs[0].checked()
 
 
-def _order(stored: Mapping[str, Any], shared: _Sweep, typed: list[Typed]) -> list[int]:
+def _order(stored: Mapping[str, Any], command: str, typed: list[Typed]) -> list[int]:
     """Earlier jobs keep their folders, so a resumed sweep may add seeds or other values."""
     earlier, jobs = (
         [{key: repr(value) for key, value in given(parse(job)).items()} for job in some]
         for some in (stored["jobs"], typed)
     )
     keys = {key for job in (*earlier, *jobs) for key in job}
-    swept = {key for key in keys for some in (earlier, jobs) if len({job.get(key) for job in some}) > 1}
-    # Each job refuses to resume under other settings, so those that were not typed need no comparing here.
-    free = {*FREE_KEYS, "report", "config", *given(shared.common)}
-    compared = sorted(swept | {key for key in keys if free.isdisjoint({key, key.partition(".")[0]})})
+    swept = [key for key in keys if any(len({job.get(key) for job in some}) > 1 for some in (earlier, jobs))]
     places: dict[tuple[str | None, ...], list[int]] = {}
     for index, job in enumerate(jobs):
-        places.setdefault(tuple(map(job.get, compared)), []).append(index)
+        places.setdefault(tuple(map(job.get, swept)), []).append(index)
     order: list[int] = []
     for job in earlier:
-        if stored["command"] != shared.command or not (same := places.get(tuple(map(job.get, compared)))):
+        if stored["command"] != command or not (same := places.get(tuple(map(job.get, swept)))):
             raise InputError(
                 f"Cannot resume the sweep: these settings leave out its job {len(order)}. "
                 f"Add resume=true to its command, `{stored['typed']}`, or choose a new out=DIR."
             )
         order.append(same.pop(0))
     return order + sorted(set(range(len(jobs))) - set(order))
+
+
+def _require_same(folder: Path, jobs: Sequence[Job]) -> None:
+    """Each earlier job would refuse other settings itself, but the new ones would run beside them."""
+    from falsify.commands.resume import require_same
+
+    for number, job in enumerate(jobs):
+        if holds_run(run := folder / str(number)):
+            settings, _ = job.checked()
+            with job.in_project():
+                return require_same(RunFolder(run), settings, job.command, UserFiles(settings).digests)
 
 
 def _run(shared: _Sweep, typed: list[Typed], jobs: list[Job], launcher: list[Override] | None) -> Comparison:

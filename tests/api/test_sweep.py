@@ -16,6 +16,8 @@ def test_a_sweep_ends_with_a_comparison_and_resumes_with_more_seeds(capsys):
     assert falsify(*words, "seed=range(2)") == 0
     assert "4 runs of 2 problems" in capsys.readouterr().out
     assert falsify(*words, "seed=range(2)") == falsify(*words, "seed=5,6", "resume=true") == 2
+    Path("other.yaml").write_text("system: {kwargs: {limit: 1}}")
+    assert falsify(*words, "seed=range(3)", "resume=true", "config=other.yaml") == 2
     assert calls() == 4 * (20 + REPEATED)
     assert falsify(*words, "seed=range(3)", "resume=true") == 0
     assert calls() == 2 * (20 + REPEATED) + 4 * RESUMED

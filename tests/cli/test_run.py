@@ -101,7 +101,7 @@ def test_a_sweep_finishes_its_other_jobs_and_exits_with_the_worst_status(tmp_pat
         ("run controller=nowhere.py:Mine", "there is no file"),
         ("run controller=mine.py", "controller=mine.py:CLASS"),
         ("run controller=mine.py:Mine controller.lookahead=1", "write controller.params.lookahead"),
-        ("run config=nowhere.yaml", "Cannot read config=nowhere.yaml"),
+        ("run config=nowhere.yaml", "Cannot read nowhere.yaml"),
         ("run system=lqr start_from=a", "needs prior=npo"),
         ("run system=lqr budget=100000000", "limit is"),
         ("run -m system=boat,lqr", "Unknown system 'boat'"),
