@@ -17,7 +17,7 @@ from falsify.commands.source import Source
 from falsify.commands.status import Status
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
-from falsify.core.evaluations import OUTCOME_NAMES, Evaluations
+from falsify.core.evaluations import Evaluations
 from falsify.core.options import built_in, option
 from falsify.core.settings import Settings
 from falsify.export.atomic import clear_abandoned, output_folder, publishing
@@ -30,16 +30,13 @@ if TYPE_CHECKING:
     from falsify.export.scenario import Export
     from falsify.export.selection import Selection
 
-_NOT_SCORED = "`falsify score` cannot judge a requirement of your own, so its failures are not exported"
-
 
 def deploy(source: Source, request: Request) -> Deployment:
     settings, name = source.settings, short_path(source.folder.path)
     clear_abandoned(settings.out)
     _check(settings, request)
     run = source.folder.read_evaluations()
-    exportable = _exportable(run, settings)
-    _check_failures(run, exportable, request, name)
+    ids = _exportable(run, settings, request, name)
 
     from falsify.export import floor, folders, selection  # Bad input should not wait for JAX.
     from falsify.export.exporter import exporter_of
@@ -54,10 +51,14 @@ def deploy(source: Source, request: Request) -> Deployment:
         require_fit(system, run.ev)
         modes = np.full(len(run), -1)
         modes[run.failed] = find_modes(run[run.failed], system.space).label
-        ids = _candidates(run, exportable, modes, request)
+        if request.mode is not None and not len(ids := ids[modes[ids] == request.mode]):
+            raise InputError(
+                f"mode={request.mode} has no failure to export. Modes go from 0 to {modes.max()}."
+            )
+        if not request.ids and not run.stalled[ids].all():  # A lab's time is better spent on crashes.
+            ids = ids[~run.stalled[ids]]
         build = partial(exporter.system, system, settings, target.vehicle)
         with closing(floor.shrunk_to_fit(build, request, run.ev[ids])) as on_target:
-            target.check(on_target.track, request.location or settings.out or Path.cwd())
             with activity("Compiling the simulator"):
                 on_target.prepare(gradient=False)
             chooser = selection.Selection(on_target, request, settings, run, system.space, modes)
@@ -102,40 +103,24 @@ def _check(settings: Settings, request: Request) -> None:
         require_unused(settings.out)
 
 
-def _exportable(run: Evaluations, settings: Settings) -> Array:
-    """The failures of the system's default requirements. A run with no requirements counted only those."""
-    if not (results := run.requirement_results()):
-        return run.failed
-    broken = [results[name] == "failed" for name in defaults_of(settings.system) if name in results]
-    return run.failed & np.any(broken, axis=0)
-
-
-def _check_failures(run: Evaluations, exportable: Array, request: Request, name: Path) -> None:
+def _exportable(run: Evaluations, settings: Settings, request: Request, name: Path) -> Array:
+    """The ids that were asked for, or else those of all failures of the default requirements, worst first."""
     for row in request.ids or ():
-        if row >= len(run):
-            raise InputError(f"{name} has no such scenario as {row}. Choose ids from its failures.csv.")
-        if not run.failed[row]:
-            raise InputError(
-                f"Id {row} is no failure of {name}: its outcome is '{OUTCOME_NAMES[run.outcome[row]]}'. "
-                "Choose ids from its failures.csv."
-            )
-    if not run.failed.any():
+        if row >= len(run) or not run.failed[row]:
+            raise InputError(f"Id {row} is no failure of {name}. Choose ids from its failures.csv.")
+    ids = np.array(list(dict.fromkeys(request.ids))) if request.ids else run.worst_failures()
+    if not len(ids):
         raise InputError(f"Nothing to export: {name} found no failure in {len(run):,} simulations.")
-    if not (exportable[list(request.ids)].all() if request.ids else exportable.any()):
-        raise InputError(f"Cannot export {'all of these ids' if request.ids else name}: {_NOT_SCORED}.")
-
-
-def _candidates(run: Evaluations, exportable: Array, modes: Array, request: Request) -> Array:
-    if request.ids:
-        return np.array(list(dict.fromkeys(request.ids)))
-    ids = run.worst_failures()
-    ids = ids[exportable[ids]]
-    if request.mode is not None and request.mode > modes.max():
-        raise InputError(f"mode={request.mode} does not exist: the run's modes go from 0 to {modes.max()}.")
-    if request.mode is not None and not len(ids := ids[modes[ids] == request.mode]):
-        raise InputError(f"Nothing to export from mode={request.mode}: {_NOT_SCORED}.")
-    stalls = run.stalled[ids]
-    return ids if stalls.all() else ids[~stalls]  # A lab's time is better spent on crashes.
+    if not (results := run.requirement_results()):  # Such a run counted only the default ones.
+        return ids
+    defaults = [results[key][ids] == "failed" for key in defaults_of(settings.system) if key in results]
+    scored = np.any(defaults, axis=0)
+    if not (scored.all() if request.ids else scored.any()):
+        raise InputError(
+            f"Cannot export {'all of these ids' if request.ids else name}: `falsify score` cannot judge a "
+            "requirement of your own, so its failures are not exported."
+        )
+    return ids[scored]
 
 
 def _shortfall(chooser: "Selection", candidates: int) -> str:

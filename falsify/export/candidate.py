@@ -1,7 +1,9 @@
 """One failure, tried on the target: whether it still fails, how often, and what passes nearby."""
 
-from collections.abc import Callable
-from functools import cached_property, partial
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -16,13 +18,13 @@ from falsify.export.scenario import Expected, Layout, Trajectory
 from falsify.export.scoring import poses_of
 from falsify.export.system import TargetSystem
 
-SCREEN, CONTROL_SCREEN = (2, 4, 8, 12, 16), (1, 3, 7, 11)
-"""A candidate gets this many noisy trials in all, for as long as it holds up."""
+SCREEN, CONTROL_SCREEN = 16, 11
+"""A failure and a control get this many noisy trials, in batches that double, for as long as they hold up."""
 CONTROL_FAILS = 0.1
 """The greatest share of a control's noisy trials that may fail."""
 CONTROL_ROOM = (2, 1, 0)
 """What a control should have to spare, in the system's margins. The F1Tenth gym reports a crash up to 6 cm early."""
-MOST_CONTROLS_TRIED = 4
+MOST_CONTROLS_TRIED, OTHER_SEEDS = 4, 8
 SEEDS_TRIED = (4, 28)
 """Undisturbed runs of a stochastic system for one that ends as wanted: a few, and then more."""
 _HOPELESS = "no driver could pass it on the target"
@@ -43,14 +45,7 @@ class Prediction(NamedTuple):
 class Trials(NamedTuple):
     outcome: Array
     cost: Array
-    through: Array
-    """Passed, and not by stopping short."""
-
-    def pass_within(self, limit: float) -> Array:
-        return self.through & (self.cost <= limit)
-
-    def fail_beyond(self, limit: float) -> Array:
-        return (self.outcome == Outcome.FAILED) & (self.cost > limit)
+    """Infinite for a car that stopped short or has no verdict, so one within the threshold got through."""
 
 
 class Candidate:
@@ -62,18 +57,24 @@ class Candidate:
         """Stopping short counts as the recurrence of a `stall`, but not of a crash. Errors are added to `errors`."""
         self.system, self.ev, self._noise, self._stall, self._errors = system, ev, noise, stall, errors
         self._rng = np.random.default_rng(seed)
-        self._screened: dict[str, Trials] = {}
-        """The trials so far, by the change that was made. The failure itself has none."""
+        self._screened: list[float] = []
+        """The costs of the trials so far, with minus infinity for each that did not fail."""
 
     def recurs(self, surely: bool, misses: int) -> bool:
         """Whether it fails, if `surely` by the margin, in all but so many trials."""
-        limit = self.system.threshold + (self.system.margin if surely else 0)
-        return self._holds("", self.ev, partial(Trials.fail_beyond, limit=limit), misses)
+        limit, costs = self.system.threshold + (self.system.margin if surely else 0), self._screened
+        while sum(cost <= limit for cost in costs) <= misses:
+            if len(costs) >= SCREEN:
+                return True
+            tried = self._try(self.ev, max(len(costs), 2))
+            costs += np.where(tried.outcome == Outcome.FAILED, tried.cost, -np.inf).tolist()
+        return False
 
     def avoidable(self) -> bool | None:
         """Whether the controller with other seeds, or a witness, gets through. None if there is no witness."""
-        for _ in range(2 if self.system.stochastic else 0):
-            if self._try(self.ev, 4, noise_seeds(self._rng, 4)).through.any():
+        if self.system.stochastic:
+            others = self._try(self.ev, OTHER_SEEDS, noise_seeds(self._rng, OTHER_SEEDS))
+            if others.cost.min() <= self.system.threshold:
                 return True
         seeds = noise_seeds(self._rng, 2 if self.system.stochastic else 1)
         results = self.system.witness(np.repeat(self.ev[None], len(seeds), axis=0), seeds)
@@ -88,54 +89,36 @@ class Candidate:
             raise Rejected("it seldom recurs under noise")
         return self._predict(self.ev, seed, "failed", likelihood, avoidable)
 
-    def control(
-        self, failure: Prediction, trials: int, fits: Callable[[Prediction], object]
-    ) -> Prediction | None:
+    def control(self, failure: Prediction, trials: int, fits: Callable[..., object]) -> Prediction | None:
         """The least change that passes with the most room to spare. `fits` raises for one that will not do."""
-        trouble, tried = poses_of(failure.trajectory, np.array([failure.expected.time]))[0, :2], set[str]()
+        trouble = poses_of(failure.trajectory, np.array([failure.expected.time]))[0, :2]
+        for ev, change in islice(self._screened_controls(trouble), MOST_CONTROLS_TRIED):
+            tried = self._try(ev, trials)
+            if np.mean(tried.cost > self.system.threshold) <= CONTROL_FAILS:
+                with suppress(Rejected):
+                    seed = self._typical(ev, Outcome.PASSED)
+                    fits(control := self._predict(ev, seed, "passed", Likelihood.of(tried.outcome), True))
+                    return control._replace(change=change)
+        return None
+
+    def _screened_controls(self, trouble: Array) -> Iterator[tuple[Array, str]]:
+        screened: dict[str, list[float]] = {}
         for room in CONTROL_ROOM:
-            passes = partial(Trials.pass_within, limit=self.system.threshold - room * self.system.margin)
+            limit = self.system.threshold - room * self.system.margin
             for evs, changes in self.system.alternatives(self.ev, trouble):
                 if room > 1 and np.isnan(evs).any():  # Taking an obstacle away is no small change.
                     break
-                self._first_trials(evs, changes)
+                if changes[0] not in screened:  # Most end at their first trial, so those are run together.
+                    screened.update(
+                        zip(changes, self._try(evs, len(evs)).cost[:, None].tolist(), strict=True)
+                    )
                 for ev, change in zip(evs, changes, strict=True):
-                    if change in tried or not self._holds(change, ev, passes, 0):
-                        continue
-                    if control := self._confirmed(ev, trials, fits):
-                        return control._replace(change=change)
-                    tried.add(change)
-                    if len(tried) == MOST_CONTROLS_TRIED:
-                        return None
-        return None
-
-    def _confirmed(self, ev: Array, trials: int, fits: Callable[[Prediction], object]) -> Prediction | None:
-        tried = self._try(ev, trials)
-        if np.mean(~tried.through) > CONTROL_FAILS:
-            return None
-        try:
-            seed = self._typical(ev, Outcome.PASSED)
-            fits(control := self._predict(ev, seed, "passed", Likelihood.of(tried.outcome), True))
-        except Rejected:
-            return None
-        return control
-
-    def _first_trials(self, evs: Array, names: list[str]) -> None:
-        """Most candidates for a control end at their first, so those are simulated together."""
-        if names[0] not in self._screened:
-            tried = self._try(evs, len(evs))
-            self._screened |= {name: Trials(*(c[[row]] for c in tried)) for row, name in enumerate(names)}
-
-    def _holds(self, change: str, ev: Array, good: Callable[[Trials], Array], misses: int) -> bool:
-        for total in CONTROL_SCREEN if change else SCREEN:
-            known = self._screened.get(change)
-            if known is None or len(known.cost) < total:
-                new = self._try(ev, total - len(known.cost) if known else total)
-                known = Trials(*map(np.append, known, new)) if known else new
-                self._screened[change] = known
-            if np.sum(~good(known)) > misses:
-                return False
-        return True
+                    costs = screened[change]
+                    while max(costs) <= limit and len(costs) < CONTROL_SCREEN:
+                        costs += self._try(ev, min(len(costs), CONTROL_SCREEN - len(costs))).cost.tolist()
+                    if max(costs) <= limit:
+                        costs.append(np.inf)  # It is offered only once.
+                        yield ev, change
 
     def _try(self, ev: Array, count: int, seeds: Array | None = None) -> Trials:
         """Of one EV or of `count` of them. Under noise, unless seeds are given."""
@@ -152,10 +135,10 @@ class Candidate:
             # Where only the noise has closed the last way out, the lab still sees the crash recur.
             outcome[hopeless & (results.cost > self.system.threshold)] = Outcome.FAILED
         self._errors += map(results.message, np.flatnonzero(outcome == Outcome.ERRORED).tolist())
-        passed, cost = outcome == Outcome.PASSED, results.cost.copy()
+        stalled = results.stalled & (outcome == Outcome.PASSED)
         if self._stall:  # It fails by any margin.
-            outcome[passed & results.stalled], cost[passed & results.stalled] = Outcome.FAILED, np.inf
-        return Trials(outcome, cost, passed & ~results.stalled)
+            outcome[stalled] = Outcome.FAILED
+        return Trials(outcome, np.where(stalled | (outcome > Outcome.FAILED), np.inf, results.cost))
 
     @cached_property
     def _hopeless(self) -> bool:

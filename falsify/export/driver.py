@@ -2,13 +2,14 @@
 
 import math
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from falsify.closed_loop.custom import Custom
-from falsify.core.controller import Controller, Observation, pytree
+from falsify.core.controller import Observation
 from falsify.core.interpolation import resolved
 from falsify.core.options import option
 from falsify.core.settings import Settings
@@ -42,16 +43,17 @@ class Driver:
         settings = Settings.model_construct(workers=1, time_limit=None, **sections)
         self._control = exporter_of(scenario.system).control(export, settings)
         controller = self._control.controller
-        self._python = isinstance(controller, Custom) and not controller.compiled
-        self.reset(seed)
-        if not self._python:
-            self.step(0.0, *scenario.start, 0.0)  # Compiles, so that the first real step is not late.
+        self._compiled = None
+        if not isinstance(controller, Custom) or controller.compiled:
+            made = controller.make() if isinstance(controller, Custom) else controller
+            self._compiled = SimpleNamespace(reset=jax.jit(made.reset), step=jax.jit(made.step))
             self.reset(seed)
+            self.step(0.0, *scenario.start, 0.0)  # Compiles, so that the first real step is not late.
+        self.reset(seed)
 
     def reset(self, seed: int = 0) -> None:
         """Begin again, with this seed for the controller's randomness."""
-        controller = self._control.controller
-        self._controller: Controller = controller.make() if self._python else _Compiled(controller)
+        self._controller = self._compiled or self._control.controller.make()
         self._keys = np.random.default_rng(seed)
         self._done, self._wheel, self._action = -1, 0.0, np.zeros(2)
         self._last: tuple[float, complex, float] | None = None
@@ -115,21 +117,3 @@ class Driver:
         if not np.isfinite(action).all():
             raise ValueError("The controller returned an action that is not a finite number.")
         return np.clip(action, [-steering, braking], [steering, most])
-
-
-@pytree
-class _Compiled:
-    """A JAX controller, called from Python."""
-
-    controller: Controller | Custom
-
-    @jax.jit
-    def reset(self, observation: Observation) -> Any:
-        return self._made().reset(observation)
-
-    @jax.jit
-    def step(self, memory: Any, observation: Observation) -> tuple[Any, Any]:
-        return self._made().step(memory, observation)
-
-    def _made(self) -> Controller:
-        return self.controller.make() if isinstance(self.controller, Custom) else self.controller

@@ -27,19 +27,14 @@ OPEN_LANE = 1.1
 class F1Tenth(Target):
     vehicle = "f1tenth"
 
-    def check(self, track: Track | None, location: Path) -> None:
-        if track:  # It refuses a map that is too large.
-            Raster.around(track.edges.reshape(-1, 2), MARGIN, PER_METRE, USUAL_CELLS)
-
     def write(self, export: Export, folder: Path) -> None:
         scenario, name = export.scenario, export.scenario.name
         raster = _write_map(folder, export)
         line = line_to_drive(export).spaced(0.2 if export.track else 0.05)
         _write_raceline(folder / f"{name}_raceline.csv", line)
         if not export.track:  # The gym closes the loop itself, and fails if the last point repeats the first.
-            points = (
-                line.points[:-1] if np.allclose(line.points[0], line.points[-1], atol=1e-3) else line.points
-            )
+            closed = np.allclose(line.points[0], line.points[-1], atol=1e-3)
+            points = line.points[:-1] if closed else line.points
             write_centre_line(folder / scenario.track_file, points, *np.full((2, len(points)), OPEN_LANE))
         other = np.array([*raster.low, 0.0])
         if scenario.opponent:

@@ -148,14 +148,20 @@ class Export:
         try:
             scenario = Scenario.model_validate_json(read_text(path))
             path = folder / "trajectory.csv"
-            table = np.genfromtxt(read_text(path).splitlines(), delimiter=",", names=True, loose=False)
-            trajectory = {name: table[name] for name in ("time", "x", "y", *(table.dtype.names or ()))}
+            trajectory = _read_trajectory(path)
         except ValidationError as error:
             raise damaged(path, error) from error
         except (ValueError, IndexError) as error:
             raise InputError(f"{path} is damaged: {' '.join(str(error).split())[:200]}") from error
         track = read_centre_line(folder / scenario.track_file, None) if scenario.on_track else None
         return cls(scenario, trajectory, track, folder)
+
+
+def _read_trajectory(path: Path) -> Trajectory:
+    table = np.genfromtxt(read_text(path).splitlines(), delimiter=",", names=True, loose=False)
+    if table.size < 2 or not np.isfinite(table.tolist()).all():
+        raise ValueError("it needs two rows or more, all of numbers")
+    return {name: table[name] for name in ("time", "x", "y", "heading", "speed", *(table.dtype.names or ()))}
 
 
 def positions(trajectory: Trajectory) -> Array:

@@ -3,20 +3,12 @@
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.export.scenario import Layout, Trajectory, at_times, positions
-from falsify.geometry.collision import outline, swept_distance
-from falsify.vehicles.single_track import Vehicle
-
-STEP = 0.01
-"""A trajectory is interpolated at the simulator's own step [s]."""
-_BLOCK = 256
-"""Steps are judged in blocks of one size, so that trajectories of any length share the compiled code."""
-_swept = jax.jit(swept_distance)
+from falsify.geometry.collision import swept_distance
+from falsify.vehicles.single_track import LONGEST_SUBSTEP
 
 
 class Score(NamedTuple):
@@ -52,9 +44,9 @@ def reaches(layout: Layout, driven: Trajectory, time: float) -> bool:
 
 
 def resampled(driven: Trajectory, until: float) -> tuple[Array, Array]:
-    """Times a `STEP` apart up to this one or the drive's end, and the poses then."""
+    """Times as far apart as the simulator's, up to this one or the drive's end, and the poses then."""
     last = min(float(driven["time"][-1]), until)
-    times = np.linspace(0, last, max(round(last / STEP), 1) + 1)
+    times = np.linspace(0, last, max(round(last / LONGEST_SUBSTEP), 1) + 1)
     return times, poses_of(driven, times)
 
 
@@ -70,13 +62,6 @@ def obstacle_clearance(layout: Layout, times: Array, poses: Array) -> Array:
         centres, radii = np.tile(layout.circles[:, :2], (len(times), 1, 1)), layout.circles[:, 2]
     else:
         return np.full(len(times), np.inf)
-    steps = np.clip(np.arange(0, len(times), _BLOCK)[:, None] + np.arange(-1, _BLOCK), 0, len(times) - 1)
-    distances = [_swept(poses[block], centres[block], layout.car.length, layout.car.width) for block in steps]
-    return (np.concatenate(distances)[: len(times)] - radii).min(axis=1)
-
-
-def outlines(poses: Array, car: Vehicle) -> Array:
-    """`outline` at poses (n, 3) on the host, where no new length needs compiling."""
-    corners = np.asarray(outline(jnp.zeros(3), car.length, car.width)) @ [1, 1j]
-    points = (poses[:, :2] @ [1, 1j])[:, None] + np.exp(1j * poses[:, 2:]) * corners
-    return np.stack([points.real, points.imag], axis=-1)
+    steps = np.append(0, np.arange(len(times)))
+    distances = swept_distance(poses[steps], centres[steps], layout.car.length, layout.car.width)
+    return (distances - radii).min(axis=1)

@@ -124,7 +124,7 @@ class Selection:
         pool, done = self._pool(ids), set[int]()
         unit = dict(zip(pool, self._space.unit(self._run.ev[pool]), strict=True))
         share = math.ceil(self.request.count / len(set(self._modes[pool])))
-        for rule in (*ROUNDS, Round(False, round(SCREEN[-1] * (1 - self._least)), False, False)):
+        for rule in (*ROUNDS, Round(False, round(SCREEN * (1 - self._least)), False, False)):
             for row in pool:
                 taken = Counter(pair.mode for pair in self.chosen)
                 if row in done or (rule.fair and taken[self._modes[row]] >= share):

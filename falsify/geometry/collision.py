@@ -1,5 +1,7 @@
 """Clearances between a rectangular body and circles or a track's edges. Negative means overlap."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array
 
@@ -8,39 +10,42 @@ from falsify.geometry.track import project
 _CORNERS = ((1, 1), (1, -1), (-1, 1), (-1, -1))
 
 
-def _from_box(x: Array, y: Array, length: float, width: float) -> Array:
+def _from_box(x: Any, y: Any, length: float, width: float) -> Any:
     """The signed distance from a rectangle centred on the origin."""
-    x, y = jnp.abs(x) - length / 2, jnp.abs(y) - width / 2
-    outside = jnp.sqrt(jnp.maximum(x, 0) ** 2 + jnp.maximum(y, 0) ** 2 + 1e-12)
-    return outside + jnp.minimum(jnp.maximum(x, y), 0)
+    xp = x.__array_namespace__()
+    x, y = xp.abs(x) - length / 2, xp.abs(y) - width / 2
+    outside = xp.sqrt(xp.maximum(x, 0) ** 2 + xp.maximum(y, 0) ** 2 + 1e-12)
+    return outside + xp.minimum(xp.maximum(x, y), 0)
 
 
-def swept_distance(poses: Array, centres: Array, length: float, width: float) -> Array:
+def swept_distance(poses: Any, centres: Any, length: float, width: float) -> Any:
     """The least distance (T - 1, k) from the body to points (T, k, 2) between successive poses (T, 3).
 
     In the body's frame a point moves along a segment, and the nearest approach of a segment to a rectangle
-    is at one of its ends or opposite one of the corners.
+    is at one of its ends or opposite one of the corners. Takes NumPy or JAX arrays.
     """
-    cos, sin = jnp.cos(poses[:, 2:]), jnp.sin(poses[:, 2:])
+    xp = poses.__array_namespace__()
+    cos, sin = xp.cos(poses[:, 2:]), xp.sin(poses[:, 2:])
     east, north = centres[..., 0] - poses[:, :1], centres[..., 1] - poses[:, 1:2]
     x, y = cos * east + sin * north, cos * north - sin * east
     ends = _from_box(x, y, length, width)
-    x, y, dx, dy = x[:-1], y[:-1], jnp.diff(x, axis=0), jnp.diff(y, axis=0)
-    least = jnp.minimum(ends[:-1], ends[1:])
+    x, y, dx, dy = x[:-1], y[:-1], xp.diff(x, axis=0), xp.diff(y, axis=0)
+    least = xp.minimum(ends[:-1], ends[1:])
     for ahead, left in _CORNERS:
         along = (ahead * length / 2 - x) * dx + (left * width / 2 - y) * dy
-        share = jnp.clip(along / (dx * dx + dy * dy + 1e-12), 0, 1)
-        least = jnp.minimum(least, _from_box(x + share * dx, y + share * dy, length, width))
+        share = xp.clip(along / (dx * dx + dy * dy + 1e-12), 0, 1)
+        least = xp.minimum(least, _from_box(x + share * dx, y + share * dy, length, width))
     return least
 
 
-def outline(poses: Array, length: float, width: float) -> Array:
+def outline(poses: Any, length: float, width: float) -> Any:
     """The corners and the middles of the sides (..., 6, 2): the inside of a hairpin meets the side first."""
-    ahead, left = jnp.array([*_CORNERS, (0, 1), (0, -1)]).T
+    xp = poses.__array_namespace__()
+    ahead, left = xp.asarray([*_CORNERS, (0, 1), (0, -1)]).T
     ahead, left = ahead * length / 2, left * width / 2
-    cos, sin = jnp.cos(poses[..., 2:]), jnp.sin(poses[..., 2:])
+    cos, sin = xp.cos(poses[..., 2:]), xp.sin(poses[..., 2:])
     x, y = poses[..., :1] + cos * ahead - sin * left, poses[..., 1:2] + sin * ahead + cos * left
-    return jnp.stack([x, y], axis=-1)
+    return xp.stack([x, y], axis=-1)
 
 
 def edge_clearance(points: Array, rows: Array) -> Array:

@@ -58,17 +58,12 @@ class Track:
         (x, y), (dx, dy) = self.points.T, self.chords.T
         return bool(x @ dy < y @ dx)
 
-    def along(self, values: Array, station: Array) -> Array:
-        """Values (n,) given at the points, interpolated at any stations."""
-        return np.interp(station % self.length, self.stations, np.append(values, values[0]))
-
     def resampled(self, spacing: float) -> "Track":
         """The same loop with evenly spaced points. Each takes the least width near it, so no narrowing is lost."""
         count = max(round(self.length / spacing), 8)
         stations = np.linspace(0, self.length, count, endpoint=False)
-        x, y, right, left = (
-            self.along(column, stations) for column in (*self.points.T, self.right, self.left)
-        )
+        columns = (*self.points.T, self.right, self.left)
+        x, y, right, left = (np.interp(stations, self.stations, np.append(c, c[0])) for c in columns)
         nearest = np.round(self.stations[:-1] * count / self.length).astype(int) % count
         np.minimum.at(right, nearest, self.right)
         np.minimum.at(left, nearest, self.left)

@@ -1,7 +1,8 @@
 """A 7-state single-track car with Pacejka tyres."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
@@ -15,6 +16,10 @@ STEER_LAG = 0.05
 """The steering servo's time constant [s]."""
 CRAWL = 1.0
 """Slip is measured against at least this speed [m/s], or it would be unbounded at rest."""
+DISTURBANCE = 0.02
+"""Disturbances at strength 1: this share of the friction limit as a push, and twice it of the friction."""
+LONGEST_SUBSTEP = 0.01
+"""Of the car's dynamics [s]. A controller's own model may be much coarser."""
 
 
 class Vehicle(NamedTuple):
@@ -94,6 +99,30 @@ def derivative(car: Vehicle, state: State, steer: Array, accel: Array) -> State:
         yaw_rate=car.mass / car.inertia * (car.front * front * cos - car.rear * rear),
         steer=jnp.clip((steer - wheel) * (1 / STEER_LAG), -car.max_steer_rate, car.max_steer_rate),
     )
+
+
+def roll(
+    car: Vehicle, state: Array, action: Array, disturbance: Array, dt: float, substeps: int
+) -> tuple[Array, Array]:
+    """The state after `dt`, and the pose after each substep of classical Runge-Kutta."""
+    friction: Any = car.friction * (1 + 2 * DISTURBANCE * disturbance[0])
+    slippery, h = car._replace(friction=friction), dt / substeps
+    push = DISTURBANCE * car.friction * GRAVITY * disturbance[1:] / jnp.stack([1, 1, car.length / 2])
+    push = jnp.pad(push, (3, 1))
+
+    def stage(carry: tuple[Array, Array, Array], weights: Array) -> tuple[tuple, None]:
+        before, slope, total = carry
+        slope = jnp.stack(derivative(slippery, State(*(before + h * weights[0] * slope)), *action)) + push
+        return (before, slope, total + h * weights[1] * slope), None
+
+    def substep(before: Array, _: None) -> tuple[Array, Array]:
+        tableau = jnp.array([[0, 1 / 6], [0.5, 1 / 3], [0.5, 1 / 3], [1, 1 / 6]])
+        unroll = jax.default_backend() != "cpu"  # On a GPU each turn of a loop launches kernels.
+        carry = (before, jnp.zeros(7), jnp.zeros(7))
+        after = before + jax.lax.scan(stage, carry, tableau, unroll=unroll)[0][2]
+        return after, after[:3]
+
+    return jax.lax.scan(substep, state, length=substeps)
 
 
 def predict(car: Vehicle, state: State, steer: Array, accel: Array, dt: float) -> State:

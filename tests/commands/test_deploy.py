@@ -186,9 +186,9 @@ def test_a_controller_that_errs_on_the_target_exports_nothing(tmp_path, capsys):
     ("source", "word", "message"),
     [
         (exports.race_run, "target=openscenario", "Use target=f1tenth or autorally"),
-        (exports.race_run, "ids=[1]", "its outcome is 'passed'"),
-        (exports.race_run, "ids=99", "no such scenario"),
-        (exports.race_run, "mode=7", "mode=7 does not exist"),
+        (exports.race_run, "ids=[1]", "Id 1 is no failure"),
+        (exports.race_run, "ids=99", "Id 99 is no failure"),
+        (exports.race_run, "mode=7", "mode=7 has no failure"),
         (exports.race_run, "floor=[2,1]", "too little for a car"),
         (exports.path_run, "type=Type-1", "is about obstacles"),
         (exports.path_run, "scale=5", "too fast"),

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import exports
 import numpy as np
@@ -120,6 +121,25 @@ def test_a_path_is_scored_by_the_sum_of_squares_at_its_own_times(tmp_path):
         "passed",
         pytest.approx(100 * 0.1**2, rel=1e-3),
     )
+
+
+def test_a_log_that_ends_just_early_is_still_judged_by_the_last_point_of_the_path(tmp_path):
+    folder = exports.path("f1tenth") / "failure_1"
+    rows = np.array(exports.scenario(folder)["path"])
+    rows[:, 2] += 0.1 * np.clip(rows[:, 0] - 1, 0, 1)
+    rows[-1, 0] -= 0.03
+    assert scored(folder, write(tmp_path / "a.csv", rows)).cost == pytest.approx(100 * 0.1**2, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "text", ["time,x,y\n0,0,0\n1,1,0\n", "time,x,y,heading,speed\n0,0,0,0,0\n1,,0,0,0\n"]
+)
+def test_a_damaged_prediction_is_refused(tmp_path, capsys, text):
+    folder = shutil.copytree(exports.deployed(exports.lane_run()) / "failure_0", tmp_path / "failure_0")
+    shutil.copy(folder / "trajectory.csv", tmp_path / "log.csv")
+    (folder / "trajectory.csv").write_text(text)
+    assert score_file(tmp_path, folder)[0] == 2
+    assert "trajectory.csv is damaged" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,8 @@ def test_an_opponent_sets_off_from_rest_and_is_met_where_it_was_in_the_run():
     at_run_up = np.array([np.interp(layout.run_up, driven["time"], driven[axis]) for axis in "xy"])
     assert np.linalg.norm(at_run_up - path[0]) == pytest.approx(3 * 1.0, abs=0.4)  # One second behind it.
     assert exports.score(layout, system.track, driven)[::2][:2] == ("failed", "collision")
+    parked = {name: column if name == "time" else 0 * column + column[0] for name, column in driven.items()}
+    assert exports.score(layout, system.track, parked).outcome == "undecided"
     controls = np.concatenate([evs for evs, _ in system.alternatives(ev[0], path[50])])
     assert (system.simulate_from(np.repeat(ev, 3, axis=0), controls[-3:], np.zeros(3)).cost < 0).tolist() == [
         1,

@@ -8,8 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from falsify.cases.avoidance.settings import GRAZE
-from falsify.cases.avoidance.setup import Planning
-from falsify.cases.avoidance.unicycle import rollout
+from falsify.cases.avoidance.unicycle import Planning, rollout
 from falsify.closed_loop.runners import Rows
 from falsify.closed_loop.system import ClosedLoop
 from falsify.closed_loop.world import FAR, Scenario, deepest, from_start

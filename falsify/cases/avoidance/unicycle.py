@@ -1,7 +1,20 @@
 """The unicycle: a point that drives along its heading and turns on the spot."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
+
+from falsify.core.arrays import Array
+
+
+class Planning(NamedTuple):
+    """A controller's `setup`. Its action is a speed [m/s] and a turn rate [rad/s], each within `limit`."""
+
+    dt: float
+    limit: float
+    reference: Array
+    obstacle_radius: float
 
 
 def rollout(start: jax.Array, controls: jax.Array, dt: jax.Array) -> jax.Array:

@@ -1,7 +1,7 @@
 """`system=mppi` on the target."""
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -19,8 +19,9 @@ from falsify.core.errors import InputError
 from falsify.core.settings import Settings
 from falsify.export.exporter import Control, Exporter
 from falsify.export.scenario import Export, Layout, Trajectory, at_times, positions, rows, timed
-from falsify.export.scoring import Score, by_clearance, obstacle_clearance, outlines, reaches, resampled
+from falsify.export.scoring import Score, by_clearance, obstacle_clearance, reaches, resampled
 from falsify.export.system import Alternatives, TargetSystem, changed, circles, moved_obstacles
+from falsify.geometry.collision import outline
 from falsify.geometry.course import Course
 from falsify.geometry.track import Track, at_index
 from falsify.vehicles.single_track import VEHICLES
@@ -33,7 +34,6 @@ LEAST_SPEED = 0.5
 """That `system.speed` allows [m/s]."""
 STALL_SECONDS = 1.0
 """A car that crawls for this long has stalled, as in the requirement `progress`."""
-RESCALED = "Few failures survive rescaling: search on the lab's own system.track and system.vehicle."
 _observe = jax.jit(RacingWorld.observe)
 
 
@@ -47,7 +47,9 @@ class RaceOnTarget(TargetSystem, Race):
         self.scale = scale = scale or natural
         self.margin = MARGIN * car.width
         if scale != 1:
-            self.advice = RESCALED
+            self.advice = (
+                "Few failures survive rescaling: search on the lab's own system.track and system.vehicle."
+            )
         self.track = Track(scale * track.points, scale * track.right, scale * track.left)
         if (narrowest := (self.track.left + self.track.right).min()) < PASSABLE * car.width:
             raise InputError(
@@ -142,16 +144,12 @@ class RaceOnTarget(TargetSystem, Race):
 
     def predict(self, anchor: Array, ev: Array, noise_seed: Array) -> tuple[Layout, Trajectory]:
         context, driven = self._drive_once(anchor, ev, noise_seed)
+        layout = partial(self._layout, start=rows(context["start"][:3]))
         if self.moving:
-            own = {
-                "kind": "opponent",
-                "opponent": timed(ev[0], self.world.dt),
-                "opponent_radius": self.radius,
-            }
-        else:
-            finish = self._finish(context["ev"], context["start_index"])
-            own = {"kind": "obstacles", "obstacles": circles(ev[0], self.radius), "finish": finish}
-        return self._layout(start=rows(context["start"][:3]), **own), driven
+            path = timed(ev[0], self.world.dt)
+            return layout(kind="opponent", opponent=path, opponent_radius=self.radius), driven
+        finish = self._finish(context["ev"], context["start_index"])
+        return layout(kind="obstacles", obstacles=circles(ev[0], self.radius), finish=finish), driven
 
     def _finish(self, centres: Array, index: Array) -> float:
         """A car's length past the last obstacle that the scenario's time reaches."""
@@ -189,13 +187,17 @@ class RaceExporter(Exporter):
 
     def score(self, layout: Layout, track: Track | None, driven: Trajectory, tolerance: float = 0.0) -> Score:
         assert track
-        needed = until = layout.duration
-        if layout.finish:  # A slower car meets its obstacles later.
-            past = _progress(track, positions(driven)) >= layout.finish
-            needed = float(driven["time"][past.argmax()]) if past.any() else np.inf
+        # An opponent need not be passed, but a car that never got to where it started has not met it.
+        finish = layout.finish or _progress(track, np.array([layout.start[:2], layout.opponent[0][1:]]))[1]
+        past = _progress(track, positions(driven)) >= finish
+        needed = float(driven["time"][past.argmax()]) if past.any() else np.inf
+        if layout.opponent:
+            until, needed = layout.duration, max(needed, layout.duration)
+        else:  # A slower car meets its obstacles later.
             until = max(layout.duration, needed + RUN_OUT)
         times, poses = resampled(driven, until)
-        edge = np.maximum(track.locate(outlines(poses, layout.car)).clearance.min(axis=1), -layout.car.length)
+        body = outline(poses, layout.car.length, layout.car.width)
+        edge = np.maximum(track.locate(body).clearance.min(axis=1), -layout.car.length)
         gaps = {"collision": obstacle_clearance(layout, times, poses), "off_track": edge}
         judged = by_clearance(gaps, times, -layout.threshold, tolerance, reaches(layout, driven, needed))
         if judged.outcome == "failed" or not layout.crawl:

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from falsify.cases.racing.settings import MppiConfig
-from falsify.cases.racing.setup import Racing
+from falsify.cases.racing.world import Racing
 from falsify.core.controller import Observation, pytree, static
 from falsify.geometry.track import at_index
 from falsify.vehicles.single_track import GRAVITY, State, Vehicle, predict

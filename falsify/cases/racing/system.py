@@ -12,9 +12,8 @@ from falsify.cases.racing import circuit, mppi, opponent
 from falsify.cases.racing.encounters import Encounters
 from falsify.cases.racing.lap import Lap, drive_lap
 from falsify.cases.racing.settings import MppiConfig
-from falsify.cases.racing.setup import Racing
 from falsify.cases.racing.windows import RUN_OUT, RUN_UP, Stretch, WindowObstacles
-from falsify.cases.racing.world import SIGNALS, RacingWorld, build_world
+from falsify.cases.racing.world import SIGNALS, Racing, RacingWorld, build_world
 from falsify.closed_loop.runners import Rows
 from falsify.closed_loop.settings import LidarConfig
 from falsify.closed_loop.system import ClosedLoop, rms_rate

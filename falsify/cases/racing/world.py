@@ -1,6 +1,6 @@
 """A single-track car on a track with circular obstacles, and the geometry that judges it."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,49 +9,30 @@ from jax import Array
 
 from falsify.cases.racing.lidar import scan
 from falsify.cases.racing.settings import RaceConfig
-from falsify.cases.racing.setup import Racing
 from falsify.closed_loop.settings import LidarConfig
 from falsify.closed_loop.world import FAR, Scenario, deepest, from_start, last_row
 from falsify.core.controller import Observation, pytree, static
 from falsify.geometry.collision import edge_clearance, outline, swept_distance
+from falsify.geometry.course import Course
 from falsify.geometry.track import project
-from falsify.vehicles.single_track import GRAVITY, State, Vehicle, derivative
+from falsify.vehicles.single_track import LONGEST_SUBSTEP, State, Vehicle, roll
 
 SIGNALS = ("clearance", "edge_clearance", "speed", "planned_speed", *State._fields)
 SURELY = 1e-5
 """Two compiled programs round differently, so a Python controller is stopped only by a deeper contact [m]."""
-DISTURBANCE = 0.02
-"""Disturbances at strength 1: this share of the friction limit as a push, and twice it of the friction."""
-LONGEST_SUBSTEP = 0.01
-"""Of the car's dynamics [s]. A controller's own model may be much coarser."""
 CRAWL = 0.1
 """Below this share of the least planned speed, a car has stalled."""
 USUAL_RANGE = 5
 """Of a scan, in track widths."""
 
 
-def roll(
-    car: Vehicle, state: Array, action: Array, disturbance: Array, dt: float, substeps: int
-) -> tuple[Array, Array]:
-    """The state after `dt`, and the pose after each substep of classical Runge-Kutta."""
-    friction: Any = car.friction * (1 + 2 * DISTURBANCE * disturbance[0])
-    slippery, h = car._replace(friction=friction), dt / substeps
-    push = DISTURBANCE * car.friction * GRAVITY * disturbance[1:] / jnp.stack([1, 1, car.length / 2])
-    push = jnp.pad(push, (3, 1))
+class Racing(NamedTuple):
+    """A controller's `setup`. Its action is a steering angle [rad] and an acceleration [m/s^2]."""
 
-    def stage(carry: tuple[Array, Array, Array], weights: Array) -> tuple[tuple, None]:
-        before, slope, total = carry
-        slope = jnp.stack(derivative(slippery, State(*(before + h * weights[0] * slope)), *action)) + push
-        return (before, slope, total + h * weights[1] * slope), None
-
-    def substep(before: Array, _: None) -> tuple[Array, Array]:
-        tableau = jnp.array([[0, 1 / 6], [0.5, 1 / 3], [0.5, 1 / 3], [1, 1 / 6]])
-        unroll = jax.default_backend() != "cpu"  # On a GPU each turn of a loop launches kernels.
-        carry = (before, jnp.zeros(7), jnp.zeros(7))
-        after = before + jax.lax.scan(stage, carry, tableau, unroll=unroll)[0][2]
-        return after, after[:3]
-
-    return jax.lax.scan(substep, state, length=substeps)
+    dt: float
+    vehicle: Vehicle
+    course: Course
+    obstacle_radius: float
 
 
 @pytree

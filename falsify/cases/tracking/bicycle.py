@@ -12,6 +12,13 @@ class Bicycle(NamedTuple):
     max_accel: float
 
 
+class Tracking(NamedTuple):
+    """A controller's `setup`. Its action is a steering angle [rad] and an acceleration [m/s^2]."""
+
+    dt: float
+    vehicle: Bicycle
+
+
 def step(wheelbase: float, state: Array, control: Array, dt: float) -> Array:
     """Follow the arc of a steering angle [rad] and an acceleration [m/s^2] held for dt. It never reverses."""
     x, y, heading, speed = state

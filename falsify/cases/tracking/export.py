@@ -7,9 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from falsify.cases.racing.world import roll
-from falsify.cases.tracking.bicycle import Bicycle
-from falsify.cases.tracking.setup import Tracking
+from falsify.cases.tracking.bicycle import Bicycle, Tracking
 from falsify.cases.tracking.system import DISTURBANCE, PathTracking
 from falsify.closed_loop.world import FAR, Scenario
 from falsify.core.abilities import Variation
@@ -20,12 +18,12 @@ from falsify.core.evaluations import Results
 from falsify.core.settings import Settings
 from falsify.export.exporter import Control, Exporter
 from falsify.export.scenario import Expected, Export, Layout, Trajectory, positions, rows, timed
-from falsify.export.scoring import STEP, Score, by_clearance, obstacle_clearance, poses_of, reaches, resampled
+from falsify.export.scoring import Score, by_clearance, obstacle_clearance, poses_of, reaches, resampled
 from falsify.export.system import Alternatives, TargetSystem, changed, circles
 from falsify.geometry.collision import swept_distance
 from falsify.geometry.path import judge_deviation
 from falsify.geometry.track import Track
-from falsify.vehicles.single_track import VEHICLES, Vehicle
+from falsify.vehicles.single_track import LONGEST_SUBSTEP, VEHICLES, Vehicle, roll
 
 SETTLE = 1.0
 """The least time to reach the path's first speed, and the time then spent at it [s]."""
@@ -77,10 +75,8 @@ class FloorWorld:
         self, state: jax.Array, action: jax.Array, disturbance: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
         """The friction, the steering's zero and the motor's strength are off. The motor absorbs any push."""
-        steer, accel = (
-            action[0] + DISTURBANCE * self.car.max_steer * disturbance[1],
-            action[1] * (1 + DISTURBANCE * disturbance[2]),
-        )
+        steer = action[0] + DISTURBANCE * self.car.max_steer * disturbance[1]
+        accel = action[1] * (1 + DISTURBANCE * disturbance[2])
         action, slippery = jnp.stack([steer, accel]), disturbance.at[1:].set(0)
         state, _ = roll(self.car, state, action, slippery, self.dt, self.substeps)
         return state, state
@@ -118,7 +114,7 @@ class FloorSystem(TargetSystem):
         ramp = np.linspace(0, 1, math.ceil(max(speed / (LAUNCH * car.max_accel), SETTLE) / dt) + 1)
         pace = np.append(ramp, np.ones(math.ceil(SETTLE / dt)))
         self._strides_to_go = np.cumsum(((pace[1:] + pace[:-1]) / 2)[::-1])[::-1]
-        self.lead_in, substeps = len(self._strides_to_go), math.ceil(dt / STEP - 1e-9)
+        self.lead_in, substeps = len(self._strides_to_go), math.ceil(dt / LONGEST_SUBSTEP - 1e-9)
         steps += self.lead_in
         world = FloorWorld(car, dt, self.radius, self.threshold, steps, substeps, self.lead_in, stride)
         controller = settings.controller.build(Tracking(dt, bicycle_of(car)))
@@ -203,9 +199,10 @@ class PathExporter(Exporter):
         """By the deviation from as much of the reference as the drive lasts for, and by contact."""
         times, poses = resampled(driven, layout.duration)
         gaps = {"collision": obstacle_clearance(layout, times, poses)}
-        contact = by_clearance(gaps, times, 0.0, tolerance, reaches(layout, driven, layout.duration))
+        complete = reaches(layout, driven, layout.duration)
+        contact = by_clearance(gaps, times, 0.0, tolerance, complete)
         reference = np.reshape(layout.reference, (-1, 3))
-        reference = reference[reference[:, 0] <= driven["time"][-1] + STEP]
+        reference = reference[complete | (reference[:, 0] <= driven["time"][-1] + LONGEST_SUBSTEP)]
         reference = reference if len(reference) else np.array([[0, *poses[0, :2]]])
         deviation = judge_deviation(jnp.asarray(poses_of(driven, reference[:, 0])), reference[:, 1:])
         cost = float(with_collision(deviation["cost"], -contact.cost, layout.threshold))

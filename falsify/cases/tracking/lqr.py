@@ -5,8 +5,8 @@ import numpy as np
 from jax import Array
 from scipy.linalg import solve_discrete_are
 
+from falsify.cases.tracking.bicycle import Tracking
 from falsify.cases.tracking.settings import LqrConfig
-from falsify.cases.tracking.setup import Tracking
 from falsify.core import arrays
 from falsify.core.controller import Observation, pytree
 from falsify.geometry.path import demands, tracking_error

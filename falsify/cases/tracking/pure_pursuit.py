@@ -3,8 +3,8 @@
 import jax.numpy as jnp
 from jax import Array
 
+from falsify.cases.tracking.bicycle import Tracking
 from falsify.cases.tracking.settings import PurePursuitConfig
-from falsify.cases.tracking.setup import Tracking
 from falsify.core.controller import Observation, pytree
 from falsify.geometry.path import demands, tracking_error
 

@@ -10,8 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from falsify.cases.tracking import bicycle
-from falsify.cases.tracking.bicycle import Bicycle
-from falsify.cases.tracking.setup import Tracking
+from falsify.cases.tracking.bicycle import Bicycle, Tracking
 from falsify.closed_loop.system import ClosedLoop, rms_rate
 from falsify.closed_loop.world import Scenario, from_start
 from falsify.core.arrays import Array
