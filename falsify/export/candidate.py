@@ -19,7 +19,7 @@ from falsify.export.scoring import poses_of
 from falsify.export.system import TargetSystem
 
 SCREEN, CONTROL_SCREEN = 16, 11
-"""A failure and a control get this many noisy trials, in batches that double, for as long as they hold up."""
+"""A failure and a control get this many noisy trials, in small batches, for as long as they hold up."""
 CONTROL_FAILS = 0.1
 """The greatest share of a control's noisy trials that may fail."""
 CONTROL_ROOM = (2, 1, 0)
@@ -66,7 +66,7 @@ class Candidate:
         while sum(cost <= limit for cost in costs) <= misses:
             if len(costs) >= SCREEN:
                 return True
-            tried = self._try(self.ev, max(len(costs), 2))
+            tried = self._try(self.ev, 2 if len(costs) < 4 else 4)
             costs += np.where(tried.outcome == Outcome.FAILED, tried.cost, -np.inf).tolist()
         return False
 
