@@ -14,8 +14,6 @@ from falsify.geometry.collision import edge_clearance, swept_distance
 from falsify.geometry.course import Course
 from falsify.geometry.track import Track, oval
 
-SWEPT = jax.jit(swept_distance)
-
 
 def kidney():
     angles = np.linspace(0, 2 * np.pi, 300, endpoint=False)
@@ -34,7 +32,7 @@ def test_clearance_is_shapelys_on_each_side():
     np.testing.assert_allclose(track.locate(points).clearance, expected, atol=2e-3)
     np.testing.assert_allclose(track.reversed().locate(points).clearance, expected, atol=2e-3)
     rows = np.column_stack([track.points, track.left, track.right])[np.arange(-1, len(track.points))]
-    np.testing.assert_allclose(edge_clearance(jnp.asarray(points), jnp.asarray(rows)), expected, atol=2e-3)
+    np.testing.assert_allclose(jax.jit(edge_clearance)(points, rows), expected, atol=2e-3)
     assert np.abs(track.locate(track.edges).clearance).max() < 0.03
 
 
@@ -50,20 +48,20 @@ def test_the_swept_distance_is_that_from_the_area_swept(seed):
     end = start + 0.25 * end
     body = shapely.affinity.rotate(shapely.box(-0.45, -0.24, 0.45, 0.24), heading, use_radians=True)
     swept = shapely.union(*(shapely.affinity.translate(body, *at) for at in (start, end))).convex_hull
-    poses = jnp.array([[*start, heading], [*end, heading]])
-    distance = SWEPT(poses, jnp.tile(centre, (2, 1, 1)), 0.9, 0.48)[0, 0]
+    poses = np.array([[*start, heading], [*end, heading]])
+    distance = swept_distance(poses, np.tile(centre, (2, 1, 1)), 0.9, 0.48)[0, 0]
     assert max(distance, 0) == pytest.approx(swept.distance(shapely.Point(centre)), abs=1e-4)
 
 
 def test_a_corner_that_clips_between_two_steps_is_seen():
     poses, centre = jnp.array([[0.0, 0, 0], [0.4, -0.4, 0]]), jnp.tile(jnp.array([0.62, 0.02]), (2, 1, 1))
-    assert SWEPT(poses, centre, 0.9, 0.48)[0, 0] < 0
+    assert jax.jit(swept_distance)(poses, centre, 0.9, 0.48)[0, 0] < 0
 
 
 def test_a_scan_meets_walls_and_circles_where_they_are():
     walls = jnp.asarray(np.stack([ring(radius, 2000)[np.arange(-1, 2000)] for radius in (4, 6)]))
     angles = jnp.array([-np.pi / 2, 0, np.pi / 2, np.pi])
-    ranges = scan(jnp.array([5.0, 0, np.pi / 2]), angles, walls, jnp.array([[5.0, 2.0]]), 0.5, 3.0)
+    ranges = jax.jit(scan)(jnp.array([5.0, 0, np.pi / 2]), angles, walls, jnp.array([[5.0, 2.0]]), 0.5, 3.0)
     np.testing.assert_allclose(ranges, [1, 1.5, 1, 3.0], atol=1e-3)  # Behind, the wall is sqrt(11) away.
 
 
