@@ -1,7 +1,7 @@
 """A system with a prior over its scenarios, and the interface of whatever searches them."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -19,8 +19,8 @@ class Proposal(NamedTuple):
 class Sampler(Protocol):
     """Proposes scenarios and learns from their results; the search loop does the simulating.
 
-    Its proposals follow from its seed and from what it was told, never from the clock. The last batch may
-    be cut short by the budget, and is then not told.
+    `ask` and `tell` take turns, but the last batch may be cut short by a limit, and is then not told. Proposals
+    follow from the seed and from what was told, never from the clock, as a run resumes by telling it all again.
     """
 
     uses_gradient: bool
@@ -30,6 +30,13 @@ class Sampler(Protocol):
 
     def tell(self, evaluations: Evaluations) -> None:
         """The results of the whole of the last proposal, in order."""
+
+
+@runtime_checkable
+class OrderFree(Protocol):
+    """A sampler that may be asked at any time, and told any results in any order, even those it never asked for."""
+
+    order_free: Literal[True]
 
 
 def noise_seeds(rng: np.random.Generator, count: int) -> Array:

@@ -17,3 +17,13 @@ def rough_squared_distances(a: Array, b: Array) -> Array:
     """In single precision, which is enough once the points are centred."""
     centre = b.mean(axis=0)
     return squared_distances((a - centre).astype(np.float32), (b - centre).astype(np.float32))
+
+
+def nearest_better(x: Array, known: Array, better: Array, count: int) -> tuple[Array, Array]:
+    """For each row of `x`, the nearest `count` rows of `known` that the mask `better` (x, known) allows.
+
+    Also their squared distances, infinite where there are too few. Peaks lie far from better points (Preuss, 2010).
+    """
+    squares = np.where(better, squared_distances(x, known), np.inf)
+    nearest = np.argsort(squares, axis=1)[:, :count]
+    return nearest, np.take_along_axis(squares, nearest, axis=1)

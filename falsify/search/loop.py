@@ -4,15 +4,12 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Literal, Protocol, runtime_checkable
 
 import numpy as np
 
-from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Evaluations, Outcome
-from falsify.core.prior import Prior
-from falsify.core.problem import Problem, Sampler
+from falsify.core.problem import OrderFree, Problem, Proposal, Sampler
 
 FIRST_ERRORS = 8
 """When this many simulations err before any succeeds, the simulator is broken, and going on is no use."""
@@ -21,13 +18,6 @@ SLICE_SECONDS = 0.5
 CHECKPOINT_SECONDS = 2.0
 SAVING_SHARE = 0.1
 """A huge table is saved less often, so that saving takes no more of the time than this."""
-
-
-@runtime_checkable
-class OrderFree(Protocol):
-    """A sampler whose `tell` takes any results, in any order and grouping, even those that it never asked for."""
-
-    order_free: Literal[True]
 
 
 class Stop(StrEnum):
@@ -57,8 +47,9 @@ def search(
     """Simulate what the sampler proposes until a limit is met. None if interrupted before any new result.
 
     `earlier` resumes a search. The fresh sampler is told those results in place of new ones, which brings it to
-    the very state that it had, so no sampler needs to save anything. One that is `OrderFree` carries on from them
-    even if another version of it chose them; any other must propose the same scenarios again.
+    the very state that it had, so no sampler needs to save anything. It must propose the same scenarios again.
+    One that is `OrderFree` need do so only in its first batch, which tells its seed and its prior: the later ones
+    rest on models, which another version or processor may fit differently.
     """
     known = len(earlier) if earlier else 0
     parts: list[Evaluations] = []
@@ -127,13 +118,13 @@ def _simulate(
 ) -> Iterator[Evaluations]:
     slicer, done = Slicer(problem.system.width), 0
     while done < budget:
-        latent, noise_seed = sampler.ask()
+        latent, noise_seed = proposal = sampler.ask()
         count = min(len(latent), budget - done)
         slices: list[Evaluations] = []
         if earlier and done < len(earlier):
             stored = earlier[done : done + count]
-            usable = isinstance(sampler, OrderFree) and _from_prior(stored, problem.prior)
-            if not usable and not _proposed(stored, latent, noise_seed):
+            may_differ = done > 0 and isinstance(sampler, OrderFree)
+            if not (_from_prior(stored, problem) and (may_differ or _proposed(stored, proposal))):
                 raise InputError(
                     f"Cannot resume: from simulation {done} on, the sampler proposes other scenarios than the "
                     "stored ones. Resume with the versions in summary.json, on the same kind of machine, or "
@@ -155,17 +146,15 @@ def _simulate(
             sampler.tell(slices[0] if len(slices) == 1 else Evaluations.concatenate(slices))
 
 
-def _proposed(stored: Evaluations, latent: Array, noise_seed: Array) -> bool:
-    rows = slice(len(stored))
-    return np.array_equal(stored.noise_seed, noise_seed[rows]) and _close(stored.latent, latent[rows], 1e-6)
+def _proposed(stored: Evaluations, proposal: Proposal) -> bool:
+    latent, noise_seed = (column[: len(stored)] for column in proposal)
+    return np.array_equal(stored.noise_seed, noise_seed) and np.allclose(stored.latent, latent, 1e-6, 1e-6)
 
 
-def _from_prior(stored: Evaluations, prior: Prior) -> bool:
+def _from_prior(stored: Evaluations, problem: Problem) -> bool:
     """Whether the latent points still stand for the scenarios that were simulated, to single precision."""
-    if stored.latent.shape[1] != prior.dim or not prior.contains(stored.latent).all():
+    prior, space = problem.prior, problem.system.space
+    if stored.latent.shape[1] != prior.dim or stored.ev.shape[1:] != space.low.shape:
         return False
-    return _close(stored.ev, prior.decode(stored.latent), 1e-4)
-
-
-def _close(a: Array, b: Array, tolerance: float) -> bool:
-    return a.shape == b.shape and np.allclose(a, b, rtol=tolerance, atol=tolerance)
+    same = np.isclose(stored.ev, prior.decode(stored.latent), 1e-6, 1e-4 * (space.high - space.low))
+    return bool(same.all() and prior.contains(stored.latent).all())

@@ -12,7 +12,7 @@ MOST_CHAINS = 100_000
 class AutoConfig(Choice):
     """Covers the whole failure set with the help of a surrogate model. It needs no gradients."""
 
-    factory = "falsify.search.samplers.auto.sampler:build"
+    factory = "falsify.search.samplers.auto.sampler:Auto"
 
     name: str = "auto"
     chains: int = setting(8, "The fewest scenarios proposed at once.", ge=1, le=MOST_CHAINS)
@@ -25,7 +25,7 @@ class AutoConfig(Choice):
 class RandomConfig(Choice):
     """Independent draws from the prior."""
 
-    factory = "falsify.search.samplers.random:build"
+    factory = "falsify.search.samplers.random:Random"
 
     name: str = "random"
     chains: PositiveInt | None = setting(None, "Has no effect. It lets a sweep set this for all samplers.")
@@ -42,7 +42,7 @@ class ChainConfig(Choice):
 class Ula1Config(ChainConfig):
     """Overdamped Langevin chains."""
 
-    factory = "falsify.search.samplers.ula1:build"
+    factory = "falsify.search.samplers.langevin:Ula1"
 
     name: str = "ula1"
 
@@ -50,7 +50,7 @@ class Ula1Config(ChainConfig):
 class Ula2Config(ChainConfig):
     """Underdamped Langevin chains."""
 
-    factory = "falsify.search.samplers.ula2:build"
+    factory = "falsify.search.samplers.langevin:Ula2"
 
     name: str = "ula2"
     friction: float | None = setting(None, "The default is 0.25 / step_size.", ge=0.01, le=100)
@@ -59,7 +59,7 @@ class Ula2Config(ChainConfig):
 class MalaConfig(ChainConfig):
     """Metropolis-adjusted Langevin chains."""
 
-    factory = "falsify.search.samplers.mala:build"
+    factory = "falsify.search.samplers.langevin:Mala"
 
     name: str = "mala"
 

@@ -6,8 +6,6 @@ the network learns those from ten thousand points. A Gaussian process, whose cos
 hundreds, and gave five times the error on `scripts/benchmark estimate corner-20d`.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.linalg import blas, lapack
 
@@ -28,11 +26,6 @@ CACHED_ROWS = 256  # Kernel rows that fit in a processor's cache.
 HIDDEN_UNITS = 64
 WEIGHT_DECAY = 0.05  # Strong, so that the many inputs that do not matter get no weight.
 SCHEDULE = ((0.01, 15), (0.001, 3))  # Learning rates, and the epochs at each.
-
-
-class Prediction(NamedTuple):
-    mean: Array
-    deviation: Array
 
 
 class Adam:
@@ -114,15 +107,15 @@ class GaussianProcess:
             local[rows] = self._kernel(embedded[rows]) @ self._weights
         return local + self._constant + x @ self._trend
 
-    def predict(self, x: Array, local_error: bool = False) -> Prediction:
-        """With `local_error`, the deviation is scaled by how far off the model was at the nearest known point."""
+    def predict(self, x: Array, local_error: bool = False) -> tuple[Array, Array]:
+        """The mean and the deviation. `local_error` scales that by the residual at the nearest known point."""
         kernel = self._kernel(self.embed(x))
         mean = kernel @ self._weights + self._constant + x @ self._trend
         variance = self._local_variance[kernel.argmax(axis=1)] if local_error else self._variance
         kernel += 1 + (x / self._dim).astype(np.float32) @ self._x.T
         known = np.sum(blas.strmm(1, self._whiten, kernel.T, lower=1, overwrite_b=1) ** 2, axis=0)
         unknown = np.maximum(2 + np.mean(x**2, axis=1) - known, 0)
-        return Prediction(mean, np.sqrt(variance * (unknown + self._noise)))
+        return mean, np.sqrt(variance * (unknown + self._noise))
 
     def _parameters(self) -> tuple[Array, float, Array]:
         dim, theta = self._dim, self._theta

@@ -6,15 +6,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from toys import first_coordinate, toy
 
+from falsify.core.errors import InputError
 from falsify.core.evaluations import Outcome, Results
 from falsify.core.problem import Proposal, noise_seeds
+from falsify.core.space import Space
 from falsify.search import loop
 from falsify.search.loop import Limits, Stop, search
 from falsify.search.samplers.random import Random
+from falsify.search.settings import RandomConfig
 
 
 def run(problem, limits, **callbacks):
-    return search(problem, Random(problem.prior, np.random.default_rng(0)), limits, **callbacks)
+    return search(problem, Random(RandomConfig(), problem, np.random.default_rng(0)), limits, **callbacks)
 
 
 @given(st.integers(1, 5000))
@@ -122,6 +125,16 @@ def test_a_resumed_scenario_keeps_its_place_in_the_chunk():
     for first in range(1, 30):
         resumed = search(problem, Walk(), Limits(30), earlier=whole[:first])[0]
         np.testing.assert_equal(resumed.columns(), whole.columns())
+
+
+def test_a_search_does_not_resume_under_another_prior_however_small_its_units():
+    problem = toy(first_coordinate)
+    problem.system.space, problem.prior.decode = Space(np.zeros(2), np.full(2, 1e-5)), lambda z: 1e-6 * z
+    earlier = run(problem, Limits(10))[0]
+    assert len(run(problem, Limits(20), earlier=earlier)[0]) == 20
+    problem.prior.decode = lambda z: 2e-6 * z
+    with pytest.raises(InputError, match="Cannot resume"):
+        run(problem, Limits(20), earlier=earlier)
 
 
 def test_no_limit_or_interrupt_cuts_a_resumed_search_below_what_was_stored():

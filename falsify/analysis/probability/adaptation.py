@@ -5,14 +5,14 @@ precision alone, and were chosen on the development problems of `scripts/benchma
 """
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from falsify.analysis.probability.components import around, loosened
 from falsify.analysis.probability.exploration import NARROW, Chain
 from falsify.analysis.probability.fitting import Sample, candidates, fit
 from falsify.analysis.probability.half_spaces import fit_half_space, refined, unexplained
 from falsify.analysis.probability.mixture import Gaussian, Mixture
-from falsify.analysis.probability.proposal import Defensive, widened
+from falsify.analysis.probability.proposal import WIDENINGS, Defensive
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Outcome
 from falsify.core.prior import Prior
@@ -35,31 +35,12 @@ BLUR = 1.2  # Of the surrogate's error: under noise the best proposal is wider t
 LEAST_TRUST = 0.2  # The part of its share that the surrogate keeps, however badly it fits.
 
 
-class Pool:
-    """The points of all rounds that failed or had no verdict, each weighed against all the rounds' proposals.
-
-    By that balance heuristic (Veach and Guibas, 1995) a poor early round does not leave huge weights behind.
-    """
-
-    def __init__(self, dim: int) -> None:
-        self.points = Points.none(dim)
-        self._rounds: list[tuple[Defensive, int]] = []
-
-    def add(self, proposal: Defensive, points: Points) -> None:
-        self.points = Points.join(self.points, points[points.failed | points.unknown])
-        self._rounds.append((proposal, len(points)))
-
-    def sample(self, rows: Array) -> Sample:
-        x = self.points.latent[rows]
-        cover = special.logsumexp([np.log(count) - q.log_weights(x) for q, count in self._rounds], axis=0)
-        return Sample.independent(x, np.exp(np.maximum(cover.min() - cover, -100)))  # None may round to zero.
-
-
 class Adaptation:
     def __init__(self, prior: Prior, rng: np.random.Generator, searched: Points, chains: list[Chain]) -> None:
         """`searched` is what was simulated before the chains, of which one at least must have failed."""
         self._prior, self._rng, self._simulated = prior, rng, searched
-        self._pool, self._network = Pool(prior.dim), Network(prior.dim, rng)
+        self._network, self._pooled = Network(prior.dim, rng), Points.none(prior.dim)
+        self._rounds: list[tuple[Defensive, int]] = []
         self._early_failures = searched.latent[searched.failed]
         self._chains: list[Chain] = []
         self._centres = np.empty((0, prior.dim))
@@ -77,7 +58,8 @@ class Adaptation:
         """The fit, a copy with longer tails, and shares for regions unseen and those without a verdict."""
         few = self._failing.thinned(self._rng, MOST_LOOSENED)
         loose = Mixture([loosened(component) for component in few.components], few.weights)
-        parts = [(FITTED, self._failing), (LOOSENED, loose), (WIDENED, widened(self._prior.dim))]
+        widened = Mixture.centred(self._prior.dim, WIDENINGS)
+        parts = [(FITTED, self._failing), (LOOSENED, loose), (WIDENED, widened)]
         return Mixture.blend(parts + ([(UNKNOWN, self._unknown)] if self._unknown else []))
 
     def novel(self, x: Array) -> Array:
@@ -89,18 +71,23 @@ class Adaptation:
         self._failing = Mixture.blend([(FIRST_WAVE, self._failing), *self._take_in(chains)])
 
     def learn(self, proposal: Defensive, points: Points) -> None:
-        self._pool.add(proposal, points)
+        self._rounds.append((proposal, len(points)))
+        pooled = self._pooled = Points.join(self._pooled, points[points.failed | points.unknown])
         self._simulated = Points.join(self._simulated, points)
         self._centres = refined(self._centres, self._simulated)
-        pooled = self._pool.points
         if pooled.failed.any():
-            sample = self._pool.sample(pooled.failed)
+            sample = self._weighed(pooled.latent[pooled.failed])
             others = [(LAST_FIT, self._failing.thinned(self._rng, MOST_INHERITED))]
             others += self._by_half_spaces(HALF_SPACES)
             others += self._by_surrogate(sample.tempered(), SURROGATE, self._failing)
             self._failing = self._refitted(sample, others)
         if pooled.unknown.any():
-            self._unknown = self._refitted(self._pool.sample(pooled.unknown), [])
+            self._unknown = self._refitted(self._weighed(pooled.latent[pooled.unknown]), [])
+
+    def _weighed(self, x: Array) -> Sample:
+        """Against the proposals of all rounds, so that a poor one leaves no huge weights (Veach and Guibas, 1995)."""
+        cover = special.logsumexp([np.log(count) - q.log_weights(x) for q, count in self._rounds], axis=0)
+        return Sample.independent(x, np.exp(np.maximum(cover.min() - cover, -100)))  # None may round to zero.
 
     def _take_in(self, chains: list[Chain]) -> Parts:
         """Each chain that failed gets components of its own, since it may be the only one in its region."""
@@ -165,7 +152,7 @@ class Adaptation:
         network.learn(points.latent, y)
         mean = network.mean(points.latent)
         level = np.quantile(mean, 1 - points.failed.mean())
-        error = BLUR * np.median(np.abs(mean - y)) / stats.norm.ppf(0.75)
+        error = BLUR * np.median(np.abs(mean - y)) / special.ndtri(0.75)
 
         def predict(latent: Array) -> Points:
             """One more coordinate is noise as large as the error, which blurs the boundary as far as is due."""

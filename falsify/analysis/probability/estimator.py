@@ -8,17 +8,9 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from falsify.analysis.probability.adaptation import Adaptation
-from falsify.analysis.probability.exploration import Exploration, Regions, wave_shape
+from falsify.analysis.probability.exploration import Exploration, wave_shape
 from falsify.analysis.probability.mixture import Mixture
-from falsify.analysis.probability.proposal import (
-    FINE,
-    ROUGH,
-    Defensive,
-    is_standard,
-    mass_inside,
-    standard,
-    widened,
-)
+from falsify.analysis.probability.proposal import FINE, ROUGH, WIDENINGS, Defensive, is_standard, mass_inside
 from falsify.analysis.probability.result import CrossCheck, Draws, Estimate, conclude
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
@@ -61,8 +53,7 @@ class Estimator:
         self._draws = Draws(np.zeros(budget, bool), np.full(budget, np.nan), np.zeros(budget, bool))
         self._check: CrossCheck | None = None
         self._reason: str | None = None
-        self._regions: Regions | None = None
-        self._met: list[tuple[Points, Array]] = []
+        self._met, self._met_weight = Points.none(prior.dim), np.empty(0)
         """Before the count: what failed or had no verdict, and the weights that it was drawn with."""
         self._own_weight = np.full(budget, np.inf)
         """Prior over the density that each row was drawn from; infinite where a search chose it."""
@@ -82,7 +73,8 @@ class Estimator:
         self._told = Points(np.asarray(evaluations.latent, float), guide.astype(float), evaluations.outcome)
         if not (self._check or self._reason):
             end, kept = self._budget - self._left, self._told.failed | self._told.unknown
-            self._met.append((self._told[kept], self._own_weight[end - len(kept) : end][kept]))
+            self._met = Points.join(self._met, self._told[kept])
+            self._met_weight = np.r_[self._met_weight, self._own_weight[end - len(kept) : end][kept]]
 
     def estimate(self, evaluations: Evaluations) -> Estimate:
         """From the results of all that was asked for, in order, or of any first part of it."""
@@ -103,9 +95,9 @@ class Estimator:
         latent, self._draws.plain[rows] = proposal.sample(self._rng, count)
         log_weights = proposal.log_weights(latent)
         self._own_weight[rows] = np.exp(log_weights)
-        if self._regions is not None:
+        if self._check:
             self._draws.weight[rows] = self._own_weight[rows]
-            self._draws.near_hidden[rows] = self._regions.nearest_is_hidden(latent)
+            self._draws.near_hidden[rows] = self._search.near_hidden(latent)
         return (yield latent), log_weights
 
     def _stages(self) -> Simulating[None]:
@@ -127,7 +119,7 @@ class Estimator:
         _require(not (few_chains and pilot.failed.any()), "the budget is small")
         _require(pilot.unknown.mean() < 0.5, "most simulations gave no verdict")
         _require(is_standard(prior, pilot.latent), "this prior can only be drawn from")
-        support = mass_inside(prior, standard(prior.dim), rng, FINE)
+        support = mass_inside(prior, Mixture.centred(prior.dim), rng, FINE)
         _require(support.error <= ROUGH, CONFINED)
 
         def confined(mixture: Mixture, tolerance: float = ROUGH) -> Defensive:
@@ -137,9 +129,10 @@ class Estimator:
 
         plenty = pilot.failed.sum() >= PLENTY
         wide = pilot[:0]
-        if not plenty and (proposal := Defensive(prior, support, widened(prior.dim), rng, ROUGH)).usable:
+        widened = Mixture.centred(prior.dim, WIDENINGS)
+        if not plenty and (proposal := Defensive(prior, support, widened, rng, ROUGH)).usable:
             wide, _ = yield from self._round(proposal, scale * WIDE_PERCENT // 100)
-        search = Exploration(prior, rng, pilot, wide, scale)
+        search = self._search = Exploration(prior, rng, pilot, wide, scale)
         chains = yield from search.from_pilot() if plenty else search.first_wave()
         _require(any(chain.failed for chain in chains), "the searches reached no failure")
 
@@ -151,16 +144,14 @@ class Estimator:
             weights = np.exp(log_weights[points.failed])
             if first and not plenty:
                 proposal, rough = confined(adaptation.mixture()), weights.sum() / len(points)
-                failures = Points.join(*(met[met.failed] for met, _ in self._met))
+                failures = self._met[self._met.failed]
                 chains = yield from search.second_wave(adaptation.novel, proposal, rough, failures)
                 adaptation.extend(chains)
         better = np.sum(weights**2) < WORTHWHILE * weights.sum()
         _require(better or not plenty, "no better proposal was found")
 
         proposal = confined(adaptation.mixture(), FINE)
-        parts, own_weights = zip(*self._met, strict=True)
-        met, own = Points.join(*parts), np.concatenate(own_weights)
+        met, own = self._met, self._met_weight
         earlier = own[met.failed & np.isfinite(own)].sum() / np.isfinite(self._own_weight).sum()
-        self._regions = search.regions()
         self._check = search.cross_check(adaptation.novel, proposal, float(earlier), met, own)
         return proposal

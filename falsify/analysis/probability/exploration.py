@@ -11,8 +11,8 @@ from falsify.analysis.probability.proposal import Defensive
 from falsify.analysis.probability.result import CrossCheck
 from falsify.core.arrays import Array
 from falsify.core.prior import Prior
+from falsify.search.distances import nearest_better
 from falsify.search.mcmc import PCN, Points, Simulating, subset_simulation
-from falsify.search.peaks import most_isolated
 
 SUBSET_PERCENT, WAVE_PERCENT = 16, 14  # Of the simulations for learning.
 LEVELS, LEVEL_MOVES, FEWEST_SUBSET_CHAINS = 8, 10, 5  # Each level keeps a tenth, so they reach about 1e-8.
@@ -37,7 +37,8 @@ def peaks(points: Points, count: int) -> Points:
     """Those that head a hill of their own. Of two failures the better is the likelier one, nearer the origin."""
     points = points[np.lexsort((np.sum(points.latent**2, axis=1), -points.score))[: PEAK_CANDIDATES * count]]
     even = special.ndtr(points.latent)  # Or the sparse tails would all look like peaks.
-    return points[most_isolated(even, count)]
+    _, squares = nearest_better(even, even, np.tri(len(even), k=-1, dtype=bool), 1)
+    return points[np.argsort(-squares.ravel(), kind="stable")[:count]]
 
 
 class Chain(NamedTuple):
@@ -76,18 +77,6 @@ def is_hidden(chain: Chain, usual: float, closest: float) -> bool:
     top, bottom = float(near.max()), float(near.min())
     leads_here = top > usual and closest - top <= CLIFF * (top - bottom)
     return failing - top > CLIFF * (top - bottom) and not leads_here
-
-
-class Regions(NamedTuple):
-    """A point in each region that was found, and which of the regions are hidden."""
-
-    points: Array
-    hidden: Array
-
-    def nearest_is_hidden(self, x: Array) -> Array:
-        if not self.hidden.any():
-            return np.zeros(len(x), bool)
-        return self.hidden[cdist(x, self.points).argmin(axis=1)]
 
 
 def climb(kernel: PCN, starts: Points, moves: int) -> Simulating[list[Chain]]:
@@ -178,15 +167,11 @@ class Exploration:
             self._unseen = (new[len(suspects) :].sum() / (failed[len(suspects) :].sum() + 1)) ** 2
         return every
 
-    def regions(self) -> Regions:
-        """Where the waves' chains ended."""
-        scores = np.concatenate([self._pilot.score, *(chain.simulated.score for chain in self._arrived)])
-        usual = float(np.quantile(self._pilot.score, 0.5, method="lower"))
-        closest = float(scores[np.isfinite(scores)].max(initial=-np.inf))
-        return Regions(
-            np.array([chain.settled[-1] for chain in self._arrived]),
-            np.array([is_hidden(chain, usual, closest) for chain in self._arrived], bool),
-        )
+    def near_hidden(self, x: Array) -> Array:
+        """Which points lie nearer to the end of a chain in a hidden region than to the end of any other."""
+        if not (hidden := self._hidden()).any():
+            return np.zeros(len(x), bool)
+        return hidden[cdist(x, [chain.settled[-1] for chain in self._arrived]).argmin(axis=1)]
 
     def cross_check(
         self, novel: Callable[[Array], Array], proposal: Defensive, earlier: float, met: Points, own: Array
@@ -208,8 +193,14 @@ class Exploration:
             subset_weights=np.exp(proposal.log_weights(subset)),
             heaviest_failure=heaviness[met.failed].max(initial=0),
             heaviest_unknown=heaviness[met.unknown].max(initial=0),
-            hidden=bool(self.regions().hidden.any()),
+            hidden=bool(self._hidden().any()),
         )
+
+    def _hidden(self) -> Array:
+        scores = np.concatenate([self._pilot.score, *(chain.simulated.score for chain in self._arrived)])
+        usual = float(np.quantile(self._pilot.score, 0.5, method="lower"))
+        closest = float(scores[np.isfinite(scores)].max(initial=-np.inf))
+        return np.array([is_hidden(chain, usual, closest) for chain in self._arrived], bool)
 
     def _measure_noise(self) -> Simulating[None]:
         """Noise rejects short steps as often as long ones, so without a floor the chains would freeze."""

@@ -57,6 +57,11 @@ class Mixture:
         return cls([components[i] for i in kept.tolist()], weights[kept] / weights[kept].sum())
 
     @classmethod
+    def centred(cls, dim: int, scales: Sequence[float] = (1.0,)) -> Self:
+        """N(0, I), or copies of it at these scales."""
+        return cls.of([Gaussian.round(np.zeros(dim), scale) for scale in scales])
+
+    @classmethod
     def blend(cls, parts: Sequence[tuple[float, Self]]) -> Self:
         components = [component for _, part in parts for component in part.components]
         return cls.of(components, np.concatenate([share * part.weights for share, part in parts]))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from falsify.analysis.probability.mixture import Gaussian, Mixture
+from falsify.analysis.probability.mixture import Mixture
 from falsify.core.arrays import Array
 from falsify.core.prior import Prior
 
@@ -18,7 +18,8 @@ ROUGH, FINE = 0.05, 0.003
 """Relative errors of a mass: enough to learn with, and small beside an estimate's own."""
 FIRST_BATCH, LARGEST_BATCH = 2048, 16_384
 MOST_NUMBERS = 5_000_000  # Drawn to measure one mass.
-WIDENINGS = (1.4, 1.8, 2.3, 3.0)  # The more dimensions a region spans, the less widening finds it.
+WIDENINGS = (1.4, 1.8, 2.3, 3.0)
+"""Scales of the prior that find failures to which the cost does not lead, unless those span many dimensions."""
 
 
 class Mass(NamedTuple):
@@ -36,15 +37,6 @@ def mass_inside(prior: Prior, mixture: Mixture, rng: np.random.Generator, tolera
         draws += count
         error = np.sqrt(1 / inside - 1 / draws) if inside else np.inf
     return Mass(inside / draws, float(error))
-
-
-def standard(dim: int) -> Mixture:
-    return Mixture.of([Gaussian.round(np.zeros(dim))])
-
-
-def widened(dim: int) -> Mixture:
-    """The prior with its tails drawn in reach. It finds failures that the cost does not lead to."""
-    return Mixture.of([Gaussian.round(np.zeros(dim), scale) for scale in WIDENINGS])
 
 
 def is_standard(prior: Prior, draws: Array) -> bool:
@@ -83,6 +75,6 @@ class Defensive:
 
     def log_weights(self, x: Array) -> Array:
         """log(prior / q) at points of the support."""
-        ratio = self._mixture.log_density(x) - standard(self._prior.dim).log_density(x)
+        ratio = self._mixture.log_density(x) - Mixture.centred(self._prior.dim).log_density(x)
         ratio += np.log((1 - DEFENSIVE) * self._support.share / self._inside.share)
         return -np.logaddexp(np.log(DEFENSIVE), ratio)

@@ -1,1 +1,1 @@
-"""Search strategies, one per module."""
+"""Search strategies."""

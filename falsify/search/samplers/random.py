@@ -3,7 +3,6 @@
 import numpy as np
 
 from falsify.core.evaluations import Evaluations
-from falsify.core.prior import Prior
 from falsify.core.problem import Problem, Proposal, noise_seeds
 from falsify.core.sizes import affordable
 from falsify.search.settings import RandomConfig
@@ -13,9 +12,10 @@ BATCH = 2048
 
 class Random:
     uses_gradient = False
+    order_free = True
 
-    def __init__(self, prior: Prior, rng: np.random.Generator) -> None:
-        self.prior, self.rng = prior, rng
+    def __init__(self, config: RandomConfig, problem: Problem, rng: np.random.Generator) -> None:
+        self.prior, self.rng = problem.prior, rng
 
     def ask(self) -> Proposal:
         count = affordable(BATCH, self.prior.dim)
@@ -23,7 +23,3 @@ class Random:
 
     def tell(self, evaluations: Evaluations) -> None:
         """Its draws owe nothing to earlier results."""
-
-
-def build(config: RandomConfig, problem: Problem, rng: np.random.Generator) -> Random:
-    return Random(problem.prior, rng)

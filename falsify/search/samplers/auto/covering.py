@@ -10,7 +10,6 @@ from falsify.core.arrays import Array
 from falsify.core.sizes import affordable
 from falsify.search.distances import rough_squared_distances
 from falsify.search.mcmc import PriorPCN
-from falsify.search.surrogates import Prediction
 
 MOST_FAILURES = 4096  # Those remembered, so that the work for each simulation stays bounded.
 FEWEST_CENTROIDS, CENTROIDS_PER_PICK = 128, 3  # The candidates, with half as many plain particles.
@@ -24,7 +23,10 @@ class Cover:
     """The failures found. `unit` and `predict` take latent points; distances are those of the unit box."""
 
     def __init__(
-        self, kernel: PriorPCN, unit: Callable[[Array], Array], predict: Callable[[Array], Prediction]
+        self,
+        kernel: PriorPCN,
+        unit: Callable[[Array], Array],
+        predict: Callable[[Array], tuple[Array, Array]],
     ) -> None:
         self._prior, self._rng, self._unit, self._predict = kernel.prior, kernel.rng, unit, predict
         self.failures = np.empty((0, kernel.prior.dim))

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from falsify.core.arrays import Array
+from falsify.search.distances import nearest_better
 from falsify.search.mcmc import Points, PriorPCN
-from falsify.search.peaks import hill_valley, nearest_better
 from falsify.search.samplers.auto.features import Features
 from falsify.search.samplers.auto.pending import Pending, keys
 from falsify.search.surrogates import GaussianProcess
@@ -21,6 +21,7 @@ OPTIMISM = 0.5  # The standard deviations that are added to a candidate's predic
 PRIOR_WEIGHT = 0.1  # Once a failure is known: the warped cost given up to be e times as probable.
 LOWEST_START = 1.1 * MEDIAN  # Not much below the prior's median cost.
 RIVALS = 3  # The better points that valleys must part a peak from.
+PROBES = (0.2, 0.5)  # Where to look for a valley, as shares of the way to a better point.
 GRACE_BATCHES = 2  # Before a search can be ended for being on a known hill.
 
 
@@ -79,10 +80,13 @@ class LocalSearch:
 
     def _peaks(self, x: Array, known: Array) -> tuple[Array, Array]:
         """Whether each row of `x` is a peak of the model among the `known` rows, and its nearest better one."""
-        model = self._model
-        better = model.mean(known) > model.mean(x)[:, None] + 1e-4  # More than single precision's rounding.
+        model, height = self._model, self._model.mean(x)[:, None]
+        better = model.mean(known) > height + 1e-4  # More than single precision's rounding.
         rivals, squares = nearest_better(model.embed(x), model.embed(known), better, RIVALS)
-        return np.all(np.isinf(squares) | hill_valley(model.mean, x, known[rivals]), axis=1), rivals[:, 0]
+        # The hill-valley test of Ursem (1999): whether the model dips on the way to each rival.
+        between = np.stack([(1 - share) * x[:, None] + share * known[rivals] for share in PROBES])
+        lowest = model.mean(between.reshape(-1, x.shape[1])).reshape(between.shape[:-1]).min(axis=0)
+        return np.all(np.isinf(squares) | (lowest < height), axis=1), rivals[:, 0]
 
     def _starts(self, known: Points, x: Array) -> Array:
         """Rows, best first: the highest peaks, mixed with the points that most exceed their prediction."""

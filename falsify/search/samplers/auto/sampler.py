@@ -5,9 +5,7 @@ best fill the gaps between those found. Where the surrogate predicts badly, a ge
 share. The rest of the batch looks for regions not yet seen: by local searches, and by draws from the prior.
 """
 
-from dataclasses import dataclass
 from enum import IntEnum
-from typing import Self
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -24,7 +22,7 @@ from falsify.search.samplers.auto.local_search import LocalSearch
 from falsify.search.samplers.auto.particles import Particles
 from falsify.search.samplers.auto.pending import Pending, keys
 from falsify.search.settings import AutoConfig
-from falsify.search.surrogates import GaussianProcess, Prediction
+from falsify.search.surrogates import GaussianProcess
 from falsify.search.warping import OutputWarping
 
 PRIOR_DRAWS = 1024  # Never simulated: they show the prior's shape.
@@ -60,30 +58,19 @@ EXPLORING = {Source.LOCAL: (0.37, 0.12), Source.SCREENED: (0.23, 0.08), Source.P
 HALF_WAY = 250  # The simulations after which the shares are half way between the two.
 
 
-@dataclass(frozen=True)
 class Effort:
-    """How hard to think."""
+    """What a simulation of this duration is worth, and `dim` inputs leave room for: at most about 1 ms for each."""
 
-    growth: float
-    """Each batch, as a share of the simulations so far."""
-    largest_batch: int
-    memory: int
-    """Points that the surrogate rests on."""
-    learning_steps: int
-    particles: int
-
-    @classmethod
-    def worth(cls, seconds: float, dim: int) -> Self:
-        """What a simulation of this duration is worth, and `dim` inputs leave room for: at most about 1 ms for each."""
+    def __init__(self, seconds: float, dim: int) -> None:
         level = float(np.clip((seconds / SLOW_SECONDS) ** 0.25, LEAST_EFFORT, 1))
         batch = int(np.clip(BATCH_SECONDS / seconds, MOST_PLACED, LARGEST_BATCH))
-        return cls(
-            growth=1 / (12 * level),
-            largest_batch=affordable(batch, dim, least=8),
-            memory=affordable(round(240 + 400 * level), dim, least=2 * FIRST_BATCH),
-            learning_steps=round(12 * level),
-            particles=affordable(round(2048 * level), dim),
-        )
+        self.growth = 1 / (12 * level)  # Each batch, as a share of the simulations so far.
+        self.largest_batch = affordable(batch, dim, least=8)
+        self.memory = affordable(
+            round(240 + 400 * level), dim, least=2 * FIRST_BATCH
+        )  # The surrogate's points.
+        self.learning_steps = round(12 * level)
+        self.particles = affordable(round(2048 * level), dim)
 
 
 class Auto:
@@ -92,7 +79,7 @@ class Auto:
 
     def __init__(self, config: AutoConfig, problem: Problem, rng: np.random.Generator) -> None:
         self._prior, self._system, self._rng = problem.prior, problem.system, rng
-        self._effort = Effort.worth(config.seconds or problem.system.seconds, problem.prior.dim)
+        self._effort = Effort(config.seconds or problem.system.seconds, problem.prior.dim)
         self._least_batch = config.chains
         draws = self._prior.sample(rng, affordable(PRIOR_DRAWS, self._prior.dim))
         self._features = Features(problem, draws)
@@ -235,9 +222,9 @@ class Auto:
         x = self._features(latent)
         return np.minimum(self._model.mean(x), self._feasibility.mean(x) if self._feasibility else np.inf)
 
-    def _predict(self, latent: Array) -> Prediction:
+    def _predict(self, latent: Array) -> tuple[Array, Array]:
         mean, deviation = self._model.predict(self._features(latent))
-        return Prediction(self._score(latent) if self._feasibility else mean, deviation)
+        return self._score(latent) if self._feasibility else mean, deviation
 
     def _screen(self, count: int) -> Array:
         """Each the likeliest to fail of many draws from the prior, among those that are predicted to pass."""
@@ -266,6 +253,3 @@ class Auto:
 
     def _unit(self, latent: Array) -> Array:
         return self._system.space.unit(self._prior.decode(latent))
-
-
-build = Auto

@@ -178,7 +178,7 @@ def test_it_can_be_asked_again_before_results_come(told):
 
 def test_it_carries_on_from_results_that_another_version_chose_and_resumes_that_too():
     problem = black_box(lambda z: z[:, 0], threshold=2.5)
-    stored = explore(problem, 61, seed=1)
+    stored = Evaluations.concatenate([explore(problem, 32), explore(problem, 61, seed=1)[32:]])
     problem.system.calls = 0
     resumed = explore(problem, 130, earlier=stored)
     assert (len(resumed), problem.system.calls) == (130, 130 - 61)
@@ -188,6 +188,12 @@ def test_it_carries_on_from_results_that_another_version_chose_and_resumes_that_
     for latent in (stored.latent + 1, stored.latent[:, :1]):  # As under another prior.
         with pytest.raises(InputError, match="Cannot resume"):
             explore(problem, 130, earlier=replace(stored, latent=latent))
+
+
+def test_it_does_not_carry_on_from_another_seed():
+    problem = black_box(lambda z: z[:, 0])
+    with pytest.raises(InputError, match="Cannot resume"):
+        explore(problem, 60, earlier=explore(problem, 20, seed=1))
 
 
 def test_the_width_of_the_system_does_not_change_the_result():

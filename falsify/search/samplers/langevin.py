@@ -1,4 +1,4 @@
-"""What the Langevin samplers share: batched chains on the density prior(z) exp(-hinge(z))."""
+"""Batched Langevin chains on the density prior(z) exp(-hinge(z)). Equations are from Parashar et al. (2024)."""
 
 from abc import ABC, abstractmethod
 
@@ -7,23 +7,39 @@ import numpy as np
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
 from falsify.core.problem import Problem, Proposal, noise_seeds
-from falsify.search.samplers.hinge import Hinge
-from falsify.search.settings import ChainConfig
+from falsify.search.settings import ChainConfig, Ula2Config
 
-FIRST_DRAWS = 20
-"""Draws from the prior that set the cost's scale."""
+FIRST_DRAWS = 20  # From the prior. They set the cost's scale.
+LONGEST_STEP = 0.5  # The most that a default step may be, in whitened coordinates.
+SHORTEST_STEP = 0.05  # The least that a fitted step may be, as a share of the stride.
+STUCK = 100_000  # Without patience, only a chain that cannot move at all gives up, lest `ask` never return.
+MAX_DRIFT = 2.0  # Over the step size, it clips the hinge's gradient: a cliff must not throw a chain far away.
+DAMPING = 0.25  # The default friction times the step: a chain keeps its direction for about four steps.
 
-LONGEST_STEP = 0.5
-"""The most that a default step may be, in whitened coordinates."""
 
-SHORTEST_STEP = 0.05
-"""The least that a fitted step may be, as a share of the stride."""
+class Hinge:
+    """The energy of not failing, eq. 3 on a normalised cost: beta [f(threshold) - f(guide)]+ / scale.
 
-STUCK = 100_000
-"""Without patience, only a chain that cannot move at all gives up, lest `ask` never return."""
+    Unless a scale is given it is the spread of `first`, and f is the logarithm for positive costs, which may
+    span decades. Otherwise f is the identity.
+    """
 
-MAX_DRIFT = 2.0
-"""The hinge's gradient is clipped at this, over the step size: a cliff must not throw a chain far away."""
+    def __init__(self, first: Array, threshold: float, beta: float, scale: float | None = None) -> None:
+        self.logarithmic = bool(scale is None and threshold > 0 and len(first) and (first > 0).all())
+        if scale is None and len(first):
+            values = np.log(first) if self.logarithmic else first
+            scale = float(np.subtract(*np.percentile(values, [84, 16])) / 2 or np.std(values))
+        self.threshold, self.weight = threshold, beta / (scale or 1.0)
+
+    def __call__(self, guide: Array, gradient: Array) -> tuple[Array, Array]:
+        """The energies (n,) and their gradients (n, dim), from the guide's."""
+        if self.logarithmic:
+            guide = np.maximum(guide, 1e-12 * self.threshold)
+            shortfall, gradient = np.log(self.threshold / guide), gradient / guide[:, None]
+        else:
+            shortfall = self.threshold - guide
+        usable = (shortfall > 0) & np.isfinite(gradient).all(axis=1)
+        return self.weight * np.maximum(shortfall, 0), np.where(usable[:, None], -self.weight * gradient, 0.0)
 
 
 class Chains(ABC):
@@ -116,10 +132,7 @@ class Chains(ABC):
         """Set the hinge and the step size from the first draws, and return the best as the chains' starts."""
         usable = first.judged & np.isfinite(first.guide)
         config, self._rare = self.config, not first.failed.any()
-        if config.scale is None:
-            self.hinge = Hinge.fit(first.guide[usable], self.threshold, config.beta)
-        else:
-            self.hinge = Hinge(self.threshold, config.beta, config.scale)
+        self.hinge = Hinge(first.guide[usable], self.threshold, config.beta, config.scale)
         steepness = np.linalg.norm(self.hinge(first.guide[usable], first.gradient[usable])[1], axis=1)
         if config.step_size is None and steepness.any():
             fitting = self.stride * config.beta / np.median(steepness[steepness > 0])
@@ -127,3 +140,60 @@ class Chains(ABC):
         best = np.argsort(np.where(usable, -first.guide, np.inf), kind="stable")[: config.chains]
         self.noise_seed = first.noise_seed[best]
         return first[best]
+
+
+class Ula1(Chains):
+    """The unadjusted overdamped Langevin algorithm: eq. 5."""
+
+    stride = 0.8
+
+    def drift(self, position: Array, gradient: Array) -> Array:
+        """The mean of z' = z - (h^2 / 2) grad U(z) + h xi, with xi ~ N(0, I)."""
+        return position - self.step_size**2 / 2 * gradient
+
+    def diffuse(self) -> Array:
+        noise = self.rng.standard_normal(self.position.shape)
+        return self.drift(self.position, self.gradient) + self.step_size * noise
+
+    def propose(self) -> Array:
+        return self.prior.reflect(self.diffuse(), self.momentum)[0]
+
+
+class Mala(Ula1):
+    """The Metropolis-adjusted Langevin algorithm (Roberts and Tweedie, 1996): exact at any step size."""
+
+    def propose(self) -> Array:
+        """Not reflected: a proposal outside the support is rejected, which costs no simulation."""
+        return self.diffuse()
+
+    def accepts(self, chains: Array, position: Array, energy: Array, gradient: Array) -> Array:
+        forth = position - self.drift(self.position[chains], self.gradient[chains])
+        back = self.position[chains] - self.drift(position, gradient)
+        asymmetry = np.sum(forth**2 - back**2, axis=1) / (2 * self.step_size**2)
+        return -self.rng.exponential(size=len(chains)) < self.energy[chains] - energy + asymmetry
+
+
+def transition(step: float, friction: float) -> tuple[Array, Array]:
+    """The exact Gaussian step of dz = r dt, dr = -(g + friction r) dt + sqrt(2 friction) dB, with g held.
+
+    As in Algorithm 1 of Ma et al. (2021). Returns M and C: (z' - z, r') has mean M (r, g) and covariance C.
+    """
+    lost = -np.expm1(-friction * step)
+    mean = np.array([[lost / friction, (lost / friction - step) / friction], [1 - lost, -lost / friction]])
+    position = (2 * (friction * step - lost) - lost**2) / friction**2
+    covariance = np.array([[position, lost**2 / friction], [lost**2 / friction, lost * (2 - lost)]])
+    return mean, covariance
+
+
+class Ula2(Chains):
+    """The unadjusted underdamped Langevin algorithm: eqs. 6 and 7, with dz = +r dt."""
+
+    config: Ula2Config
+    stride = 0.35
+
+    def propose(self) -> Array:
+        mean, covariance = transition(self.step_size, self.config.friction or DAMPING / self.step_size)
+        noise = self.rng.multivariate_normal([0, 0], covariance, self.position.shape, method="eigh")
+        step = np.stack([self.momentum, self.gradient], axis=-1) @ mean.T + noise
+        position, self.momentum = self.prior.reflect(self.position + step[..., 0], step[..., 1])
+        return position

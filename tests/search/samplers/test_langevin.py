@@ -7,8 +7,7 @@ from support import settings
 from toys import first_coordinate, toy
 
 from falsify.search.loop import Limits, search
-from falsify.search.samplers.hinge import Hinge
-from falsify.search.samplers.ula2 import transition
+from falsify.search.samplers.langevin import Hinge, transition
 
 CHAINS = ["ula1", "ula2", "mala"]
 
@@ -112,6 +111,6 @@ def test_the_seed_decides_the_result_and_a_larger_budget_extends_it(name):
 
 def test_the_hinge_of_a_positive_cost_is_on_its_logarithm():
     costs = np.exp(2 * stats.norm.ppf(np.linspace(0.001, 0.999, 999)))
-    energy, slope = Hinge.fit(costs, 100.0, beta=3)(np.array([1.0, 500.0]), np.ones((2, 1)))
+    energy, slope = Hinge(costs, 100.0, beta=3)(np.array([1.0, 500.0]), np.ones((2, 1)))
     np.testing.assert_allclose(energy, [3 * np.log(100) / 2, 0], rtol=0.02)
     np.testing.assert_allclose(slope[:, 0], [-3 / 2, 0], rtol=0.02)
