@@ -46,6 +46,17 @@ def test_a_plugin_sampler_resumes_to_the_same_results_on_a_plugin_system():
     assert falsify("replay", "source=whole", "system.params.distance=200") == 3  # They are out of range.
 
 
+def test_stored_scenarios_are_refused_once_a_plugin_reorders_its_inputs(capsys):
+    code = Path("braking.py").read_text().replace("[0.3, 1]", "[5, 25]")
+    write("braking.py", code)
+    assert falsify("run", *BRAKING, "system.params.distance=2", "out=run") == 0
+    assert falsify("suite", "source=run", "out=suite") == 0
+    write("braking.py", code.replace("speed=[5, 25], friction=", "friction=[5, 25], speed="))
+    for source in ("run", "suite"):
+        assert falsify("replay", f"source={source}") == 2
+        assert "Keep the names and their order" in capsys.readouterr().err
+
+
 def test_a_plugins_methods_may_call_each_other_and_keep_its_imports():
     write("gain.py", "GAIN = 2")
     model = """

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import fdtrc
 
-from falsify.core.abilities import Audited, SelfPreparing
+from falsify.core.abilities import Audited, SelfDeclaring, SelfPreparing
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations, Outcome, Results
 from falsify.core.system import System
@@ -43,6 +43,7 @@ class Checks:
             "simulations": self.simulations,
             "repeats": self.repeats,
             "shadowing": self.shadowing,
+            **({"inputs": self.system.declared} if isinstance(self.system, SelfDeclaring) else {}),
             **self.seen(),
         }
 

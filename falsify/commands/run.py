@@ -25,7 +25,7 @@ from falsify.report import brief, tables
 from falsify.report.illustration import Illustrated, Illustration, Subject, pictured
 from falsify.report.terminal import activity, progress_bar, show_run
 from falsify.search.loop import Stop
-from falsify.search.samplers.random import Random
+from falsify.search.settings import RandomConfig
 from falsify.store.tables import Table
 
 
@@ -39,7 +39,7 @@ def run(settings: Settings) -> Run:
         evaluations = recording.search(sampler, f"{settings.system.label}_{settings.sampler.label}")
         with recording.timed("analysis"):
             found, findings, table = _analyse(recording, evaluations)
-        if isinstance(sampler, Random) and not settings.start_from:
+        if isinstance(settings.sampler, RandomConfig) and not settings.start_from:
             found["cost_quantiles"] = cost_quantiles(evaluations)
         recording.discovery.write(recording.folder)
         summary = recording.summary(evaluations) | found

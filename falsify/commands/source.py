@@ -1,16 +1,18 @@
 """The stored run or suite that a command starts from, with the settings to use for it."""
 
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from falsify.core.abilities import SelfDeclaring
 from falsify.core.errors import InputError
 from falsify.core.nested import get
 from falsify.core.settings import ORDERED, Settings
 from falsify.core.system import System
 from falsify.store.run_folder import RunFolder
+from falsify.store.suite import read_checks
 
 
 @dataclass(frozen=True)
@@ -29,31 +31,40 @@ class Source:
             settings = settings.model_copy(update={"system": system})
         return cls(folder, settings)
 
-    def system(self) -> "closing[System]":
+    @contextmanager
+    def system(self) -> Iterator[System]:
         """A scenario is an EV and a noise seed, so simulating stored ones needs no prior and no training."""
-        return closing(self.settings.system.build(self.settings))
+        with closing(self.settings.system.build(self.settings)) as system:
+            if isinstance(system, SelfDeclaring):
+                _require_same(
+                    read_checks(self.folder).inputs, system.declared, "the system's space", "inputs"
+                )
+            yield system
 
 
 def require_same_columns(stored: Mapping[str, Any], settings: Settings) -> None:
-    """A stored EV is only numbers, so each must still stand for the same input and the same choice."""
     today = settings.model_dump()
     for group, key in ORDERED:
-        old, new = get(stored, (group, key)), today[group].get(key)
-        if not isinstance(old, dict) or not new:
-            continue
-        if list(old) != list(new):
+        _require_same(get(stored, (group, key)), today[group].get(key), f"{group}.{key}", key)
+
+
+def _require_same(old: Any, new: Mapping[str, Any] | None, place: str, kind: str) -> None:
+    """A stored EV is only numbers, so each must still stand for the same input and the same choice."""
+    if not isinstance(old, dict) or not old or not new:
+        return
+    if list(old) != list(new):
+        raise InputError(
+            f"The stored scenarios have the {kind} {', '.join(map(str, old))}, but {place} now has "
+            f"{', '.join(new)}. Keep the names and their order, or search again."
+        )
+    for name, variable in new.items():
+        listed = old[name].get("choices") if isinstance(old[name], dict) else None
+        if _renumbered(listed, variable.get("choices")):
             raise InputError(
-                f"The stored scenarios have the {key} {', '.join(map(str, old))}, but {group}.{key} now has "
-                f"{', '.join(new)}. Keep the names and their order, or search again."
+                f"The stored scenarios hold {name} in {place} as "
+                f"{f'a place in {listed}' if listed else 'a number'}, which would now mean something else. "
+                "Keep it so, adding any new choice at the end, or search again."
             )
-        for name, variable in new.items():
-            listed = old[name].get("choices") if isinstance(old[name], dict) else None
-            if _renumbered(listed, variable.get("choices")):
-                raise InputError(
-                    f"The stored scenarios hold {group}.{key}.{name} as "
-                    f"{f'a place in {listed}' if listed else 'a number'}, which would now mean something else. "
-                    "Keep it so, adding any new choice at the end, or search again."
-                )
 
 
 def _renumbered(old: list[Any] | None, new: list[Any] | None) -> bool:

@@ -21,9 +21,9 @@ from falsify.core.environment import escaped, hidden, hiding
 from falsify.core.errors import InputError
 from falsify.core.nested import Tree, mapped
 from falsify.core.section import check
-from falsify.core.settings import FREE_KEYS, RECORDED
+from falsify.core.settings import FREE_KEYS, RECORDED, Settings
 from falsify.store.lookup import locate, newest_run
-from falsify.store.run_folder import holds_run, read_sweep
+from falsify.store.run_folder import RunFolder, holds_run, read_sweep
 
 Say = Callable[[str], None]
 
@@ -63,7 +63,7 @@ class Job:
             if "system" not in config:
                 return None, options
             others = {key: value for key, value in config.items() if key not in {*own, "source"}}
-            return read_settings(others, self.objects), options
+            return _as_stored(read_settings(others, self.objects)), options
 
 
 def configure(command: str, overrides: Sequence[Override], say: Say = say) -> Job:
@@ -116,3 +116,11 @@ def with_project_file(overrides: Sequence[Override], say: Say = say) -> list[Ove
         return list(overrides)
     say(f"Reading {PROJECT_FILE}.")
     return [path_override("config", PROJECT_FILE), *overrides]
+
+
+def _as_stored(settings: Settings) -> Settings:
+    """A run to resume that has values where today's settings have variables is compared by those values."""
+    if not (settings.references and settings.resume and settings.out and holds_run(settings.out)):
+        return settings
+    has_values = "${oc.env:" not in str(RunFolder(settings.out).read_config())
+    return settings.model_copy(update={"references": (), "environment": ()}) if has_values else settings

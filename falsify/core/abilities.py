@@ -93,6 +93,14 @@ class Audited(Protocol):
 
 
 @runtime_checkable
+class SelfDeclaring(Protocol):
+    """Its code declares its inputs, so the stored settings cannot show that they have changed."""
+
+    declared: Mapping[str, Mapping[str, list[str] | None]]
+    """The inputs in order, each with its `choices` as text."""
+
+
+@runtime_checkable
 class SelfPreparing(Protocol):
     """It settles some things for itself, perhaps by simulations of its own such as a lap without obstacles."""
 

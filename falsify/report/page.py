@@ -34,9 +34,8 @@ def render(
         if recorded := signals.get(row) or subject.signals(row, "signal."):
             results = evaluations[row : row + 1].requirement_results()
             broken = [formula for name, formula in system.requirements.items() if results[name] == "failed"]
-            drawings[row] = scenario.signals(
-                recorded, subject.signals(row, "witness."), broken, system.threshold
-            )
+            witness = subject.signals(row, "witness.")
+            drawings[row] = scenario.still(scenario.signals(recorded, witness, broken, system.threshold))
     influences = _influences(problem, evaluations)
     clear = [influence.name for influence in influences if influence.clear]
     drawn_from_prior = "cost_quantiles" in summary and summary["stopped"] != "stop_after"

@@ -73,7 +73,7 @@ def signals(
     witness: Mapping[str, Array],
     broken: Sequence[Formula] = (),
     threshold: float = 0.0,
-) -> Drawing:
+) -> Figure:
     """The signals to blame come first, and are shaded at the instants that break a requirement."""
     blamed = [
         part
@@ -110,4 +110,4 @@ def signals(
     if witness:
         legend(panels[0])
     panels[-1].set_xlabel("time", fontsize=8)
-    return still(figure)
+    return figure

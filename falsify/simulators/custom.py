@@ -37,8 +37,11 @@ def build(config: CustomSystemConfig, settings: Settings) -> System:
     if not isinstance(system.threshold, Real) or not math.isfinite(system.threshold):
         raise InputError(f"The threshold of {config.source} must be a finite number, not {system.threshold}.")
     system.threshold = float(system.threshold)
-    if isinstance(system.space, Inputs) and not isinstance(system, Bounded):
-        system.out_of_range = system.space.out_of_range
+    if isinstance(system.space, Inputs):
+        listed = {item.name: item.variable.choices for item in system.space.inputs}
+        system.declared = {name: {"choices": x and list(map(str, x))} for name, x in listed.items()}
+        if not isinstance(system, Bounded):
+            system.out_of_range = system.space.out_of_range
     return system
 
 

@@ -67,6 +67,7 @@ class PastChecks(BaseModel):
 
     repeats: bool | None = None
     shadowing: list[str] = []
+    inputs: dict[str, dict[str, list[str] | None]] = {}
     failed: str = ""
 
 

@@ -126,6 +126,12 @@ def test_resume_and_compare_tell_two_values_apart(monkeypatch):
     assert [row["failures"] for row in api.compare("runs/b", "runs/c").rows] == [12, 0]
 
 
+def test_a_run_that_stored_the_value_still_resumes():
+    Path("plain.yaml").write_text(OmegaConf.to_yaml(OmegaConf.load("falsify.yaml"), resolve=True))
+    assert falsify("run", "config=plain.yaml", "out=run") == 0
+    assert falsify("run", "seed=0", "out=run", "resume=true", "budget=14") == 0
+
+
 def test_results_in_memory_hide_what_their_files_hide(monkeypatch):
     monkeypatch.setenv("TOP", "9")
     run = api.run("system.inputs.key={choices:['${oc.env:TOKEN}',other]}", allow_errors=True)

@@ -9,11 +9,12 @@ from matplotlib.figure import Figure
 from falsify.cases.following.game import Value
 from falsify.cases.following.lead_set import SPEEDS
 from falsify.cases.following.prior import LeadPrior
+from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations, Outcome
 from falsify.report import pictures
 from falsify.report.illustration import Captioned, Illustration, Subject
-from falsify.report.pictures import DRIVEN, FAILED, INK, PURPLE, data_url
-from falsify.report.scenario import Drawing, signals
+from falsify.report.pictures import DRIVEN, FAILED, GREEN, INK, PURPLE, data_url
+from falsify.report.scenario import Drawing, Shape, animated, signals
 
 MOST_POINTS = 1000
 
@@ -64,14 +65,30 @@ def _drive(subject: Subject, row: int, dt: float) -> Drawing:
     """The controller's lines end at contact, and the witness's a second after that or after it has stopped."""
     trace, details = subject.trace(row), subject.evaluations[row : row + 1].details
     trace["time"] = trace["witness_time"] = dt * np.arange(len(trace["gap"]))
-    last = trace["gap"].clip(0).argmin()
-    end = min(max(last, trace["witness_ego_speed"].argmin()) + round(1 / dt), len(trace["accel"]))
+    last = int(trace["gap"].clip(0).argmin())
+    end = min(int(max(last, trace["witness_ego_speed"].argmin())) + round(1 / dt), len(trace["accel"]))
     rows = slice(min(last + 1, end) if trace["gap"][last] < 0 else end)
     driven = {name: trace[name][rows] for name in ("time", "gap", "ego_speed", "lead_speed", "accel")}
     witness = {name: trace[f"witness_{name}"][:end] for name in ("time", "gap", "ego_speed", "accel")}
     least, impact, kept = (details[name][0] for name in ("least_gap", "impact_speed", "witness_gap"))
     result = f"It hits at {impact:.1f} m/s" if least < 0 else f"It comes within {least:.2f} m"
-    return signals(driven, witness)._replace(caption=f"{result}; the witness keeps {kept:.2f} m.")
+    behind = {DRIVEN: trace["gap"][np.arange(end).clip(max=rows.stop - 1)], GREEN: witness["gap"]}
+    drawing = _replay(signals(driven, witness), behind, dt)
+    return drawing._replace(caption=f"{result}; the witness keeps {kept:.2f} m.")
+
+
+def _replay(figure: Figure, gaps: dict[str, Array], dt: float) -> Drawing:
+    """Above the signals, the drive as seen from the lead, with a lane for each follower by its colour."""
+    figure.set_figheight(figure.get_figheight() + 0.4)
+    road, farthest = figure.axes[0].inset_axes((0, 1.1, 1, 0.45)), max(gap[0] for gap in gaps.values())
+    body = np.array([max(4.5, farthest / 15), 0.7])
+    road.barh([0, 1], body[0], body[1], color=INK)
+    road.set(xlim=(-farthest - 2 * body[0], body[0]), ylim=(1.5, -0.5), xticks=[], yticks=[], frame_on=False)
+    cars = [
+        Shape(np.column_stack([-gap - body[0] / 2, 0 * gap + lane]), 0 * gap, body, colour)
+        for lane, (colour, gap) in enumerate(gaps.items())
+    ]
+    return animated(figure, road, dt, cars)
 
 
 def _lead_set(prior: LeadPrior, top_speed: float) -> Captioned:

@@ -96,17 +96,17 @@ def test_what_is_no_lap_has_no_say_and_the_guess_is_called_one(tmp_path, points)
     assert facts["origin_yaw"] == "applied" and "system.origin_yaw=ignored" in facts["origin_yaw_from"]
 
 
-def test_lines_that_disagree_need_the_setting(tmp_path):
+def test_lines_that_disagree_need_the_setting_unless_one_bears_the_maps_name(tmp_path):
     path = write_map(tmp_path, yaw=1)
     write_line(tmp_path / "a.csv", LINE)
     write_line(tmp_path / "b.csv", turned(LINE, 1))
     with pytest.raises(InputError, match=r"system\.origin_yaw=applied or ignored"):
         chosen(path)
     write_line(tmp_path / "b.csv", LINE[::-1])
-    with pytest.raises(InputError, match=r"b\.csv shows clockwise.*system\.direction"):
+    with pytest.raises(InputError, match=r"b\.csv runs clockwise.*system\.direction"):
         chosen(path)
     assert not chosen(path, direction="counter-clockwise").track.clockwise
-    write_line(tmp_path / "a.csv", LINE[::-1])
+    write_line(tmp_path / "lab_raceline.csv", LINE[::-1])
     assert chosen(path).track.clockwise
     assert not chosen(path, reverse=True).track.clockwise
 

@@ -1,12 +1,13 @@
-"""The clock of a driving log: what it counts, where it starts again, and whether the acceleration bears it out."""
+"""The clock of a driving log: what it counts, where it starts again, and whether there is one at all."""
 
 import math
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-from falsify.cases.following.readers.headings import IDS
+from falsify.cases.following.readers.headings import COLUMNS, IDS
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.readers.table import Column, Table, read_table
@@ -19,9 +20,13 @@ MOST_RESTARTS, MOST_CLASHES = 0.1, 0.2
 SPAN = 10
 """Rows over which a change of speed is set against the acceleration, so that noise averages out."""
 LEAST_SPANS, LEAST_CORRELATION = 10, 0.9
+RISING, LEAST_RISES = 0.9, 8
+"""A clock rises in this share of the steps in which it changes: it may start again for each car."""
 
 _IN_SECONDS = re.compile(r".*time([\W_]?stamp)?|t|elapsed|s|secs?|seconds", re.IGNORECASE)
 """Under any other heading, whole numbers may as well count frames."""
+_CLOCK = re.compile(r"time|date|clock|frame|stamp|(^|[\W_])(s|ms|secs?|seconds)\W*$", re.IGNORECASE)
+_NO_CLOCK = re.compile(r"gap|headway|collision|speed|vel|acc|/", re.IGNORECASE)
 _RECORDING = {"rate": Column("frame_?rate"), "id": Column("id")}
 
 
@@ -82,6 +87,24 @@ def _in_order(rows: Array, time: Array) -> list[Array]:
     if len(restarts) / len(rows) < MOST_RESTARTS:
         return np.split(rows, restarts)
     return [rows[np.argsort(time[rows], kind="stable")]]
+
+
+def possible_clock(lean: Table) -> str | None:
+    """The heading of a column of unknown meaning that is named like a clock or rises like one."""
+    known = {index for index, _ in lean.found.values()}
+    table = read_table(lean.path, COLUMNS)
+    for index, heading in enumerate(table.header):
+        if index in known or not heading:  # pandas numbers the rows under no heading.
+            continue
+        # Times of day and ISO dates sort as text.
+        values = np.array(table.text_at(index))
+        with suppress(InputError):
+            values = table.numbers_at(index)
+        rises, falls = np.sum(values[1:] > values[:-1]), np.sum(values[1:] < values[:-1])
+        steady = rises >= max(LEAST_RISES, RISING * (rises + falls))
+        if steady or (_CLOCK.search(heading) and not _NO_CLOCK.search(heading)):
+            return heading
+    return None
 
 
 def speed_gain(time: Array, speed: Array, accel: Array) -> float | None:

@@ -189,13 +189,11 @@ def _untimed(table: Table, speed: str, asked: bool) -> Driving:
         raise _unknown(table, "accel" if asked else "time")
     heading = table.heading(accel)
     if not asked:
-        known = {index for index, _ in table.found.values()}
-        # pandas numbers the rows under no heading.
-        if others := [text for index, text in enumerate(table.header) if text and index not in known]:
+        if candidate := clock.possible_clock(table):
             raise InputError(
-                f"{table.path} has no column that is known to hold the time. If one of {', '.join(others)[:300]} "
-                f"does, name it with prior.columns.time. Else give prior.columns.time={NO_COLUMN} to take "
-                f"{heading!r} as it is, with its noise."
+                f"{table.path} has no column that is known to hold the time, but {candidate!r} may. Name it with "
+                f"prior.columns.time, or give prior.columns.time={NO_COLUMN} to take {heading!r} as it is, "
+                "with its noise."
             )
         log.warning("%s has no time, so %r is taken as it is, with its noise.", table.path, heading)
     if math.isnan(table.factor(accel)):

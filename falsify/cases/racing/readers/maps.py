@@ -1,7 +1,6 @@
 """A map or costmap as its users drive it: in which frame, and which way round."""
 
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -18,7 +17,8 @@ MOST_MAPS = 3
 ALIGNED = np.cos(np.radians(30))
 """How nearly a lane must run along x, at the origin, for the car to have started there."""
 
-Choice = TypeVar("Choice", Yaw, Direction)
+Laps = dict[str, dict[Yaw, Direction]]
+"""Of each line that laps a map's lane, by its file's name: in which frames, and which way round."""
 
 
 def is_map(path: Path | None) -> bool:
@@ -28,23 +28,15 @@ def is_map(path: Path | None) -> bool:
 def read_map(path: Path, direction: Direction | None, yaw: Yaw | None) -> tuple[Track, dict[str, str]]:
     """The track in driving order, and the ground of each choice that the arguments left open."""
     frames, angle = _frames(path, yaw)
-    lines = sibling_lines(path) if direction is None or len(frames) > 1 else []
-    # Of each line, by its file's name: in which frames it laps the lane, and which way round.
-    laps = {
-        name: {frame: way for frame, track in frames.items() if (way := lap_direction(track, line))}
-        for name, line in lines
-    }
-    ground = "ROS's rule; set system.origin_yaw=ignored if your stack ignores it"
-    if yaw and angle:
-        ground = "system.origin_yaw"
+    laps = _laps(path, frames) if direction is None or len(frames) > 1 else {}
+    if len(frames) > 1:
+        yaw, ground = _frame_of(path, laps, angle)
     else:
-        fits = {name: next(iter(ways)) for name, ways in laps.items() if len(ways) == 1}
-        yaw, ground = _agreed(path, "origin_yaw", fits) or ("applied", ground)
+        yaw, ground = next(iter(frames)), "system.origin_yaw"
     facts = {"origin_yaw": yaw, "origin_yaw_from": f"{ground} (it is {angle:g} rad)"} if angle else {}
     track = frames[yaw]
     if direction is None:
-        runs = {name: ways[yaw] for name, ways in laps.items() if yaw in ways}
-        direction, facts["direction_from"] = _agreed(path, "direction", runs) or guess(path, track)
+        direction, facts["direction_from"] = _direction_of(path, laps, yaw) or guess(path, track)
     return track.reversed() if direction == "clockwise" else track, facts
 
 
@@ -62,8 +54,9 @@ def guess(path: Path, track: Track) -> tuple[Direction, str]:
 
 def map_under(path: Path, line: Array, unlike: str) -> Path | None:
     """A map beside the table `path` whose lane the line laps, in the format of another vehicle than `unlike`."""
+    named, others = sibling_files(path, tuple(suffix for suffix in VEHICLES if VEHICLES[suffix] != unlike))
     tried = 0
-    for file in sibling_files(path, [suffix for suffix in VEHICLES if VEHICLES[suffix] != unlike]):
+    for file in named + others:
         try:
             frames, _ = _frames(file, None)
         except InputError:  # Nobody said that it is a map.
@@ -90,12 +83,33 @@ def _frames(path: Path, yaw: Yaw | None) -> tuple[dict[Yaw, Track], float]:
     return {yaw: frames[yaw]} if yaw else frames, angle
 
 
-def _agreed(path: Path, key: str, says: dict[str, Choice]) -> tuple[Choice, str] | None:
-    """The value of a setting that the lines beside a map show, by their files' names, and the first such name."""
-    names = {value: name for name, value in reversed(says.items())}
+def _laps(path: Path, frames: dict[Yaw, Track]) -> Laps:
+    for lines in sibling_lines(path):
+        laps = {
+            name: {yaw: way for yaw, track in frames.items() if (way := lap_direction(track, line))}
+            for name, line in lines.items()
+        }
+        if any(laps.values()):
+            return laps
+    return {}
+
+
+def _frame_of(path: Path, laps: Laps, angle: float) -> tuple[Yaw, str]:
+    telling = {yaw: name for name, ways in reversed(laps.items()) for yaw in ways if len(ways) == 1}
+    if len(telling) > 1:
+        raise InputError(
+            f"{path} has an origin with a yaw of {angle:g} rad. {telling['applied']} lies on its lane if the map "
+            f"is turned by that, and {telling['ignored']} if it is not. Give system.origin_yaw=applied or ignored."
+        )
+    default: tuple[Yaw, str] = "applied", "ROS's rule; set system.origin_yaw=ignored if your stack ignores it"
+    return next(iter(telling.items()), default)
+
+
+def _direction_of(path: Path, laps: Laps, yaw: Yaw) -> tuple[Direction, str] | None:
+    names = {ways[yaw]: name for name, ways in reversed(laps.items()) if yaw in ways}
     if len(names) > 1:
         raise InputError(
-            f"The lines beside {path} disagree: {', but '.join(f'{names[x]} shows {x}' for x in sorted(names))}. "
-            f"Give system.{key}={' or '.join(sorted(names))}."
+            f"{path} records no direction, and beside it {names['clockwise']} runs clockwise but "
+            f"{names['counter-clockwise']} counter-clockwise. Give system.direction=clockwise or counter-clockwise."
         )
     return next(iter(names.items()), None)
