@@ -14,7 +14,7 @@ from falsify.core.problem import Problem, Sampler
 from falsify.core.sizes import affordable
 from falsify.report import pictures, scenario, sheet, tables
 from falsify.report.illustration import Captioned, Illustration, Subject, pictured_failures
-from falsify.search.samplers.chains import Chains
+from falsify.search.samplers.langevin import Chains
 
 COMPARED = 1000
 """The most failures, passes and draws from the prior by which inputs are judged."""
