@@ -66,7 +66,7 @@ def _drive(subject: Subject, row: int, dt: float) -> Drawing:
     trace, details = subject.trace(row), subject.evaluations[row : row + 1].details
     trace["time"] = trace["witness_time"] = dt * np.arange(len(trace["gap"]))
     last = int(trace["gap"].clip(0).argmin())
-    end = min(int(max(last, trace["witness_ego_speed"].argmin())) + round(1 / dt), len(trace["accel"]))
+    end = min(max(last, int(trace["witness_ego_speed"].argmin())) + round(1 / dt), len(trace["accel"]))
     rows = slice(min(last + 1, end) if trace["gap"][last] < 0 else end)
     driven = {name: trace[name][rows] for name in ("time", "gap", "ego_speed", "lead_speed", "accel")}
     witness = {name: trace[f"witness_{name}"][:end] for name in ("time", "gap", "ego_speed", "accel")}
