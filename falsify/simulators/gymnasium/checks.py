@@ -2,8 +2,9 @@
 
 import copy
 import difflib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ import numpy as np
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.simulators.gymnasium.env import attributes_read, layers, names_used
-from falsify.simulators.gymnasium.episode import Hook, Plan, flatten
+from falsify.simulators.gymnasium.episode import Call, Hook, Plan, flatten
 from falsify.simulators.gymnasium.inputs import TRIALS, Scenario
 
 _OBSERVERS = (
@@ -63,22 +64,36 @@ def check_new_attributes(plan: Plan, trials: Sequence[Scenario], hooks: Sequence
     added: set[str] = set()
     # The trials may never come to the state in which one is read.
     read = {name for hook in hooks for name in attributes_read(hook.function)}
+    base: Any = None
+
+    def watched(hook: Call) -> Call:
+        def call(first: Any, context: Mapping[str, Any]) -> Any:
+            before = set(vars(base))
+            result = hook(first, context)
+            added.update(vars(base).keys() - before)
+            return result
+
+        return call
+
+    watching = replace(
+        plan,
+        new_policy=lambda: watched(plan.new_policy()),
+        setup=plan.setup and watched(plan.setup),
+        signals=plan.signals and watched(plan.signals),
+    )
     finished = False
     for trial in trials:
-        with suppress(Exception), plan.open(trial) as episode:
+        with suppress(Exception), watching.open(trial) as episode:
             base = layers(episode.env)[-1]
             read.update(*(names_used(layer) for layer in layers(episode.env)))
             _note_reads(base, read)
-            episode.reset()
-            own = set(vars(base))
             for step, _ in enumerate(episode.samples()):
-                added |= vars(base).keys() - own
                 if (step or not policy_gets_env) and added <= read:
                     return
             finished = True
     if finished and (unread := added - read):
         name = min(unread)
-        close = difflib.get_close_matches(name, own)
+        close = difflib.get_close_matches(name, vars(base).keys() - added)
         advice = f"Did you mean env.{close[0]}?" if close else "Check its spelling, or remove it."
         raise InputError(
             f"Your code sets env.{name}, which the environment does not have and nothing reads. {advice}"

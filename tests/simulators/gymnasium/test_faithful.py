@@ -197,6 +197,12 @@ def test_a_misspelt_attribute(code):
         cost([3], "force:[1,9]", "always obs[1] > 0", env="CartPole-v1", code=code)
 
 
+def test_an_attribute_that_the_environment_adds_is_no_typo():
+    code = "def setup(env, wind): env.wind = wind\ndef note(sled): sled.last_gust = sled.wind"
+    world = "def blow(self): note(self); return self.wind"
+    assert cost([2], "wind:[1,9]", "always obs[0] < 0", world=world, code=code) == 8
+
+
 @pytest.mark.parametrize(
     "policy",
     [
