@@ -83,7 +83,7 @@ class Traced:
         if not _is_number(cost := output["cost"]):
             raise SimulationError(f"The cost must be one number, but is {jax.eval_shape(lambda: cost)}.")
         # The other numbers are measures that a repair may keep.
-        self._names = [name for name, value in output.items() if _is_number(value)]
+        self._names = [name for name, value in output.items() if isinstance(name, str) and _is_number(value)]
         numbers = {_OUTPUT + name: jnp.asarray(output[name], dtype=float).reshape(()) for name in self._names}
         return numbers | {"guide": numbers[_OUTPUT + "cost"]}
 
@@ -144,7 +144,9 @@ def _check_integers(space: Inputs) -> None:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, jax.Array | float | int) and jnp.size(value) == 1
+    if isinstance(value, jax.Array):
+        return value.size == 1 and not jnp.issubdtype(value.dtype, jax.dtypes.prng_key)
+    return isinstance(value, float | int)
 
 
 def _part(signals: dict[str, Any], name: str) -> Any:

@@ -35,6 +35,12 @@ def test_jax_gives_gradients(vectorized):
     assert results.gradient == pytest.approx(np.c_[np.cos(a) * b, np.sin(a)], abs=1e-14)
 
 
+@pytest.mark.parametrize("other", ["3: x[1]", "'key': jax.random.key(0)"])
+def test_jax_code_may_return_anything_beside_its_cost(other):
+    write("my.py", f"import jax\ndef cost(x): return {{'cost': x[0], {other}}}")
+    assert simulate(EV, *BOX, HERE, "system.backend=jax").cost == pytest.approx(EV[:, 0])
+
+
 @pytest.mark.parametrize(("count", "processes"), [(2, 1), (11, 2)])
 def test_a_scenario_keeps_its_place_in_a_compiled_chunk(count, processes, monkeypatch):
     """A gradient's last bit can depend on that place, and results must not depend on `workers`."""
