@@ -141,6 +141,7 @@ def test_an_unrecorded_origin_is_not_guessed_between_two_models(gain, capsys):
     assert gain("tests/suite") == 2
     settle("kwargs: {gain: 7}")
     Path("other.py").unlink()  # It was renamed.
+    assert falsify("replay", "source=tests/suite") == 2
     assert gain("tests/suite", "config=falsify.yaml") == 7
 
 
