@@ -158,7 +158,10 @@ def _order(stored: Mapping[str, Any], command: str, typed: list[Typed]) -> list[
 
 
 def _require_same(folder: Path, jobs: Sequence[Job]) -> None:
-    """Each earlier job would refuse other settings itself, but the new ones would run beside them."""
+    """Each earlier job would refuse other settings itself, but the new ones would run beside them.
+
+    The first that began stands for all, since `_order` has matched the settings that differ between jobs.
+    """
     from falsify.commands.resume import require_same
 
     for number, job in enumerate(jobs):

@@ -70,9 +70,8 @@ class Custom:
 
     def idle(self) -> "Custom":
         """One that does nothing, to compile a world or learn its shapes without running the user's code."""
-        return Custom(
-            {}, lambda tuned: Plain(lambda: np.zeros(self.action_shape), (), {}), False, self.action_shape
-        )
+        shape = self.action_shape
+        return Custom({}, lambda tuned: Plain(lambda: np.zeros(shape), (), {}), False, shape)
 
 
 def _fits(action: Any, shape: tuple[int, ...]) -> bool:

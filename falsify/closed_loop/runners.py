@@ -135,9 +135,8 @@ class UserRunner:
         self._examples.setdefault(steps, example)
         self._gradient |= gradient
         if self._pool is None:
-            pool = self._executor.pool(
-                _Job(self._runner, self._controller, dict(self._examples), self._gradient)
-            )
+            job = _Job(self._runner, self._controller, dict(self._examples), self._gradient)
+            pool = self._executor.pool(job)
             self.width, self._pool = pool.start() * pool.size, pool
 
     def __call__(

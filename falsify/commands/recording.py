@@ -111,10 +111,8 @@ class Recording:
             if sampler.uses_gradient:  # Or the prior's own compilation would count as searching.
                 latent = prior.sample(np.random.default_rng(0), 1)
                 prior.pull_back(latent, np.zeros_like(prior.decode(latent)))
-        earlier, limits = (
-            self._begin(label),
-            Limits(settings.budget, settings.stop_after, settings.time_limit),
-        )
+        earlier = self._begin(label)
+        limits = Limits(settings.budget, settings.stop_after, settings.time_limit)
         with progress_bar("Searching", settings.budget) as show:
             last = time.perf_counter()
 

@@ -109,9 +109,8 @@ class Candidate:
                 if room > 1 and np.isnan(evs).any():  # Taking an obstacle away is no small change.
                     break
                 if changes[0] not in screened:  # Most end at their first trial, so those are run together.
-                    screened.update(
-                        zip(changes, self._try(evs, len(evs)).cost[:, None].tolist(), strict=True)
-                    )
+                    first = self._try(evs, len(evs)).cost.tolist()
+                    screened |= {change: [cost] for change, cost in zip(changes, first, strict=True)}
                 for ev, change in zip(evs, changes, strict=True):
                     costs = screened[change]
                     while max(costs) <= limit and len(costs) < CONTROL_SCREEN:

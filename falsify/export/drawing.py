@@ -77,8 +77,8 @@ def _dimensions(axes: Axes, export: Export) -> None:
         "arrowprops": {"arrowstyle": "-", "linewidth": 0.4},
         "fontsize": 7,
         "ha": "center",
+        "bbox": {"color": "white", "alpha": 0.8, "pad": 0.5},
     }
-    style["bbox"] = {"color": "white", "alpha": 0.8, "pad": 0.5}
     for place, (_, x, y, _) in enumerate(things(export)[:MOST_DIMENSIONED]):
         offset = 0, (-1) ** place * (22 + 6 * place)
         axes.annotate(f"({x:z.2f}, {y:z.2f})", (x, y), offset, textcoords="offset points", **style)

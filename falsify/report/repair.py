@@ -44,9 +44,8 @@ def show_repair(result: Mapping[str, Any], folder: Path) -> None:
         out.print(plain_table(["Mean where both pass", "Before", "After", "Allowed", "Kept"], rows))
     if "error" in result:
         say(f"Some fresh simulations erred, and prove nothing. One error:\n{result['error']}", stderr=True)
-    say(
-        _VERDICTS[result["verdict"]].format(kept=", and keeps nominal performance" if nominal else ""), "bold"
-    )
+    kept = ", and keeps nominal performance" if nominal else ""
+    say(_VERDICTS[result["verdict"]].format(kept=kept), "bold")
     if overrides := [f"{key}={value}" for key, value in result["overrides"].items()]:
         say(f"Overrides: {shlex.join(overrides)}")
         config = shlex.quote(f"config={folder / 'repaired.yaml'}")

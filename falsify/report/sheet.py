@@ -11,11 +11,8 @@ from falsify.report.tables import Table
 
 def render(template: str, **values: Any) -> str:
     loader = PackageLoader("falsify.report", ".")
-    return (
-        Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-        .get_template(template)
-        .render(values)
-    )
+    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    return environment.get_template(template).render(values)
 
 
 def html(

@@ -95,9 +95,8 @@ class Sqp:
 
     def plan(self, start: jax.Array, obstacles: jax.Array) -> sqp.Solution:
         """A local minimum, which is differentiable in the obstacles. It needs `jax.enable_x64`."""
-        task = Task(
-            *(jnp.asarray(part, float) for part in (*self.setup, self.control_weight, start, obstacles))
-        )
+        parts = *self.setup, self.control_weight, start, obstacles
+        task = Task(*(jnp.asarray(part, float) for part in parts))
         starts = _from_arc, _from_detour, _from_standstill
         return sqp.minimise(_program, task, starts, self.tolerance, self.max_iterations)
 
