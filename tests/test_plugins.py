@@ -124,6 +124,7 @@ def test_classes_are_given_from_python_and_a_sampler_cannot_change_a_verdict():
     ("file", "old", "new", "status", "message"),
     [
         ("braking.py", "cost=speed**2", "cost=float('nan') * speed", 3, "not a finite number"),
+        ("braking.py", "cost=speed**2", "cost=1j * speed**2", 2, "real numbers"),
         ("braking.py", "ev.T", "ev.T.T", 2, "simulate raised ValueError"),
         (
             "braking.py",

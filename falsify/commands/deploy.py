@@ -157,6 +157,6 @@ def _show(chooser: "Selection", exports: Sequence["Export"], shortfall: str, fol
         out.print(shortfall, soft_wrap=True)
     count, wanted = len(chooser.chosen), chooser.request.wanted
     fewer = f" of the {wanted} asked for" if count < wanted else ""
-    done = f"Exported {count}{fewer}, with {len(exports) - count} controls, to {folder}."
+    done = f"Exported {count}{fewer}, with {len(exports) - count} control(s), to {folder}."
     out.print(done, style="bold", soft_wrap=True)
     out.print(f"Next: open {folder / first.name / 'sheet.html'} to see how to set it up.", soft_wrap=True)

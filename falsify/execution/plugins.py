@@ -49,7 +49,7 @@ class Loaded:
     def numbers(self, method: str, returned: Any, *shape: int | None) -> Array:
         """A copy of what a method returned, with NaN for what is masked. In the shape, None is any length."""
         try:
-            array: Array = np.ma.array(returned, dtype=float, copy=True).filled(np.nan)
+            array: Array = np.ma.array(returned).astype(float, casting="same_kind").filled(np.nan)
         except (TypeError, ValueError):
             array = np.array(np.nan)
         if array.ndim != len(shape) or any(
@@ -58,6 +58,6 @@ class Loaded:
             wanted = ", ".join("n" if size is None else str(size) for size in shape)
             got = f"the shape {array.shape}" if array.ndim else f"a {type(returned).__name__}"
             raise InputError(
-                f"{self.source}.{method} must return numbers of the shape ({wanted}), not {got}."
+                f"{self.source}.{method} must return real numbers of the shape ({wanted}), not {got}."
             )
         return array

@@ -86,7 +86,7 @@ def _scatter(problem: Problem, evaluations: Evaluations, clear: list[str]) -> Ca
     columns = {name: column for name, column in features.items() if name in names}
     if len(names) < 2:
         columns["cost "] = sample.cost  # The space keeps it apart from an input that is called cost.
-    how = "by the inputs that matter most." if clear else "by their first inputs. None is shown to matter."
+    how = "by the inputs that matter most." if clear else "by their first inputs."
     return Captioned(pictures.scatter(sample, columns), f"The scenarios, {how}")
 
 

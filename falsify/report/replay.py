@@ -70,7 +70,7 @@ def show(cases: Sequence[TestCase], threshold: float, closing: str) -> None:
         say(f"The error in scenario {first.id}:\n{first.detail}", stderr=True)
     counts = ", ".join(f"{count:,} {name}" for name, count in Counter(c.change for c in ordered).items())
     total = f"{len(cases):,} scenarios" if len(cases) > 1 else "1 scenario"
-    say(f"Replayed {total}, which fail above a cost of {threshold:g}: {counts}.", "bold")
+    say(f"Replayed {total}, with a threshold of {threshold:g}: {counts}.", "bold")
     if (trials := max(case.trials for case in cases)) > 1:
         say(f"The system does not repeat its results, so each was tried up to {trials} times.")
     say(closing)

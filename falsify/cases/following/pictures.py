@@ -13,7 +13,7 @@ from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations, Outcome
 from falsify.report import pictures
 from falsify.report.illustration import Captioned, Illustration, Subject
-from falsify.report.pictures import DRIVEN, FAILED, GREEN, INK, PURPLE, data_url
+from falsify.report.pictures import DRIVEN, FAILED, GREEN, INK, PASSED, PURPLE, data_url
 from falsify.report.scenario import Drawing, Shape, animated, signals
 
 MOST_POINTS = 1000
@@ -48,7 +48,8 @@ def _winning_set(game: Value, evaluations: Evaluations, limit: float) -> Caption
     lost = pictures.thinned(evaluations.outcome == Outcome.UNAVOIDABLE, MOST_POINTS)
     for rows, colour, label in [(lost, INK, "unavoidable"), *pictures.groups(evaluations, MOST_POINTS)]:
         gap, ego, lead = evaluations.ev[rows, :3].T
-        axes.scatter(ego, lead, gap, s=8, color=colour, linewidths=0, label=label, depthshade=False)
+        if len(gap):
+            axes.scatter(ego, lead, gap, s=8, color=colour, linewidths=0, label=label, depthshade=False)
     axes.set(xlabel="ego speed [m/s]", ylabel="lead speed [m/s]", zlabel="gap [m]", zlim=(0, max_gap))
     axes.tick_params(labelsize=7)
     axes.view_init(elev=20, azim=125)
@@ -79,9 +80,10 @@ def _drive(subject: Subject, row: int, dt: float) -> Drawing:
 
 def _replay(figure: Figure, gaps: dict[str, Array], dt: float) -> Drawing:
     """Above the signals, the drive as seen from the lead, with a lane for each follower by its colour."""
-    figure.set_figheight(figure.get_figheight() + 0.4)
-    road, farthest = figure.axes[0].inset_axes((0, 1.1, 1, 0.45)), max(gap[0] for gap in gaps.values())
+    figure.set_figheight(figure.get_figheight() + 0.5)
+    road, farthest = figure.axes[0].inset_axes((0, 1.4, 1, 0.45)), max(gap[0] for gap in gaps.values())
     body = np.array([max(4.5, farthest / 15), 0.7])
+    road.hlines([-0.5, 0.5, 1.5], -farthest - 2 * body[0], body[0], PASSED, ["solid", "dashed", "solid"])
     road.barh([0, 1], body[0], body[1], color=INK)
     road.set(xlim=(-farthest - 2 * body[0], body[0]), ylim=(1.5, -0.5), xticks=[], yticks=[], frame_on=False)
     cars = [
