@@ -59,6 +59,7 @@ def deploy(source: Source, request: Request) -> Deployment:
             ids = ids[~run.stalled[ids]]
         build = partial(exporter.system, system, settings, target.vehicle)
         with closing(floor.shrunk_to_fit(build, request, run.ev[ids])) as on_target:
+            target.check(on_target.track, request.location or settings.out or Path.cwd())
             with activity("Compiling the simulator"):
                 on_target.prepare(gradient=False)
             chooser = selection.Selection(on_target, request, settings, run, system.space, modes)

@@ -49,7 +49,7 @@ class Loaded:
     def numbers(self, method: str, returned: Any, *shape: int | None) -> Array:
         """A copy of what a method returned, with NaN for what is masked. In the shape, None is any length."""
         try:
-            array: Array = np.ma.array(returned).astype(float, casting="same_kind").filled(np.nan)
+            array: Array = np.ma.filled(np.ma.array(returned).astype(float, casting="same_kind"), np.nan)
         except (TypeError, ValueError):
             array = np.array(np.nan)
         if array.ndim != len(shape) or any(

@@ -1,6 +1,7 @@
 """A folder for AutoRally: a costmap and waypoints in the map's frame, and a world in Gazebo's."""
 
 import shlex
+import sys
 from functools import lru_cache
 from pathlib import Path
 
@@ -38,9 +39,16 @@ def to_gazebo(poses: Array) -> Array:
 class AutoRally(Target):
     vehicle = "autorally"
 
+    def check(self, track: Track | None, location: Path) -> None:
+        if "$(" in str(location):
+            raise InputError(
+                f"roslaunch would take the `$(` in {location} for a command. Choose another out=DIR."
+            )
+        if any(mark.isspace() or mark in "'\"" for mark in str(location)):
+            warning = f"Gazebo cannot open a world in {location}, for its spaces or quotes. See location=DIR."
+            print(warning, file=sys.stderr)
+
     def write(self, export: Export, folder: Path) -> None:
-        if "$(" in str(export.location):
-            raise InputError(f"roslaunch would run the `$(` in {export.location}. Choose another out=DIR.")
         scenario, name = export.scenario, export.scenario.name
         line, raster = line_to_drive(export), _raster(export)
         costs = _track_costs(raster, export.track).copy() if export.track else _path_costs(raster, line)

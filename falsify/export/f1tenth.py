@@ -27,6 +27,10 @@ OPEN_LANE = 1.1
 class F1Tenth(Target):
     vehicle = "f1tenth"
 
+    def check(self, track: Track | None, location: Path) -> None:
+        if track:  # It refuses a map that is too large.
+            Raster.around(track.edges.reshape(-1, 2), MARGIN, PER_METRE, USUAL_CELLS)
+
     def write(self, export: Export, folder: Path) -> None:
         scenario, name = export.scenario, export.scenario.name
         raster = _write_map(folder, export)

@@ -8,6 +8,7 @@ from falsify.core.errors import InputError
 from falsify.core.section import Plugin
 from falsify.execution.plugins import Loaded
 from falsify.export.scenario import Export
+from falsify.geometry.track import Track
 from falsify.vehicles.single_track import VEHICLES
 
 
@@ -24,6 +25,9 @@ class Target(ABC):
     def instructions(self, export: Export) -> str:
         """How to load these files, for the sheet: HTML `<li>` elements."""
         return ""
+
+    def check(self, track: Track | None, location: Path) -> None:  # noqa: B027
+        """Raise `InputError` for a track or a parent folder that will not do, before any failure is tried."""
 
 
 class Custom(Target):
@@ -47,3 +51,7 @@ class Custom(Target):
         if not isinstance(text, str):
             raise InputError(f"{self._plugin.source}.instructions must return text, not {text!r}.")
         return text
+
+    def check(self, track: Track | None, location: Path) -> None:
+        with self._plugin.running("check"):
+            self._target.check(deepcopy(track), location)

@@ -12,13 +12,19 @@ import jax.numpy as jnp
 import numpy as np
 
 from falsify.cases.avoidance.settings import SqpConfig
-from falsify.cases.avoidance.sqp import build
-from falsify.cases.avoidance.unicycle import Planning, rollout
+from falsify.cases.avoidance.sqp import Task, plan
+from falsify.cases.avoidance.unicycle import rollout
 from falsify.core.arrays import Array
 
 ANGLES = np.linspace(0, np.pi, 41)
-SETUP = Planning(0.2, 2.0, 3 * np.column_stack([np.cos(ANGLES), np.sin(ANGLES)]), 0.5)
-START = np.array([3, 0, np.pi / 2])
+TASK = Task(
+    start=np.array([3, 0, np.pi / 2]),
+    reference=3 * np.column_stack([np.cos(ANGLES), np.sin(ANGLES)]),
+    dt=0.2,
+    control_limit=2.0,
+    obstacle_radius=0.5,
+    initial_controls=np.tile([3 * np.pi / 8, np.pi / 8], (40, 1)),
+)
 
 
 def scatter(rng: np.random.Generator, count: int, on_reference: bool = False) -> Array:
@@ -29,7 +35,7 @@ def scatter(rng: np.random.Generator, count: int, on_reference: bool = False) ->
             (3, rng.choice(ANGLES)) if on_reference else (rng.uniform(2.3, 3.7), rng.uniform(0, np.pi))
         )
         centre = radius * np.array([np.cos(angle), np.sin(angle)])
-        if np.linalg.norm(centre - START[:2]) >= 1:
+        if np.linalg.norm(centre - TASK.start[:2]) >= 1:
             centres.append(centre)
     return np.array(centres)
 
@@ -48,15 +54,15 @@ def timed(function: Callable, scenes: list[Array]) -> tuple[Any, float, Array]:
 def trajax_controls(config: SqpConfig, obstacles: jax.Array) -> jax.Array:
     from trajax.optimizers import constrained_ilqr
 
-    reference, limit = jnp.asarray(SETUP.reference), SETUP.limit
+    reference, limit = jnp.asarray(TASK.reference), TASK.control_limit
     return constrained_ilqr(
         lambda x, u, t: jnp.sum((x[:2] - reference[t]) ** 2) + config.control_weight * u @ u,
-        lambda x, u, t: x + SETUP.dt * jnp.array([u[0] * jnp.cos(x[2]), u[0] * jnp.sin(x[2]), u[1]]),
-        START,
-        np.tile([3 * np.pi / 8, np.pi / 8], (40, 1)),
+        lambda x, u, t: x + TASK.dt * jnp.array([u[0] * jnp.cos(x[2]), u[0] * jnp.sin(x[2]), u[1]]),
+        TASK.start,
+        TASK.initial_controls,
         lambda x, u, t: jnp.zeros(1),
         lambda x, u, t: jnp.concatenate(
-            [SETUP.obstacle_radius**2 - jnp.sum((x[:2] - obstacles) ** 2, axis=1), u - limit, -u - limit]
+            [TASK.obstacle_radius**2 - jnp.sum((x[:2] - obstacles) ** 2, axis=1), u - limit, -u - limit]
         ),
         maxiter_al=30,
         maxiter_ilqr=500,
@@ -67,12 +73,12 @@ def trajax_controls(config: SqpConfig, obstacles: jax.Array) -> jax.Array:
 
 def judge(config: SqpConfig, controls: Array, scenes: list[Array]) -> tuple[Array, Array]:
     """Each plan's objective and worst violation, from its controls alone."""
-    positions = np.array(jax.vmap(rollout, (None, 0, None))(START, controls, SETUP.dt))[..., :2]
-    objectives = ((positions - SETUP.reference) ** 2).sum((1, 2))
+    positions = np.array(jax.vmap(rollout, (None, 0, None))(TASK.start, controls, TASK.dt))[..., :2]
+    objectives = ((positions - TASK.reference) ** 2).sum((1, 2))
     objectives += config.control_weight * (controls**2).sum((1, 2))
     nearest = np.linalg.norm(positions[:, :, None] - np.array(scenes)[:, None], axis=-1).min((1, 2))
-    excess = np.abs(controls).max((1, 2)) - SETUP.limit
-    return objectives, np.maximum(np.maximum(SETUP.obstacle_radius - nearest, excess), 0)
+    excess = np.abs(controls).max((1, 2)) - TASK.control_limit
+    return objectives, np.maximum(np.maximum(TASK.obstacle_radius - nearest, excess), 0)
 
 
 def speed(default: SqpConfig, with_trajax: bool) -> None:
@@ -82,11 +88,7 @@ def speed(default: SqpConfig, with_trajax: bool) -> None:
     print("|---|---|---|---|---|---|---|")
     for tolerance in (default.tolerance, 1e-4):
         config = default.model_copy(update={"tolerance": tolerance})
-        runs = {
-            "falsify": timed(
-                lambda o, config=config: build(config, SETUP).plan(START, o).x.reshape(-1, 2), scenes
-            )
-        }
+        runs = {"falsify": timed(lambda o, config=config: plan(config, TASK, o).controls, scenes)}
         if with_trajax:
             runs["trajax"] = timed(lambda o, config=config: trajax_controls(config, o), scenes)
         costs = {}
@@ -108,8 +110,8 @@ def convergence(config: SqpConfig, count: int) -> None:
     for obstacles in (1, 2, 5, 10):
         rng = np.random.default_rng(100 + obstacles)
         scenes = [scatter(rng, obstacles, on_reference=index % 4 == 0) for index in range(count)]
-        plans, _, each = timed(lambda o: build(config, SETUP).plan(START, o), scenes)
-        violation = judge(config, plans.x.reshape(count, -1, 2), scenes)[1][plans.converged].max()
+        plans, _, each = timed(lambda o: plan(config, TASK, o), scenes)
+        violation = judge(config, plans.controls, scenes)[1][plans.converged].max()
         print(
             f"| {obstacles} | {np.sum(~plans.converged)} of {count} | {violation:.0e} "
             f"| {plans.iterations.mean():.1f} | {each.mean():.1f} |"

@@ -19,7 +19,7 @@ def lattice_path(
     tangents = jnp.diff(reference, axis=0)
     bearings = jnp.arctan2(tangents[:, 1], tangents[:, 0])
     normals = jnp.stack([-jnp.sin(bearings), jnp.cos(bearings)], axis=1)
-    offsets = jnp.linspace(-4, 4, 33) * radius
+    offsets = jnp.linspace(-4, 4, 33) * jnp.max(radius, initial=0)
     nodes = reference[1:, None] + offsets[:, None] * normals[:, None]
 
     def distances(points: jax.Array, others: jax.Array) -> jax.Array:
@@ -50,10 +50,10 @@ def chase(start: jax.Array, path: jax.Array, dt: jax.Array, limit: jax.Array) ->
     def advance(state: jax.Array, targets: tuple) -> tuple[jax.Array, jax.Array]:
         target, following = targets
         ahead = jnp.array([jnp.cos(state[2]), jnp.sin(state[2])])
-        speed = jnp.clip((target - state[:2]) @ ahead / dt, -limit, limit)
+        speed = jnp.clip((target - state[:2]) @ ahead / dt, -limit[0], limit[0])
         gap = following - state[:2] - dt * speed * ahead
         turn = jnp.arctan2(ahead[0] * gap[1] - ahead[1] * gap[0], ahead @ gap)
-        control = jnp.array([speed, jnp.clip(turn / dt, -limit, limit)])
+        control = jnp.array([speed, jnp.clip(turn / dt, -limit[1], limit[1])])
         return rollout(state, control[None], dt)[1], control
 
     return jax.lax.scan(advance, start, (path, jnp.concatenate([path[1:], path[-1:]])))[1]

@@ -83,7 +83,7 @@ def _replay(figure: Figure, gaps: dict[str, Array], dt: float) -> Drawing:
     figure.set_figheight(figure.get_figheight() + 0.5)
     road, farthest = figure.axes[0].inset_axes((0, 1.4, 1, 0.45)), max(gap[0] for gap in gaps.values())
     body = np.array([max(4.5, farthest / 15), 0.7])
-    road.hlines([-0.5, 0.5, 1.5], -farthest - 2 * body[0], body[0], PASSED, ["solid", "dashed", "solid"])
+    road.hlines([-0.5, 0.5, 1.5], -farthest - 2 * body[0], body[0], PASSED, linewidth=0.8)
     road.barh([0, 1], body[0], body[1], color=INK)
     road.set(xlim=(-farthest - 2 * body[0], body[0]), ylim=(1.5, -0.5), xticks=[], yticks=[], frame_on=False)
     cars = [

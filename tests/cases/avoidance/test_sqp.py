@@ -1,6 +1,5 @@
 import json
 from pathlib import Path
-from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -9,27 +8,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from falsify.cases.avoidance.settings import SqpConfig
-from falsify.cases.avoidance.sqp import build
-from falsify.cases.avoidance.unicycle import Planning, rollout
+from falsify.cases.avoidance.sqp import Task, plan
 
 ROOT = Path(__file__).parents[3]
 REFERENCE_CASES = ROOT.parent / "shared/bench/sqp_reference.json"
 CONFIG = SqpConfig()
 ANGLES = np.linspace(0, np.pi, 41)
 ARC = 3 * np.column_stack([np.cos(ANGLES), np.sin(ANGLES)])
-TASK = Planning(0.2, 2.0, ARC, 0.5), np.array([3, 0, np.pi / 2])
+TASK = Task(np.array([3, 0, np.pi / 2]), ARC, 0.2, 2.0, 0.5, np.array([3 * np.pi / 8, np.pi / 8]))
 LINE = np.column_stack([0.2 * np.arange(41), np.zeros(41)])
-STRAIGHT = Planning(0.2, 2.0, LINE, 0.5), np.zeros(3)
+STRAIGHT = TASK._replace(start=np.zeros(3), reference=LINE, initial_controls=np.array([1.0, 0.0]))
 
 
 def deviation(obstacles, task):
-    setup, start = task
-    plan = build(CONFIG, setup).plan(start, obstacles)
-    states = rollout(start, controls := plan.x.reshape(-1, 2), setup.dt)
-    return ((states[:, :2] - setup.reference) ** 2).sum(), plan._asdict() | {
-        "controls": controls,
-        "states": states,
-    }
+    result = plan(CONFIG, task, obstacles)
+    return ((result.states[:, :2] - task.reference) ** 2).sum(), result
 
 
 compiled = jax.jit(jax.value_and_grad(deviation, has_aux=True))
@@ -41,30 +34,29 @@ def solve(obstacles, task=TASK):
     padded[: len(obstacles)] = np.reshape(obstacles, (-1, 2))
     with jax.enable_x64(True):
         (value, result), gradient = jax.device_get(compiled(padded, task))
-    return SimpleNamespace(**result), value, gradient
+    return result, value, gradient
 
 
 def assert_feasible(result, obstacles, task=TASK):
     assert result.converged
-    assert np.abs(result.controls).max() <= task[0].limit
+    assert np.abs(result.controls).max() <= task.control_limit
     distances = np.linalg.norm(result.states[:, None, :2] - np.array(obstacles), axis=-1)
-    assert distances.min() >= task[0].obstacle_radius - 2e-8
+    assert distances.min() >= task.obstacle_radius - 2e-8
 
 
 @pytest.mark.skipif(not REFERENCE_CASES.exists(), reason="needs trajax's solutions")
 def test_objectives_match_trajax():
     for case in json.loads(REFERENCE_CASES.read_text())["cases"]:
-        result, value, _ = solve(case["obstacles"])
+        result, _, _ = solve(case["obstacles"])
         assert_feasible(result, case["obstacles"])
-        assert value + CONFIG.control_weight * result.x @ result.x == pytest.approx(
-            case["objective"], rel=1e-6
-        )
+        assert result.objective == pytest.approx(case["objective"], rel=1e-6)
 
 
 def test_far_obstacles_leave_the_least_squares_plan_for_a_straight_line():
+    task = STRAIGHT._replace(initial_controls=np.array([0.5, 0.05]))
     sums = 0.2 * np.tri(41, 40, -1)
     speeds = np.linalg.solve(sums.T @ sums + CONFIG.control_weight * np.eye(40), sums.T @ LINE[:, 0])
-    result, _, gradient = solve([], STRAIGHT)
+    result, _, gradient = solve([], task)
     np.testing.assert_allclose(result.controls, np.column_stack([speeds, np.zeros(40)]), atol=1e-6)
     assert not gradient.any()
 
@@ -107,7 +99,7 @@ def test_the_gradient_is_exact_where_active_constraints_are_nearly_dependent():
 
 
 def test_a_track_ten_times_the_size_converges():
-    task = Planning(0.2, 20.0, 10 * ARC, 5.0), TASK[1] * [10, 10, 1]
+    task = Task(TASK.start * [10, 10, 1], 10 * ARC, 0.2, 20.0, 5.0, TASK.initial_controls * [10, 1])
     obstacles = 10 * ARC[[10, 21, 33]]
     result, _, _ = solve(obstacles, task)
     assert_feasible(result, obstacles, task)
@@ -123,3 +115,8 @@ def test_a_start_inside_an_obstacle_does_not_converge():
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 def test_a_centre_that_is_no_number_does_not_converge(value):
     assert not solve([[value, 1.0]])[0].converged
+
+
+def test_float32_is_refused():
+    with pytest.raises(RuntimeError, match="float64"):
+        plan(CONFIG, TASK, np.ones((1, 2)))
