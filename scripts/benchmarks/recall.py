@@ -7,19 +7,16 @@ References and the other tools' results are kept in the cache.
 """
 
 import json
-import subprocess
 from pathlib import Path
 
 import numpy as np
-from benchmarks import recall_peers
+from benchmarks import peer_server, recall_peers
 from benchmarks.common import table
 from benchmarks.recall_measure import BUILT_IN, Case, arguments, load, mean_curve, stored
 from benchmarks.recall_problems import SYNTHETIC
 from scipy.stats import gmean
 
 from falsify.core.arrays import Array
-from falsify.core.evaluations import Evaluations
-from falsify.core.problem import noise_seeds
 
 PAPER = ("random", "ula1", "ula2", "mala")
 TRIAL_SEEDS = 2
@@ -30,32 +27,20 @@ def peer(case: Case, tool: str, python: str, seeds: int) -> Array:
     """The mean curve of the tool's best settings."""
     path = stored(case.key, f"{tool}-{seeds}")
     if not path.exists():
-        command = [python, "-W", "ignore", recall_peers.__file__, tool, str(case.problem.prior.dim)]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        with peer_server.start(python, recall_peers) as process:
+
+            def curve(settings: dict[str, object], seed: int) -> Array:
+                return case.curve(
+                    peer_server.serve(process, case.problem, tool, seed, case.budget, **settings)
+                )
+
             options, trials = recall_peers.SETTINGS[tool], range(min(seeds, TRIAL_SEEDS))
-            tried = [[_serve(case, process, settings, seed) for seed in trials] for settings in options]
+            tried = [[curve(settings, seed) for seed in trials] for settings in options]
             best = int(np.mean(tried, axis=1)[:, -1].argmax())
-            more = [_serve(case, process, options[best], seed) for seed in range(TRIAL_SEEDS, seeds)]
+            more = [curve(options[best], seed) for seed in range(TRIAL_SEEDS, seeds)]
         np.savez(path, curve=np.mean(tried[best] + more, axis=0), settings=json.dumps(options[best]))
     with np.load(path) as result:
         return result["curve"]
-
-
-def _serve(case: Case, process: subprocess.Popen[str], settings: dict[str, object], seed: int) -> Array:
-    """Simulate what the tool asks for in one run."""
-    assert process.stdin and process.stdout
-    rng, parts = np.random.default_rng(seed), []
-    print(
-        json.dumps({"settings": settings, "seed": seed, "budget": case.budget}),
-        file=process.stdin,
-        flush=True,
-    )
-    while points := json.loads(process.stdout.readline()):
-        parts.append(case.problem.evaluate(np.array(points), noise_seeds(rng, len(points))))
-        margin = np.nan_to_num(case.problem.system.threshold - parts[-1].cost, nan=1e9)
-        margin = np.where(parts[-1].failed, margin, np.abs(margin) + 1e-12)
-        print(json.dumps(margin.tolist()), file=process.stdin, flush=True)
-    return case.curve(Evaluations.concatenate(parts)[: case.budget])
 
 
 def plot(curves: dict[str, dict[str, Array]], path: Path) -> None:

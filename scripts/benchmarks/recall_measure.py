@@ -107,8 +107,7 @@ def load(name: str) -> Case:
         problem = Problem(
             system, StandardNormal(synthetic.dim) if synthetic.normal else Uniform(system.space)
         )
-    probe = _draw(problem, np.random.default_rng(0), 16).cost
-    key = f"{name}-{hashlib.sha256(probe.astype(np.float16).tobytes()).hexdigest()[:12]}"
+    key = f"{name}-{fingerprint(problem)}"
     path = stored(key, "reference")
     if not path.exists():
         np.savez(path, **_reference(problem, samples, wanted))
@@ -116,6 +115,12 @@ def load(name: str) -> Case:
         failures, problem.system.threshold = reference["failures"], float(reference["threshold"])
     radius = np.median(np.sort(cdist(failures, failures), axis=1)[:, 1])
     return Case(name, problem, budget, failures, float(radius), key)
+
+
+def fingerprint(problem: Problem) -> str:
+    """A digest of a few scenarios' costs, which changes when the problem does."""
+    probe = _draw(problem, np.random.default_rng(0), 16).cost
+    return hashlib.sha256(probe.astype(np.float16).tobytes()).hexdigest()[:12]
 
 
 def mean_curve(case: Case, name: str, seeds: int) -> Array:

@@ -1,18 +1,11 @@
 """Other tools' searches, each run by an interpreter that has that tool and need not have falsify.
 
-`python recall_peers.py TOOL DIM` reads a line of JSON (settings, seed, budget), then writes batches of
-standard normal points and reads their margins, a line of JSON each. A negative margin is a failure. Each
-tool starts again until the budget is spent, which it says by writing `null`.
+Each tool starts again until the budget is spent.
 """
 
-import json
-import sys
-from collections.abc import Callable
-from statistics import NormalDist
 from typing import Any
 
-Rows = list[list[float]]
-Margins = Callable[[Rows], list[float]]
+from benchmarks.peer_client import Margins, Rows, answer, normal
 
 # `flat` makes all failures equally good, so that a minimiser wanders among them, or starts again, instead
 # of refining one. That is not the tools' default, and often doubles their recall.
@@ -34,10 +27,6 @@ SETTINGS: dict[str, list[dict[str, Any]]] = {
 }
 
 
-def _normal(unit: Any) -> list[float]:
-    return [NormalDist().inv_cdf(min(max(float(u), 1e-9), 1 - 1e-9)) for u in unit]
-
-
 def cma(margins: Margins, dim: int, seed: int, population: int, flat: bool, patience: int) -> None:
     import cma
     import numpy as np
@@ -50,7 +39,7 @@ def cma(margins: Margins, dim: int, seed: int, population: int, flat: bool, pati
     strategy = cma.CMAEvolutionStrategy(np.random.default_rng(seed).random(dim), 0.3, options)
     while not strategy.stop():
         points = strategy.ask()
-        values = margins([_normal(point) for point in points])
+        values = margins([normal(point) for point in points])
         strategy.tell(points, [max(value, 0.0) for value in values] if flat else values)
 
 
@@ -60,7 +49,7 @@ def psy_taliro(margins: Margins, dim: int, seed: int, flat: bool, stop: bool) ->
 
     class Robustness(ObjFunc):
         def eval_sample(self, sample: Any) -> float:
-            (value,) = margins([_normal(sample.values)])
+            (value,) = margins([normal(sample.values)])
             return max(value, 0.0) if flat else value
 
     params = DualAnnealing.Params(seed=seed, budget=10**6, input_bounds=[Interval(0, 1)] * dim)
@@ -81,7 +70,7 @@ def openturns(margins: Margins, dim: int, seed: int, samples: int, quantile: flo
     search.run()
 
 
-def _serve(tool: str, dim: int, settings: dict[str, Any], seed: int, budget: int) -> None:
+def _run(simulate: Margins, tool: str, dim: int, seed: int, budget: int, **settings: Any) -> None:
     search = {"cma": cma, "psy-taliro": psy_taliro, "openturns": openturns}[tool]
     left = budget
 
@@ -90,8 +79,7 @@ def _serve(tool: str, dim: int, settings: dict[str, Any], seed: int, budget: int
         if left <= 0:
             raise StopIteration
         left -= len(points)
-        print(json.dumps(points), flush=True)
-        return json.loads(sys.stdin.readline())
+        return simulate(points)
 
     start = 0
     while left > 0:
@@ -102,9 +90,7 @@ def _serve(tool: str, dim: int, settings: dict[str, Any], seed: int, budget: int
             # OpenTURNS wraps our signal in its own error, and also gives up on a plateau: start again.
             if left == before:
                 raise
-    print("null", flush=True)
 
 
 if __name__ == "__main__":
-    while line := sys.stdin.readline():
-        _serve(sys.argv[1], int(sys.argv[2]), **json.loads(line))
+    answer(_run)
