@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from own_systems import problem_of, simulate
 
-from falsify.cases.arch.settings import REQUIREMENTS
+from falsify.cases.arch.settings import CHASING_CARS
 from falsify.core.errors import InputError
 
 
@@ -10,7 +10,7 @@ def test_verdicts_hold_when_the_step_is_halved_and_the_integrator_invents_no_fai
     ev = np.random.default_rng(0).random((160, 40))
     ev[:32] = ev[:32].round()  # corners, where failures are common
     whole, half = (simulate(ev, "system=chasing_cars", f"system.step={s}").details for s in (0.01, 0.005))
-    for name in REQUIREMENTS:
+    for name in CHASING_CARS:
         assert whole[f"result.{name}"].tolist() == half[f"result.{name}"].tolist()
         assert np.quantile(np.abs(whole[f"robustness.{name}"] - half[f"robustness.{name}"]), 0.9) < 0.03
     assert all("failed" in whole[f"result.{name}"] for name in ("CC1", "CC2", "CC3"))
