@@ -4,13 +4,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 from falsify.core.abilities import SelfDeclaring
 from falsify.core.errors import InputError
 from falsify.core.nested import get
 from falsify.core.settings import ORDERED, Settings
 from falsify.core.system import System
+from falsify.ev.variable import Timing
 from falsify.store.run_folder import RunFolder
 from falsify.store.suite import read_checks
 
@@ -46,6 +47,21 @@ def require_same_columns(stored: Mapping[str, Any], settings: Settings) -> None:
     today = settings.model_dump()
     for group, key in ORDERED:
         _require_same(get(stored, (group, key)), today[group].get(key), f"{group}.{key}", key)
+    old = _timings(stored.get("ev"))
+    for name, timing in _timings(today["ev"]).items():
+        if {old.get(name), timing} == set(get_args(Timing)):
+            raise InputError(
+                f"The stored scenarios have {old[name]} timing for the signal {name}, but it is now {timing}. "
+                "Keep ev.timing, and the signal's own timing, as they were, or search again."
+            )
+
+
+def _timings(ev: Any) -> dict[str, str]:
+    """Of each signal in these settings, which may be older than `ev.timing`."""
+    if not isinstance(ev, dict) or not isinstance(signals := ev.get("signals"), dict):
+        return {}
+    own = {name: form.get("timing") for name, form in signals.items() if isinstance(form, dict)}
+    return {name: str(own.get(name) or ev.get("timing", "even")) for name in signals}
 
 
 def _require_same(old: Any, new: Mapping[str, Any] | None, place: str, kind: str) -> None:

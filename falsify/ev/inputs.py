@@ -24,10 +24,13 @@ class Input:
     points: int = 1
     interpolation: Interpolation | None = None
     """None for a constant."""
+    times_of: str | None = None
+    """The signal whose `Waveform.inner_times` these are. The user's code does not get them as an input."""
 
 
-def signal_inputs(config: SignalConfig) -> list[Input]:
-    inputs = []
+def signal_inputs(config: SignalConfig, duration: float) -> list[Input]:
+    """The values of all the signals, and then the times of those whose timing is free."""
+    inputs, times = [], []
     for name, variable in (config.signals or {}).items():
         points = variable.points or config.points
         interpolation = variable.interpolation or ("hold" if variable.discrete else config.interpolation)
@@ -36,7 +39,10 @@ def signal_inputs(config: SignalConfig) -> list[Input]:
                 f"ev.signals.{name} takes separate values only, so its interpolation must be hold."
             )
         inputs.append(Input(name, variable, points, interpolation if points > 1 else "hold"))
-    return inputs
+        inner = points - (1 if interpolation == "hold" else 2)
+        if (variable.timing or config.timing) == "free" and inner > 0:
+            times.append(Input(f"{name}.time", Variable(low=0, high=duration), inner, times_of=name))
+    return inputs + times
 
 
 @dataclass(frozen=True)
@@ -70,7 +76,20 @@ class Inputs(Space):
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(item.name for item in self.inputs)
+        return tuple(item.name for item in self.inputs if not item.times_of)
+
+    @property
+    def time_columns(self) -> dict[str, slice]:
+        """For each signal with free timing, where its times lie in the EV. They are stored unsorted."""
+        return {
+            x.times_of: columns for x, columns in zip(self.inputs, self.columns, strict=True) if x.times_of
+        }
+
+    def canonical(self, ev: Array) -> Array:
+        ev = ev.copy()
+        for columns in self.time_columns.values():
+            ev[..., columns].sort(axis=-1)
+        return ev
 
     def uniform(self) -> Self:
         """The same inputs without their distributions and weights."""
@@ -88,7 +107,9 @@ class Inputs(Space):
         arguments: dict[str, Any] = {}
         for item, columns in zip(self.inputs, self.columns, strict=True):
             values = item.variable.values(ev[..., columns])
-            if item.interpolation is None:
+            if item.times_of:
+                arguments[item.times_of] = replace(arguments[item.times_of], inner_times=values)
+            elif item.interpolation is None:
                 arguments[item.name] = values[..., 0]
             else:
                 arguments[item.name] = Waveform(values, self.duration, item.interpolation)
@@ -104,6 +125,9 @@ class Inputs(Space):
         for name, value in self.arguments(ev).items():
             if isinstance(value, Waveform):
                 table |= {f"{name}[{i}]": column for i, column in enumerate(value.values.T)}
+                if value.inner_times is not None:
+                    inner = value.times.T[1 : 1 + value.inner_times.shape[-1]]
+                    table |= {f"{name}.time[{i}]": column for i, column in enumerate(inner, 1)}
             else:
                 table[name] = value
         return table

@@ -3,7 +3,7 @@
 from pydantic import PositiveFloat, PositiveInt
 
 from falsify.core.section import Choice, setting
-from falsify.ev.variable import Interpolation, SignalVariable
+from falsify.ev.variable import Interpolation, SignalVariable, Timing
 
 
 class ConstantConfig(Choice):
@@ -17,13 +17,14 @@ class SignalConfig(Choice):
 
     name: str = "signal"
     signals: dict[str, SignalVariable] | None = setting(
-        None, "By name, in any form of system.inputs. Each may set its own points and interpolation."
+        None, "By name, in any form of system.inputs. Each may set its own points, interpolation and timing."
     )
     duration: PositiveFloat | None = setting(None, "The time that the control points span.")
     points: PositiveInt = setting(10, "The control points of each signal.")
     interpolation: Interpolation = setting(
         "hold", "hold, linear, or pchip, which is smooth without overshoot."
     )
+    timing: Timing = setting("even", "With free, the search also chooses the times of the control points.")
 
 
 class StaticConfig(Choice):

@@ -22,6 +22,7 @@ from falsify.core.section import Section
 from falsify.ev.truncation import FarTail, Truncated, is_discrete, truncate
 
 Interpolation = Literal["hold", "linear", "pchip"]
+Timing = Literal["even", "free"]
 _TAIL = 1e-4  # an unbounded distribution is measured and drawn in the box that leaves out this much each side
 
 # Text that is meant as a range, such as `from 5 to 25 m/s`, or as numbers, such as `1/3` or `norm(0, 1)`.
@@ -183,3 +184,4 @@ class SignalVariable(Variable):
 
     points: int | None = Field(default=None, ge=1)
     interpolation: Interpolation | None = None
+    timing: Timing | None = None

@@ -93,7 +93,8 @@ class OwnGame(Solvable):
     least_margin, by_witness = "least_margin", "by the witness"
 
     def __init__(self, config: OwnGameConfig, settings: Settings) -> None:
-        if settings.ev.signals or settings.ev.duration or settings.ev.interpolation != "hold":
+        ev = settings.ev
+        if ev.signals or ev.duration or ev.interpolation != "hold" or ev.timing != "even":
             raise InputError("Of the `ev` settings, system=game takes only ev.points. Leave the others out.")
         self.dimensions = len(config.states)
         count = config.nodes or NODES[self.dimensions]

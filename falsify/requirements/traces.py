@@ -3,7 +3,6 @@
 import re
 import reprlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -157,7 +156,7 @@ class Traces(Mapping[str, Array]):
             return np.reshape(value, self.count)
         if self.shared:
             return value(time[0]).reshape(self.shape)
-        return np.array([replace(value, values=row)(t) for row, t in zip(value.values, time, strict=True)])
+        return np.asarray(value.by_row(time))
 
     def __iter__(self) -> Iterator[str]:
         """The names as they are shown to the user: `x[0..3]` stands for four."""

@@ -11,12 +11,12 @@ import numpy as np
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.ev.inputs import Inputs
-from falsify.ev.waveform import Waveform
+from falsify.ev.waveform import MIN_GAP, Waveform
 from falsify.execution.imports import Imports
 from falsify.execution.user_code import blaming, load
 from falsify.requirements.judge import texts_in
 from falsify.requirements.stl.exact import check_names, robustness
-from falsify.requirements.stl.formula import Always, Formula
+from falsify.requirements.stl.formula import Always, Formula, Temporal
 from falsify.requirements.stl.parser import parse
 from falsify.requirements.stl.semantics import Clock, TraceError
 from falsify.requirements.traces import Traces
@@ -48,12 +48,23 @@ def build_constraint(text: str, space: Inputs) -> Callable[[Array], Array]:
 
 
 def _instants(formula: Formula, space: Inputs) -> Array:
+    """Those that all scenarios share. Signals with free timing have a grid too, so that windows hold samples."""
     instants = [np.array([0.0, space.duration])]
     for name, value in space.arguments(space.low).items():
         if name in formula.signals and isinstance(value, Waveform):
             dense = np.linspace(0, space.duration, _BETWEEN * (len(value.times) - 1) + 1)
-            instants.append(value.times if value.interpolation == "hold" else dense)
+            instants.append(
+                value.times if value.interpolation == "hold" and value.inner_times is None else dense
+            )
     return np.unique(np.concatenate(instants))
+
+
+def _own_instants(signal: Waveform) -> Array:
+    """(n, k) for a batch with free timing. A held value is checked as it begins and just before it ends."""
+    times = signal.times
+    if signal.interpolation == "hold":
+        return np.hstack([times[:, 1:], times[:, 1:] - MIN_GAP / 2 * signal.duration])
+    return np.hstack(list(np.linspace(times[:, :-1], times[:, 1:], _BETWEEN, endpoint=False)))
 
 
 def _holds(formula: Formula, clock: Clock, space: Inputs, ev: Array) -> Array:
@@ -63,9 +74,23 @@ def _holds(formula: Formula, clock: Clock, space: Inputs, ev: Array) -> Array:
         if not clock.covers(formula.horizon):
             raise TraceError(f"The intervals reach past the signals' duration of {space.duration:g}.")
         used = {name: arguments[name] for name in formula.signals}
+        if own := [_own_instants(used[name]) for name in space.time_columns if name in used]:
+            time = np.sort(np.hstack([np.tile(clock.time, (len(ev), 1)), *own]))
+            return _holds_at(formula, Traces({"time": time}, len(ev), used))
         return robustness(formula, clock, Traces({"time": clock.time}, len(ev), used)).lower > 0
     except TraceError as error:
         raise InputError(f"In system.constraints: {error}") from error
+
+
+def _holds_at(formula: Formula, traces: Traces) -> Array:
+    """For scenarios with their own instants. Without windows only the order of those counts, so one clock does."""
+    windows = {(node.start, node.end) for node in formula.walk() if isinstance(node, Temporal)}
+    size = 1 if windows - {(0, math.inf)} else traces.count
+    kept = []
+    for row in range(0, traces.count, size):
+        signals = {name: traces[name][row : row + size] for name in formula.signals}
+        kept.append(robustness(formula, Clock(traces["time"][row]), signals).lower > 0)
+    return np.concatenate(kept)
 
 
 def _call(space: Inputs, function: Callable[..., object], ev: Array) -> object:

@@ -35,7 +35,7 @@ def build_space(
             )
         if twice := settings.ev.signals.keys() & (config.inputs or {}):
             raise InputError(f"'{twice.pop()}' is in both system.inputs and ev.signals. Keep one.")
-        inputs += signal_inputs(settings.ev)
+        inputs += signal_inputs(settings.ev, duration)
     if not inputs:
         raise InputError(
             "There is nothing to search over. Give 'system.low=[0,0]' 'system.high=[1,1]', or names, as in "

@@ -56,8 +56,6 @@ class JittedBlackBox(BlackBox):
                 raise InputError(
                     f"JAX code cannot take the text choices of '{item.name}'. Use numbers for them."
                 )
-            if item.interpolation == "pchip":
-                raise InputError(f"For JAX code, the signal '{item.name}' must be hold or linear.")
         super().__init__(job, executor, refine, rows=job.chunk * (job.threads or cpu_count()))
 
     def prepare(self, gradient: bool) -> None:

@@ -47,7 +47,7 @@ def build(config: ChasingCarsConfig | TransmissionConfig, settings: Settings) ->
         raise InputError(f"For system={config.name}, ev.signals must be throttle and brake.")
     if not config.step <= duration <= MAX_STEPS * config.step:
         raise InputError(f"ev.duration must be from 1 to {MAX_STEPS:,} times system.step={config.step:g}.")
-    space = Inputs.of(signal_inputs(settings.ev), duration)
+    space = Inputs.of(signal_inputs(settings.ev, duration), duration)
     function = Function(
         space.names, code={"function": f"{__name__}:{config.name}"}, kwargs={"step": config.step}
     )

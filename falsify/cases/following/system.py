@@ -114,6 +114,8 @@ def _profiles(config: FollowingConfig, ev: SignalConfig) -> LeadProfiles:
         raise InputError("system=acc has one signal, the lead's acceleration. Leave out ev.signals.")
     if ev.interpolation == "pchip":
         raise InputError("system=acc takes ev.interpolation=hold or ev.interpolation=linear.")
+    if ev.timing != "even":
+        raise InputError("system=acc cannot move the times of its control points. Leave out ev.timing.")
     stop = config.delay + config.top_speed / -config.accel[0]
     duration = ev.duration or max(USUAL_DURATION, math.ceil(1.5 * stop))
     if duration < stop:

@@ -172,9 +172,8 @@ def _outputs(variables: dict[str, Any], space: Inputs, judge: Judge) -> list[str
         except SignalError as error:
             raise InputError(f"In requirement '{name}': {error}") from error
     # A parameter that we set only echoes the input, and must not count as something that the model showed.
-    inputs += [
-        x.name for x in space.inputs if not x.interpolation and variables[x.name].causality == "parameter"
-    ]
+    constants = [x.name for x in space.inputs if not (x.interpolation or x.times_of)]
+    inputs += [name for name in constants if variables[name].causality == "parameter"]
     read = [name for name in judge.signals if name not in inputs]
     return outputs + [name if name in variables else name.partition("[")[0] for name in read]
 
@@ -194,7 +193,8 @@ def build(config: FmuConfig, settings: Settings, finer: bool = False) -> System:
         )
     space = build_space(config, settings, duration, named=True)
     for item in space.inputs:
-        check_input(item, variables, description.fmiVersion)
+        if not item.times_of:
+            check_input(item, variables, description.fmiVersion)
     judge = Judge.parse(config.requirements, config.threshold)
     outputs = _outputs(variables, space, judge)
     interface, tolerance = "CoSimulation" if description.coSimulation else "ModelExchange", None

@@ -55,6 +55,12 @@ def test_parameters_a_held_signal_and_an_early_end(words):
     assert "FMU" in results.details["message"][3]
 
 
+def test_a_signal_with_free_timing(words):
+    ev = [[1, 2, 4, *times] for times in ([3.3, 0.7], [0, 0], [4, 4], [1, 1], [4, 0])]
+    results = simulate(ev, *words, *FLOW, "ev.timing=free")
+    assert results.cost + 5 == pytest.approx([0.7 + 2 * 2.6 + 4 * 0.7, 16, 4, 13, 8], abs=1e-3)
+
+
 def test_an_interpolated_signal(words):
     results = simulate([[0, 2, 0]], *words, *FLOW, "ev.interpolation=linear")
     assert results.cost == pytest.approx([4 - 5])
