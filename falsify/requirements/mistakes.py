@@ -1,5 +1,6 @@
 """Requirements that parse, but that cannot mean what was intended, given what the simulator returned."""
 
+import math
 import re
 from collections.abc import Collection, Iterator
 
@@ -17,10 +18,12 @@ def check_signals(formula: stl.Formula, traces: Traces, all_read: Collection[str
     """`all_read` are the signals that any requirement reads."""
     check_names(formula, traces)
     if varying := [name for name in formula.initial_signals if traces.varies(name)]:
+        stepped = any(isinstance(node, stl.Next | stl.StrongNext) for node in formula.walk())
         raise SignalError(
-            f"Only the first instant of '{varying[0]}' would be checked. Write always (...) or eventually (...) "
-            "around it, or always[0,0] (...) if that is meant."
+            f"Only {'one' if stepped else 'the first'} instant of '{varying[0]}' would be checked. "
+            "Write always (...) or eventually (...) around it, or always[0,0] (...) if that is meant."
         )
+    _check_past(formula, 0.0)
     inputs = list(filter(traces.is_input, formula.signals))
     for part in _obligations(formula) if inputs else ():
         if (read := [name for name in part.signals if name != "time"]) and set(read) <= set(inputs):
@@ -38,11 +41,27 @@ def check_signals(formula: stl.Formula, traces: Traces, all_read: Collection[str
                 )
 
 
+def _check_past(node: stl.Node, latest: float) -> None:
+    """Refuse a window that never reaches the trace. The node is needed up to `latest` after the trace's start."""
+    if isinstance(node, stl.Temporal) and not node.past:
+        latest += node.end
+    elif isinstance(node, stl.Temporal) and node.start > latest and not math.isclose(node.start, latest):
+        raise SignalError(
+            f"The window [{node.start:g}, {node.end:g}] lies before the start of the trace wherever it is needed, "
+            "so nothing in it would be checked. Write always (...) around it, or widen the window around it."
+        )
+    elif isinstance(node, stl.Next | stl.StrongNext):
+        latest = math.inf  # Only the trace knows how long a step is.
+    for operand in node.operands:
+        _check_past(operand, latest)
+
+
 def _obligations(node: stl.Node, positive: bool = True) -> Iterator[stl.Node]:
     """The parts that must each hold, or each not hold, whatever the others do."""
+    each = (stl.And, stl.Always, stl.Historically) if positive else (stl.Or, stl.Eventually, stl.Once)
     if isinstance(node, stl.Not):
         yield from _obligations(node.operands[0], not positive)
-    elif isinstance(node, (stl.And, stl.Always) if positive else (stl.Or, stl.Eventually)):
+    elif isinstance(node, (*each, stl.Step)):
         for operand in node.operands:
             yield from _obligations(operand, positive)
     else:

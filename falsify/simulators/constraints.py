@@ -71,7 +71,7 @@ def _holds(formula: Formula, clock: Clock, space: Inputs, ev: Array) -> Array:
     arguments = space.arguments(ev)
     try:
         check_names(formula, arguments)
-        if not clock.covers(formula.horizon):
+        if not clock.decides(formula):
             raise TraceError(f"The intervals reach past the signals' duration of {space.duration:g}.")
         used = {name: arguments[name] for name in formula.signals}
         if own := [_own_instants(used[name]) for name in space.time_columns if name in used]:

@@ -25,6 +25,10 @@ def cost(text, **signals):
         ("always gap > speed / 2", {"gap_m": [5, 1]}, "returns 'gap_m'.*input.gap"),
         ("always (speed > 1 -> gap > 2)", {"egoGap": [5, 1]}, "returns 'egoGap'"),
         ("always (gap > 1) and (speed < 21)", {"gap": [5, 4]}, "first instant of 'speed'"),
+        ("historically speed < 21", {}, "first instant of 'speed'"),
+        ("next speed < 21", {}, "one instant of 'speed'"),
+        ("always[0,1] historically[2,3] speed < 21", {}, "before the start of the trace"),
+        ("always historically (speed < 30 and next gap > 2)", {}, "A part of it reads only the input 'gap'"),
     ],
 )
 def test_it_is_refused(text, signals, message):
@@ -41,6 +45,7 @@ def test_it_is_refused(text, signals, message):
         ("always gap_m > gap - 28", {"gap_m": [5, 1]}, 1),
         ("always speed <= input.limit", {"limit_reached": [0, 0]}, -3),
         ("always (limit < 0 or speed < 21)", {}, 1),
+        ("always[0,1] historically[1,3] speed < limit", {}, -5),
     ],
 )
 def test_inputs_may_still_be_read(text, signals, expected):

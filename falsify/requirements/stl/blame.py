@@ -28,12 +28,18 @@ class Blame(NamedTuple):
 @dataclass
 class _Recorded(Evaluation):
     values: dict[stl.Node, Array] = field(default_factory=dict)
-    """Each node's robustness at every instant, and NaN where it was not needed."""
+    """Each node's upper bound and its negation's, shape (time, 2), and NaN where they were not needed.
+
+    If only one bound was needed, it stands for both.
+    """
 
     def bound(self, node: stl.Node, span: range, upper: bool) -> Any:
         value = super().bound(node, span, upper)
-        self.values[node] = np.full(len(self.clock.time), np.nan)
-        self.values[node][span.start : span.stop] = value
+        rows = slice(span.start, span.stop)
+        if node not in self.values:
+            self.values[node] = np.full((len(self.clock.time), 2), np.nan)
+            self.values[node][rows] = np.column_stack([value, -value])
+        self.values[node][rows, 0 if upper else 1] = value if upper else -value
         return value
 
 
@@ -52,29 +58,41 @@ def _blame(atoms: Atoms, clock: Clock) -> list[Blame]:
     with np.errstate(all="ignore"):
         recorded.bound(formula, range(1), upper=True)
 
-    def causes(node: stl.Node, instants: Array, holds: bool, premise: bool) -> Iterator[Blame]:
-        """Of the node's holding, or its not holding, at those of the instants where that is so."""
-        instants = instants & ((-1 if holds else 1) * recorded.values[node] < -threshold)
-        if not instants.any():
+    def causes(node: stl.Node, asked: Array, premise: bool) -> Iterator[Blame]:
+        """Of the node's failing (first column) and holding (second), at the instants asked where that is so."""
+        asked = asked & (recorded.values[node] < -threshold)
+        if not asked.any():
             return
         if isinstance(node, stl.Positive | stl.Flag):
-            yield Blame(node.signals, instants, premise, _limit(node))
+            yield Blame(node.signals, asked[:, 0] | asked[:, 1], premise, _limit(node))
             return
         for place, operand in enumerate(node.operands):
             assumed = isinstance(node, stl.Implies) and place == 0
-            within = _windows(clock, node, instants, place) if isinstance(node, stl.Temporal) else instants
-            flipped = assumed or isinstance(node, stl.Not)
-            yield from causes(operand, within, holds != flipped, premise or assumed)
+            yield from causes(operand, _passed_on(clock, node, asked, place), premise or assumed)
 
-    return list(causes(formula, np.arange(len(clock.time)) == 0, holds=False, premise=False))
+    start = np.zeros((len(clock.time), 2), dtype=bool)
+    start[0, 0] = True
+    return list(causes(formula, start, premise=False))
 
 
-def _windows(clock: Clock, node: stl.Temporal, instants: Array, place: int) -> Array:
-    """The samples of an operand that the operator reads from any of these instants."""
-    reach = clock.reach(node, range(0))  # The span is already known.
-    span, read = reach.span(node, place), np.zeros_like(instants)
-    read[span.start : span.stop] = reach.read(node, place, instants[reach.instants])
-    return read
+def _passed_on(clock: Clock, node: stl.Node, asked: Array, place: int) -> Array:
+    """Where an operand's failing and holding may be the cause of the node's."""
+    flipped, read = asked[:, ::-1], np.zeros_like(asked)
+    match node:
+        case stl.Not() | stl.Implies() if place == 0:
+            return flipped
+        case stl.Iff():
+            return asked | flipped
+        case stl.Edge():
+            now, before = (asked, flipped) if isinstance(node, stl.Rise) else (flipped, asked)
+            read[:-1] = before[1:]
+            return now | read
+        case stl.Modal():
+            reach = clock.reach(node, range(0))  # The span is already known.
+            span = reach.span(node, place)
+            read[span.start : span.stop] = reach.read(node, place, asked[reach.instants])
+            return read
+    return asked
 
 
 def _limit(node: stl.Node) -> float | None:

@@ -52,7 +52,7 @@ def robustness(
     count = len(used[formula.signals[0]])
     untested = np.empty((count, len(formula.premises)), dtype=bool)
     result = Robustness(np.empty(count), np.empty(count), untested)
-    complete = clock.finished and clock.covers(formula.horizon)
+    complete = clock.settles(formula)
     size = max(1, _BLOCK // len(clock.time))
     with np.errstate(all="ignore"):
         for start in range(0, count, size):
@@ -90,11 +90,11 @@ def _tested(evaluation: Evaluation, node: stl.Node, span: range, matters: Array 
         held = evaluation.premises[premise] > 0
         if matters is not None:
             held &= matters
-        judged = np.count_nonzero(clock.covers(clock.horizon(node), slice(span.start, span.stop)))
+        judged = np.count_nonzero(clock.decides(node, slice(span.start, span.stop)))
         yield held[: judged or None].any(axis=0)
         yield from _tested(evaluation, premise, span, matters)
         yield from _tested(evaluation, conclusion, span, held)
-    elif isinstance(node, stl.Temporal):
+    elif isinstance(node, stl.Modal):
         reach = clock.reach(node, span)
         for place, operand in enumerate(node.operands):
             read = None if matters is None else reach.read(node, place, matters)

@@ -4,12 +4,14 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 FUNCTIONS = {
     "abs": ("abs", 1),
     "sqrt": ("sqrt", 1),
     "exp": ("exp", 1),
     "log": ("log", 1),
+    "ln": ("log", 1),
     "sin": ("sin", 1),
     "cos": ("cos", 1),
     "tan": ("tan", 1),
@@ -42,13 +44,11 @@ class Node:
 
     @cached_property
     def horizon(self) -> float:
-        """How far past an instant the trace must reach to give the value at that instant."""
-        return max([operand.horizon for operand in self.operands], default=0.0)
+        """How far past an instant the trace must reach to give the value at that instant.
 
-    @cached_property
-    def terminal_horizon(self) -> float:
-        """The same for a trace that has terminated, on which no obligation is waited for."""
-        return max([operand.terminal_horizon for operand in self.operands], default=0.0)
+        Each `next` needs one sample more, which only `Clock.decides` can count.
+        """
+        return max([operand.horizon for operand in self.operands], default=0.0)
 
     @cached_property
     def premises(self) -> tuple["Node", ...]:
@@ -57,12 +57,12 @@ class Node:
 
     @cached_property
     def initial_signals(self) -> tuple[str, ...]:
-        """The names that it reads outside every temporal operator, and so at the first instant alone.
+        """The names that it reads outside every window on the future, and so at the start of the trace alone.
 
         Premises count: `asked -> eventually done` has nearly always lost its `always`. Whoever means the
         first instant writes `always[0,0]`.
         """
-        if isinstance(self, Temporal):
+        if isinstance(self, Temporal) and not self.past:
             return ()
         if isinstance(self, Signal | Flag):
             return (self.name,)
@@ -70,7 +70,7 @@ class Node:
 
     @cached_property
     def temporal(self) -> bool:
-        return any(isinstance(node, Temporal) for node in self.walk())
+        return any(isinstance(node, Modal) for node in self.walk())
 
 
 class Term(Node):
@@ -134,8 +134,22 @@ class Implies(Formula):
     pass
 
 
+class Iff(Formula):
+    """It reads each operand both as it is and negated. `p xor q` is `not (p iff q)`."""
+
+
+class Modal(Formula):
+    """An operator that reads its operands at other instants."""
+
+    past: ClassVar[bool] = False
+    universal: ClassVar[bool] = False
+    """Whether it holds if there is no such instant."""
+
+
 @dataclass(frozen=True, eq=False)
-class Temporal(Formula):
+class Temporal(Modal):
+    """One with a window of time, which counts back from the instant if it is about the past."""
+
     start: float
     end: float
     obligation: bool = False
@@ -146,22 +160,19 @@ class Temporal(Formula):
         return self.end < math.inf
 
     @property
-    def _reach(self) -> float:
+    def lookahead(self) -> float:
         """An unbounded window ends with the trace, so the trace need only reach its start."""
+        if self.past:
+            return 0.0
         return self.end if self.bounded else self.start
 
     @cached_property
     def horizon(self) -> float:
-        return self._reach + max(operand.horizon for operand in self.operands)
-
-    @cached_property
-    def terminal_horizon(self) -> float:
-        reach = 0.0 if self.obligation else self._reach
-        return reach + max(operand.terminal_horizon for operand in self.operands)
+        return self.lookahead + max(operand.horizon for operand in self.operands)
 
 
 class Always(Temporal):
-    pass
+    universal = True
 
 
 class Eventually(Temporal):
@@ -170,3 +181,57 @@ class Eventually(Temporal):
 
 class Until(Temporal):
     pass
+
+
+class Unless(Temporal):
+    universal = True
+
+
+class Historically(Temporal):
+    past = universal = True
+
+
+class Once(Temporal):
+    past = True
+
+
+class Since(Temporal):
+    past = True
+
+
+@dataclass(frozen=True, eq=False)
+class Step(Modal):
+    """One that reads the neighbouring sample, however far off it lies."""
+
+    obligation: bool = False
+    """As of a `Temporal`: `s_next` or `not next`."""
+
+
+class Next(Step):
+    universal = True
+
+
+class StrongNext(Step):
+    pass
+
+
+class Previous(Step):
+    past = universal = True
+
+
+class StrongPrevious(Step):
+    past = True
+
+
+class Edge(Modal):
+    """A change since the previous sample."""
+
+    past = True
+
+
+class Rise(Edge):
+    """`p and prev not p`, without a second copy of p."""
+
+
+class Fall(Edge):
+    """`not p and prev p`."""

@@ -1,6 +1,7 @@
 """The text of a requirement, turned into a formula."""
 
 import re
+from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple, NoReturn
@@ -14,8 +15,35 @@ from falsify.requirements.stl import formula as stl
 MAX_LENGTH = 100_000
 MAX_DEPTH = 150
 _EXCERPT = 60  # characters shown on each side of a fault
-_TEMPORAL = {"always": stl.Always, "eventually": stl.Eventually, "until": stl.Until}
-_CONNECTIVES = {"negation": stl.Not, "conjunction": stl.And, "disjunction": stl.Or, "implies": stl.Implies}
+_TEMPORAL: dict[str, type[stl.Temporal]] = {
+    "always": stl.Always,
+    "eventually": stl.Eventually,
+    "until": stl.Until,
+    "unless": stl.Unless,
+    "historically": stl.Historically,
+    "once": stl.Once,
+    "since": stl.Since,
+}
+_STEPS: dict[str, type[stl.Step]] = {
+    "next": stl.Next,
+    "s_next": stl.StrongNext,
+    "prev": stl.Previous,
+    "s_prev": stl.StrongPrevious,
+}
+_CONNECTIVES: dict[str, Callable[[tuple[stl.Formula, ...]], stl.Formula]] = {
+    "negation": stl.Not,
+    "conjunction": stl.And,
+    "disjunction": stl.Or,
+    "implies": stl.Implies,
+    "iff": stl.Iff,
+    "xor": lambda operands: stl.Not((stl.Iff(operands),)),
+    "rise": stl.Rise,
+    "fall": stl.Fall,
+}
+_FUTURE = {kind for kind, operator in _TEMPORAL.items() if not operator.past}
+_EDGES = ("rise", "fall")
+_EQUIVALENCES = ("iff", "xor")
+_UNTILS = ("until", "unless", "since")
 
 
 def parse(text: str, key: str = "the requirement") -> stl.Formula:
@@ -48,15 +76,22 @@ class _Place(NamedTuple):
     negated: bool = False
     premise: bool = False
     optional: bool = False
+    both: bool = False
+    """Whether it is read both as it is and negated, and so is in effect a premise too."""
 
     def inside(self, kind: str, index: int) -> "_Place":
         """The place of an operand of the operator that stands here."""
         premise = kind == "implies" and index == 0
         alternative = kind == ("conjunction" if self.negated else "disjunction")
         # `p until q` is `q or (p and, next, p until q)`.
-        alternative |= kind == "until" and (index == 1 or self.negated)
+        alternative |= kind in _UNTILS and (index == 1 or self.negated)
         negated = self.negated != (premise or kind == "negation")
-        return _Place(negated, self.premise or premise, self.optional or premise or alternative)
+        both = self.both or kind in _EQUIVALENCES or kind in _EDGES
+        return _Place(negated, self.premise or premise, self.optional or premise or alternative or both, both)
+
+    def obliges(self, operator: type[stl.Modal]) -> bool:
+        """Whether such an operator asks here that something happen."""
+        return not self.premise and operator.universal == (self.negated and not self.both)
 
 
 class _Reader:
@@ -105,12 +140,12 @@ class _Reader:
 
     def check_scope(self, tree: Tree[Token]) -> None:
         """Refuse `always a and b`: it would check b at the first instant alone, which is rarely meant."""
-        if tree.data not in ("conjunction", "disjunction", "implies", "group"):
+        if tree.data not in ("conjunction", "disjunction", "implies", "group", *_EQUIVALENCES):
             return
         children: list[Any] = tree.children
         for left, right in pairwise(children):
             bare = left.data in ("always", "eventually") and left.children[-1].data != "group"
-            if bare and not any(node.data in _TEMPORAL for node in right.iter_subtrees()):
+            if bare and not any(node.data in _FUTURE for node in right.iter_subtrees()):
                 self.refuse(
                     right,
                     f"'{left.data}' does not reach this far, so only the first instant would be checked. "
@@ -118,6 +153,26 @@ class _Reader:
                 )
         for child in children:
             self.check_scope(child)
+
+    def check_grouping(self, tree: Any) -> None:
+        """Refuse what this grammar would group in one way, and its author may have meant in another."""
+        kind, first, last = tree.data, tree.children[0], tree.children[-1]
+        if any(kind in level and last.data in level for level in (("implies",), _EQUIVALENCES, _UNTILS)):
+            one, two = ("->" if word == "implies" else word for word in (kind, last.data))
+            self.refuse(
+                last,
+                f"tools disagree on how a chain of '{one}' groups. "
+                f"Add brackets: a {one} (b {two} c), or (a {one} b) {two} c.",
+            )
+        if kind == "implies" and "=>" in self.text[first.meta.end_pos : last.meta.start_pos]:
+            if first.data == "disjunction":
+                self.refuse(first, "Breach reads a or b => c as a or (b => c). Add brackets.")
+            if last.data == "number":
+                self.refuse(last, "'=>' means implies. At least is written >=.")
+        # `prev(x) < x` would be read as `prev (x < x)`.
+        compares = (kind in _STEPS or kind in _EDGES) and last.data == "comparison"
+        if compares and self.text[last.meta.start_pos] == "(":
+            self.refuse(tree, f"'{kind}' {dialects.OF_A_NUMBER}")
 
     def formula(self, tree: Any, place: _Place) -> stl.Formula:
         kind, children = tree.data, tree.children
@@ -130,30 +185,30 @@ class _Reader:
             triples = zip(children[:-1:2], children[1::2], children[2::2], strict=True)
             links = [self.compare(left, relation, right, place) for left, relation, right in triples]
             return links[0] if len(links) == 1 else stl.And(tuple(links))
-        if kind in ("implies", "until") and children[-1].data == kind:
-            word = "->" if kind == "implies" else kind
-            self.refuse(
-                children[-1],
-                f"tools disagree on how a chain of '{word}' groups. "
-                f"Add brackets: a {word} (b {word} c), or (a {word} b) {word} c.",
-            )
-        if kind in _CONNECTIVES:
-            return _CONNECTIVES[kind](
-                tuple(self.formula(child, place.inside(kind, i)) for i, child in enumerate(children))
-            )
-        if kind not in _TEMPORAL:
-            self.term(tree)  # `next(p)` has a fault of its own to report
+        if kind not in _CONNECTIVES | _STEPS | _TEMPORAL:
+            self.term(tree)  # `soon(p)` has a fault of its own to report
             self.refuse(tree, "expected something true or false. Compare this with <, <=, >, >=, == or !=.")
-        *left, interval, right = children
-        start, end = map(float, interval.children) if interval else (0.0, float("inf"))
-        if start > end or start == float("inf"):
+        self.check_grouping(tree)
+        parts = [child for child in children if child is not None and child.data != "interval"]
+        operands = tuple(self.formula(part, place.inside(kind, i)) for i, part in enumerate(parts))
+        if kind in _CONNECTIVES:
+            return _CONNECTIVES[kind](operands)
+        if kind in _STEPS:
+            return _STEPS[kind](operands, place.obliges(_STEPS[kind]))
+        return _TEMPORAL[kind](operands, *self.window(children[-2]), place.obliges(_TEMPORAL[kind]))
+
+    def window(self, interval: Any) -> tuple[float, float]:
+        if interval is None:
+            return 0.0, float("inf")
+        start, end = interval.children
+        if start.end_pos == end.start_pos:
+            self.refuse(end.start_pos, "expected a comma between the ends of the interval.")
+        if float(start) > float(end) or float(start) == float("inf"):
             self.refuse(interval, "the interval ends before it starts.")
-        operands = tuple(self.formula(child, place.inside(kind, i)) for i, child in enumerate([*left, right]))
-        obligation = not place.premise and (kind == "always") == place.negated
-        return _TEMPORAL[kind](operands, start, end, obligation)
+        return float(start), float(end)
 
     def compare(self, left: Any, relation: str, right: Any, place: _Place) -> stl.Formula:
-        if relation.startswith("!"):
+        if relation[0] in "!~":
             return stl.Not((self.compare(left, "==", right, place),))
         if relation == "==" and {left.data, right.data} == {"signal", "text"}:
             name, label = (left, right) if left.data == "signal" else (right, left)
@@ -161,7 +216,7 @@ class _Reader:
         larger, smaller = (right, left) if relation[0] in "<≤" else (left, right)
         margin = stl.Apply((self.term(larger), self.term(smaller)), "subtract")
         return stl.Positive(
-            (margin,), relation in ("<", ">"), relation == "==", place.premise, place.optional
+            (margin,), relation in ("<", ">"), relation == "==", place.premise or place.both, place.optional
         )
 
     def term(self, tree: Any) -> stl.Term:
@@ -182,6 +237,8 @@ class _Reader:
 
     def call(self, tree: Any) -> stl.Term:
         name, *arguments = tree.children
+        if name in (*_STEPS, *_EDGES, "previous"):
+            self.refuse(tree, f"'{name}' {dialects.OF_A_NUMBER}")
         if name not in stl.FUNCTIONS:
             unknown = f"there is no function '{name}'. The functions are {', '.join(stl.FUNCTIONS)}."
             position, problem = dialects.explain(self.text, name.start_pos) or (name.start_pos, unknown)

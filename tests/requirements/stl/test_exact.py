@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from stl_cases import define, formulas, random_trace, spell
+from stl_cases import define, formulas, later, long_enough, random_trace, spell
 
 from falsify.requirements.stl.exact import SignalError, robustness
 from falsify.requirements.stl.parser import parse
@@ -29,41 +29,48 @@ def value(text, time, **signals):
 
 def check_definition(f, time, signals):
     """The sign is the truth value. Inequalities on signals that are never whole have the textbook's value."""
-    assert np.sign(value(spell(f), time, **signals)) == define(f, time, signals, 0, boolean=True)
+    assert np.sign(value(spell(f), time, **signals)) == np.sign(define(f, time, signals, 0, boolean=True))
     if "==" not in spell(f) and "!=" not in spell(f):
         signals = {name: values + 0.1 for name, values in signals.items()}
-        assert value(spell(f), time, **signals) == pytest.approx(define(f, time, signals, 0), abs=1e-12)
+        got, expected = value(spell(f), time, **signals), define(f, time, signals, 0)
+        assert np.isfinite(got)
+        assert got == pytest.approx(expected, abs=1e-12) if np.isfinite(expected) else got * expected > 0
 
 
 @settings(derandomize=True, max_examples=250, deadline=None)
 @given(formulas([2, 3, 5]), st.integers(0, 999))
 def test_bounded_formulas_match_the_definition(f, seed):
-    check_definition(f, *random_trace(seed, parse(spell(f)).horizon + 1))
+    for g in (f, later(f)):
+        check_definition(g, *random_trace(seed, long_enough(g)))
 
 
 def unbound(f):
-    return (
-        tuple(unbound(x) if isinstance(x, tuple) else x for x in f)
-        if isinstance(f[0], str)
-        else (0, math.inf)
-    )
+    """The textbook leaves `next` undefined at the last sample, which an unbounded window reaches."""
+    if not isinstance(f[0], str):
+        return (0, math.inf)
+    return tuple(unbound(x) if isinstance(x, tuple) else "s_next" if x == "next" else x for x in f)
 
 
 @settings(derandomize=True, max_examples=120, deadline=None)
 @given(formulas([2]).map(unbound), st.integers(0, 999))
 def test_unbounded_formulas_match_the_definition(f, seed):
-    check_definition(f, *random_trace(seed, seed % 10))
+    for g in (f, ("eventually" if seed % 2 else "always", (0, math.inf), f)):
+        check_definition(g, *random_trace(seed, seed % 10))
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)
 @given(formulas([2, 3, 5]), st.integers(0, 999))
 def test_the_bounds_on_a_short_trace_hold_however_it_goes_on(f, seed):
-    time, signals = random_trace(seed, parse(spell(f)).horizon + 1)
+    f = later(f) if seed % 2 else f
+    time, signals = random_trace(seed, long_enough(f))
     inequalities = "==" not in spell(f) and "!=" not in spell(f)
     signals = {name: values + 0.1 * inequalities for name, values in signals.items()}
-    truth = value(spell(f), time, **signals)
+    # With a widest margin that is the same in every part of the trace, so are "true" and "false".
+    text, signals["wide"] = f"({spell(f)}) and wide > 0", np.full(len(time), 9.5)
+    truth = value(text, time, **signals)
     for cut in np.flatnonzero(np.diff(time))[::2] + 1:
-        lower, upper = bounds(spell(f), time[:cut], **{k: v[:cut] for k, v in signals.items()})
+        part = {name: values[None, :cut] for name, values in signals.items()}
+        lower, upper, _ = robustness(parse(text), Clock(time[:cut], finished="s_next" not in text), part)
         assert np.sign(lower) <= np.sign(truth) <= np.sign(upper)
         assert lower <= truth <= upper or not inequalities
 

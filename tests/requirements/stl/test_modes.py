@@ -29,6 +29,8 @@ GUARDED = [
     ("always (2 <= gear <= 3 -> speed > 30)", (GEAR == 2) | (GEAR == 3)),
     ("always (gear == 2 or gear == 3 -> speed > 30)", (GEAR == 2) | (GEAR == 3)),
     ("always (abs(gear - 3) < 0.5 -> speed > 30)", GEAR == 3),
+    ("always (once gear == 3 -> speed > 30)", np.logical_or.accumulate(GEAR == 3, axis=1)),
+    ("always (not rise(gear >= 3) or speed > 30)", np.diff(1 * (GEAR >= 3), prepend=0) == 1),
 ]
 
 
@@ -59,6 +61,12 @@ def test_until_a_mode_is_ranked_by_what_had_to_hold(goal):
 )
 def test_a_trace_of_nothing_but_whole_numbers(text):
     assert values(f"always ({text})", gear=np.full((1, 5), 3), speed=np.array([[40, 40, 7, 20, 40]])) == -23
+
+
+@pytest.mark.parametrize("mode", ["third", "gear == 3", "2 < gear <= 3"])
+def test_an_equivalence_with_a_mode_has_the_other_sides_margin(mode):
+    expected = np.where(GEAR == 3, SPEED - 30, 30 - SPEED).min(axis=1)
+    assert values(f"always ({mode} iff speed > 30)") == pytest.approx(expected)
 
 
 def test_a_saturated_premise_lends_no_margin():

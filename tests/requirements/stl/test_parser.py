@@ -28,6 +28,18 @@ def values(text):
         ("G[0,2] x <= 1 or F[0,2] y >= 1", "(always[0,2] (x <= 1)) or (eventually[0,2] (y >= 1))"),
         ("x > 0 U[1,4] y > 0 and x < 1", "((x > 0) until[1,4] (y > 0)) and (x < 1)"),
         ("always[2,inf)\n\t-1 < x ≤ 1", "always[2,11] (x > -1 and x <= 1)"),
+        ("alw_[0, 3] (x[t] > 0 => ev_[1 2] (y[t] ~= 0))", "G[0,3] (x > 0 -> F[1,2] y != 0)"),
+        ("alw ev x[t] > 0 until_[0,2] y[t] > 0", "(G F x > 0) U[0,2] y > 0"),
+        ("F (hist_[0,2] x > 0 and once_[1,2] y > 0)", "F (historically[0,2] (x > 0) and once[1,2] (y > 0))"),
+        ("F[3,5] (H[0:2] O x > 0 S[1:3] y > 0)", "F[3,5] ((historically[0,2] once x > 0) since[1,3] y > 0)"),
+        (
+            "G (X x > 0 | sX Y y > 0 & sY !x > 1)",
+            "G (next x > 0 or (s_next prev y > 0 and s_prev not x > 1))",
+        ),
+        ("x > 0 W[1,3] y > 0", "x > 0 until[1,3] y > 0 or always[0,3] x > 0"),
+        ("x > 0 -> y > 0 <-> x > 1 or y < 1", "(x > 0 -> y > 0) iff (x > 1 or y < 1)"),
+        ("x > 0 xor y > 0 and x<-1", "not (x > 0 <=> (y > 0 and x < -1))"),
+        ("ln(abs(x)) > 0", "log(abs(x)) > 0"),
     ],
 )
 def test_spellings_and_precedence(text, meaning):
@@ -57,32 +69,26 @@ def test_arithmetic_and_odd_names():
         ("soon @x > 0", "after 'soon'"),
         ("always (x > 0 -> @y > 0 -> x > 1)", r"brackets: a -> \(b -> c\)"),
         ("x > 0 U @y > 0 until[0,1] x > 1", r"brackets: a until \(b until c\)"),
-        ("always (y > 0 -> @once[0,1] x > 0)", "'once' looks into the past"),
-        ("@historically (x > 0)", "'historically' looks into the past"),
-        ("@H[0:2] x > 0", "'H' looks into the past"),
-        ("x > 0 @since[0,1] y > 0", "'since' looks into the past"),
-        ("always (x > 0 and @next(y > 0))", "'next' is not supported"),
-        ("always (@next not y > 0)", "'next' is not supported"),
-        ("always @X (y > 0)", "'X' is not supported"),
-        ("always (@prev x > 0)", "'prev' is not supported"),
-        ("always (x - @prev(x) < 1)", "'prev' is not supported"),
-        ("@alw (x < 5)", "'alw' is written always"),
-        ("@alw_[0,5] (x < 5)", "'alw_' is written always"),
-        ("always @ev x < 5", "'ev' is written eventually"),
-        ("x > 0 @iff y > 0", "'iff' is not supported"),
-        ("x > 0 @<-> y > 0", "'<->' is not supported"),
-        ("(x > 0) @<=> (y > 0)", "'<=>' is not supported"),
-        ("(x > 0) @=> (y > 0)", "'=>' is written ->"),
+        ("x > 0 S @y > 0 U x > 1", r"brackets: a since \(b until c\)"),
+        ("x > 0 iff @y > 0 xor x > 1", r"brackets: a iff \(b xor c\)"),
+        ("@x > 0 or y > 0 => x > 1", "Breach reads"),
+        ("always (x => @0)", "At least is written >="),
+        ("always[0.1@.5] x > 0", "expected a comma"),
+        ("always (x - @prev(x) < 1)", "'prev' .* gives no number"),
+        ("always (@prev(x) - x < 1)", "'prev' .* gives no number"),
+        ("always (@X(x) == x)", "'next' .* gives no number"),
+        ("always x > 0 -> @once y > 0", "first instant"),
+        ("always x > 0 iff @y > 0", "first instant"),
+        ("x > 0 @release y > 0", "'release' is not supported"),
+        ("x[t] @y[t] > 0", "Expected an operator"),
         ("x > 0 @==> y > 0", "'==>' is written ->"),
         ("x > 0 @--> y > 0", "'-->' is written ->"),
-        ("x @~= 0", "'~=' is written !="),
         ("x @<> 0", "Not equal is written !="),
         ("x @=< 0", "'=<' is written <="),
         ("always (@if x > 0 then y > 0)", "'if' is not an operator"),
         ("always x @in [0, 1]", "'in' is not an operator"),
-        ("always (@x[t] > 0)", r"'x\[t\]' is written without"),
-        ("always (@x(t) > 0)", r"'x\(t\)' is written without"),
-        ("always (x - @x[t-1] > 0)", r"'x\[t-1\]' .* an earlier value"),
+        ("always (@x(t) > 0)", r"'x\(t\)' .* written x or x\[t\]"),
+        ("always (x - @x[t-1] > 0)", r"'x\[t-1\]' .* the earlier value"),
         ("always (next > @>= 1)", "unexpected '>='"),
         ("@abs(x, y) > 0", "takes 1 argument"),
         ("always F @> 0", "backticks"),
@@ -98,10 +104,19 @@ def test_errors_point_at_the_place(marked, message):
     assert str(caught.value).splitlines()[-1] == " " * (2 + marked.index("@")) + "^"
 
 
-@pytest.mark.parametrize("name", ["once", "since", "next", "prev", "alw", "ev", "iff", "X", "H", "t", "in"])
+OPERATORS = "once hist since unless next s_next prev rise fall alw ev ev_ iff xor O H S W X Y sX sY t in"
+
+
+@pytest.mark.parametrize("name", OPERATORS.split())
 def test_a_signal_may_be_named_like_another_tools_operator(name):
-    formula = parse(f"always ({name} > 0 -> abs({name}) - {name} < 1 and not {name}[2])")
-    assert formula.signals == (name, f"{name}[2]")
+    for text in [
+        "always (@ > 0 -> abs(@) - @ < 1 and not @)",
+        "@ -1 > 0 or @ + 1 != 0 or @ != 1 or @ <-1 or @",
+        "@ and @ OR @ implies @ U (@ until_[0,1] @) & @",
+        "always (@ since @ iff @ W not @) xor once @ and next @ > 0",
+    ]:
+        assert repr(parse(text.replace("@", name))) == repr(parse(text.replace("@", f"`{name}`")))
+    assert parse(f"{name}[2] or {name}.x or {name}[t] > 0").signals == (f"{name}[2]", f"{name}.x", name)
 
 
 @pytest.mark.parametrize(
@@ -116,6 +131,9 @@ def test_a_signal_may_be_named_like_another_tools_operator(name):
         ("always[0,0] (speed > 10) -> always gap > 1", ()),
         ("speed > 1 until gap > 1", ()),
         ("always (asked -> eventually done)", ()),
+        ("historically gap > 1", ("gap",)),
+        ("gap > 1 since rise asked", ("gap", "asked")),
+        ("always (done -> once asked)", ()),
     ],
 )
 def test_signals_read_at_the_first_instant_alone(text, names):
@@ -134,6 +152,7 @@ def test_limits():
 
 
 WORDS = ["x", "1", "'a'", "(", ")", "[0,1]", "G", "U", "not", "and", "->", "<", "==", "-", "abs", ",", "$"]
+WORDS += ["X", "S", "once", "iff", "=>", "[t]"]
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)

@@ -9,7 +9,12 @@ from falsify.requirements.stl.smooth import smooth_robustness
 
 
 @pytest.mark.parametrize(
-    "text", ["always (x > 1 -> eventually[0,2] x < 0)", "not (x > -2 until[1,3] x > 1) or always[0,1] x < 2"]
+    "text",
+    [
+        "always (x > 1 -> eventually[0,2] x < 0)",
+        "not (x > -2 until[1,3] x > 1) or always[0,1] x < 2",
+        "always[0,1] (rise x > 0 iff next once[1,2] x < 0)",
+    ],
 )
 def test_it_nears_the_exact_value_and_has_the_gradient_of_finite_differences(text):
     rng = np.random.default_rng(1)

@@ -27,6 +27,10 @@ def bounds(text, terminated, threshold=0.0):
         ("eventually[5,10] asked", -1),
         ("eventually[5,inf] asked", -1),
         ("not always[5,10] asked", -1),
+        ("not (x > 0 unless[0,10] x > 5)", -1.5),
+        ("not (x > 0 unless[5,10] x > 5)", -1.5),
+        ("always[1,1] (asked iff eventually[0,5] x > 4)", -0.5),
+        ("not next next next asked", -1),
     ],
 )
 def test_an_obligation_is_settled_by_what_was_seen(text, expected):
@@ -38,6 +42,9 @@ def test_an_obligation_is_settled_by_what_was_seen(text, expected):
     "text",
     [
         "always[0,10] x < 5",
+        "x > 0 unless[0,10] x > 5",
+        "next next next asked",
+        "always[1,1] (asked iff always[0,10] x < 5)",
         "not eventually[0,10] x > 5",
         "(always[0,10] x < 5) -> always x > 9",
         "eventually[0,10] always[0,5] x > 2",

@@ -20,6 +20,10 @@ SIGNALS = {
         ("always (a -> always[0,1] (b -> x > 0))", [True, False, False, True]),
         ("always (a -> always[1,2] (b -> x > 0))", [False, False, True, True]),
         ("always (a -> always (b -> x > 0))", [False, False, False, True]),
+        ("always (a -> next (b -> x > 0))", [True, False, True, True]),
+        ("always (a -> historically (b -> x > 0))", [True, True, False, True]),
+        ("always (a -> prev (b -> x > 0))", [True, True, True, True]),
+        ("always (a -> (x > 0 iff next next (b -> x > 0)))", [False, True, True, True]),
     ],
 )
 def test_each_premise_must_hold_where_it_matters(text, second):
