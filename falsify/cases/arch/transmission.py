@@ -34,10 +34,10 @@ def drive(throttle: Signal, brake: Signal, time: np.ndarray, step: float) -> dic
 
     A classical Runge-Kutta step, with the inputs of its middle, leads from each time to the next.
     """
-    pedal, middle = throttle(time)[:, None], time + step / 2
-    up = _look_up(pedal, tables.UPSHIFT_THROTTLE, np.array(tables.UPSHIFT_SPEED))
-    down = _look_up(pedal, tables.DOWNSHIFT_THROTTLE, np.array(tables.DOWNSHIFT_SPEED))
-    torques = _look_up(throttle(middle)[:, None], tables.ENGINE_THROTTLE, np.array(tables.ENGINE_TORQUE))
+    pedal, middle, look_up = throttle(time), time + step / 2, jax.vmap(_look_up, (0, None, None))
+    up = look_up(pedal, tables.UPSHIFT_THROTTLE, tables.UPSHIFT_SPEED)
+    down = look_up(pedal, tables.DOWNSHIFT_THROTTLE, tables.DOWNSHIFT_SPEED)
+    torques = look_up(throttle(middle), tables.ENGINE_THROTTLE, tables.ENGINE_TORQUE)
     ticks = np.arange(len(time)) % round(tables.TICK / step) == 0
 
     def advance(carry: tuple[jax.Array, Gearbox], inputs: Any) -> tuple[Any, Any]:
@@ -80,9 +80,7 @@ def _shift(gearbox: Gearbox, speed: jax.Array, up: jax.Array, down: jax.Array) -
 
 
 def _look_up(x: jax.Array, knots: Any, values: Any) -> jax.Array:
-    """Linear between the knots and beyond them. As a sum of ramps it needs no search, which is slow in a loop."""
-    total, last = values[0], len(knots) - 2
-    for i, width in enumerate(np.diff(knots)):
-        ramp = jnp.clip((x - knots[i]) * (1 / width), 0 if i else None, 1 if i < last else None)
-        total = total + ramp * (values[i + 1] - values[i])
-    return jnp.asarray(total)
+    """Linear between the knots and beyond them. `values` has an entry or a row for each knot."""
+    knots, values = jnp.asarray(knots, dtype=float), jnp.asarray(values, dtype=float)
+    i = (x >= knots[1:-1]).sum()
+    return values[i] + (x - knots[i]) / (knots[i + 1] - knots[i]) * (values[i + 1] - values[i])
