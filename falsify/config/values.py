@@ -9,6 +9,7 @@ from falsify.core.errors import InputError
 from falsify.core.nested import ABSENT, MISSING, KeyPath, Tree, get, merged, put
 from falsify.core.options import GROUPS
 from falsify.core.settings import ORDERED
+from falsify.ev.variable import SignalVariable
 
 _OPEN_SECTIONS = (
     *ORDERED,
@@ -17,7 +18,7 @@ _OPEN_SECTIONS = (
     *(("system", "requirements"), ("system", "kwargs"), ("tune",), ("keep",)),
 )
 """Only the user knows the keys in these."""
-_OF_AN_INPUT = ("low", "high", "integer", "choices", "weights", "distribution", "points", "interpolation")
+_OF_AN_INPUT = tuple(SignalVariable.model_fields)
 
 
 def keys_of(key: str, tree: Tree, value: Any = None, others: Sequence[str] = ()) -> KeyPath:

@@ -67,7 +67,7 @@ def test_a_pulse_that_even_timing_cannot_make_is_found_listed_and_replayed(capsy
     )
     assert main(["replay", "source=run", "report=brief", "out=again"]) == 1
     # Five even points make as many columns as three free ones.
-    assert main(["replay", "source=run", "ev.timing=even", "ev.points=5", "out=other"]) == 2
+    assert main(["replay", "source=run", "ev.signals.u.timing=even", "ev.points=5", "out=other"]) == 2
     assert "free timing for the signal u" in capsys.readouterr().err
 
 
