@@ -63,10 +63,9 @@ class ClosedLoop(System):
                 self._check_requirement(formula)
             except SignalError as error:
                 raise InputError(f"In requirement '{name}': {error}") from error
-        self._columns = list(self.judge.columns(self.judge.blank(0)))
         defaults = defaults_of(settings.system)
         own = tuple(text for name, text in texts.items() if text != defaults.get(name))
-        self._has_witness = not own
+        self.itemised = bool(own)
         read = tuple(name for name in self.judge.signals if name not in _CONSTANTS)
         self.monitor = Monitor(self.threshold, read, own, not own or len(own) < len(texts), world.dt)
 
@@ -123,7 +122,7 @@ class ClosedLoop(System):
         return None
 
     def witness(self, ev: Array, noise_seed: Array) -> Results | None:
-        return self.careful(ev, noise_seed) if self._has_witness else None
+        return None if self.itemised else self.careful(ev, noise_seed)
 
     def prepare(self, gradient: bool) -> None:
         self.run.prepare(self.scenarios(self.example(), np.zeros(1)), gradient)
@@ -148,6 +147,9 @@ class ClosedLoop(System):
     def simulate(self, ev: Array, noise_seed: Array, gradient: bool = False) -> Results:
         return self.results(self.context(ev, Variation()), noise_seed, gradient=gradient)
 
+    def simulate_monitored(self, ev: Array, noise_seed: Array) -> Results:
+        return self.results(self.context(ev, Variation()), noise_seed, monitored=True)
+
     def vary(self, ev: Array, noise_seed: Array, variation: Variation) -> Results:
         return self.results(self.context(ev, variation), noise_seed, variation.noise)
 
@@ -169,10 +171,12 @@ class ClosedLoop(System):
         noise: float = 0.0,
         gradient: bool = False,
         measuring: bool = False,
+        monitored: bool = False,
     ) -> Results:
         keys = self.outputs + self.measured if measuring else self.outputs
+        keys += ("predicates",) * monitored
         outputs = self.judged_outputs(self.scenarios(context, noise_seed, noise), keys, gradient)
-        details = {key: outputs[key] for key in self._columns}
+        details = {key: outputs[key] for key in self.judge.columns(self.judge.blank(0, monitored))}
         if measuring:
             details |= self.performance(outputs)
         guide = outputs["guide"].astype(float)
@@ -185,9 +189,13 @@ class ClosedLoop(System):
     def judged_outputs(
         self, scenarios: Rows, keys: Collection[str], gradient: bool = False, steps: int | None = None
     ) -> dict[str, Array]:
-        """These outputs of the loop, with the judge's columns and the `judged_cost`."""
-        outputs = self.run(scenarios, {*keys, "cost", "signals", "last", "contact"}, gradient, steps)
-        cost, verdicts = outputs["cost"].astype(float), self._verdicts(outputs)
+        """These outputs of the loop, with the judge's columns and the `judged_cost`.
+
+        The key `predicates` asks the judge for those too.
+        """
+        wanted = {*keys, "cost", "signals", "last", "contact"} - {"predicates"}
+        outputs = self.run(scenarios, wanted, gradient, steps)
+        cost, verdicts = outputs["cost"].astype(float), self._verdicts(outputs, "predicates" in keys)
         if self.requirements:
             cost = self._cost(verdicts)
             # A trace that a contact left too short for a requirement is no error.
@@ -212,9 +220,9 @@ class ClosedLoop(System):
         failing = np.maximum(self.threshold + verdicts.cost, np.nextafter(self.threshold, np.inf))
         return np.where(verdicts.cost <= 0, self.threshold - margin, failing)
 
-    def _verdicts(self, outputs: Rows) -> Verdicts:
+    def _verdicts(self, outputs: Rows, monitored: bool) -> Verdicts:
         """Each trace is judged up to where its scenario ended."""
-        verdicts, sound = self.judge.blank(len(outputs["cost"])), np.isfinite(outputs["cost"])
+        verdicts, sound = self.judge.blank(len(outputs["cost"]), monitored), np.isfinite(outputs["cost"])
         if not self.requirements:
             return verdicts
         for last in np.unique(outputs["last"][sound]).tolist():
@@ -224,7 +232,7 @@ class ClosedLoop(System):
             trace["time"] = self.world.dt * np.arange(last + 1)
             constants = {"threshold": np.full(len(rows), self.threshold)}
             try:
-                verdicts.put(rows, self.judge(trace, len(rows), constants))
+                verdicts.put(rows, self.judge(trace, len(rows), constants, monitored))
             except SignalError as error:
                 raise InputError(str(error)) from error
         return verdicts

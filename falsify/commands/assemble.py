@@ -1,12 +1,18 @@
 """From settings to a problem and a sampler."""
 
+import logging
+
 import numpy as np
 
+from falsify.core.abilities import Monitored
 from falsify.core.errors import InputError
-from falsify.core.problem import Problem, Sampler
+from falsify.core.problem import Problem, Sampler, uses_traces
 from falsify.core.settings import Settings
 from falsify.core.system import System
+from falsify.search.settings import AutoConfig
 from falsify.store.run_folder import RunFolder
+
+log = logging.getLogger(__name__)
 
 MOST_BYTES = 8e9
 """The size of the table of evaluations, which is held in memory."""
@@ -14,12 +20,7 @@ MOST_BYTES = 8e9
 
 def build_problem(settings: Settings, system: System) -> Problem:
     """Trains the prior, if it is a learned one that the cache does not hold."""
-    size = 16 * settings.budget * (system.space.low.size + 4)
-    if size > MOST_BYTES:
-        most = int(settings.budget * MOST_BYTES / size)
-        raise InputError(
-            f"budget={settings.budget} needs {size / 1e9:.0f} GB; this system's limit is {most}."
-        )
+    _require_room(settings.budget, system)
     prior = settings.prior.build(system.space)
     if settings.start_from:
         earlier = RunFolder(settings.start_from).read_evaluations()
@@ -34,4 +35,20 @@ def build_sampler(settings: Settings, problem: Problem) -> Sampler:
             f"sampler={settings.sampler.label} needs gradients, which only JAX code gives. "
             "Use sampler=auto or sampler=random."
         )
+    if uses_traces(sampler) and isinstance(system := problem.system, Monitored):
+        _require_room(
+            settings.budget, problem.system, sum(x.blank(1).nbytes for x in system.judge.predicates.values())
+        )
+    workers, config = settings.workers or 1, settings.sampler
+    if isinstance(config, AutoConfig) and config.chains < workers and not problem.system.differentiable:
+        log.warning(
+            "The search begins one scenario at a time. sampler.chains=%d keeps all workers busy.", workers
+        )
     return sampler
+
+
+def _require_room(budget: int, system: System, traces: int = 0) -> None:
+    """`traces` are the bytes that each result holds for the sampler."""
+    if (size := budget * (16 * (system.space.low.size + 4) + traces)) > MOST_BYTES:
+        most = int(budget * MOST_BYTES / size)
+        raise InputError(f"budget={budget} needs {size / 1e9:.0f} GB; this system's limit is {most}.")

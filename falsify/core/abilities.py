@@ -1,7 +1,7 @@
 """What a system may offer beyond simulating. It has an ability if it has its methods, and need not inherit it."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Outcome, Results
@@ -59,6 +59,17 @@ class Traced(Protocol):
 
         Without those, the page draws each `signal.NAME` against `signal.time`, with any `witness.NAME` beside it.
         """
+
+
+@runtime_checkable
+class Monitored(Protocol):
+    judge: Any
+    """The `Judge` of its requirements."""
+    itemised: bool
+    """Whether a search should take them one by one. The defaults of a built-in system add up to one cost."""
+
+    def simulate_monitored(self, ev: Array, noise_seed: Array) -> Results:
+        """Simulate, and keep each requirement's predicates over time in the detail `predicates.NAME`."""
 
 
 @runtime_checkable

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
+from falsify.core.abilities import Monitored
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
 from falsify.core.prior import Prior
@@ -39,6 +40,11 @@ class OrderFree(Protocol):
     order_free: Literal[True]
 
 
+def uses_traces(sampler: Sampler) -> bool:
+    """A sampler may set `uses_traces` in place of `uses_gradient`, to be told what a `Monitored` system keeps."""
+    return getattr(sampler, "uses_traces", False) and not sampler.uses_gradient
+
+
 def noise_seeds(rng: np.random.Generator, count: int) -> Array:
     return rng.integers(2**31, size=count, dtype=np.uint32)
 
@@ -48,9 +54,14 @@ class Problem:
     system: System
     prior: Prior
 
-    def evaluate(self, latent: Array, noise_seed: Array, gradient: bool = False) -> Evaluations:
+    def evaluate(
+        self, latent: Array, noise_seed: Array, gradient: bool = False, monitored: bool = False
+    ) -> Evaluations:
         ev = self.prior.decode(latent)
-        results = self.system.simulate(ev, noise_seed, gradient)
+        if monitored and isinstance(self.system, Monitored):
+            results = self.system.simulate_monitored(ev, noise_seed)
+        else:
+            results = self.system.simulate(ev, noise_seed, gradient)
         slope = latent[:, :0] if results.gradient is None else self.prior.pull_back(latent, results.gradient)
         return Evaluations(
             latent=latent,

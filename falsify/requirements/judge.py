@@ -9,12 +9,16 @@ import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.requirements.mistakes import check_signals, check_text
+from falsify.requirements.predicates import Predicates
 from falsify.requirements.stl.exact import TIE, SignalError, robustness
-from falsify.requirements.stl.formula import Flag, Formula
+from falsify.requirements.stl.formula import Flag, Formula, Next, StrongNext
 from falsify.requirements.stl.parser import parse
 from falsify.requirements.stl.semantics import Clock, TraceError
 from falsify.requirements.traces import Traces, read_costs
 from falsify.requirements.verdicts import Verdicts, as_bits
+
+MOST_SERIES = 64
+"""Of predicates and their times, which are stored with each result. Later requirements go without."""
 
 _NOT_FINITE = "A signal or a calculation on it is infinite or NaN. Cap the signal, or mend the formula."
 
@@ -42,11 +46,27 @@ class Judge:
     def signals(self) -> list[str]:
         return list(dict.fromkeys(name for formula in self.requirements.values() for name in formula.signals))
 
-    def blank(self, count: int) -> Verdicts:
-        """Of scenarios that nothing is known of."""
+    @cached_property
+    def predicates(self) -> dict[str, Predicates]:
+        """Those of each requirement, as far as there is room."""
+        kept, room = {}, MOST_SERIES
+        for name, formula in self.requirements.items():
+            if len(predicates := Predicates(formula)) < room:
+                kept[name], room = predicates, room - 1 - len(predicates)
+        return kept
+
+    def blank(self, count: int, monitored: bool = False) -> Verdicts:
+        """Of scenarios that nothing is known of. If `monitored`, they have room for their predicates."""
         shape = (count, len(self.requirements))
+        sampled = {name: each.blank(count) for name, each in self.predicates.items()} if monitored else {}
         return Verdicts(
-            np.full(count, np.nan), np.full(shape, np.nan), np.full(shape, -1), np.full(shape, -1), {}
+            np.full(count, np.nan),
+            np.full(shape, np.nan),
+            np.full(shape, -1),
+            np.full(shape, -1),
+            {},
+            (),
+            sampled,
         )
 
     def columns(self, verdicts: Verdicts) -> dict[str, Array]:
@@ -65,13 +85,15 @@ class Judge:
                 columns[f"untested.{name}"] = untested
             if texts_in(formula):
                 columns[f"unseen.{name}"] = verdicts.unseen[:, k]
-        return columns
+        return columns | {f"predicates.{name}": sampled for name, sampled in verdicts.predicates.items()}
 
-    def __call__(self, output: Any, count: int | None, inputs: Mapping[str, Any]) -> Verdicts:
+    def __call__(
+        self, output: Any, count: int | None, inputs: Mapping[str, Any], monitored: bool = False
+    ) -> Verdicts:
         """Raises `SignalError` if a requirement does not fit the output, and reports other faults by row."""
         try:
             if self.requirements:
-                return self._by_requirements(Traces(output, count, inputs))
+                return self._by_requirements(Traces(output, count, inputs), monitored)
             return self._by_costs(read_costs(output, count))
         except SignalError:
             raise
@@ -85,8 +107,8 @@ class Judge:
         messages = {row: f"The cost is {cost[row]}." for row in np.flatnonzero(~finite).tolist()}
         return self.blank(len(cost))._replace(cost=np.where(finite, cost, np.nan), messages=messages)
 
-    def _by_requirements(self, traces: Traces) -> Verdicts:
-        verdicts, with_nan = self.blank(traces.count), traces.with_nan()
+    def _by_requirements(self, traces: Traces, monitored: bool) -> Verdicts:
+        verdicts, with_nan = self.blank(traces.count, monitored), traces.with_nan()
         values = verdicts.robustness
         problems: dict[int, str] = {}
         groups = [slice(0, traces.count)] if traces.shared else [slice(i, i + 1) for i in range(traces.count)]
@@ -99,6 +121,10 @@ class Judge:
                         formula, traces, rows
                     )
                     verdicts.unseen[rows, k] = self._unseen(formula, traces, rows)
+                    if name in verdicts.predicates:
+                        signals = {signal: traces[signal][rows] for signal in formula.signals}
+                        sampled = self.predicates[name].sample(self._clock.time, signals, self.threshold)
+                        verdicts.predicates[name][rows] = sampled
                 except SignalError as error:
                     raise SignalError(f"In requirement '{name}': {error}") from None
                 except TraceError as error:
@@ -129,8 +155,10 @@ class Judge:
         lower, upper = found.lower, found.upper
         # Known once the upper bound fails or the lower one passes.
         value = np.where(-upper > self.threshold, upper, np.where(-lower <= self.threshold, lower, np.nan))
+        steps = any(isinstance(node, Next | StrongNext) for node in formula.walk())
+        more = ", with a sample more for each `next`" if steps else ""
         short = (
-            f"The trace lasts {clock.duration:g}, and {formula.horizon:g} is needed to decide. "
+            f"The trace lasts {clock.duration:g}, and {formula.horizon:g} is needed to decide{more}. "
             "Simulate for longer, shorten the intervals, or leave an interval out to mean the whole trace."
         )
         unknown = np.flatnonzero(~np.isfinite(value)).tolist()

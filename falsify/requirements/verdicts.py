@@ -1,5 +1,6 @@
 """What the judge found of each scenario and each requirement."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -23,10 +24,14 @@ class Verdicts(NamedTuple):
     """By row, for those whose cost is NaN."""
     shadowing: tuple[str, ...] = ()
     """The signals that were read from the simulator, though an input has the same name."""
+    predicates: Mapping[str, Array] = {}
+    """By requirement, its predicates over time, if they were asked for."""
 
     def put(self, rows: Array | slice, part: "Verdicts") -> None:
         self.cost[rows], self.robustness[rows] = part.cost, part.robustness
         self.untested[rows], self.unseen[rows] = part.untested, part.unseen
+        for name, sampled in part.predicates.items():
+            self.predicates[name][rows] = sampled
         for row, text in part.messages.items():
             self.messages[rows.start + row if isinstance(rows, slice) else int(rows[row])] = text
 

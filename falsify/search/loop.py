@@ -9,7 +9,7 @@ import numpy as np
 
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Evaluations, Outcome
-from falsify.core.problem import OrderFree, Problem, Proposal, Sampler
+from falsify.core.problem import OrderFree, Problem, Proposal, Sampler, uses_traces
 
 FIRST_ERRORS = 8
 """When this many simulations err before any succeeds, the simulator is broken, and going on is no use."""
@@ -48,8 +48,7 @@ def search(
 
     `earlier` resumes a search. The fresh sampler is told those results in place of new ones, which brings it to
     the very state that it had, so no sampler needs to save anything. It must propose the same scenarios again.
-    One that is `OrderFree` need do so only in its first batch, which tells its seed and its prior: the later ones
-    rest on models, which another version or processor may fit differently.
+    One that is `OrderFree` need not, since another version or processor may fit its models differently.
     """
     known = len(earlier) if earlier else 0
     parts: list[Evaluations] = []
@@ -123,7 +122,7 @@ def _simulate(
         slices: list[Evaluations] = []
         if earlier and done < len(earlier):
             stored = earlier[done : done + count]
-            may_differ = done > 0 and isinstance(sampler, OrderFree)
+            may_differ = isinstance(sampler, OrderFree)
             if not (_from_prior(stored, problem) and (may_differ or _proposed(stored, proposal))):
                 raise InputError(
                     f"Cannot resume: from simulation {done} on, the sampler proposes other scenarios than the "
@@ -138,7 +137,9 @@ def _simulate(
             # A compiled gradient's last bit can depend on the scenario's place in its chunk, so keep that place.
             first -= known % problem.system.width
         for rows in slicer(first, count):
-            part = problem.evaluate(latent[rows], noise_seed[rows], sampler.uses_gradient)
+            part = problem.evaluate(
+                latent[rows], noise_seed[rows], sampler.uses_gradient, uses_traces(sampler)
+            )
             slices.append(part[known - first :] if rows.start < known else part)
             yield slices[-1]
         done += count

@@ -10,12 +10,14 @@ MOST_CHAINS = 100_000
 
 
 class AutoConfig(Choice):
-    """Covers the whole failure set with the help of a surrogate model. It needs no gradients."""
+    """Breaks each requirement with the help of models, and then covers its failures. It needs no gradients."""
 
     factory = "falsify.search.samplers.auto.sampler:Auto"
 
     name: str = "auto"
-    chains: int = setting(8, "The fewest scenarios proposed at once.", ge=1, le=MOST_CHAINS)
+    chains: int = setting(
+        1, "The fewest scenarios proposed at once. Raise it to keep workers busy.", ge=1, le=MOST_CHAINS
+    )
     seconds: PositiveFloat | None = setting(
         None,
         "What one simulation takes, which sets how long to think. The default is the system's own figure.",

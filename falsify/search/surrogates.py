@@ -13,6 +13,7 @@ from falsify.core.arrays import Array
 from falsify.search.distances import squared_distances
 
 MINIBATCH = 200
+MINIBATCH_BLUR = 0.3  # Of the log of the squared distances that choose a Gaussian process's minibatch.
 
 DIRECTIONS = 4  # The dense rows of the metric.
 FIRST_DIRECTIONS = 0.03  # Their first length: small, but not zero, where their gradient vanishes.
@@ -77,7 +78,7 @@ class GaussianProcess:
         """Carry on improving the metric and the noise, by their posterior density on minibatches."""
         dim, theta = self._dim, self._theta
         for _ in range(steps):
-            rows = self._rng.permutation(len(x))[:MINIBATCH]
+            rows = self._minibatch(x)
             gradient = self._gradient(x[rows], y[rows] - y[rows].mean())
             gradient[:dim] -= SCALE_PRIOR * (theta[:dim] - self._usual_scale)
             gradient[dim + 1 :] -= dim * len(rows) / len(x) * theta[dim + 1 :]
@@ -116,6 +117,12 @@ class GaussianProcess:
         known = np.sum(blas.strmm(1, self._whiten, kernel.T, lower=1, overwrite_b=1) ** 2, axis=0)
         unknown = np.maximum(2 + np.mean(x**2, axis=1) - known, 0)
         return mean, np.sqrt(variance * (unknown + self._noise))
+
+    def _minibatch(self, x: Array) -> Array:
+        """Rows about a random one. Scattered rows would be too far apart to tell fine detail from noise."""
+        embedded = self.embed(x)
+        squares = np.sum((embedded - self._rng.choice(embedded)) ** 2, axis=1)
+        return np.argsort(squares * self._rng.lognormal(0, MINIBATCH_BLUR, len(x)))[:MINIBATCH]
 
     def _parameters(self) -> tuple[Array, float, Array]:
         dim, theta = self._dim, self._theta

@@ -40,6 +40,7 @@ class BlackBox(System):
         """So many `rows` keep one process busy."""
         self.space, self.threshold = job.space, job.judge.threshold
         self.width, self.requirements = rows * (executor.workers or 1), job.judge.requirements
+        self.judge, self.itemised = job.judge, bool(self.requirements)
         self._job = replace(job, space=replace(job.space, constraints=(), region=None))
         self._executor, self._refine, self._rows = executor, refine, rows
         self._pool: Pool | None = None
@@ -77,6 +78,9 @@ class BlackBox(System):
     def simulate(self, ev: Array, noise_seed: Array, gradient: bool = False) -> Results:
         return self._results(ev, noise_seed, gradient=gradient)
 
+    def simulate_monitored(self, ev: Array, noise_seed: Array) -> Results:
+        return self._results(ev, noise_seed, monitored=True)
+
     def out_of_range(self, ev: Array) -> Array:
         return self.space.out_of_range(ev)
 
@@ -102,7 +106,7 @@ class BlackBox(System):
     def _results(self, ev: Array, noise_seed: Array, **wanted: Any) -> Results:
         request = Request(self._tuning, **wanted)
         self.prepare(request.gradient)
-        verdicts, mismatches, signals = self._job.judge.blank(len(ev)), [], None
+        verdicts, mismatches, signals = self.judge.blank(len(ev), request.monitored), [], None
         gradient = np.zeros(ev.shape) if request.gradient else None
         measures = np.full((len(ev), len(request.measures)), np.nan)
         for rows, answer in self._answers(ev, noise_seed, request):
@@ -125,7 +129,7 @@ class BlackBox(System):
         self._judged_any |= bool(np.isfinite(verdicts.cost).any())
         if mismatches and not self._judged_any:
             raise InputError(str(mismatches[0]))
-        details = self._job.judge.columns(verdicts) | dict(zip(request.measures, measures.T, strict=True))
+        details = self.judge.columns(verdicts) | dict(zip(request.measures, measures.T, strict=True))
         if request.signals:
             details["signals"] = np.array([signals])
         return Results(verdicts.cost, gradient=gradient, details=details)

@@ -62,6 +62,8 @@ class Request(NamedTuple):
     measures: tuple[str, ...] = ()
     signals: bool = False
     drew: bool = False
+    monitored: bool = False
+    """Whether to keep the requirements' predicates over time."""
 
 
 Task = tuple[Any, Any, Request]
@@ -141,7 +143,7 @@ class Job:
     def _judge(self, ev: Any, request: Request, output: Any) -> Reply:
         count = len(ev) if self.vectorized else None
         inputs = self.space.arguments(np.asarray(ev)) if self.judge.requirements else {}
-        reply = Reply(self.judge(output, count, inputs))
+        reply = Reply(self.judge(output, count, inputs, request.monitored))
         judged = np.isfinite(reply.verdicts.cost)
         if request.measures and judged.any():
             source = Traces(output, count, inputs) if self.judge.requirements else output

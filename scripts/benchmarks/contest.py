@@ -53,7 +53,7 @@ docs/summary.html of github.com/aliabigdeli/llm-falsifier, which gives no succes
 contest's first instance, which allows any piecewise continuous input.
 """
 SYSTEMS = {"AT": "transmission", "CC": "chasing_cars"}
-INPUTS: dict[str, list[str]] = {"held": [], "free": ["ev.timing=free"]}
+INPUTS: dict[str, list[str]] = {"held": [], "free": ["ev.points=50", "ev.timing=free"]}
 PEER_BUDGET = 100
 
 Counts = list[int | None]

@@ -10,15 +10,14 @@ from scipy.stats import gmean
 
 from falsify.core.space import Space
 from falsify.ev.static import Obstacles
-from falsify.search.samplers.auto import covering, genetic
-from falsify.search.samplers.auto import sampler as auto
+from falsify.search.samplers.auto import coverage, gap_filling, genetic
 from falsify.search.surrogates import GaussianProcess
 
 REMOVALS = {
-    "local search": patch.dict(auto.EXPLORING, {auto.Source.LOCAL: (0, 0)}),
-    "screened draws": patch.dict(auto.EXPLORING, {auto.Source.SCREENED: (0, 0)}),
+    "local search": patch.dict(coverage.EXPLORING, {coverage.Source.LOCAL: (0, 0)}),
+    "screened draws": patch.dict(coverage.EXPLORING, {coverage.Source.SCREENED: (0, 0)}),
     "gap filling": patch.object(
-        covering.Cover, "place", lambda _, count, particles, weights: particles[:count]
+        gap_filling.Cover, "place", lambda _, count, particles, weights: particles[:count]
     ),
     "learned metric": patch.object(GaussianProcess, "learn", lambda *_: None),
     "closest pair": patch.object(Obstacles, "descriptors", Space.descriptors),

@@ -18,11 +18,9 @@ from falsify.execution.executor import Executor
 from falsify.requirements.judge import Judge
 from falsify.simulators.black_box import at_half_step
 from falsify.simulators.jitted import JittedBlackBox, JittedJob
-from falsify.simulators.python import Function
+from falsify.simulators.python import TRACE_CHUNK, Function
 
 MAX_STEPS = 1_000_000
-CHUNK = 1
-"""The search often asks for one scenario, which would otherwise cost a whole padded chunk."""
 
 
 def chasing_cars(throttle: Waveform, brake: Waveform, step: float) -> dict[str, Any]:
@@ -52,7 +50,9 @@ def build(config: ChasingCarsConfig | TransmissionConfig, settings: Settings) ->
         space.names, code={"function": f"{__name__}:{config.name}"}, kwargs={"step": config.step}
     )
     judge = Judge.parse(config.requirements, config.threshold)
-    job = JittedJob(function, space, judge, chunk=CHUNK, threads=settings.workers, smoothing=config.smoothing)
+    # `auto` often asks for one scenario, which would otherwise cost a whole padded chunk.
+    chunk = 1 if settings.sampler.name == "auto" else TRACE_CHUNK
+    job = JittedJob(function, space, judge, chunk=chunk, threads=settings.workers, smoothing=config.smoothing)
     system = JittedBlackBox(job, Executor(workers=0), at_half_step(config, settings, config.step))
     system.runs_user_code = False
     return system

@@ -54,7 +54,8 @@ def _winning_set(game: Value, evaluations: Evaluations, limit: float) -> Caption
     axes.tick_params(labelsize=7)
     axes.view_init(elev=20, azim=125)
     axes.set_box_aspect(None, zoom=0.9)
-    pictures.legend(axes)
+    if axes.get_legend_handles_labels()[0]:
+        pictures.legend(axes)
     caption = (
         "Where the scenarios start (a sample, if there are many). Below the surface, the lead can force a failure "
         f"whatever the ego does. The value is the height above it, known to within {game.error:.2f} m."

@@ -29,11 +29,13 @@ class Atoms:
     """The signals that came in less than double precision, each moved by as much as rounding may have."""
 
     def flag(self, node: stl.Flag, span: range) -> Any:
-        values = self.signals[node.name][span.start : span.stop]
-        return self.truth(self.xp.where(values == (1 if node.label is None else node.label), 1.0, -1.0))
+        return self.truth(self.xp.where(self.holds(node, span), 1.0, -1.0))
+
+    def holds(self, node: stl.Flag, span: range) -> Any:
+        return self.signals[node.name][span.start : span.stop] == (1 if node.label is None else node.label)
 
     def comparison(self, node: stl.Positive, span: range) -> Any:
-        margin = self._difference(node, slice(span.start, span.stop))
+        margin = self.difference(node, span)
         if node.equality:
             margin = -abs(margin)
         elif not node.optional:
@@ -61,21 +63,21 @@ class Atoms:
 
     def _tests_mode(self, node: stl.Positive, tie: Any) -> Any:
         if node.equality:
-            return node.optional or self._whole(node) | tie
-        whole = self._whole(node)
+            return node.optional or self.whole(node) | tie
+        whole = self.whole(node)
         if self.xp is np and not np.count_nonzero(whole):
             return node.premise and tie
         # Where every signal is whole, nothing tells a gear from a speed, and only a tie gives up its margin.
-        return (whole & ~self._whole(self.formula)) | (tie & (whole | node.premise))
+        return (whole & ~self.whole(self.formula)) | (tie & (whole | node.premise))
 
-    def _whole(self, node: stl.Node) -> Any:
+    def whole(self, node: stl.Node) -> Any:
         """The traces in which the node reads nothing but whole numbers."""
         numbers = [self.signals[name] for name in node.signals if self.signals[name].dtype.kind != "U"]
         return reduce(and_, ((x == self.xp.rint(x)).all(axis=0) for x in numbers), np.True_)
 
-    def _difference(self, node: stl.Positive, rows: slice) -> Any:
+    def difference(self, node: stl.Positive, span: range) -> Any:
         """Zero where the rounding of its signals accounts for it."""
-        (term,) = node.operands
+        (term,), rows = node.operands, slice(span.start, span.stop)
         value = self._term(term, rows, self.signals)
         if not (narrow := [name for name in node.signals if name in self.rounded]):
             return value

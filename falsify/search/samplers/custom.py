@@ -23,6 +23,7 @@ class Custom:
         with self._plugin.running("__init__"):
             self._sampler = seeded(self._seed(), lambda: self._plugin.cls(problem, theirs, **config.params))
         self.uses_gradient = bool(getattr(self._sampler, "uses_gradient", False))
+        self.uses_traces = bool(getattr(self._sampler, "uses_traces", False))
 
     def ask(self) -> Proposal:
         for _ in range(MOST_EMPTY_ASKS):

@@ -9,24 +9,29 @@ from falsify.search.mcmc import FIRST_STEP, Points, PriorPCN, evaluate, subset_s
 
 FRESH, OLD, SEEDED = 0.25, 0.6, 0.125  # Shares that start from the prior, the last batch and known failures.
 SEED_WEIGHT = 0.1  # Seeds say nothing of a region's probability, so they weigh little and are not kept.
-MOVES = 5
+MOVES, MIXING = 5, 8  # At each level, and then of all particles together.
 LEVELS = 8  # Each keeps a fifth of the last, which reaches about one prior sample in ten million.
+
+
+class PriorPool:
+    """Points that follow the prior. They walk, since a constrained prior can be slow to draw from."""
+
+    def __init__(self, kernel: PriorPCN, draws: Array, count: int) -> None:
+        self._kernel, self._step = kernel, 1.0
+        self.points = np.resize(draws, (count, kernel.prior.dim))
+
+    def move(self) -> None:
+        proposed, accepted = self._kernel.propose(self.points, self._step)
+        self.points[accepted] = proposed[accepted]
+        self._step = self._kernel.shared_step(self._step, accepted)
 
 
 class Particles:
     """They last from batch to batch, so that they mix. The fresh ones find and weigh new regions."""
 
-    def __init__(self, kernel: PriorPCN, draws: Array, pool: int) -> None:
-        self._kernel, self._rng = kernel, kernel.rng
-        self.pool = np.resize(draws, (pool, kernel.prior.dim))
-        """Follows the prior. It walks and is not drawn anew, since a constrained prior can be slow to draw from."""
-        self._old = draws[:0]
-        self._pool_step, self._step = 1.0, FIRST_STEP
-
-    def move_pool(self) -> None:
-        proposed, accepted = self._kernel.propose(self.pool, self._pool_step)
-        self.pool[accepted] = proposed[accepted]
-        self._pool_step = self._kernel.shared_step(self._pool_step, accepted)
+    def __init__(self, kernel: PriorPCN, pool: PriorPool) -> None:
+        self._kernel, self._rng, self.pool = kernel, kernel.rng, pool
+        self._old, self._step = pool.points[:0], FIRST_STEP
 
     def draw(
         self, count: int, predict: Callable[[Array], Points], seeds: Array, stride: Array | float
@@ -43,7 +48,9 @@ class Particles:
         above = np.resize(rng.permutation(np.flatnonzero(states.score >= level)), count - len(seeds))
         order = rng.permutation(count)
         states, seeded = Points.join(predict(seeds), states[above])[order], order < len(seeds)
-        visited, self._step = evaluate(kernel.sample_above(states, level, self._step, MOVES, stride), predict)
+        visited, self._step = evaluate(
+            kernel.sample_above(states, level, self._step, MIXING, stride), predict
+        )
         self._old = visited[-1].latent[~seeded]
         return visited[-1].latent, np.where(seeded, SEED_WEIGHT, 1)
 
@@ -51,8 +58,8 @@ class Particles:
         self, count: int, predict: Callable[[Array], Points], stride: Array | float
     ) -> tuple[Points, float]:
         """`count` particles from the pool, and the level that they reached."""
-        chains = min(count, len(self.pool)) // 2
-        rising = subset_simulation(self._kernel, predict(self.pool), chains, MOVES, LEVELS, stride)
+        chains = min(count, len(self.pool.points)) // 2
+        rising = subset_simulation(self._kernel, predict(self.pool.points), chains, MOVES, LEVELS, stride)
         _, population = evaluate(rising, predict)
         level = np.sort(population.score)[-chains]
         above = self._rng.permutation(np.flatnonzero(population.score >= level))

@@ -6,8 +6,8 @@ from scipy import stats
 from toys import Identity
 
 from falsify.search.mcmc import Points, PriorPCN
-from falsify.search.samplers.auto.covering import greedy
-from falsify.search.samplers.auto.particles import Particles
+from falsify.search.samplers.auto.gap_filling import greedy
+from falsify.search.samplers.auto.particles import Particles, PriorPool
 
 
 class Exponential(Identity):
@@ -21,23 +21,24 @@ class Exponential(Identity):
 def test_the_pool_keeps_a_prior_that_is_not_gaussian():
     rng = np.random.default_rng(0)
     draws = rng.exponential(size=(4000, 2))
-    population = Particles(PriorPCN(Exponential(2), draws, rng), draws, 4000)
+    pool = PriorPool(PriorPCN(Exponential(2), draws, rng), draws, 4000)
     for _ in range(30):
-        population.move_pool()
-    assert np.mean(population.pool != draws) > 0.9
-    assert stats.kstest(population.pool[:, 0], "expon").pvalue > 1e-3
+        pool.move()
+    assert np.mean(pool.points != draws) > 0.9
+    assert stats.kstest(pool.points[:, 0], "expon").pvalue > 1e-3
 
 
 def test_seeds_keep_an_improbable_region_without_giving_it_weight():
     rng = np.random.default_rng(0)
     draws = rng.standard_normal((1024, 2))
-    population = Particles(PriorPCN(Identity(2), draws, rng), draws, 8192)
+    kernel = PriorPCN(Identity(2), draws, rng)
+    population = Particles(kernel, PriorPool(kernel, draws, 8192))
 
     def predict(z):
         return Points.predicted(z, np.maximum(z[:, 0] - 3, -z[:, 0] - 6), 0.0)
 
     for _ in range(8):
-        population.move_pool()
+        population.pool.move()
         particles, weights = population.draw(2048, predict, np.array([[-6.1, 0]]), np.ones(1))
     likely = particles[:, 0] > 0
     assert 0 < np.average(~likely, weights=weights) < 0.02

@@ -190,12 +190,6 @@ def test_it_carries_on_from_results_that_another_version_chose_and_resumes_that_
             explore(problem, 130, earlier=replace(stored, latent=latent))
 
 
-def test_it_does_not_carry_on_from_another_seed():
-    problem = black_box(lambda z: z[:, 0])
-    with pytest.raises(InputError, match="Cannot resume"):
-        explore(problem, 60, earlier=explore(problem, 20, seed=1))
-
-
 def test_the_width_of_the_system_does_not_change_the_result():
     narrow, wide = (black_box(lambda z: z[:, 0], threshold=2.5) for _ in range(2))
     wide.system.width = 64
