@@ -31,8 +31,8 @@ class TraceModel:
 
     def fit(self, x: Array, y: Array, steps: int) -> Array:
         """Improve the kernel by so many steps, and condition on these points. Returns leave-one-out predictions."""
-        count, centre = x.shape[1], x.mean(axis=1, keepdims=True)
-        self._centre, self._mean = centre, y.mean(axis=1, keepdims=True)
+        count, centre = x.shape[1], x.mean(axis=1, keepdims=True, dtype=float)
+        self._centre, self._mean = centre.astype(np.float32), y.mean(axis=1, keepdims=True)
         x, rest = x - centre, y - self._mean
         self._response = np.zeros((x.shape[2], y.shape[2]))
         if len(x) > 1:
@@ -57,13 +57,13 @@ class TraceModel:
 
     def predict(self, x: Array) -> tuple[Array, Array]:
         """The mean and the deviation."""
-        x = x - self._centre
-        embedded = (x * np.exp(self._theta[:-1])).astype(np.float32)
+        x = x.astype(np.float32, copy=False) - self._centre
+        embedded = x * np.exp(self._theta[:-1], dtype=np.float32)
         kernel, _ = _kernel(embedded, self._embedded, self._near)
         unknown = np.maximum(2 + _squares(embedded) - _squares(kernel @ self._whiten), 0) + np.exp(
             self._theta[-1]
         )
-        mean = self._mean + x @ self._response + kernel @ self._weights
+        mean = self._mean + x @ self._response.astype(np.float32) + kernel @ self._weights
         return mean, np.sqrt(unknown[..., None] * self._variance)
 
     def _covariance(self, embedded: Array) -> tuple[Array, Array]:

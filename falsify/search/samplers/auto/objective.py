@@ -14,7 +14,7 @@ from falsify.search.warping import LARGEST
 
 FIRST_DRAWS = 12  # From the prior, by which a coverage tells what cost is usual.
 LEAST_COVERED = 8  # In a batch.
-HUNT_GROWTH, MOST_HUNTED = 1 / 25, 32  # A hunt's batch, as a share of its simulations so far, and its limit.
+HUNT_GROWTH, MOST_HUNTED = 1 / 25, 128  # A hunt's batch, as a share of the simulations so far, and its limit.
 EXPLORING, EXPLORING_FROM = (
     0.3,
     40,
@@ -40,7 +40,7 @@ class Objective:
         self._waiting: list[tuple[Evaluations, Array]] = []
         """Results that the coverage has yet to be told, and which of them are draws from the prior."""
         self._usual, self._least = np.empty(0), np.inf
-        self._hunted = self._covered = self._stalled = self._draws = 0
+        self._told = self._hunted = self._covered = self._stalled = self._draws = 0
         self.broken, self._tested = False, name is None
 
     @property
@@ -58,8 +58,8 @@ class Objective:
         """The simulations that it would like next."""
         effort = self._context.effort
         if self._hunting:
-            return max(effort.least_hunted, min(int(self._hunted * HUNT_GROWTH), MOST_HUNTED))
-        return max(LEAST_COVERED, min(int(self._covered * effort.growth), effort.largest_batch))
+            return max(effort.least_hunted, min(int(self._told * HUNT_GROWTH), MOST_HUNTED))
+        return max(LEAST_COVERED, min(int(self._told * effort.growth), effort.largest_batch))
 
     def ask(self, count: int) -> Array:
         """Up to `count` latent points; the rest are to be drawn from the prior."""
@@ -80,6 +80,7 @@ class Objective:
     def tell(self, results: Evaluations, from_prior: Array) -> None:
         outcome = self._outcome(results)
         self._waiting.append((results, from_prior))
+        self._told += len(results)
         self._draws += int(from_prior.sum())
         if self._guide and (judged := outcome <= Outcome.FAILED).any():
             self._guide.tell(self._sampled(results)[judged])

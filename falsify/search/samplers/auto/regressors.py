@@ -14,6 +14,8 @@ MOST_BRIDGES = 40  # With more constants, a handful of simulations can learn no 
 STRETCHES = 32
 BANDS = 8  # Of a signal's past. They widen with age, as the distant past counts only by its average.
 BAND_CORRELATION = 0.8  # Neighbouring bands are expected to act alike (Chen, Ohlsson and Ljung, 2012).
+SQUARE_SIZE, LAG_SIZE = 0.4, 0.45  # Beside the bands, which are expected to explain most.
+MOST_LAGS = 256  # Of all signals together.
 INSTANTS = 128  # Those at which an input signal is read.
 
 
@@ -39,13 +41,16 @@ class Whole:
 
     def _bridges(self, latent: Array) -> Array:
         unit = self._context.unit(latent)[:, self._bridged, None]
-        return (AMPLITUDES * np.sin(np.pi * HARMONICS * unit)).reshape(len(latent), self.linear)
+        return (AMPLITUDES * np.sin(np.pi * HARMONICS * unit)).reshape(
+            len(latent), unit.shape[1] * len(HARMONICS)
+        )
 
 
 class Causal(Whole):
-    """What has acted on a system by the end of each stretch: each signal's mean by age, and the constants.
+    """What has acted on a system by the end of each stretch. They mean the same in every stretch.
 
-    They mean the same in every stretch, however many control points there are and wherever those lie.
+    Each signal gives its mean and its mean square in a few bands of age. It also gives its value at each of many lags,
+    which counts only linearly, as in an impulse response: bands alone would average a resonance away.
     """
 
     def __init__(self, context: Context, time: Array) -> None:
@@ -55,22 +60,23 @@ class Causal(Whole):
         ends = time[np.minimum(width * np.arange(1, self.stretches + 1), len(time) - 1)]
         self._instants = (np.arange(INSTANTS) + 0.5) * time[-1] / INSTANTS
         age, bands = (ends[:, None, None] - self._instants) / time[-1], np.arange(BANDS)
-        inside = (age > 0) & (np.floor(BANDS * np.sqrt(age.clip(0))) == bands[:, None])
-        means = inside / inside.sum(axis=2, keepdims=True).max(axis=0).clip(1)
         mixing = np.linalg.cholesky(BAND_CORRELATION ** np.abs(bands[:, None] - bands))
-        self._filters = (mixing.T @ means).reshape(-1, INSTANTS).T
+        self._bands = mixing.T @ _means(age, BANDS * np.sqrt(age.clip(0)), BANDS)
+        signals = len(context.layout.signals)
+        lags = min(STRETCHES, -(-MOST_LAGS // signals))
+        self._lags = LAG_SIZE * _means(age, lags * age, lags)
+        self.linear += lags * signals
         usual = self._read(context.draws[:INSTANTS])
         self._centre, spread = usual.mean(axis=(0, 2), keepdims=True), usual.std(axis=(0, 2), keepdims=True)
         self._spread = np.where(spread > 0, spread, 1)
 
     def __call__(self, latent: Array) -> Array:
-        count, constant = len(latent), self._context.layout.constant
-        bands = ((self._read(latent) - self._centre) / self._spread) @ self._filters
-        parts = list(bands.reshape(count, -1, self.stretches, BANDS).transpose(1, 2, 0, 3))
-        if constant.any():
+        signals = (self._read(latent) - self._centre) / self._spread
+        parts = [_filtered(np.hstack([signals, SQUARE_SIZE * (signals**2 - 1)]), self._bands)]
+        if (constant := self._context.layout.constant).any():
             constants = np.hstack([self._context.features(latent)[:, constant], self._bridges(latent)])
             parts.append(np.broadcast_to(constants, (self.stretches, *constants.shape)))
-        return np.concatenate(parts, axis=2)
+        return np.concatenate([*parts, _filtered(signals, self._lags)], axis=2, dtype=np.float32)
 
     def _read(self, latent: Array) -> Array:
         """(n, signals, instants). A signal of choices counts by their places."""
@@ -81,3 +87,15 @@ class Causal(Whole):
             replace(waveforms[name], values=ev[:, columns]) for name, columns in layout.signals.items()
         )
         return np.stack([waveform(self._instants) for waveform in numeric], axis=1)
+
+
+def _means(age: Array, place: Array, count: int) -> Array:
+    """Filters (stretches, count, instants) that average the past instants whose `place` has each whole part."""
+    inside = (age > 0) & (np.floor(place) == np.arange(count)[:, None])
+    return inside / inside.sum(axis=2, keepdims=True).max(axis=0).clip(1)
+
+
+def _filtered(signals: Array, filters: Array) -> Array:
+    """(stretches, n, signals * filters)"""
+    outputs = signals.reshape(-1, INSTANTS).astype(np.float32) @ filters.mT.astype(np.float32)
+    return outputs.reshape(len(filters), len(signals), signals.shape[1] * filters.shape[1])

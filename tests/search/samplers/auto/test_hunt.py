@@ -27,6 +27,13 @@ def pulses(first, second):
     time = np.linspace(0, 100, 401)
     return {"time": time, "a": abs(time - first) < 0.3, "b": abs(time - 2 * second - 17) < 0.3}
 
+def spring(inflow):
+    time, place, speed, places = np.linspace(0, 10, 101), 0.0, 0.0, []
+    for force in inflow(time).tolist():
+        speed += 0.1 * (force - 0.5 - 9.87 * place - 0.1 * speed)
+        places.append(place := place + 0.1 * speed)
+    return {"time": time, "place": places}
+
 def fragile(inflow):
     if inflow.values.max() > 0.99:
         raise ValueError("overflow")
@@ -72,6 +79,11 @@ def test_every_requirement_falls_whatever_its_units_and_beside_a_harmless_one():
     np.testing.assert_array_equal(plain.latent, scaled.latent)
     for found in (plain, more):  # Each fails in about one draw of 1,000.
         assert all("failed" in found.requirement_results()[name] for name in "abc")
+
+
+def test_it_finds_a_resonance():
+    # A square wave at the natural frequency reaches 0.8.
+    assert hunt("spring", "R:'always abs(place) < 0.72'", *TANK, budget=25).failed.any()
 
 
 def test_true_or_false_signals_alone_guide_it():
