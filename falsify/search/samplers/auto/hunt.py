@@ -43,6 +43,7 @@ OPTIMISMS, STALLED_OPTIMISM = (
 MOST_OPTIMISED = 2  # In a batch.
 POPULATION, ELITE, ROUNDS = 96, 8, 8  # Of the evolution that searches a model.
 SCREENED, UNSCREENED = 24, 2  # Mutations for each that is simulated, if the model is trusted and if not.
+MOST_SCREENED = 512  # In a batch.
 BENEFIT = 0.3  # The chance that a model of no skill is trusted to screen.
 RANK_POWER = 1.5  # A parent's rank has a Pareto distribution.
 
@@ -190,7 +191,7 @@ class Hunt:
         """Up to `count` points, each the best of a brood. The longer it stalls, the lower the parents rank."""
         rng, broods = self._rng, []
         for rank in rng.pareto(RANK_POWER, count) * (1 + self._stalled / PATIENCE):
-            size = SCREENED if rng.random() < skill + BENEFIT else UNSCREENED
+            size = max(min(SCREENED, MOST_SCREENED // count) * (rng.random() < skill + BENEFIT), UNSCREENED)
             parents = np.tile(ranked[int(min(rank, len(ranked) - 1))], (size, 1))
             brood = self._novel(
                 self._mutations.mutate(parents, rng.choice(ranked[: 2 * ELITE], size), self._until)
