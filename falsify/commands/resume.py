@@ -16,6 +16,7 @@ from falsify.core.evaluations import Evaluations
 from falsify.core.settings import FREE_KEYS, Settings
 from falsify.report.terminal import activity
 from falsify.requirements.judge import texts_in
+from falsify.search.settings import AutoConfig
 from falsify.store.run_folder import FILES, RunFolder, stored_form
 
 
@@ -26,7 +27,10 @@ def require_same(folder: RunFolder, settings: Settings, command: str, digests: M
     if earlier != command:
         raise InputError(f"{refusal} with `falsify {command}`: it was made by `falsify {earlier}`.")
     for key, old, new in _changes(stored, stored_form(settings.stored()), settings):
-        if key.partition(".")[0] not in (*FREE_KEYS, "out") and not _moved(old, new):
+        batching = key == "sampler.chains" and isinstance(
+            settings.sampler, AutoConfig
+        )  # It takes any results.
+        if key.partition(".")[0] not in (*FREE_KEYS, "out") and not batching and not _moved(old, new):
             config = shlex.quote(f"config={folder.path / 'config.yaml'}")
             raise InputError(
                 f"{refusal}: {key} was {old!r} and is now {new!r}, and only {', '.join(FREE_KEYS)} may change. "

@@ -26,6 +26,15 @@ def test_a_larger_budget_extends_a_run_and_repeats_only_the_few_that_are_checks(
     assert results("parts") == results("whole")
 
 
+def test_auto_may_resume_with_larger_batches():
+    assert falsify("run", *OWN, "sampler=auto", "budget=5", "out=run") == 0
+    before = RunFolder(Path("run")).read_evaluations().ev
+    assert (
+        falsify("run", *OWN, "sampler=auto", "sampler.chains=4", "budget=12", "out=run", "resume=true") == 0
+    )
+    np.testing.assert_array_equal(RunFolder(Path("run")).read_evaluations().ev[:5], before)
+
+
 def test_a_finished_run_is_left_as_it_is_and_still_gates():
     words = ("run", *RANDOM, "budget=40", "gate=true")
     assert falsify(*words) == 1
