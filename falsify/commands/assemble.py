@@ -36,15 +36,17 @@ def build_sampler(settings: Settings, problem: Problem) -> Sampler:
             "Use sampler=auto or sampler=random."
         )
     if uses_traces(sampler) and isinstance(system := problem.system, Monitored):
-        _require_room(
-            settings.budget, problem.system, sum(x.blank(1).nbytes for x in system.judge.predicates.values())
-        )
-    workers, config = settings.workers or 1, settings.sampler
-    if isinstance(config, AutoConfig) and config.chains < workers and not problem.system.differentiable:
-        log.warning(
-            "The search begins one scenario at a time. sampler.chains=%d keeps all workers busy.", workers
-        )
+        traces = sum(predicates.blank(1).nbytes for predicates in system.judge.predicates.values())
+        _require_room(settings.budget, problem.system, traces)
     return sampler
+
+
+def warn_of_idle_workers(settings: Settings, system: System) -> None:
+    workers, config = settings.workers or 1, settings.sampler
+    if isinstance(config, AutoConfig) and config.chains < workers and not system.differentiable:
+        log.warning(
+            "The search begins with small batches. sampler.chains=%d keeps all workers busy.", workers
+        )
 
 
 def _require_room(budget: int, system: System, traces: int = 0) -> None:

@@ -13,7 +13,7 @@ from falsify.analysis.repair.parameters import choose_parameters, with_values
 from falsify.analysis.repair.problem import TunableProblem
 from falsify.analysis.repair.tuner import Tuner, planned_simulations
 from falsify.analysis.repair.validation import Validation
-from falsify.commands.assemble import build_problem, build_sampler
+from falsify.commands.assemble import build_problem, build_sampler, warn_of_idle_workers
 from falsify.commands.gating import exit_status
 from falsify.commands.results import Repair
 from falsify.commands.settings import RepairOptions
@@ -47,6 +47,7 @@ def repair(source: Source, options: RepairOptions) -> Repair:
         allowances = read_allowances(system.allowances, options.keep or {})
         with activity("Preparing the prior (trained once, then cached)"):
             problem = build_problem(settings, system)
+        warn_of_idle_workers(settings, system)
         usual = max(10 * settings.budget, SECONDS / system.seconds, LEAST_EFFORT)
         effort = options.effort or int(min(usual, MOST_EFFORT))
         fresh = options.fresh or min(effort // 5, 1_000_000)

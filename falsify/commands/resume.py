@@ -27,9 +27,8 @@ def require_same(folder: RunFolder, settings: Settings, command: str, digests: M
     if earlier != command:
         raise InputError(f"{refusal} with `falsify {command}`: it was made by `falsify {earlier}`.")
     for key, old, new in _changes(stored, stored_form(settings.stored()), settings):
-        batching = key == "sampler.chains" and isinstance(
-            settings.sampler, AutoConfig
-        )  # It takes any results.
+        # `auto` takes any results, whatever batches they came in.
+        batching = key == "sampler.chains" and isinstance(settings.sampler, AutoConfig)
         if key.partition(".")[0] not in (*FREE_KEYS, "out") and not batching and not _moved(old, new):
             config = shlex.quote(f"config={folder.path / 'config.yaml'}")
             raise InputError(

@@ -13,7 +13,7 @@ from falsify.analysis.modes import Modes, find_modes
 from falsify.analysis.review import Review, Reviewed
 from falsify.analysis.summary import cost_quantiles, diversity
 from falsify.analysis.trials import TrialBudget
-from falsify.commands.assemble import build_sampler
+from falsify.commands.assemble import build_sampler, warn_of_idle_workers
 from falsify.commands.recording import Recording
 from falsify.commands.results import Run, load
 from falsify.core.abilities import Traced
@@ -36,6 +36,7 @@ def run(settings: Settings) -> Run:
         return replace(load(settings.out), summary=summary, ending=recording.status(summary))
     with recording.building() as problem:
         sampler = build_sampler(settings, problem)
+        warn_of_idle_workers(settings, problem.system)
         evaluations = recording.search(sampler, f"{settings.system.label}_{settings.sampler.label}")
         with recording.timed("analysis"):
             found, findings, table = _analyse(recording, evaluations)

@@ -65,26 +65,32 @@ class Predicates:
     def sample(self, time: Array, signals: Mapping[str, Array], threshold: float) -> Array:
         """From signals (n, time), each bin's start and then each predicate's margin in it: (n, 1 + predicates, BINS).
 
-        A trace with fewer samples repeats its last bin.
+        The first start is the trace's first stamp. The others count from it, or single precision might not tell them
+        apart. A trace with fewer samples repeats its last bin.
         """
-        time = time[: np.searchsorted(time, time[0] + self._horizon) + 1] - time[0]
+        origin = time[0]
+        time = time[: np.searchsorted(time, origin + self._horizon) + 1] - origin
         starts = np.arange(len(time))
         if len(time) > BINS:
             starts = np.unique(np.searchsorted(time, np.linspace(0, time[-1], BINS)).clip(max=len(time) - 1))
         columns = {name: as_signal(signals[name][:, : len(time)]).T for name in self.formula.signals}
         atoms, sampled = Atoms(np, self.formula, columns), self.blank(len(signals[self.formula.signals[0]]))
         bins = np.arange(BINS).clip(max=len(starts) - 1)
-        sampled[:, 0] = time[starts][bins]
+        sampled[:, 0] = np.r_[origin, time[starts][bins[1:]]]
         with np.errstate(all="ignore"):
             for place, member in enumerate(self.members, 1):
-                margin = np.broadcast_to(_margin(member, atoms, time, threshold), (len(time), len(sampled)))
+                margin = _margin(member, atoms, time, len(sampled), threshold)
                 extreme = np.minimum if member.least else np.maximum
                 sampled[:, place] = extreme.reduceat(margin, starts)[bins].T
         return sampled
 
     def distance(self, time: Array) -> "Distance":
-        """For predicates that are given at these times."""
-        return Distance(_widened(self._skeleton, np.diff(time).max(initial=0)), Clock(time))
+        """For predicates that are given at these times.
+
+        They stop at the horizon, if there is one. A window that reaches past it must not be left open.
+        """
+        clock = Clock(time, terminated=self._horizon < np.inf)
+        return Distance(_widened(self._skeleton, np.diff(time).max(initial=0)), clock)
 
     def _extract(self, node: Any, polarity: int, least: bool, assumed: bool) -> stl.Formula:
         """The formula with a flag in place of each predicate, named by its place among the `members`."""
@@ -132,6 +138,11 @@ class _Margins(NamedTuple):
         return values + MODE_GAP * np.sign(values) if node.label else values
 
 
+def elapsed(sampled: Array) -> Array:
+    """For what `Predicates.sample` gave, the time from the trace's start to each bin's: (n, BINS)."""
+    return np.where(np.arange(BINS) > 0, sampled[:, 0], 0)
+
+
 def _unfolded(node: stl.Formula) -> stl.Formula:
     """`abs(x) < y` as `x < y and -x < y`, since a model predicts x better than its size."""
     if isinstance(node, stl.Positive) and not node.equality:
@@ -147,20 +158,18 @@ def _unfolded(node: stl.Formula) -> stl.Formula:
 
 
 def _widened(node: Any, step: float) -> Any:
-    """A copy in which every window holds a sample."""
+    """A copy in which every window holds a sample. A widened one ends with a trace that has terminated."""
     node = replace(node, operands=tuple(_widened(operand, step) for operand in node.operands))
-    return (
-        replace(node, end=max(node.end, node.start + step))
-        if isinstance(node, stl.Temporal) and node.start
-        else node
-    )
+    if isinstance(node, stl.Temporal) and node.start:
+        return replace(node, end=max(node.end, node.start + step), obligation=True)
+    return node
 
 
-def _margin(member: Predicate, atoms: Atoms, time: Array, threshold: float) -> Array:
-    node, span = member.node, range(len(time))
+def _margin(member: Predicate, atoms: Atoms, time: Array, count: int, threshold: float) -> Array:
+    node, span, shape = member.node, range(len(time)), (len(time), count)
     if isinstance(node, stl.Flag):
         return _time_margin(atoms.holds(node, span), time)
-    margin = atoms.difference(node, span)
+    margin = np.broadcast_to(atoms.difference(node, span), shape)
     if node.equality:
         miss = np.abs(margin).min(axis=0)
         return _time_margin(margin == 0, time) - miss / (1 + miss)

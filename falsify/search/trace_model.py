@@ -60,9 +60,8 @@ class TraceModel:
         x = x.astype(np.float32, copy=False) - self._centre
         embedded = x * np.exp(self._theta[:-1], dtype=np.float32)
         kernel, _ = _kernel(embedded, self._embedded, self._near)
-        unknown = np.maximum(2 + _squares(embedded) - _squares(kernel @ self._whiten), 0) + np.exp(
-            self._theta[-1]
-        )
+        noise = np.exp(self._theta[-1])
+        unknown = np.maximum(2 + _squares(embedded) - _squares(kernel @ self._whiten), 0) + noise
         mean = self._mean + x @ self._response.astype(np.float32) + kernel @ self._weights
         return mean, np.sqrt(unknown[..., None] * self._variance)
 
@@ -84,12 +83,10 @@ class TraceModel:
         local = by_covariance * decay
         by_embedding, near = by_covariance @ embedded, embedded[..., : self._near]
         by_embedding[..., : self._near] += local @ near - local.sum(axis=2, keepdims=True) * near
-        by_scale = np.sum(by_embedding * embedded, axis=(0, 1)) - SCALE_PRIOR * (
-            theta[:-1] - self._usual_scale
-        )
-        by_noise = 0.5 * np.exp(theta[-1]) * np.einsum("sii->", by_covariance) - NOISE_PRIOR * (
-            theta[-1] - FIRST_LOG_NOISE
-        )
+        by_scale = np.sum(by_embedding * embedded, axis=(0, 1))
+        by_noise = 0.5 * np.exp(theta[-1]) * np.einsum("sii->", by_covariance)
+        by_scale -= SCALE_PRIOR * (theta[:-1] - self._usual_scale)
+        by_noise -= NOISE_PRIOR * (theta[-1] - FIRST_LOG_NOISE)
         return np.r_[by_scale, by_noise]
 
 

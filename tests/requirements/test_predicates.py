@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from falsify.requirements.judge import MOST_SERIES, Judge
-from falsify.requirements.predicates import BINS, Predicates
+from falsify.requirements.predicates import BINS, Predicates, elapsed
 from falsify.requirements.stl.exact import robustness
 from falsify.requirements.stl.parser import parse
 from falsify.requirements.stl.semantics import Clock
@@ -24,7 +24,7 @@ FORMULAS = [
 def distance(text, time, threshold=0.0, **signals):
     predicates = Predicates(parse(text))
     sampled = predicates.sample(time, {name: np.atleast_2d(x) for name, x in signals.items()}, threshold)
-    times = np.unique(sampled[0, 0]).astype(float)
+    times = np.unique(elapsed(sampled)).astype(float)
     return predicates.distance(times)(sampled[:, 1:, : len(times)].astype(float))
 
 
@@ -74,6 +74,19 @@ def during(start, end):
 def test_modes_and_premises_give_a_slope_where_robustness_has_none(text, nearer):
     distances = [distance(text, TIME, **nearer(k))[0] for k in range(5)]
     assert np.all(np.diff(distances) < 0) and distances[-1] > 0
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["eventually[50,50] x > 0", "eventually[49.9,50] x > 0", "(always[50,50] x < 0) -> always[0,1] x < 0"],
+)
+@pytest.mark.parametrize("start", [0, 1e6])
+def test_a_narrow_window_at_the_horizon_gives_a_distance(text, start):
+    assert distance(text, start + TIME, x=0 * TIME + 2) == pytest.approx(2)
+
+
+def test_an_equality_of_numbers_alone_is_sampled_too():
+    assert distance("always (1 == 1 -> x < 1)", TIME, x=0 * TIME + 0.25) == pytest.approx(0.75)
 
 
 def test_what_is_stored_stays_small_however_many_requirements_there_are():

@@ -47,12 +47,8 @@ HALF_WAY = 250  # The simulations after which the shares are half way between th
 class Coverage:
     def __init__(self, context: Context, threshold: float) -> None:
         self._prior, self._rng, self._effort = context.problem.prior, context.rng, context.effort
-        self._features, self._unit, self._threshold, kernel = (
-            context.features,
-            context.unit,
-            threshold,
-            context.kernel,
-        )
+        self._features, self._unit, kernel = context.features, context.unit, context.kernel
+        self._threshold = threshold
         self._warping = OutputWarping(threshold)
         self._model = GaussianProcess(self._features.dim, self._rng)
         self._feasibility: GaussianProcess | None = None

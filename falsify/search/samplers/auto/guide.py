@@ -3,14 +3,12 @@
 import numpy as np
 
 from falsify.core.arrays import Array
-from falsify.requirements.predicates import Distance, Predicates
+from falsify.requirements.predicates import Distance, Predicates, elapsed
 
 FIRST_TRACES = 16  # Those that set the spreads and the times.
 SPREAD_QUANTILE = 0.75  # Of how far those traces lie from their median, which one runaway trace cannot move.
-STEADY, STEADY_SPREAD = (
-    1e-6,
-    0.1,
-)  # In a predicate's size: the spread that is mere rounding, and what stands in.
+STEADY = 1e-6  # As a share of a number's size, the difference that is mere rounding.
+STEADY_SPREAD = 0.1  # As a share of a predicate's size, the spread of one that differs by no more.
 LINEAR = 4  # Beyond so many spreads a margin grows only as its logarithm.
 
 
@@ -22,7 +20,9 @@ class Guide:
     def __init__(self, predicates: Predicates) -> None:
         self.predicates, self._first = predicates, predicates.blank(0)
         self.time = np.empty(0)
-        """That of the longest trace, on which all are laid."""
+        """That of the longest trace since its start. All are laid on it."""
+        self.origin = 0.0
+        """The first stamp of that trace."""
         self.frozen = False
         """Once set, the distance of a trace no longer changes."""
 
@@ -35,8 +35,10 @@ class Guide:
             return
         first = self._first = np.concatenate([self._first, sampled])[:FIRST_TRACES]
         self.frozen = len(first) == FIRST_TRACES
-        if not np.array_equal(time := np.unique(first[first[:, 0, -1].argmax(), 0]).astype(float), self.time):
-            self.time, self.distance = time, self.predicates.distance(time)
+        longest = first[:, 0, -1].argmax()
+        if not np.array_equal(time := np.unique(elapsed(first)[longest]).astype(float), self.time):
+            self.time, self.origin = time, float(first[longest, 0, 0])
+            self.distance = self.predicates.distance(time)
         values = self._aligned(first)
         spread = np.quantile(np.abs(values - np.median(values, axis=0)).mean(axis=2), SPREAD_QUANTILE, axis=0)
         size = np.abs(values).mean(axis=(0, 2))
@@ -54,7 +56,7 @@ class Guide:
 
     def _aligned(self, sampled: Array) -> Array:
         """At the common times. A trace that ended early keeps its last values."""
-        bins = np.sum(sampled[:, 0, :, None] <= self.time + STEADY * self.time[-1], axis=1) - 1
+        bins = np.sum(elapsed(sampled)[..., None] <= self.time + STEADY * self.time[-1], axis=1) - 1
         return np.take_along_axis(sampled[:, 1:], bins[:, None].clip(0), axis=2).astype(float)
 
 

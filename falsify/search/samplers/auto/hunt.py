@@ -23,10 +23,8 @@ MEMORY_BLUR = 0.5  # Of the log of a point's rank, so that some others stay too.
 PROGRESS = 0.01  # The share by which the least distance must shrink.
 SAME_DISTANCE = 1e-3  # As a share. Of points on one plateau, only one is a parent.
 SAME_POINT = 1e-5  # A squared distance in the unit box.
-PATIENCE, LONGER = (
-    20,
-    1.3,
-)  # Simulations without progress before a restart, and their growth with each restart.
+PATIENCE = 20  # Simulations without progress before a restart.
+LONGER = 1.3  # Their growth with each restart.
 FRESH_STARTS = 4  # The points that a restart begins with.
 
 TRUSTED = 10  # With fewer points, a model's skill cannot be told, and it is followed.
@@ -36,10 +34,8 @@ MODEL_SHARE, LEAST_TRUST, ENOUGH_SKILL = 0.7, 0.2, 0.5
 FRESH_SHARE, STALLED_FRESH_SHARE, FLAT_FRESH_SHARE = 0.1, 0.2, 0.6  # The last two add to the first.
 UNGUIDED_SHARE = 0.3  # Of fresh points while a cost has never varied. The rest are draws from the prior.
 
-OPTIMISMS, STALLED_OPTIMISM = (
-    (0, 0.25, 0.5, 1),
-    0.3,
-)  # In deviations, and their growth for each vain simulation.
+OPTIMISMS = (0, 0.25, 0.5, 1)  # In deviations.
+STALLED_OPTIMISM = 0.3  # Their growth for each vain simulation.
 MOST_OPTIMISED = 2  # In a batch.
 POPULATION, ELITE, ROUNDS = 96, 8, 8  # Of the evolution that searches a model.
 SCREENED, UNSCREENED = 24, 2  # Mutations for each that is simulated, if the model is trusted and if not.
@@ -70,12 +66,8 @@ class Misses:
 
 class Hunt:
     def __init__(self, context: Context, guide: Guide | None) -> None:
-        self._context, self._guide, self._rng, self._mutations = (
-            context,
-            guide,
-            context.rng,
-            context.mutations,
-        )
+        self._context, self._guide = context, guide
+        self._rng, self._mutations = context.rng, context.mutations
         self._known: Misses | None = None
         self._tried = context.unit(context.draws[:1])[:0]
         """The latest points, whatever became of them."""
@@ -101,9 +93,8 @@ class Hunt:
         distance = self._distance(known) if known else np.empty(0)
         judged = np.isfinite(distance)
         if not known or judged.sum() < self._fewest:
-            latent = self._mutations.fresh(
-                count if judged.all() else 0
-            )  # Extremes may be what breaks the simulator.
+            # After an error the prior draws instead, as extremes may be what breaks the simulator.
+            latent = self._mutations.fresh(count if judged.all() else 0)
         elif not self._guide and np.ptp(distance[judged]) == 0:
             latent = self._mutations.fresh(self._rng.binomial(count, UNGUIDED_SHARE))
         else:
@@ -132,9 +123,8 @@ class Hunt:
         if len(known) < TRUSTED and len(ranked) > 1 and not self._restarts:
             model, fresh = 1, 0
         optimised, drawn, _ = rng.multinomial(count, [min(model, 1 - fresh), fresh, 0])
-        optimisms = rng.choice(OPTIMISMS, min(optimised, MOST_OPTIMISED)) * (
-            1 + STALLED_OPTIMISM * self._stalled
-        )
+        boldness = 1 + STALLED_OPTIMISM * self._stalled
+        optimisms = rng.choice(OPTIMISMS, min(optimised, MOST_OPTIMISED)) * boldness
         parts = [self._optimise(predictor, ranked, optimism) for optimism in optimisms]
         parts += [
             self._mutations.fresh(drawn),
@@ -206,8 +196,10 @@ class Hunt:
 
     @property
     def _horizon(self) -> float:
-        """The time after which the requirement reads nothing."""
-        return (self._guide.time[-1] if self._guide else 0) or np.inf
+        """The time of the signals after which the requirement reads nothing."""
+        if not self._guide or not self._guide.time[-1]:
+            return np.inf
+        return float(self._context.layout.input_time(self._guide.origin, self._guide.time)[-1])
 
     @property
     def _until(self) -> float:

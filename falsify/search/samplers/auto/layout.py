@@ -28,14 +28,17 @@ class Layout:
             if item.points > 1 and not item.times_of:
                 self.signals[item.name] = columns
             if (name := item.times_of or item.name) in self.signals:
-                self.signal[columns], self.timing[columns] = (
-                    list(self.signals).index(name),
-                    bool(item.times_of),
-                )
+                self.signal[columns] = list(self.signals).index(name)
+                self.timing[columns] = bool(item.times_of)
                 self.place[columns], self.points[columns] = np.arange(item.points), item.points
         self.constant = self.signal < 0
         self.bounded = _bounded(problem) & ~self.timing
         """Whether far out in the prior it stands for a bound of its input, which is then worth trying."""
+
+    def input_time(self, origin: float, elapsed: Array) -> Array:
+        """A trace's times, as those of the signals. One that lies outside them has a clock of its own."""
+        overlaps = self.inputs and -elapsed[-1] < origin < self.inputs.duration
+        return origin + elapsed if overlaps else elapsed
 
     def before(self, time: float) -> Array:
         """The coordinates that may act on a system up to this time."""

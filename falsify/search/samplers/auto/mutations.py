@@ -14,10 +14,7 @@ RAREST = 1e-6  # Inputs without bounds stay in the ball outside which the prior 
 LEAST_STEP, MOST_STEP = 0.01, 0.5  # In quantiles. Steps are log-uniform, as the right size is not known.
 CONSTANT_AT_BOUND, SIGNAL_AT_BOUND = 0.35, 0.6  # The chance that a value which is set anew goes to a bound.
 OTHER_SIGNAL = 0.4  # The chance that each further signal changes too.
-SIGNALS_CHANGE, CONSTANTS_CHANGE = (
-    0.7,
-    0.45,
-)  # Where there are both. They add up to over 1, as both may change.
+SIGNALS_CHANGE, CONSTANTS_CHANGE = 0.7, 0.45  # Where there are both. The sum is over 1, as both may change.
 OPERATORS = SET, SHIFT, CREEP, CROSS, SLIDE, REPEAT = range(6)
 
 
@@ -86,9 +83,8 @@ class Mutations:
         place, points = self._layout.place, self._layout.points
         period, origin = np.maximum(np.rint(width * points), 1), np.floor(start.clip(0) * points)
         slid = place + self._rng.choice([-1, 1], slides.shape) * np.ceil(period / 4)
-        return self._first + np.where(slides, slid, origin + (place - origin) % period).clip(
-            0, points - 1
-        ).astype(int)
+        repeated = origin + (place - origin) % period
+        return self._first + np.where(slides, slid, repeated).clip(0, points - 1).astype(int)
 
     def _chosen(self, window: Array, together: Array) -> Array:
         """The coordinates to change: the window of some signals, a few or all constants, or both."""

@@ -15,10 +15,8 @@ from falsify.search.warping import LARGEST
 FIRST_DRAWS = 12  # From the prior, by which a coverage tells what cost is usual.
 LEAST_COVERED = 8  # In a batch.
 HUNT_GROWTH, MOST_HUNTED = 1 / 25, 128  # A hunt's batch, as a share of the simulations so far, and its limit.
-EXPLORING, EXPLORING_FROM = (
-    0.3,
-    40,
-)  # Of a long hunt, this share goes to the coverage, which sees past decoys.
+EXPLORING = 0.3  # Of a long hunt, this share goes to the coverage, which sees past decoys.
+EXPLORING_FROM = 40  # The simulations after which a hunt is long.
 
 USUAL_MARGINS, FEWEST_MARGINS = 64, 3  # The first ones, which show what margin is usual.
 LEAST_PROMISE, UNKNOWN_PROMISE = 0.01, 0.5  # The second is for margins that say nothing, as of modes.
@@ -84,9 +82,8 @@ class Objective:
         self._draws += int(from_prior.sum())
         if self._guide and (judged := outcome <= Outcome.FAILED).any():
             self._guide.tell(self._sampled(results)[judged])
-            if (
-                not self._guide.ready
-            ):  # An older version stored these results, or single precision cannot hold them.
+            if not self._guide.ready:
+                # An older version stored these results, or single precision cannot hold them.
                 self._guide, self._hunt = None, self._hunt and Hunt(self._context, None)
         if self.broken or np.any(outcome == Outcome.FAILED):
             self.broken, self._hunt = True, None

@@ -12,9 +12,8 @@ from falsify.search.samplers.auto.regressors import Causal, Whole
 from falsify.search.trace_model import TraceModel
 from falsify.search.warping import normal_scores
 
-MOST_PROCESSES = (
-    64  # Each predicate has its own kernel, while that takes no more Gaussian processes than this.
-)
+MOST_PROCESSES = 64  # Each predicate has its own kernel, while that takes no more Gaussian processes.
+MOST_SIGNALS = 32  # For `Causal` regressors, with which a fit's time grows as the cube of their number.
 STEPS = 3  # Of learning, for each batch.
 
 
@@ -36,9 +35,8 @@ class Direct:
         )
 
     def fit(self, latent: Array, distance: Array, sampled: Array) -> Array:
-        return self._model.fit(self._regressors(latent), normal_scores(distance)[None, :, None], 2 * STEPS)[
-            0, :, 0
-        ]
+        scores = normal_scores(distance)[None, :, None]
+        return self._model.fit(self._regressors(latent), scores, 2 * STEPS)[0, :, 0]
 
     def __call__(self, latent: Array, optimism: float) -> Array:
         mean, deviation = self._model.predict(self._regressors(latent))
@@ -50,8 +48,9 @@ class ByTraces:
 
     def __init__(self, context: Context, guide: Guide) -> None:
         self._guide, self.time = guide, guide.time
-        causal = context.layout.signals and guide.time[-1] > 0
-        regressors = self._regressors = Causal(context, guide.time) if causal else Whole(context)
+        causal = 0 < len(context.layout.signals) <= MOST_SIGNALS and guide.time[-1] > 0
+        time = context.layout.input_time(guide.origin, guide.time)
+        regressors = self._regressors = Causal(context, time) if causal else Whole(context)
         self._polarity = np.array([[member.polarity] for member in guide.predicates.members])
         count, dim = len(self._polarity), regressors(context.draws[:1]).shape[2]
         self._groups = np.array_split(

@@ -1,5 +1,6 @@
 """The hunt for each requirement's first failure, on systems whose failures are too rare for chance."""
 
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -34,6 +35,13 @@ def spring(inflow):
         places.append(place := place + 0.1 * speed)
     return {"time": time, "place": places}
 
+def late(inflow):
+    time = np.linspace(8, 10, 21)
+    return {"time": time, "miss": np.cumsum(abs(inflow(time) - 0.3)) / 21}
+
+def crowd(**inflows):
+    return {"time": [0, 5, 10], "level": sum(inflow([0, 5, 10]) for inflow in inflows.values())}
+
 def fragile(inflow):
     if inflow.values.max() > 0.99:
         raise ValueError("overflow")
@@ -50,11 +58,11 @@ def model(tmp_path, monkeypatch):
     write("model.py", MODEL)
 
 
-def hunt(function, requirements, *words, budget, stop_after=1, chains=1, earlier=None):
+def hunt(function, requirements, *words, budget, stop_after=1, chains=1, earlier=None, seed=0):
     words = (f"system.simulate=model.py:{function}", f"system.requirements={{{requirements}}}", *words)
     with problem_of("system=simulator", "system.isolate=false", *words) as problem:
         sampler = settings("system=lqr", f"sampler.chains={chains}").sampler.build(
-            problem, np.random.default_rng(0)
+            problem, np.random.default_rng(seed)
         )
         return search(problem, sampler, Limits(budget, stop_after), earlier=earlier)[0]
 
@@ -84,6 +92,22 @@ def test_every_requirement_falls_whatever_its_units_and_beside_a_harmless_one():
 def test_it_finds_a_resonance():
     # A square wave at the natural frequency reaches 0.8.
     assert hunt("spring", "R:'always abs(place) < 0.72'", *TANK, budget=25).failed.any()
+
+
+def test_it_steers_the_inputs_of_a_trace_that_starts_late():
+    # Four points must lie near 0.3, which few draws achieve.
+    assert hunt("late", "R:'always[2,2] miss > 0.035'", *TANK, budget=90, seed=3).failed.any()
+
+
+def test_hundreds_of_signals_need_no_huge_matrix():
+    signals = ",".join(f"u{k}:[0,1]" for k in range(150))
+    words = ("ev=signal", f"ev.signals={{{signals}}}", "ev.duration=10", "ev.points=2")
+    tracemalloc.start()
+    try:
+        assert len(hunt("crowd", "R:'always level < 999'", *words, budget=4)) == 4
+        assert tracemalloc.get_traced_memory()[1] < 60e6
+    finally:
+        tracemalloc.stop()
 
 
 def test_true_or_false_signals_alone_guide_it():
