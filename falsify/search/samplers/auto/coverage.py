@@ -27,6 +27,7 @@ SCREENING = 64  # Draws from the prior for each screened one.
 CLEAR_PASS = -0.1  # The warped cost below which a draw lies outside the regions that are known.
 REACH = 0.5  # Particles go this share of the surrogate's error below its edge, or that would never move out.
 FEWEST_AT_EDGE = 8  # Points that measure that error; otherwise the quarter that is nearest to the edge.
+MOST_RARITY = 3.0  # Of a pass that it did not ask for, and still learns from.
 LABEL = 0.4  # The target for learning where a cost counts, which is as large as warped costs near the edge.
 
 
@@ -49,6 +50,7 @@ class Coverage:
         self._prior, self._rng, self._effort = context.problem.prior, context.rng, context.effort
         self._features, self._unit, kernel = context.features, context.unit, context.kernel
         self._threshold = threshold
+        self._rarity = kernel.rarity
         self._warping = OutputWarping(threshold)
         self._model = GaussianProcess(self._features.dim, self._rng)
         self._feasibility: GaussianProcess | None = None
@@ -71,6 +73,16 @@ class Coverage:
     def tell(self, points: Points, from_prior: Array) -> None:
         sources = self._pending.take(points.latent)
         source = np.array([sources.get(row, Source.UNASKED) for row in range(len(points))])
+        # A hunt's passes crowd about far corners, and would teach the surrogate a metric that suits only those.
+        kept = (
+            (source != Source.UNASKED)
+            | points.failed
+            | from_prior
+            | (self._rarity(points.latent) < MOST_RARITY)
+        )
+        if not kept.any():
+            return
+        points, source, from_prior = points[kept], source[kept], from_prior[kept]
         failed, units = points.failed, self._unit(points.latent)
         cost = np.where(points.outcome <= Outcome.FAILED, points.cost, np.nan)
         self._told += len(points)
