@@ -12,11 +12,14 @@ from falsify.search.samplers.auto.guide import Guide
 from falsify.search.samplers.auto.hunt import Hunt, Misses
 from falsify.search.warping import LARGEST
 
-FIRST_DRAWS = 12  # From the prior, by which a coverage tells what cost is usual.
+FIRST_DRAWS = 12  # From the prior, by which a coverage tells what cost is usual. A hunt adds corners.
 LEAST_COVERED = 8  # In a batch.
 HUNT_GROWTH, MOST_HUNTED = 1 / 25, 128  # A hunt's batch, as a share of the simulations so far, and its limit.
-EXPLORING = 0.3  # Of a long hunt, this share goes to the coverage, which sees past decoys.
-EXPLORING_FROM = 40  # The simulations after which a hunt is long.
+EXPLORING = {"cost": (16, 0.8), "constants": (24, 0.45), "signals": (40, 0.3)}
+"""After so many simulations, the share of a hunt that goes to the coverage, whose local searches see past decoys.
+
+The less a simulation tells a hunt, the sooner it is no better than they are.
+"""
 
 USUAL_MARGINS, FEWEST_MARGINS = 64, 3  # The first ones, which show what margin is usual.
 LEAST_PROMISE, UNKNOWN_PROMISE = 0.01, 0.5  # The second is for margins that say nothing, as of modes.
@@ -67,7 +70,7 @@ class Objective:
             return self._hunt.ask(count)
         self._covered += count
         if self._draws < FIRST_DRAWS:
-            return self._context.draws[:0]
+            return self._context.mutations.corners(count // 2 if self._hunt else 0)
         self._coverage = self._coverage or Coverage(self._context, 0.0 if self._name else self._threshold)
         if self._waiting:
             results, from_prior = zip(*self._waiting, strict=True)
@@ -99,8 +102,9 @@ class Objective:
 
     @property
     def _hunting(self) -> bool:
-        explored = self._covered >= EXPLORING * (self._hunted + self._covered - EXPLORING_FROM)
-        return self._hunt is not None and explored
+        kind = "cost" if not self._guide else "signals" if self._context.layout.signals else "constants"
+        first, share = EXPLORING[kind]
+        return self._hunt is not None and self._covered >= share * (self._hunted + self._covered - first)
 
     def _cover(self, coverage: Coverage, results: Evaluations, from_prior: Array) -> None:
         cost = -self._margin(results) if self._name else results.cost.astype(float)
