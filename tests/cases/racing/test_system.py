@@ -35,7 +35,7 @@ def test_it_laps_the_oval_near_the_planned_speed_and_usually_avoids_an_obstacle_
     "track",
     [
         "f1tenth/Spielberg/Spielberg_centerline.csv",
-        "tum/tracks/Norisring.csv",
+        pytest.param("tum/tracks/Norisring.csv", marks=pytest.mark.exhaustive),
         *(pytest.param(f"f1tenth/{n}/{n}_centerline.csv", marks=pytest.mark.exhaustive) for n in F1TENTH),
     ],
 )

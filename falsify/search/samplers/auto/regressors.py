@@ -8,7 +8,7 @@ from falsify.core.arrays import Array
 from falsify.search.samplers.auto.context import Context
 
 HARMONICS = np.arange(1, 5)
-AMPLITUDES = 2 / HARMONICS**0.7  # A little rougher than a Brownian bridge, whose power would be 1.
+AMPLITUDES = 1.2 / HARMONICS**0.7  # A little rougher than a Brownian bridge, whose power would be 1.
 MOST_BRIDGES = 40  # With more constants, a handful of simulations can learn no more than their trends.
 
 STRETCHES = 32

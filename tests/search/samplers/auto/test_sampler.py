@@ -226,7 +226,15 @@ def test_it_tries_every_discrete_scenario_before_it_repeats_one(tmp_path):
     assert len(np.unique(found.ev[found.failed], axis=0)) == 3
 
 
-@pytest.mark.parametrize("words", ["system=lqr", "system=lqr prior=fourier", "system=sqp", "system=acc"])
+@pytest.mark.parametrize(
+    "words",
+    [
+        "system=lqr",
+        "system=lqr prior=fourier",
+        pytest.param("system=sqp", marks=pytest.mark.exhaustive),
+        "system=acc",
+    ],
+)
 def test_with_built_in_priors_it_stays_in_their_support_and_beats_their_draws(words):
     built = configured(*words.split())
     space, prior = built.system.space, built.prior
