@@ -18,7 +18,7 @@ class Guide:
     distance: Distance
 
     def __init__(self, predicates: Predicates) -> None:
-        self.predicates, self._first = predicates, predicates.blank(0)
+        self.predicates, self.first = predicates, predicates.blank(0)
         self.time = np.empty(0)
         """That of the longest trace since its start. All are laid on it."""
         self.origin = 0.0
@@ -28,12 +28,12 @@ class Guide:
 
     @property
     def ready(self) -> bool:
-        return len(self._first) > 0
+        return len(self.first) > 0
 
     def tell(self, sampled: Array) -> None:
         if self.frozen or not len(sampled := sampled[complete(sampled)]):
             return
-        first = self._first = np.concatenate([self._first, sampled])[:FIRST_TRACES]
+        first = self.first = np.concatenate([self.first, sampled])[:FIRST_TRACES]
         self.frozen = len(first) == FIRST_TRACES
         longest = first[:, 0, -1].argmax()
         if not np.array_equal(time := np.unique(elapsed(first)[longest]).astype(float), self.time):

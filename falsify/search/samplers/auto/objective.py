@@ -93,10 +93,7 @@ class Objective:
             return
         margin = np.where(outcome == Outcome.PASSED, self._margin(results), np.nan)
         self._tested = self._tested or "passed" in results.details[f"result.{self._name}"]
-        self._usual = np.r_[self._usual, margin[np.isfinite(margin)]][:USUAL_MARGINS]
-        if (least := np.fmin.reduce(margin, initial=self._least)) < (1 - PROGRESS) * self._least:
-            self._stalled = 0
-        self._least = least
+        self._note(self._distances(results, margin))
         if self._hunt:
             self._hunt.tell(Misses(results.latent.astype(float), margin, self._sampled(results)))
 
@@ -106,19 +103,37 @@ class Objective:
         first, share = EXPLORING[kind]
         return self._hunt is not None and self._covered >= share * (self._hunted + self._covered - first)
 
+    @property
+    def _balanced(self) -> Guide | None:
+        """Its guide, unless it has one numeric predicate. That needs no balancing, and its exact margin is sharper."""
+        guide = self._guide
+        return guide if guide and guide.ready and (self._modal or len(guide.predicates) > 1) else None
+
+    def _distances(self, results: Evaluations, margin: Array) -> Array:
+        """From failure, with NaN where the margin is."""
+        guide = self._balanced
+        return np.where(np.isnan(margin), np.nan, guide(self._sampled(results))) if guide else np.abs(margin)
+
+    def _note(self, distances: Array) -> None:
+        """Keep what `promise` rests on. Until the guide's spreads are fixed, earlier distances change too."""
+        if (guide := self._balanced) and not guide.frozen:
+            self._usual, self._least, distances = np.empty(0), np.inf, guide(guide.first)
+        self._usual = np.r_[self._usual, distances[np.isfinite(distances)]][:USUAL_MARGINS]
+        if (least := np.fmin.reduce(distances, initial=self._least)) < (1 - PROGRESS) * self._least:
+            self._stalled = 0
+        self._least = least
+
     def _cover(self, coverage: Coverage, results: Evaluations, from_prior: Array) -> None:
         cost = -self._margin(results) if self._name else results.cost.astype(float)
         if self._guide and self._guide.ready:
             self._guide.frozen = True
-            # One predicate needs no balancing, and its exact margin is the sharper guide.
-            if self._modal or len(self._guide.predicates) > 1:
-                distance = np.fmax(self._guide(self._sampled(results)), np.finfo(np.float32).tiny)
-                cost = np.where(cost > 0, distance, -distance) * np.where(np.isnan(cost), np.nan, 1)
+        if self._balanced:
+            distance = np.fmax(self._distances(results, cost), np.finfo(np.float32).tiny)
+            cost = np.select([cost > 0, cost <= 0], [distance, -distance], np.nan)
         points = Points(results.latent.astype(float), cost, self._outcome(results))
         # A coverage thins a large batch, so those that gathered while others had their turn come in parts.
-        for rows in np.array_split(
-            np.arange(len(points)), min(len(self._waiting), -(-len(points) // MOST_PLACED))
-        ):
+        parts = min(len(self._waiting), -(-len(points) // MOST_PLACED))
+        for rows in np.array_split(np.arange(len(points)), parts):
             coverage.tell(points[rows], from_prior[rows])
 
     def _sampled(self, results: Evaluations) -> Array:

@@ -137,3 +137,9 @@ def test_it_carries_on_from_results_that_were_stored_without_traces():
     resumed = hunt(*task, budget=12, earlier=stored)
     assert isinstance(resumed, Evaluations) and len(resumed) == 12
     np.testing.assert_array_equal(resumed.latent[:6], stored.latent)
+
+
+def test_a_harmless_clause_in_small_units_does_not_starve_its_requirement():
+    texts = "easy:'c > 2',masked:'a > 0 and abs(offset) < 0.05'"
+    found = hunt("needles", texts, *NEEDLES, "system.kwargs.units=[4096,1,1]", budget=50, stop_after=None)
+    assert "failed" in found.requirement_results()["masked"]
