@@ -13,7 +13,7 @@ from falsify.search.mcmc import PriorPCN
 
 MOST_FAILURES = 4096  # Those remembered, so that the work for each simulation stays bounded.
 FEWEST_CENTROIDS, CENTROIDS_PER_PICK = 128, 3  # The candidates, with half as many plain particles.
-NEIGHBOURS = 6  # The particles that make a centroid.
+FEWEST_NEIGHBOURS, MOST_NEIGHBOURS = 3, 12  # The particles that make a centroid: more in more dimensions.
 OTHER_REGION = 4  # A neighbour at this many times the usual squared distance belongs to another region.
 DEGREES_OF_FREEDOM = 4  # The surrogate's errors have heavy tails.
 CAUTION = 1.5  # The power of a candidate's chance to fail, which the surrogate overstates for the best ones.
@@ -62,7 +62,8 @@ def centroids(points: Array, squares: Array) -> Array:
 
     In many dimensions a centroid lies nearer to the points about it than they do to each other.
     """
-    nearest = np.argpartition(squares, NEIGHBOURS - 1, axis=1)[:, :NEIGHBOURS]
+    count = min(max(round(2 * points.shape[1] ** 0.5), FEWEST_NEIGHBOURS), MOST_NEIGHBOURS)
+    nearest = np.argpartition(squares, count - 1, axis=1)[:, :count]
     reach = np.take_along_axis(squares, nearest, axis=1)
     limit = np.maximum(OTHER_REGION * np.median(reach), reach.min(axis=1, keepdims=True))
     weights = (reach <= limit)[..., None]
