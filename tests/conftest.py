@@ -30,7 +30,7 @@ settings.load_profile("quick")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--exhaustive", action="store_true", help="Try every mutation and track, not a sample.")
+    parser.addoption("--exhaustive", action="store_true", help="Also run the slow tests, and every mutation.")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -55,7 +55,10 @@ def test_jobs_that_share_a_compiled_problem_give_what_they_would_alone():
     assert results("sweep/1") == results("alone")
 
 
-@pytest.mark.parametrize("launcher", ["joblib hydra.launcher.n_jobs=2", "submitit_local"])
+@pytest.mark.parametrize(
+    "launcher",
+    ["joblib hydra.launcher.n_jobs=2", pytest.param("submitit_local", marks=pytest.mark.exhaustive)],
+)
 def test_a_launcher_gives_the_same_results_and_the_worst_status(launcher):
     words = ("run", *WORDS, "system.threshold=0.4", "seed=1")
     sweep = [*COMMAND, *words, "-m", "budget=-1,20", *f"hydra/launcher={launcher}".split(), "out=sweep"]

@@ -101,6 +101,7 @@ def test_a_type_is_judged_on_the_target(tmp_path, capsys):
     assert not (tmp_path / "a").exists()
 
 
+@pytest.mark.exhaustive
 def test_the_worst_path_fails_by_its_own_cost_and_the_one_that_the_car_can_follow_is_left_out():
     out = exports.path("f1tenth")
     assert [(row["id"], row["role"]) for row in index(out)] == [

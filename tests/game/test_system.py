@@ -105,6 +105,7 @@ def test_a_band_in_other_units_is_refused_with_one_that_works():
     assert len(build_sampler(settings("sampler=game", *advice), task).ask().latent)
 
 
+@pytest.mark.exhaustive
 def test_a_learned_set_follows_the_state_and_holds_every_disturbance():
     rng = np.random.default_rng(0)
     speed = rng.uniform(0, 10, 1000)

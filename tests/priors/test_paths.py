@@ -45,6 +45,7 @@ def test_the_vae_uses_all_four_latents_and_reconstructs_held_out_paths():
     assert np.linalg.svd(moved.reshape(4, -1), compute_uv=False).min() > 10  # Four different ways to move.
 
 
+@pytest.mark.exhaustive
 def test_a_vae_of_the_users_arcs_draws_arcs(tmp_path, caplog, monkeypatch):
     along = np.linspace(0, 60, 200)
     curvatures = np.random.default_rng(0).uniform(0.005, 0.04, (60, 1))

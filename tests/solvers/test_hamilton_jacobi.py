@@ -52,6 +52,7 @@ def test_witnesses_replay_and_an_idle_controller_fails_every_test(cart):
     assert (cart.play(starts, lambda x: 0.0).least_margin < 0).all()
 
 
+@pytest.mark.exhaustive
 def test_four_dimensions_with_a_set_that_depends_on_the_state():
     # x0 drifts at 1 - x3 under the best play, where the disturbance's bound x3 stays as it is.
     game = Game(
@@ -66,6 +67,7 @@ def test_four_dimensions_with_a_set_that_depends_on_the_state():
     np.testing.assert_allclose(value, x[..., 0] + 0.5 * np.minimum(1 - x[..., 3], 0), atol=1e-5)
 
 
+@pytest.mark.exhaustive
 def test_air3d_agrees_with_the_model_in_hj_reachability():
     import hj_reachability as hj
 

@@ -6,6 +6,7 @@ from falsify.cases.arch.settings import CHASING_CARS
 from falsify.core.errors import InputError
 
 
+@pytest.mark.exhaustive
 def test_verdicts_hold_when_the_step_is_halved_and_the_integrator_invents_no_failure():
     ev = np.random.default_rng(0).random((160, 40))
     ev[:32] = ev[:32].round()  # corners, where failures are common

@@ -106,6 +106,7 @@ def test_only_a_wall_of_obstacles_or_one_on_the_start_is_unavoidable():
     assert race._encounters.unavoidable(context, np.ones(1)).all()
 
 
+@pytest.mark.exhaustive
 def test_the_careful_driver_gets_past_nearly_all_that_the_controller_hits():
     race = system(*OVAL)
     ev, seeds = scenarios(race, 100)
@@ -113,6 +114,7 @@ def test_the_careful_driver_gets_past_nearly_all_that_the_controller_hits():
     assert np.mean(race.witness(ev[failed], seeds[failed]).outcome(0.0) == Outcome.PASSED) >= 0.6
 
 
+@pytest.mark.exhaustive
 def test_windows_cover_a_long_circuit_and_hold_their_obstacles(tmp_path):
     race = system(*OVAL, write_track(tmp_path / "ring.csv", ring(64), 2.2), "ev.count=6")
     ev, seeds = scenarios(race, 400)
@@ -124,12 +126,14 @@ def test_windows_cover_a_long_circuit_and_hold_their_obstacles(tmp_path):
     assert np.isfinite(race.simulate(ev[:4], seeds[:4]).cost).all()
 
 
+@pytest.mark.exhaustive
 def test_follow_the_gap_laps_the_oval_and_mostly_dodges_by_its_scan_alone():
     race = system(*OVAL, "controller=follow_the_gap")
     assert race.lap.incidents == []
     assert np.mean(on_its_line(race, 40).cost < 0) > 0.7
 
 
+@pytest.mark.exhaustive
 def test_an_opponent_stays_on_the_track_and_is_usually_overtaken_or_followed_safely():
     race = problem(*OVAL, "ev=sequence", "prior=fourier")
     found = race.evaluate(race.prior.sample(np.random.default_rng(0), 60), np.arange(60))
