@@ -155,13 +155,13 @@ class Judge:
         lower, upper = found.lower, found.upper
         # Known once the upper bound fails or the lower one passes.
         value = np.where(-upper > self.threshold, upper, np.where(-lower <= self.threshold, lower, np.nan))
-        steps = any(isinstance(node, Next | StrongNext) for node in formula.walk())
+        unknown = np.flatnonzero(~np.isfinite(value)).tolist()
+        steps = unknown and any(isinstance(node, Next | StrongNext) for node in formula.walk())
         more = ", with a sample more for each `next`" if steps else ""
         short = (
             f"The trace lasts {clock.duration:g}, and {formula.horizon:g} is needed to decide{more}. "
             "Simulate for longer, shorten the intervals, or leave an interval out to mean the whole trace."
         )
-        unknown = np.flatnonzero(~np.isfinite(value)).tolist()
         reasons = {row: short if lower[row] < upper[row] else _NOT_FINITE for row in unknown}
         value[unknown] = np.nan
         return np.where(value == TIE, 0.0, value), as_bits(found.untested) if formula.premises else 0, reasons

@@ -74,7 +74,7 @@ class Hunt:
         self._direct: Direct | None = None
         self._by_traces: ByTraces | None = None
         self._best: Array | None = None
-        self._stalled, self._patience, self._fewest, self._restarts = 0, float(PATIENCE), 2, 0
+        self._stalled = self._restarts = 0
 
     def tell(self, misses: Misses) -> None:
         self._known = self._known + misses if self._known else misses
@@ -86,13 +86,14 @@ class Hunt:
 
     def ask(self, count: int) -> Array:
         """Up to `count` latent points."""
-        if self._stalled > self._patience:  # Like TuRBO, it forgets all, or its model would lead it back.
-            self._known, self._best, self._stalled, self._fewest = None, None, 0, FRESH_STARTS
-            self._patience, self._restarts = LONGER * self._patience, self._restarts + 1
+        if self._stalled > PATIENCE * LONGER**self._restarts:
+            # Like TuRBO, it forgets all, or its model would lead it back.
+            self._known, self._best, self._stalled = None, None, 0
+            self._restarts += 1
         known = self._known
         distance = self._distance(known) if known else np.empty(0)
         judged = np.isfinite(distance)
-        if not known or judged.sum() < self._fewest:
+        if not known or judged.sum() < (FRESH_STARTS if self._restarts else 2):
             # After an error the prior draws instead, as extremes may be what breaks the simulator.
             latent = self._mutations.fresh(count if judged.all() else 0)
         elif not self._guide and np.ptp(distance[judged]) == 0:

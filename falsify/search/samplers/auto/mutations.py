@@ -113,12 +113,6 @@ class Mutations:
             np.where(layout.timing, times, np.take_along_axis(levels, self._first + piece, axis=1))
         )
 
-    def _sorted_times(self, quantiles: Array) -> Array:
-        quantiles = quantiles.copy()
-        for columns in self._layout.inputs.time_columns.values() if self._layout.inputs else ():
-            quantiles[:, columns].sort()
-        return quantiles
-
     def _levels(self, count: int, at_bounds: Array | float) -> Array:
         levels = self._rng.random((count, self._prior.dim))
         return np.where(
@@ -129,7 +123,9 @@ class Mutations:
         return np.exp(self._rng.uniform(np.log(low), np.log(high), (count, 1)))
 
     def _latent(self, quantiles: Array) -> Array:
-        latent = ndtri(self._sorted_times(quantiles).clip(ndtr(-EXTREME), ndtr(EXTREME)))
+        if self._layout.inputs:  # This sorts the times of each signal.
+            quantiles = self._layout.inputs.canonical(quantiles)
+        latent = ndtri(quantiles.clip(ndtr(-EXTREME), ndtr(EXTREME)))
         if (free := ~self._layout.bounded & ~self._layout.timing).any():
             size = np.linalg.norm(latent[:, free], axis=1, keepdims=True)
             latent[:, free] *= np.minimum(np.sqrt(chdtri(free.sum(), RAREST)) / (size + 1e-12), 1)
