@@ -3,19 +3,35 @@
     run = falsify.run(lambda x: x[0] + x[1] - 1.8, low=[0, 0], high=[1, 1], budget=200)
     print(run.failures[0])
 
-`run`, `estimate`, `sweep`, `compare`, `suite`, `replay`, `repair`, `deploy` and `score` do what the commands
-do, and `load` opens the folder that one left. `System`, `Prior` and their kin are for plugins.
+Each command is a function here, and `load` opens the folder that one left. A `Study` is a search that you drive
+yourself. `System`, `Prior` and their kin are for plugins.
 """
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from falsify.api.functions import compare, deploy, estimate, repair, replay, run, score, suite, sweep
+    from falsify.api.functions import (
+        check,
+        compare,
+        deploy,
+        diff,
+        estimate,
+        explain,
+        repair,
+        replay,
+        run,
+        score,
+        suite,
+        sweep,
+    )
     from falsify.commands.results import (
+        Check,
         Comparison,
         Deployment,
+        Diff,
         Estimate,
+        Explanation,
         Repair,
         Replay,
         Result,
@@ -35,10 +51,13 @@ if TYPE_CHECKING:
 
 __version__ = "0.3.0"
 __all__ = [
+    "Check",
     "Comparison",
     "Deployment",
+    "Diff",
     "Estimate",
     "Evaluations",
+    "Explanation",
     "InputError",
     "Inputs",
     "Prior",
@@ -53,9 +72,12 @@ __all__ = [
     "Space",
     "System",
     "Target",
+    "check",
     "compare",
     "deploy",
+    "diff",
     "estimate",
+    "explain",
     "load",
     "repair",
     "replay",

@@ -12,9 +12,12 @@ from falsify.api import sweep as sweeping
 from falsify.api.keywords import Keywords
 from falsify.api.launch import launch
 from falsify.commands.results import (
+    Check,
     Comparison,
     Deployment,
+    Diff,
     Estimate,
+    Explanation,
     Repair,
     Replay,
     Result,
@@ -54,6 +57,27 @@ def sweep(*overrides: Argument, allow_errors: bool = False, **settings: Any) -> 
 def compare(*sources: str | os.PathLike[str], **settings: Any) -> Comparison:
     """One table and one page over these runs, or over all runs below these folders."""
     return _call("compare", (), ({"source": sources} if sources else {}) | settings, False)
+
+
+def explain(
+    source: Source = None, *overrides: str, allow_errors: bool = False, **settings: Any
+) -> Explanation:
+    """The causes of a run's failures, and a region in which the system is safe: `explain(run, budget=2000)`."""
+    return _call("explain", overrides, {"source": source} | settings, allow_errors)
+
+
+def diff(old: Source, new: Source, *overrides: str, allow_errors: bool = False, **settings: Any) -> Diff:
+    """Two versions on the same scenarios. Each is a project's folder, a file of settings or a run."""
+    from falsify.api.versions import compare_versions
+
+    return compare_versions(old, new, overrides, settings, allow_errors)
+
+
+def check(
+    logs: str | os.PathLike[str], *overrides: str, allow_errors: bool = False, **settings: Any
+) -> Check:
+    """Judge logged traces: `check("drives", requirements={"clear": "always gap > 2"})`."""
+    return _call("check", overrides, {"logs": logs} | settings, allow_errors)
 
 
 def suite(source: Source = None, *overrides: str, allow_errors: bool = False, **settings: Any) -> Result:

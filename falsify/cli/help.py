@@ -21,6 +21,24 @@ COMMANDS = {
             "falsify run out=outputs/EARLIER_RUN resume=true budget=5000",
         ),
     ),
+    "explain": Command(
+        "Find the causes of a run's failures by experiment, and a region in which the system is safe.",
+        ("falsify explain", "falsify explain source=outputs/RUN budget=5000"),
+    ),
+    "diff": Command(
+        "Run two versions on the same scenarios, and say which requirements got better or worse.",
+        (
+            "falsify diff old=../main new=. budget=500",
+            "falsify diff old=outputs/EARLIER_RUN new=falsify.yaml",
+        ),
+    ),
+    "check": Command(
+        "Judge logged traces by the requirements, with no simulator, and write JUnit XML.",
+        (
+            "falsify check logs=drives",
+            "falsify check logs=drive.csv 'system.requirements={clear:\"always gap > 2\"}'",
+        ),
+    ),
     "compare": Command(
         "Compare the runs below a folder: means over seeds with intervals, and discovery curves.",
         ("falsify compare source=outputs", "falsify compare 'source=[before,after]' out=comparison"),

@@ -147,6 +147,45 @@ class Score(Result):
         return str(self.summary["outcome"])
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
+class Explanation(Result):
+    summary: dict[str, Any]
+
+    @property
+    def causes(self) -> list[dict[str, Any]]:
+        return list(self.summary["causes"])
+
+    @property
+    def envelope(self) -> dict[str, Any] | None:
+        return self.summary["envelope"]
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class _Gated(Result):
+    summary: dict[str, Any]
+    """It has the gate's `status` and `reason`."""
+
+    def assert_passed(self) -> None:
+        """For a test: the command exited with 0."""
+        __tracebackhide__ = True
+        if self.summary["status"] != gate.Gate.PASSED:
+            raise AssertionError(_message(self.summary["reason"], [], self.path))
+
+
+class Diff(_Gated):
+    @property
+    def requirements(self) -> dict[str, dict[str, Any]]:
+        """By name: `mended`, `broken`, `verdict` and more."""
+        return dict(self.summary["requirements"])
+
+
+class Check(_Gated):
+    @cached_property
+    def rows(self) -> Rows:
+        """Those of check.csv."""
+        return self.table("check.csv")
+
+
 class SimulatorError(Exception):
     """Simulations erred, so the result proves nothing about them. All else was saved, and is in `result`."""
 
@@ -155,13 +194,22 @@ class SimulatorError(Exception):
         self.result = result
 
 
+_DESCRIBED = {
+    "repair.json": Repair,
+    "score.json": Score,
+    "explain.json": Explanation,
+    "diff.json": Diff,
+    "check.json": Check,
+}
+"""The results that one file describes."""
+
+
 def load(path: str | os.PathLike[str] | None = None) -> Any:
     """The results in any command's folder, as that command returns them. By default the newest run."""
     folder = RunFolder(path := (newest_run("path") if path is None else Path(path).expanduser()).absolute())
-    if summary := folder.read_json("repair.json"):
-        return Repair(path, summary=summary)
-    if summary := folder.read_json("score.json"):
-        return Score(path, summary=summary)
+    for name, described in _DESCRIBED.items():
+        if summary := folder.read_json(name):
+            return described(path, summary=summary)
     if (path / "replay.csv").is_file():
         rows = Result(path).table("replay.csv")
         return Replay(path, rows=rows, decision=_replay_decision(folder, rows))

@@ -4,13 +4,16 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, StrictInt, model_validator
 
+from falsify.analysis.difference.settings import DiffOptions
+from falsify.analysis.explanation.settings import ExplainOptions
 from falsify.core.section import AbsolutePath, Section, setting
 from falsify.core.settings import OUT, Settings
 from falsify.export.settings import Request, ScoreOptions
+from falsify.logs.settings import CheckOptions
 
 SEARCHES = ("run", "estimate")
 """The commands that record a search, which can be resumed and compared. They have no settings of their own."""
-OF_A_RUN = ("suite", "deploy", "replay", "repair")
+OF_A_RUN = ("suite", "deploy", "replay", "repair", "explain")
 """Those that start from the settings of the run that `source` names."""
 OF_TODAY = ("replay", "repair")
 """Those of them that read the project's files again."""
@@ -101,6 +104,9 @@ OPTIONS: dict[str, type[Section]] = {
     "suite": SuiteOptions,
     "replay": ReplayOptions,
     "repair": RepairOptions,
+    "explain": ExplainOptions,
+    "diff": DiffOptions,
+    "check": CheckOptions,
     "deploy": Request,
     "score": ScoreOptions,
 }
@@ -110,4 +116,6 @@ def sections(command: str) -> list[type[Section]]:
     """All that the command can be given, but for the options of the groups."""
     if command in SEARCHES:
         return [ConfigFile, Settings]
+    if command == "check":
+        return [ConfigFile, CheckOptions, Settings]
     return [StoredRun, OPTIONS[command], Settings] if command in OF_A_RUN else [OPTIONS[command]]

@@ -37,6 +37,7 @@ RESULTS = (
     *("analysis.npz", "modes.csv", "errors.csv", "traces.npz", "estimate.json"),
     *("junit.xml", "replay.csv", "replay.json", "suite.json"),
     *("comparison.csv", "comparison.md", "curves.csv", "runs.csv"),
+    *("explain.json", "explain.npz", "diff.json", "diff.csv", "diff.npz", "check.json", "check.csv"),
     *("exports.csv", "scenario.json", "score.json"),
     *("repair.json", "repaired.yaml", "trials.csv", "fresh.npz"),
     *(FILES, "discovery.json", "value.npz", "tests.npz", "curves_*.png"),

@@ -1,0 +1,1 @@
+"""Comparing two versions of a system on the same scenarios."""

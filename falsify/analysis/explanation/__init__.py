@@ -1,0 +1,1 @@
+"""Why a system fails, and where it does not, found by experiment."""

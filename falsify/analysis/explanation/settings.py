@@ -1,0 +1,7 @@
+"""The settings of `falsify explain`."""
+
+from falsify.core.section import Section
+
+
+class ExplainOptions(Section):
+    pass

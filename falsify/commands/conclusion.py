@@ -1,0 +1,124 @@
+"""What follows a search: classifying what it found, and reporting it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from falsify.analysis.distinct import distinct
+from falsify.analysis.findings import Findings
+from falsify.analysis.modes import Modes, find_modes
+from falsify.analysis.review import Review, Reviewed
+from falsify.analysis.summary import cost_quantiles, diversity
+from falsify.analysis.trials import TrialBudget
+from falsify.commands.recording import Recording
+from falsify.core.abilities import Traced
+from falsify.core.arrays import Array
+from falsify.core.evaluations import Evaluations
+from falsify.core.problem import Sampler
+from falsify.core.settings import Settings
+from falsify.report import brief, tables
+from falsify.report.illustration import Illustrated, Illustration, Subject, pictured
+from falsify.report.terminal import activity, progress_bar, show_run
+from falsify.search.loop import Stop
+from falsify.search.settings import RandomConfig
+from falsify.store.tables import Table
+
+
+def conclude(
+    recording: Recording, sampler: Sampler, evaluations: Evaluations
+) -> tuple[dict[str, Any], Table]:
+    """Writes the folder's tables and page. Returns the summary and failures.csv."""
+    settings = recording.settings
+    with recording.timed("analysis"):
+        found, findings, table = _analyse(recording, evaluations)
+    if isinstance(settings.sampler, RandomConfig) and not settings.start_from:
+        found["cost_quantiles"] = cost_quantiles(evaluations)
+    recording.discovery.write(recording.folder)
+    summary = recording.summary(evaluations) | found
+    recording.folder.write_json("summary.json", summary)
+    metrics = [(key, value) for key, _, value in tables.metric_rows(summary)]
+    recording.folder.write_table("metrics.csv", ("metric", "value"), metrics + tables.group_rows(summary))
+    if summary["findings"]:
+        recording.folder.write_table("modes.csv", *tables.finding_table(summary))
+    if settings.report == "brief":
+        recording.folder.write_text("report.html", brief.render(summary))
+    else:
+        with activity("Drawing the report"):
+            _write_page(recording, summary, sampler, evaluations, findings)
+    # `report` comes last, so it also tells that the folder is whole.
+    summary = recording.summary(evaluations) | found | {"report": settings.report}
+    recording.folder.write_json("summary.json", summary)
+    return summary, table
+
+
+def _analyse(recording: Recording, evaluations: Evaluations) -> tuple[dict[str, Any], Findings, Table]:
+    """More entries for the summary, the findings, and failures.csv as it was written."""
+    space, failures = recording.problem.system.space, evaluations[evaluations.failed]
+    modes, review = find_modes(failures, space), _review(recording, evaluations)
+    columns = {"mode": modes.label} | review.columns
+    table = recording.folder.write_failures(evaluations, space, columns)
+    findings = _investigate(recording, evaluations, modes)
+    if more := findings.columns():
+        table = recording.folder.write_failures(evaluations, space, columns | more)
+    rows = distinct(space.unit(failures.ev))
+    recording.discovery.found(np.flatnonzero(evaluations.failed)[rows])
+    return diversity(len(rows), modes) | findings.figures() | review.summary, findings, table
+
+
+def _review(recording: Recording, evaluations: Evaluations) -> Review:
+    if not isinstance(system := recording.problem.system, Reviewed):
+        return Review({}, {}, {}, {})
+    review = system.review(recording.problem, recording.settings, evaluations)
+    for name, arrays in review.files.items():
+        recording.folder.write_arrays(name, arrays)
+    for stage, seconds in review.seconds.items():
+        recording.seconds[stage] = recording.seconds.get(stage, 0.0) + seconds
+    return review
+
+
+def show(summary: dict[str, Any], settings: Settings, folder: Path) -> None:
+    if settings.report == "brief":
+        print(tables.verdict(summary))
+    else:
+        show_run(summary, folder)
+
+
+def _investigate(recording: Recording, evaluations: Evaluations, modes: Modes) -> Findings:
+    config, system = recording.settings.analysis, recording.problem.system
+    with progress_bar("Classifying", config.budget) as progress:
+        trial_budget = TrialBudget(config.budget, system.threshold, progress)
+        findings = Findings(system, evaluations, modes, trial_budget)
+        try:
+            if recording.stop != Stop.INTERRUPTED:
+                findings.investigate(config, recording.settings.seed)
+        except KeyboardInterrupt:
+            recording.stop = Stop.INTERRUPTED
+    if trial_budget.spent:
+        recording.folder.write_arrays("analysis.npz", trial_budget.arrays())
+    return findings
+
+
+def _write_page(
+    recording: Recording,
+    summary: dict[str, Any],
+    sampler: Sampler,
+    evaluations: Evaluations,
+    findings: Findings,
+) -> None:
+    from falsify.report import page  # Matplotlib is slow to import, and bad input should not wait for it.
+
+    system, ids = recording.problem.system, pictured(summary)
+    traces: Mapping[str, Array] = {}
+    if ids and isinstance(system, Traced):
+        traces = system.trace(evaluations.ev[ids], evaluations.noise_seed[ids])
+    subject = Subject(recording.problem, evaluations, summary, ids, traces)
+    own = system.illustrate(subject) if isinstance(system, Illustrated) else Illustration()
+    if traces:
+        scene = {f"scene_{name}": np.asarray(value) for name, value in own.scene.items()}
+        recording.folder.write_arrays("traces.npz", {"id": np.array(ids), **traces, **scene})
+    exportable = recording.settings.system.exporter is not None
+    recording.folder.write_text(
+        "report.html", page.render(subject, own, sampler, findings.signals, exportable)
+    )

@@ -1,0 +1,1 @@
+"""Logged traces, for `falsify check`."""
