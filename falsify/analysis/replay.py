@@ -107,7 +107,7 @@ class Replay:
         for part in simulate(self.system, self.scenarios[rows], progress):
             parts.append(part)
             for place, outcome in enumerate(OUTCOME_NAMES[part.outcome].tolist()):
-                next(cases).record(float(part.cost[place]), outcome, _detail(part, place))
+                next(cases).record(float(part.cost[place]), outcome, detail(part, place))
         return Evaluations.concatenate(parts)
 
     def _require_signals(self, past: PastChecks, today: Evaluations) -> None:
@@ -141,7 +141,8 @@ class Replay:
                 case.outcome, case.detail = "vacuous", f"a premise of {lapsed[0]} no longer holds"
 
 
-def _detail(found: Evaluations, row: int) -> str:
+def detail(found: Evaluations, row: int) -> str:
+    """The error, the cause or the requirements that did not pass."""
     if found.outcome[row] == Outcome.ERRORED:
         return error_message(found.details, row)
     if "cause" in found.details and (cause := str(found.details["cause"][row])):

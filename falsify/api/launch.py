@@ -28,12 +28,27 @@ def launch(
 
 
 def one_job(command: str, overrides: Sequence[str | Override]) -> Job:
-    parsed = with_out(parse(overrides), "hydra.run.dir")
+    parsed = with_out(
+        parse(_inputs_gathered(overrides) if command == "replay" else overrides), "hydra.run.dir"
+    )
     for key in given(parsed):
         if key.replace("/", ".").startswith(("hydra.launcher", "hydra.sweep", "hydra.job.env")):
             raise InputError(f"{key} has an effect only on a sweep. Add -m.")
     resuming = command in SEARCHES and given(parsed).get("resume") is True
     return configure_resuming(command, parsed) if resuming else configure(command, parsed)
+
+
+def _inputs_gathered(overrides: Sequence[str | Override]) -> list[str | Override]:
+    """Each `input.NAME` joins one mapping, since a name such as `wind[2]` or `contact.e` is no path of keys."""
+    others, inputs = list[str | Override](), {}
+    for item in overrides:
+        key, equals, text = item.partition("=") if isinstance(item, str) else (item.key, "=", "")
+        if equals and (name := key.lstrip("+")).startswith("input."):
+            (override,) = parse([f"input={text}" if isinstance(item, str) else item])
+            inputs[name.removeprefix("input.")] = override.value
+        else:
+            others.append(item)
+    return [*others, Override("input", inputs, "+")] if inputs else others
 
 
 def execute(job: Job) -> Result:

@@ -9,6 +9,7 @@ from falsify.commands import results
 from falsify.commands.gating import exit_status
 from falsify.commands.settings import ReplayOptions
 from falsify.commands.source import Source
+from falsify.commands.what_if import WhatIf, versions_of, what_if
 from falsify.core.environment import hidden
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Outcome
@@ -27,18 +28,23 @@ class Judged(NamedTuple):
     threshold: float
     seconds: float
     interrupted: bool
+    what_if: WhatIf | None
 
 
 def replay(source: Source, options: ReplayOptions) -> results.Replay:
     settings = source.settings
     require_unused(settings.out)
-    cases, decision, checks, threshold, seconds, interrupted = judge(source, options)
+    cases, decision, checks, threshold, seconds, interrupted, traced = judge(source, options)
     folder = RunFolder.create(settings.out, f"{settings.system.label}_replay", settings.stored())
     rows = folder.write_table("replay.csv", *report.csv_table(cases))
     folder.write_json("replay.json", {"status": decision.gate, "reason": decision.reason, "checks": checks})
     name = source.folder.path.resolve().name
     folder.write_text("junit.xml", report.junit(cases, decision, name, threshold, seconds))
-    report.show(cases, threshold, f"Saved replay.csv and junit.xml in {short_path(folder.path)}")
+    if traced:
+        traced.write(folder)
+        traced.show()
+    saved = "report.html, what_if.csv, " * bool(traced) + "replay.csv and junit.xml"
+    report.show(cases, threshold, f"Saved {saved} in {short_path(folder.path)}")
     if interrupted:
         raise KeyboardInterrupt
     return results.Replay(folder.path, exit_status(decision, gated=True), rows=rows, decision=decision)
@@ -52,12 +58,15 @@ def judge(source: Source, options: ReplayOptions) -> Judged:
     past, cases = read_checks(source.folder), _cases(scenarios, options)
     with source.system() as system:
         require_fit(system, scenarios.ev)
+        versions, traced = versions_of(scenarios, system, options) if options.traced else {}, None
         with activity("Compiling the simulator"):
             system.prepare(gradient=False)
         began, today, interrupted = time.perf_counter(), Replay(system, scenarios, cases), False
         try:
             with progress_bar("Replaying", len(scenarios)) as progress:
                 today.run(past, options.trials, progress)
+            if versions:
+                traced = what_if(scenarios, versions, system, source.settings, options)
         except KeyboardInterrupt:
             interrupted = True
         seconds, checks = time.perf_counter() - began, today.checks.figures()
@@ -66,7 +75,20 @@ def judge(source: Source, options: ReplayOptions) -> Judged:
         failed = ""  # One outside the scenarios, such as on an empty lap, is not new if the source had one.
     errored = "The replay was interrupted." if interrupted else checks["errored"]
     decision = gate.of_replay([(case.outcome, case.gate) for case in cases], hidden(errored), hidden(failed))
-    return Judged(cases, decision, checks, system.threshold, seconds, interrupted)
+    if traced:
+        decision = _with_changed(decision, traced.outcomes)
+    return Judged(cases, decision, checks, system.threshold, seconds, interrupted, traced)
+
+
+def _with_changed(stored: gate.Decision, outcomes: list[str]) -> gate.Decision:
+    """A changed scenario can fail the gate. It never passes it in the stored one's place."""
+    said = {name: f"A changed scenario {name}." * (name in outcomes) for name in ("errored", "failed")}
+    return gate.decide(
+        stored.reason if stored.errored else said["errored"],
+        stored.reason if stored.gate == gate.Gate.FAILED else said["failed"],
+        stored.reason
+        or "A changed scenario ended unconverged, with no verdict." * ("unconverged" in outcomes),
+    )
 
 
 def _cases(scenarios: StoredScenarios, options: ReplayOptions) -> list[TestCase]:

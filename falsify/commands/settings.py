@@ -62,7 +62,7 @@ class SuiteOptions(Section):
 
 
 class ReplayOptions(Section):
-    ids: Ids = setting(None, "Replay only these scenarios of failures.csv, such as [12,40].")
+    ids: Ids = setting(None, "Replay only these scenarios, passes included, such as [12,40].")
     baseline: AbsolutePath | None = setting(
         None, "An earlier replay.csv, to tell new failures from known ones."
     )
@@ -73,6 +73,16 @@ class ReplayOptions(Section):
         "count", "With skip, failures within rounding never fail it."
     )
     trials: int = setting(60, "The passes needed of a system that does not repeat itself.", ge=2, le=100_000)
+
+    input: dict[str, Any] | None = setting(
+        None, "What if: input.NAME=VALUE also simulates each scenario with that input changed."
+    )
+    noise_seed: StrictInt | None = setting(None, "What if: the same with this seed.", ge=0, lt=2**32)
+    trace: bool = setting(False, "Write each scenario's trace and picture, as a what-if does.")
+
+    @property
+    def traced(self) -> bool:
+        return self.trace or bool(self.input) or self.noise_seed is not None
 
     @model_validator(mode="after")
     def _has_baseline(self) -> Self:
