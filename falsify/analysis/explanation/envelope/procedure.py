@@ -1,0 +1,212 @@
+"""Choose a rule, attack it, and only then bound the chance of failing inside it.
+
+The draws behind the bound are made once, after the rule is final, and their number is fixed beforehand. So the
+bound is exact however the rule was chosen, and a poor choice can only make it higher or the share smaller.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from falsify.analysis.explanation.envelope.attacks import Confined, draw_inside, move_inside, search_inside
+from falsify.analysis.explanation.envelope.failures import Cause, Failures
+from falsify.analysis.explanation.envelope.fitting import Fit
+from falsify.analysis.explanation.envelope.limits import MOST_SIDES, Grid, sides_of
+from falsify.analysis.explanation.envelope.result import Envelope
+from falsify.core.arrays import Array
+from falsify.core.evaluations import Evaluations, Outcome
+from falsify.core.problem import Problem, noise_seeds
+
+# Shares of the budget. Whatever the rule does not need goes to the bound.
+BOUNDING = 0.4  # At least.
+FIRST_DRAWS = 0.08  # They find the common failures that the run's search passed by.
+SEARCH = 0.08  # Each search.
+MOVES = 0.04  # Each batch of failures that are moved inside, or retried.
+
+LEAST_BATCH = 8
+LEAST_BUDGET = 40  # With less, all goes to the bound, which is over 7% even then.
+MOST_ROUNDS = 3  # Of moves between two searches.
+RETRIES = 2  # Fresh seeds for a doubtful failure in one batch.
+PLACING_DRAWS, SHARE_DRAWS = 8192, 40_000  # Never simulated. The share's standard error is at most 0.0025.
+MOST_NUMBERS, LEAST_DRAWS = 4_000_000, 256  # Of large scenarios there are fewer, to save memory.
+LARGEST_BATCH = 4096  # Between reports of progress.
+
+
+def find_envelope(
+    problem: Problem,
+    known: Evaluations,
+    budget: int,
+    rng: np.random.Generator,
+    progress: Callable[[int], None],
+    causes: Sequence[Cause] = (),
+) -> Envelope:
+    """`known` and `causes` help to choose the rule, and are no evidence for its bound.
+
+    `progress` is told the number of simulations so far, which never exceeds `budget`.
+    """
+    budget = max(budget, 0)
+    design = _Design(problem, known, budget, rng, progress, causes)
+    if budget >= LEAST_BUDGET:
+        design.improve()
+    rule, searched = design.rule, design.searched
+    inside = [
+        int(np.sum((part.outcome != Outcome.PASSED) & rule.contains(part.ev))) for part in design.seen()
+    ]
+    draws = design.simulate(design.draw(budget - design.spent))
+    return Envelope(
+        rule=rule,
+        share=design.share(),
+        draws=draws,
+        searched=searched,
+        attacks=design.attacks,
+        withstood=design.withstood,
+        known_inside=sum(inside),
+        obstacle=design.obstacle,
+        stochastic=problem.system.stochastic,
+        evaluations=_join([known[:0], *design.parts]),
+    )
+
+
+class _Design:
+    """The rule so far, and the simulations that shaped it."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        known: Evaluations,
+        budget: int,
+        rng: np.random.Generator,
+        progress: Callable[[int], None],
+        causes: Sequence[Cause],
+    ) -> None:
+        self._problem, self._known, self._budget = problem, known, budget
+        self._rng, self._progress = rng, progress
+        self.parts: list[Evaluations] = []
+        self.spent = self.attacks = self.searched = self.withstood = 0
+        prior, space = problem.prior, problem.system.space
+        self._block = max(MOST_NUMBERS // max(prior.dim, space.low.size), LEAST_DRAWS)
+        self._pool = prior.sample(rng, min(PLACING_DRAWS, self._block))
+        ev = prior.decode(self._pool)
+        sides, self.obstacle = sides_of(space, ev[:1]), ""
+        if not sides:
+            self.obstacle = "this system's scenarios have no named numbers to limit"
+        elif len(sides) > MOST_SIDES:
+            sides, self.obstacle = [], "among so many inputs, some limit would fit the failures by chance"
+        self._grid = Grid(space, sides, ev)
+        self._failures = Failures(self._grid, causes, prior.dim, problem.system.stochastic)
+        self._failures.add(known)
+        self._box, self.rule = self._grid.whole, self._grid.rule(self._grid.whole)
+        self._refit()
+
+    def improve(self) -> None:
+        """Until a search leaves the rule as it is, or the rest of the budget is needed for the bound."""
+        self._learn(self.simulate(self.draw(self._batch(FIRST_DRAWS))))
+        search = self._batch(SEARCH)
+        while self._spare() >= search:
+            for _ in range(MOST_ROUNDS):
+                changed = self._retry(reserve=search)
+                if not (self._move(reserve=search) or changed):
+                    break
+            # The last search takes what is too little for another.
+            changed = self._search(search if self._spare() >= 2 * search else self._spare())
+            if not changed and self.searched >= 2 * search:
+                break
+        self._retry(reserve=0)
+
+    def seen(self) -> list[Evaluations]:
+        return [self._known, *self.parts]
+
+    def draw(self, count: int) -> Array:
+        return draw_inside(self._problem.prior, self._inside, self._rng, count)
+
+    def share(self) -> float:
+        """From new draws, as the rule was chosen to hold many of the pool's."""
+        if not self.rule.sides:
+            return 1.0
+        size, prior = len(self._pool), self._problem.prior
+        blocks = -(-min(SHARE_DRAWS, 4 * self._block) // size)
+        return float(np.mean([self._inside(prior.sample(self._rng, size)) for _ in range(blocks)]))
+
+    def simulate(self, latent: Array) -> Evaluations:
+        seeds, first = noise_seeds(self._rng, len(latent)), len(self.parts)
+        for start in range(0, len(latent), LARGEST_BATCH):
+            rows = slice(start, start + LARGEST_BATCH)
+            self.parts.append(self._problem.evaluate(latent[rows], seeds[rows]))
+            self.spent += len(self.parts[-1])
+            self._progress(self.spent)
+        return _join([self._known[:0], *self.parts[first:]])
+
+    def _move(self, reserve: int) -> bool:
+        """Try known failures just inside the rule. Those nearest to each limit are tried most."""
+        groups, count = self._failures.groups(self._box), min(self._batch(MOVES), self._spare() - reserve)
+        if not groups or count < LEAST_BATCH:
+            return False
+        turns = (
+            groups[turn % len(groups)] for turn in self._rng.permutation(max(count, len(groups)))[:count]
+        )
+        rows = [group[int((len(group) + 1) ** self._rng.random()) - 1] for group in turns]
+        latent = move_inside(self._confined(), self._failures.latent[rows], self.draw(count), self._rng)
+        self.attacks += count
+        return self._learn(self.simulate(latent))
+
+    def _retry(self, reserve: int) -> bool:
+        """Give fresh seeds to the failures on which the rule rests."""
+        count = min(self._batch(MOVES), self._spare() - reserve)
+        rows = np.repeat(self._failures.doubtful(self._box)[: max(count, 0) // RETRIES], RETRIES)
+        if not len(rows):
+            return False
+        self._failures.retried(rows, self.simulate(self._failures.latent[rows]).outcome)
+        return self._refit()
+
+    def _search(self, count: int) -> bool:
+        def progress(done: int) -> None:
+            self._progress(self.spent + done)
+
+        found = search_inside(self._problem, self._confined(), _join(self.seen()), count, self._rng, progress)
+        self.parts.append(found)
+        self.spent += count  # A search that errors cut short may have simulated more than it returns.
+        self.attacks += len(found)
+        self.searched += len(found)
+        self.withstood += len(found)
+        return self._learn(found)
+
+    def _learn(self, results: Evaluations) -> bool:
+        self._failures.add(results)
+        return results.count(Outcome.PASSED) < len(results) and self._refit()
+
+    def _refit(self) -> bool:
+        """Whether the rule changed."""
+        box = Fit(self._grid, self._failures.levels, self._failures.weights).best(self._box, self._rng)
+        if np.array_equal(box, self._box):
+            return False
+        self._box, self.rule, self.withstood = box, self._grid.rule(box), 0
+        return True
+
+    def _confined(self) -> Confined:
+        return Confined(self._problem.prior, self.rule, self._pool[self._inside(self._pool)])
+
+    def _inside(self, latent: Array) -> Array:
+        return self.rule.contains(self._problem.prior.decode(latent))
+
+    def _batch(self, share: float) -> int:
+        return max(round(share * self._budget), LEAST_BATCH)
+
+    def _spare(self) -> int:
+        return int((1 - BOUNDING) * self._budget) - self.spent
+
+
+def _join(parts: Sequence[Evaluations]) -> Evaluations:
+    """With the details that all have, since a search may ask for more. Empty parts have no say in that."""
+    parts = [part for part in parts if len(part)] or parts[:1]
+    shared = [name for name in parts[0].details if all(_alike(part, parts[0], name) for part in parts)]
+    return Evaluations.concatenate(
+        [
+            replace(x, gradient=x.gradient[:, :0], details={name: x.details[name] for name in shared})
+            for x in parts
+        ]
+    )
+
+
+def _alike(one: Evaluations, other: Evaluations, name: str) -> bool:
+    return name in one.details and one.details[name].shape[1:] == other.details[name].shape[1:]

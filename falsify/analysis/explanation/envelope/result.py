@@ -1,0 +1,142 @@
+"""An envelope's figures, and what they do and do not say."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from falsify.analysis.explanation.envelope.limits import Rule
+from falsify.analysis.probability.interval import binomial
+from falsify.core.evaluations import Evaluations, Outcome
+
+TAIL = 0.05
+FEWEST_DRAWS = 10  # With fewer, the bound is over a quarter even if all of them pass.
+NO_VERDICT = {
+    Outcome.ERRORED: "errored",
+    Outcome.UNCONVERGED: "did not converge",
+    Outcome.UNAVOIDABLE: "could not be passed by any controller",
+}
+
+
+@dataclass(frozen=True)
+class Envelope:
+    rule: Rule
+    share: float
+    """Of the prior, given its constraints, that lies inside."""
+    draws: Evaluations
+    """From the prior inside the final rule. They had no part in choosing it."""
+    attacks: int
+    """Simulations that were meant to fail inside the rule as it then was: a search's, and failures moved inside."""
+    searched: int
+    """Those of them that a search chose."""
+    withstood: int
+    """Those of the search's that were made after the rule last changed."""
+    known_inside: int
+    """Simulations before the draws, the run's included, that lie inside and did not pass."""
+    obstacle: str
+    """Why no rule can be stated for this system, or else empty."""
+    stochastic: bool
+    evaluations: Evaluations
+    """All that was simulated for it. The draws come last."""
+
+    @property
+    def failures(self) -> int:
+        """Among the draws, all that did not pass."""
+        return len(self.draws) - self.draws.count(Outcome.PASSED)
+
+    @property
+    def high(self) -> float:
+        """The exact one-sided 95% bound on the chance that a scenario from the prior inside does not pass."""
+        return binomial(self.failures, len(self.draws), TAIL)[1]
+
+    def figures(self) -> dict[str, Any]:
+        return {
+            "bounds": self.rule.bounds(),
+            "choices": self.rule.choices(),
+            "share": self.share,
+            "high": self.high,
+            "sentence": self.sentence(),
+            "draws": len(self.draws),
+            "failures": self.failures,
+            "attacks": self.attacks,
+            "withstood": self.withstood,
+            "known_inside": self.known_inside,
+            "simulations": len(self.evaluations),
+            "not_tested": list(self._not_tested()),
+        }
+
+    def sentence(self) -> str:
+        draws = len(self.draws)
+        if draws < FEWEST_DRAWS:
+            return f"The budget is too small for a safe envelope: a bound needs at least {FEWEST_DRAWS} simulations."
+        counted = f"{self.failures or 'none'} of {draws:,} fresh draws failed"
+        if self.failures == draws:
+            return f"No safe envelope was found: none of {draws:,} fresh draws passed."
+        bound = f"at most {_percent_above(self.high)} of scenarios fail (95% confidence; {counted})."
+        if self.rule.sides:
+            covered = f"{min(self.share, 0.99):.0%}"
+            text = f"While {_listing(list(self._clauses()))}, {bound} That covers {covered} of the prior."
+        elif self.obstacle:
+            text = f"No rule is given, because {self.obstacle}. Over the whole prior, {bound}"
+        elif self.known_inside:
+            text = f"No rule on a few inputs sets the failures apart. Over the whole prior, {bound}"
+        else:
+            text = f"Over the whole prior, {bound}"
+        if self.known_inside:
+            text += f" It is not free of failures: {self.known_inside:,} of the earlier simulations failed inside it."
+        return text
+
+    def _clauses(self) -> Iterator[str]:
+        verbs = {side.name: "stays" if side.signal else "is" for side in self.rule.sides}
+        for name, (low, high) in self.rule.bounds().items():
+            kinds = {side.kind for side in self.rule.sides if side.name == name}
+            if low == high:
+                extent = _number(low)
+            elif kinds == {"high"}:
+                extent = f"at most {_number(high)}"
+            elif kinds == {"low"}:
+                extent = f"at least {_number(low)}"
+            else:
+                extent = f"between {_number(low)} and {_number(high)}"
+            yield f"{name} {verbs[name]} {extent}"
+        for name, choices in self.rule.choices().items():
+            yield f"{name} {verbs[name]} {_listing([str(choice) for choice in choices], 'or')}"
+
+    def _not_tested(self) -> Iterator[str]:
+        if self.rule.sides:
+            yield "Nothing is claimed outside the rule. Many scenarios there may pass."
+        yield "Values outside the inputs' ranges were not tested, nor was anything that the simulator holds fixed."
+        if self.high < 1:
+            yield (
+                f"Failures rarer than {_percent_above(self.high)} are not ruled out. That is an average over the "
+                "prior inside, so a small part of it may fail always, and another distribution may fail more often."
+            )
+        if not self.searched:
+            yield "No search attacked it, as the budget was too small."
+        elif not self.withstood:
+            yield "The rule changed after the last search, and the budget left no room to attack it again."
+        if self.stochastic and self.known_inside:
+            yield "A failure that seldom repeats on fresh seeds does not move the limits. The bound covers those too."
+        for outcome, words in NO_VERDICT.items():
+            if count := self.draws.count(outcome):
+                yield f"Of the fresh draws, {count:,} {words}. The bound counts them as failures."
+        for name, results in self.draws.requirement_results().items():
+            if len(results) and np.all(results == "vacuous"):
+                yield f"`{name}` was not tested inside: its premise held in none of the fresh draws."
+
+
+def _number(value: float) -> str:
+    """With all its digits, since the bound is for that very number."""
+    return repr(value).removesuffix(".0")
+
+
+def _percent_above(share: float) -> str:
+    """To two digits, rounded up so that it is still a bound."""
+    scale = 10 ** (1 - math.floor(math.log10(100 * share)))
+    return f"{math.ceil(100 * share * scale) / scale:g}%"
+
+
+def _listing(words: list[str], last: str = "and") -> str:
+    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else words[0]
