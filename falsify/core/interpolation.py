@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,17 +17,19 @@ from falsify.core.settings import FREE_KEYS, Settings
 
 _IN_THE_RESULTS = ("seed", "budget")
 """A run's results state these, so a stored config has their values."""
-_PLACES = ("out", "source", "baseline", "log", "location")
+_PLACES = ("out", "source", "baseline", "log", "logs", "location")
 """The user must be shown these folders and files as they are."""
 _OTHER_SETTING = re.compile(r"(?<!\\)\$\{\s*(\.*)([\w.\[\]-]+)\s*\}")
 
 
-def resolve(tree: Tree) -> Tree:
+def resolve(tree: Tree, needed: Sequence[KeyPath] = ((),)) -> Tree:
     """The values and, where the environment is read, the `Settings` fields that say how.
 
     `references` are all the settings again, with those that read it left as they are written.
+    Only the settings at or below the `needed` keys are resolved.
     """
-    pending = [keys for keys, text in _texts(tree) if "${" in text or text == MISSING]
+    texts = (found for keys in needed for found in _texts(get(tree, keys), keys))
+    pending = [keys for keys, text in texts if "${" in text or text == MISSING]
     values: Tree = mapped(tree, str)
     written, variables, decisive = dict[KeyPath, Any](), dict[str, str](), set[str]()
     for keys, value, read in _resolving(tree, pending):
