@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import chdir
 from pathlib import Path
 
+from falsify.commands.settings import OPTIONS
 from falsify.config.basis import TESTED, Basis
 from falsify.config.checkout import MODEL_KEYS, in_this_checkout, read_in_checkout, refuse_stray
 from falsify.config.compose import Draft, draft, finish, named_file, repeated, with_overrides
@@ -16,7 +17,7 @@ from falsify.core.environment import escaped
 from falsify.core.errors import InputError
 from falsify.core.nested import ABSENT, KeyPath, Tree, get, leaves, mapped, merged, put
 from falsify.core.options import GROUPS, option_name
-from falsify.core.settings import ORDERED, Origin
+from falsify.core.settings import ORDERED, Origin, Settings
 
 
 def compose_again(
@@ -48,6 +49,8 @@ def compose_again(
             settings = draft(overrides, [stored, *files], command)
         for name in {"out", "resume"}.difference(named.content if named else ()):
             settings.tree[name] = settings.built_in[name]  # The project's are meant for its searches.
+        if own := OPTIONS.get(command):  # Such as the `budget` of explain, which is not that of the search.
+            settings.tree |= {key: x for key, x in own.defaults().items() if key in Settings.model_fields}
         put(settings.tree, ("hydra", "run"), ABSENT)
         typed = settings.set_values(overrides)
         if origin:

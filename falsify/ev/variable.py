@@ -51,6 +51,8 @@ class Variable(Section):
     choices: list[StrictBool | StrictInt | StrictFloat | str] | None = Field(default=None, min_length=1)
     weights: list[NonNegativeFloat] | None = None
     distribution: str | None = None
+    nominal: StrictBool | StrictInt | StrictFloat | str | None = None
+    """Its value without disturbance, towards which failures are shrunk. By default the prior's centre."""
 
     @model_validator(mode="before")
     @classmethod
@@ -65,7 +67,8 @@ class Variable(Section):
 
     @model_serializer(mode="wrap")
     def _as_given(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
-        return {key: value for key, value in dump(self).items() if value is not None and value is not False}
+        given = {key: value for key, value in dump(self).items() if value is not None}
+        return {key: value for key, value in given.items() if value is not False or key == "nominal"}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -87,6 +90,8 @@ class Variable(Section):
             self._check_distribution()
         if self.whole and any(end is not None and end % 1 for end in (self.low, self.high)):
             raise ValueError("an integer input needs whole numbers for low and high")
+        if self.nominal is not None:
+            self.stored(self.nominal)
         return self
 
     def _check_distribution(self) -> None:
@@ -147,6 +152,19 @@ class Variable(Section):
         if self.choices is not None:
             return Variable(choices=self.choices)
         return Variable(low=self.low, high=self.high, integer=self.whole)
+
+    def stored(self, nominal: Any) -> float:
+        """A nominal value as an EV holds it. Raises `ValueError` if the input cannot take it."""
+        if self.choices is not None:
+            if nominal not in self.choices:
+                raise ValueError(f"the nominal value must be one of {self.choices}")
+            return self.choices.index(nominal)
+        if type(nominal) not in (int, float) or not np.isfinite(float(nominal)) or (self.whole and nominal % 1):
+            raise ValueError(f"the nominal value must be a {'whole ' * self.whole}number")
+        low, high = -np.inf if self.low is None else self.low, np.inf if self.high is None else self.high
+        if not low <= nominal <= high:
+            raise ValueError(f"the nominal value must lie in the input's range, from {low:g} to {high:g}")
+        return float(nominal)
 
     def values(self, stored: Array) -> Array:
         """Stored values as the user wrote them."""

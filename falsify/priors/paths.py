@@ -7,15 +7,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import ndtr
+from scipy import special
 
 from falsify.core.arrays import Array
+from falsify.core.evaluations import Evaluations
 from falsify.core.prior import Prior
-from falsify.ev.sequence import Paths
+from falsify.ev.factors import Coordinates, signal
+from falsify.ev.sequence import Generator, Paths
 from falsify.execution.compiled import Compiled
 from falsify.priors.settings import FourierConfig, ParametricConfig
 
 Signals = Callable[[Any, jax.Array, jax.Array], jax.Array]
 """From parameters, a latent point and times (T,) to signals (T, 2), in control limits."""
+CONTROLS = ("sideways_control", "forward_control")
 
 
 class PathPrior(Prior):
@@ -23,6 +27,8 @@ class PathPrior(Prior):
 
     def __init__(self, space: Paths, dim: int, signals: Signals, parameters: Any) -> None:
         self.dim = dim + 1 if space.anchored else dim
+        self._space = space
+        self._signals = lambda latent: signals(parameters, latent[:dim], jnp.asarray(space.times()))
 
         def render(parts: tuple[Any, ...], scenario: dict[str, jax.Array]) -> dict[str, jax.Array]:
             generator, parameters, times = parts
@@ -33,6 +39,25 @@ class PathPrior(Prior):
         # Each is compiled for one form of scenario, and only the second takes weights.
         self._decode, self._pull_back = (Compiled(render, parts, 16, gpu_chunk=2048) for _ in range(2))
         self._decode.prepare({"ev": np.zeros((1, self.dim))}, gradient=False)
+
+    def coordinates(self, dim: int) -> Coordinates:
+        """The two signals, in control limits, and then where the path starts. Without them it keeps its course."""
+        space, times = self._space, self._space.times()
+        steps = len(times)
+
+        def encode(found: Evaluations) -> Array:
+            signals = np.asarray(jax.vmap(self._signals)(found.latent.astype(np.float32)), dtype=float)
+            return np.column_stack([*signals.T.swapaxes(1, 2), special.ndtr(found.latent[:, -1]) * space.anchored])
+
+        def render(generator: Generator, scenario: dict[str, jax.Array]) -> dict[str, jax.Array]:
+            return {"path": generator(scenario["ev"][:-1].reshape(2, steps).T, scenario["ev"][-1])}
+
+        paths = Compiled(render, space.generator, 16)
+        factors = [
+            signal(name, k * steps + np.arange(steps), -1.0, 1.0, times, times + space.dt)
+            for k, name in enumerate(CONTROLS)
+        ]
+        return Coordinates(factors, np.zeros(2 * steps + 1), encode, lambda x: paths({"ev": x}, ["path"])["path"])
 
     def decode(self, latent: Array) -> Array:
         return self._decode({"ev": latent}, ["path"])["path"]

@@ -1,0 +1,265 @@
+"""The causes of a run's failures, one requirement at a time and all requirements side by side."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from falsify.analysis.explanation.design import Design, Need
+from falsify.analysis.explanation.experiments import (
+    Experiment,
+    Probe,
+    Readings,
+    Simulations,
+    Trial,
+    readings,
+    together,
+)
+from falsify.analysis.explanation.isolation import TRIALS_IF_RARE, Cause, Isolation, Noise, blocks_of, parts_of
+from falsify.analysis.explanation.reduction import LOOKS, FreshSeeds, Part, SameSeed, put_back, reduce
+from falsify.analysis.trials import OutOfBudget, TrialBudget
+from falsify.core.arrays import Array
+from falsify.core.evaluations import Evaluations
+from falsify.core.problem import noise_seeds
+from falsify.core.sizes import affordable
+
+NEARLY = 0.75
+"""A failure that needs a cause's inputs, and has this share of its least disturbance, belongs to it. Many inputs add
+a little to a margin, and each set of them would otherwise be a cause of its own."""
+MOST_CAUSES = 10
+"""Of one requirement. More would not be read."""
+MOST_FAILURES = 5000
+"""Of one requirement, evenly spread from the worst to the mildest. The others are not examined."""
+USUAL_COST = 60
+"""Simulations for one cause. No more failures are shrunk at once than the budget can finish at that rate."""
+FIRST_SCREEN, MOST_AT_ONCE = 8, 256
+"""Failures of one requirement that are tried against known causes in one batch. The number doubles."""
+CURES = 8
+"""Passes that are tried as a baseline, where the nominal scenario does not pass."""
+
+
+@dataclass
+class Failure:
+    """One of the run's, or what is left of it when a cause's inputs have been put back."""
+
+    id: int
+    trial: Trial
+    tried: list[Cause] = field(default_factory=list)
+    """The causes that were shown not to account for it."""
+
+
+class Inquiry:
+    """Into one requirement."""
+
+    def __init__(self, name: str, known: Evaluations, stored: Readings, search: "CauseSearch") -> None:
+        self.name, self._known, self._stored, self._search = name, known, stored, search
+        self.design, self.baseline = search.design, search.design.nominal
+        self.causes: list[Cause] = []
+        self.nominal_passes = True
+        self.examined: set[int] = set()
+        self.not_repeated: set[int] = set()
+        ids = np.flatnonzero(stored.broken)
+        ids = ids[np.argsort(stored.margin[ids], kind="stable")]
+        ids = ids[:: -(-len(ids) // affordable(MOST_FAILURES, len(self.baseline)))]
+        trials = map(Trial, self.design.encode(known[ids]), known.noise_seed[ids].tolist())
+        self.waiting = list(map(Failure, ids.tolist(), trials))
+        """Worst first, since those need least besides what really causes them."""
+        self._screened, self._shrunk, self._begun = FIRST_SCREEN, 1, False
+
+    def advance(self, room: int) -> Experiment[None]:
+        """Shrinks up to `room` failures that no known cause accounts for, or else tries more against those."""
+        with suppress(OutOfBudget):
+            if not self._begun:
+                self._begun = True
+                yield from self._choose_baseline()
+            untried = [(failure, self._candidates(failure)) for failure in self.waiting]
+            novel = [failure for failure, causes in untried if not causes]
+            if novel and len(self.causes) < MOST_CAUSES:
+                count = len(self.causes)
+                yield from self._shrink(novel[: min(self._shrunk, room)])
+                self._shrunk = 1 if len(self.causes) > count else min(2 * self._shrunk, MOST_AT_ONCE)
+                return
+            self._take(novel)
+            # Those least like a known cause come first.
+            likely = sorted((x for x in untried if x[1]), key=lambda x: x[1][0][0])[: self._screened]
+            self._screened = min(2 * self._screened, MOST_AT_ONCE)
+            self._take(failure for failure, _ in likely)
+            yield from together(self._screen(failure, *causes[0]) for failure, causes in likely)
+
+    def _probe(self) -> Probe:
+        return Probe(self._search.simulations, self.name)
+
+    def _take(self, failures: Iterable[Failure]) -> None:
+        taken = set(map(id, failures))
+        self.waiting = [failure for failure in self.waiting if id(failure) not in taken]
+
+    @cached_property
+    def _weights(self) -> Array:
+        """How much each column goes with the margin in the run. This orders the trials, and decides nothing."""
+        rows = np.flatnonzero(np.isfinite(self._stored.margin))
+        rows = rows[:: -(-len(rows) // affordable(MOST_FAILURES, len(self.baseline)))]
+        moved = self.design.distances(self.design.encode(self._known[rows]), self.baseline)
+        ranks = np.unique(self._stored.margin[rows], return_inverse=True)[1]
+        return _LEAST_WEIGHT + np.maximum(*(_correlation(x, ranks) for x in (moved, np.abs(moved))))
+
+    def _choose_baseline(self) -> Experiment[None]:
+        """If the nominal scenario does not pass, a pass of the run is shrunk towards it, and stands in for it."""
+        design, noise, probe, first = self.design, self._search.noise, self._probe(), self.waiting[0].trial
+        if design.interchangeable:
+            return
+        nominal = np.where(design.owner >= 0, design.nominal, first.point)
+        seeds = noise.comparing[: LOOKS[0]] if noise else np.array([first.seed])
+        kept = (yield from probe.read([nominal], seeds)).kept
+        if kept.mean() > 0.5:
+            return
+        self.nominal_passes, seed = False, int(seeds[kept.argmin()])
+        rows = np.flatnonzero(self._stored.kept)
+        rows = rows[np.argsort(-self._stored.margin[rows], kind="stable")[:CURES]]
+        passes = design.encode(self._known[rows]) if len(rows) else []
+        points = [np.where(design.owner >= 0, design.levelled(point), nominal) for point in passes]
+        if not (kept := (yield from probe.read(points, seed)).kept).any():
+            return
+        point = points[kept.argmax()]
+        same_seed = [] if noise and not noise.repeats else [SameSeed(probe, seed, failing=False)]
+        for oracle in (*same_seed, *([FreshSeeds(probe, noise.comparing, failing=False)] if noise else [])):
+            blocks = blocks_of(parts_of(design, point, nominal, self._weights))
+            point = (yield from reduce(point, nominal, blocks, oracle)).point
+        self.baseline = point
+
+    def _columns(self, point: Array, needs: Iterable[Need]) -> list[Array]:
+        """For each need, the columns of this point that meet it."""
+        sides, factors = self.design.sides(point, self.baseline), self.design.by_name
+        return [(columns := factors[name].columns)[sides[columns] == side] for name, side in sorted(needs)]
+
+    def _reach(self, point: Array, cause: Cause) -> float:
+        """The least share of the cause's disturbances that this point has. It is 0 if one is on the other side."""
+
+        def peaks(x: Array) -> Array:
+            moved = np.abs(self.design.distances(x, self.baseline))
+            return np.array([moved[columns].max(initial=0) for columns in self._columns(x, cause.needs)])
+
+        return float(np.min(peaks(point) / np.maximum(peaks(cause.example.point), 1e-300), initial=np.inf))
+
+    def _candidates(self, failure: Failure) -> list[tuple[float, Cause]]:
+        """The causes that may yet account for it, each with the failure's reach, likeliest first."""
+        if self.design.interchangeable:
+            return []
+        untried = [cause for cause in self.causes if not any(cause is other for other in failure.tried)]
+        reaches = [(self._reach(failure.trial.point, cause), cause) for cause in untried]
+        return sorted((pair for pair in reaches if pair[0] > 0), key=lambda pair: -pair[0])
+
+    def _recurs(self, failure: Failure, probe: Probe) -> Experiment[bool]:
+        if (noise := self._search.noise) and not noise.repeats:
+            return True
+        broken, kept, _ = yield from probe.read([failure.trial.point], failure.trial.seed)
+        if kept[0]:
+            self.not_repeated.add(failure.id)
+        if not broken[0]:
+            self.examined.add(failure.id)
+        return bool(broken[0])
+
+    def _screen(self, failure: Failure, reach: float, cause: Cause) -> Experiment[None]:
+        """A cause accounts for a failure if its inputs alone fail, or if they nearly do and each is needed."""
+        with suppress(OutOfBudget):
+            probe, (point, seed) = self._probe(), failure.trial
+            if not self._search.verified and not (yield from self._recurs(failure, probe)):
+                return
+            parts = [Part(columns) for columns in self._columns(point, cause.needs)]
+            baseline = np.where(self.design.owner >= 0, self.baseline, point)
+            held = [Part(condition.factor.columns) for condition in cause.untested]
+            alone, rest = put_back(baseline, point, parts + held), put_back(point, baseline, parts)
+            accounted, another = (yield from probe.read([alone, rest] if parts else [alone] * 2, seed)).broken
+            if parts and not accounted and not another and reach >= NEARLY:
+                each = [put_back(point, baseline, [part]) for part in parts]
+                accounted = (yield from probe.read(each, seed)).kept.all()
+            if accounted:
+                cause.ids.add(failure.id)
+                self.examined.add(failure.id)
+            if parts and another:
+                self.waiting.append(Failure(failure.id, Trial(rest, seed), [*failure.tried, cause]))
+            elif not accounted:
+                self.waiting.append(Failure(failure.id, failure.trial, [*failure.tried, cause]))
+
+    def _shrink(self, failures: list[Failure]) -> Experiment[None]:
+        """Only the first of those that need the same is taken further."""
+        self._take(failures)
+        isolations = yield from together(map(self._isolate, failures))
+        for isolation in filter(None, isolations):
+            if not self._joins(isolation):
+                yield from isolation.confirm()
+                if not self._joins(isolation) and (cause := (yield from isolation.conclude())):
+                    self._add(cause)
+            self.examined.add(isolation.found_in)
+
+    def _isolate(self, failure: Failure) -> Experiment[Isolation | None]:
+        with suppress(OutOfBudget):
+            if (yield from self._recurs(failure, probe := self._probe())):
+                isolation = Isolation(probe, failure.trial, self.baseline, self._search.noise, failure.id)
+                yield from isolation.isolate(self._weights)
+                return isolation
+        return None
+
+    def _covers(self, cause: Cause, needs: frozenset[Need], point: Array) -> bool:
+        if cause.needs == needs or self.design.interchangeable or not cause.needs:
+            return cause.needs == needs
+        return cause.needs < needs and self._reach(point, cause) >= NEARLY
+
+    def _joins(self, isolation: Isolation) -> bool:
+        needs, point = isolation.needs, isolation.state.point
+        if known := next((cause for cause in self.causes if self._covers(cause, needs, point)), None):
+            known.ids.add(isolation.found_in)
+        return bool(known)
+
+    def _add(self, cause: Cause) -> None:
+        """It takes the place of those that needed the same and a little more."""
+        covered = [self._covers(cause, other.needs, other.example.point) for other in self.causes]
+        pairs = list(zip(self.causes, covered, strict=True))
+        cause.ids = {cause.found_in}.union(*(other.ids for other, gone in pairs if gone))
+        self.causes = [other for other, gone in pairs if not gone] + [cause]
+
+
+_LEAST_WEIGHT = 0.05
+
+
+def _correlation(columns: Array, target: Array) -> Array:
+    columns, target = columns - columns.mean(axis=0), target - target.mean()
+    scale = np.linalg.norm(columns, axis=0) * np.linalg.norm(target)
+    return np.abs(target @ columns) / np.where(scale > 0, scale, 1.0)
+
+
+class CauseSearch:
+    """What is known grows in place, so that an interrupt keeps it."""
+
+    def __init__(
+        self,
+        design: Design,
+        known: Evaluations,
+        budget: TrialBudget,
+        rng: np.random.Generator,
+        repeats: bool = True,
+        verified: bool = True,
+    ) -> None:
+        """`verified` says that today's system was seen to give the `known` results."""
+        self.design, self.known, self.verified = design, known, verified
+        self.simulations, system = Simulations(design, budget), design.problem.system
+        self.noise = None
+        if system.stochastic or not repeats:
+            self.noise = Noise(noise_seeds(rng, LOOKS[-1]), noise_seeds(rng, TRIALS_IF_RARE), repeats)
+        stored = readings(system, known).items()
+        self.inquiries = [Inquiry(name, known, x, self) for name, x in stored if x.broken.any()]
+
+    @property
+    def causes(self) -> list[Cause]:
+        """The one that accounts for most failures first."""
+        return sorted((x for inquiry in self.inquiries for x in inquiry.causes), key=lambda x: -len(x.ids))
+
+    def run(self) -> None:
+        self.simulations.run(self._rounds())
+
+    def _rounds(self) -> Experiment[None]:
+        while self.simulations.left and (unfinished := [x for x in self.inquiries if x.waiting]):
+            room = max(self.simulations.left // USUAL_COST, 1)
+            unfinished = sorted(unfinished, key=lambda inquiry: len(inquiry.causes))[:room]
+            yield from together(inquiry.advance(room // len(unfinished)) for inquiry in unfinished)

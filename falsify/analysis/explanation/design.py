@@ -1,0 +1,180 @@
+"""What experiments may change in a problem's scenarios, and the nominal scenario that they change it towards."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from falsify.core.abilities import Bounded, Obstructed, Variation, Varied
+from falsify.core.arrays import Array
+from falsify.core.errors import InputError
+from falsify.core.evaluations import Results
+from falsify.core.problem import Problem
+from falsify.core.sizes import affordable
+from falsify.ev.factors import Coordinates, Factor, Factored, constant
+from falsify.ev.inputs import Inputs
+from falsify.ev.variable import Variable
+
+Need = tuple[str, int]
+"""A factor's name with the side of nominal on which it lies, -1 or 1. For a choice, its place in the list."""
+
+_DRAWS = 1000
+"""From the prior, to stand in for a centre that breaks a constraint."""
+_LATENT_REACH = 4.0
+"""In standard deviations: the range of a latent coordinate that has no other meaning."""
+
+
+class Design:
+    interchangeable = False
+    """Whether the factors are alike, so that it matters only how many a failure needs."""
+
+    def __init__(self, problem: Problem, coordinates: Coordinates) -> None:
+        self.problem, self.factors = problem, coordinates.factors
+        self.encode, self.decode = coordinates.encode, coordinates.decode
+        self.by_name = {factor.name: factor for factor in self.factors}
+        self.nominal = self.levelled(coordinates.centre)
+        self.owner = np.full(len(self.nominal), -1)
+        """For each column, the place of its factor, or -1."""
+        self.span = np.ones(len(self.nominal))
+        self.categorical = np.zeros(len(self.nominal), dtype=bool)
+        for place, factor in enumerate(self.factors):
+            self.owner[factor.columns] = place
+            self.span[factor.columns] = np.ptp(factor.variable.box()) or 1.0
+            self.categorical[factor.columns] = factor.variable.choices is not None
+
+    def levelled(self, point: Array) -> Array:
+        """With each signal held at its median."""
+        point = point.astype(float)
+        for factor in self.factors:
+            if factor.spans:
+                point[factor.columns] = np.quantile(point[factor.columns], 0.5, method="lower")
+        return point
+
+    def distances(self, points: Array, baseline: Array) -> Array:
+        """Of each column from the baseline, with their signs, in its range. Another choice is half a range away."""
+        moved = np.where(self.categorical, 0.5 * (points != baseline), (points - baseline) / self.span)
+        return moved * (self.owner >= 0)
+
+    def sides(self, points: Array, baseline: Array) -> Array:
+        """Of each column, as in a `Need`. NaN where it is at the baseline."""
+        moved = self.distances(points, baseline)
+        return np.where(moved == 0, np.nan, np.where(self.categorical, points, np.sign(moved)))
+
+    def allows(self, points: Array) -> Array:
+        system, ev = self.problem.system, self.decode(points)
+        if isinstance(system.space, Inputs):
+            return system.space.admits(ev)
+        return system.out_of_range(ev) == "" if isinstance(system, Bounded) else np.ones(len(ev), dtype=bool)
+
+    def simulate(self, points: Array, ev: Array, noise_seed: Array) -> Results:
+        return self.problem.system.simulate(ev, noise_seed)
+
+    def scenario(self, point: Array) -> dict[str, Any]:
+        """By name, with a list for a signal."""
+        named = {}
+        for factor in self.factors:
+            values = factor.variable.values(point[factor.columns]).tolist()
+            named[factor.name] = values if factor.spans else values[0]
+        if isinstance(space := self.problem.system.space, Inputs):
+            named |= {f"{name}.time": sorted(point[at].tolist()) for name, at in space.time_columns.items()}
+        return named
+
+    def set_nominal(self, given: Mapping[str, Any], rng: np.random.Generator) -> None:
+        """The values given win over those that inputs declare, and those over the prior's centre."""
+        factors = self.by_name
+        if given and self.interchangeable:
+            raise InputError(f"nominal.{min(given)}: here the nominal scenario is the one without obstacles.")
+        if unknown := given.keys() - factors.keys():
+            raise InputError(f"nominal.{min(unknown)}: there is no such input. Known: {', '.join(factors)}.")
+        declared = {name: x.variable.nominal for name, x in factors.items() if x.variable.nominal is not None}
+        fixed = np.zeros(len(self.nominal), dtype=bool)
+        for name, value in (declared | dict(given)).items():
+            try:
+                self.nominal[factors[name].columns] = factors[name].variable.stored(value)
+            except ValueError as error:
+                raise InputError(f"nominal.{name}={value!r}: {error}.") from None
+            fixed[factors[name].columns] = True
+        if isinstance(self.problem.system.space, Inputs) and not self.allows(self.nominal[None])[0]:
+            self.nominal = self._nearest_allowed(fixed, rng)
+
+    def _nearest_allowed(self, fixed: Array, rng: np.random.Generator) -> Array:
+        """A draw near the centre, with each input then put back to the centre if the constraints allow that."""
+        prior = self.problem.prior
+        draws = prior.decode(prior.sample(rng, affordable(_DRAWS, prior.dim)))
+        draws = np.where(fixed, self.nominal, [self.levelled(draw) for draw in draws])
+        if not len(draws := draws[self.allows(draws)]):
+            raise InputError(
+                "The nominal scenario breaks a constraint, and no other was found near it. "
+                "Give one that keeps them all, with nominal.NAME=VALUE."
+            )
+        nearest = draws[np.argmin(np.sum(self.distances(draws, self.nominal) ** 2, axis=1))]
+        for place in range(len(self.factors)):
+            nearer = np.where(self.owner == place, self.nominal, nearest)
+            nearest = nearer if self.allows(nearer[None])[0] else nearest
+        return nearest
+
+
+class ObstacleDesign(Design):
+    """A point says which obstacles are there, and then where they all lie."""
+
+    interchangeable = True
+
+    def __init__(self, problem: Problem) -> None:
+        count = len(problem.system.space.low)
+        there = Variable(choices=[False, True])
+        coordinates = Coordinates(
+            [Factor(f"obstacle {k}", np.array([k]), there) for k in range(count)],
+            np.zeros(3 * count),
+            lambda found: np.hstack([np.ones((len(found), count)), found.ev.reshape(len(found), 2 * count)]),
+            lambda points: points[:, count:].reshape(len(points), count, 2),
+        )
+        super().__init__(problem, coordinates)
+
+    def simulate(self, points: Array, ev: Array, noise_seed: Array) -> Results:
+        assert isinstance(self.problem.system, Varied)
+        return self.problem.system.vary(ev, noise_seed, Variation(points[:, : len(self.factors)] > 0))
+
+    def scenario(self, point: Array) -> dict[str, Any]:
+        """The centre of each obstacle that is there."""
+        centres = self.decode(point[None])[0].tolist()
+        return {factor.name: centres[k] for k, factor in enumerate(self.factors) if point[k]}
+
+
+def design_for(problem: Problem, dim: int) -> Design:
+    """`dim` is the size of the latent points with which the failures were found."""
+    system, prior = problem.system, problem.prior
+    if isinstance(system.space, Inputs):
+        return Design(problem, _of_inputs(system.space, prior.decode(np.zeros((1, prior.dim)))[0]))
+    if isinstance(system.space, Obstructed) and isinstance(system, Varied):
+        return ObstacleDesign(problem)
+    if isinstance(prior, Factored):
+        return Design(problem, prior.coordinates(dim))
+    factors = [constant(f"latent {k}", k, -_LATENT_REACH, _LATENT_REACH) for k in range(dim)]
+    return _LatentDesign(problem, Coordinates(factors, np.zeros(dim), lambda x: x.latent, prior.decode))
+
+
+class _LatentDesign(Design):
+    def allows(self, points: Array) -> Array:
+        return self.problem.prior.contains(points)
+
+
+def _of_inputs(space: Inputs, centre: Array) -> Coordinates:
+    """Choices have no middle, so theirs is the likeliest, and the first of equals."""
+    factors, centre = [], centre.astype(float)
+    for item, columns in zip(space.inputs, space.columns, strict=True):
+        if item.times_of:
+            continue
+        factor = Factor(item.name, np.arange(columns.start, columns.stop), item.variable)
+        factors.append(replace(factor, spans=partial(_spans, space, item.name)) if item.interpolation else factor)
+        if item.variable.choices is not None:
+            centre[columns] = np.argmax(item.variable.weights or [1])
+    return Coordinates(factors, centre, lambda found: found.ev.astype(float), lambda points: points)
+
+
+def _spans(space: Inputs, name: str, point: Array) -> Array:
+    waveform = space.arguments(point)[name]
+    starts = waveform.times
+    ends = np.append(starts[1:], space.duration) if waveform.interpolation == "hold" else starts
+    return np.column_stack([starts, ends])

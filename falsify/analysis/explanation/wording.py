@@ -1,0 +1,144 @@
+"""Causes as sentences and as the entries of explain.json."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from falsify.analysis.explanation.bisection import Condition, conditions_of
+from falsify.analysis.explanation.causes import CauseSearch
+from falsify.analysis.explanation.design import Design
+from falsify.analysis.explanation.experiments import COST, readings
+from falsify.analysis.explanation.isolation import Cause
+from falsify.core.arrays import Array
+
+
+def figures(search: CauseSearch) -> dict[str, Any]:
+    """A failure is explained once each requirement that it breaks has a cause for it."""
+    design, known, budget = search.design, search.known, search.simulations.budget
+    stored = readings(design.problem.system, known)
+    unexplained, unexamined = set[int](), set[int]()
+    for inquiry in search.inquiries:
+        left = set(np.flatnonzero(stored[inquiry.name].broken).tolist())
+        left = left.difference(*(cause.ids for cause in inquiry.causes))
+        unexplained |= left
+        unexamined |= left - inquiry.examined
+    return {
+        "causes": [_entry(number, cause, search) for number, cause in enumerate(search.causes)],
+        "failures": int(known.failed.sum()),
+        "unexplained": len(unexplained),
+        "unexamined": len(unexamined),
+        "not_repeated": len(set[int]().union(*(inquiry.not_repeated for inquiry in search.inquiries))),
+        "nominal": design.scenario(design.nominal),
+        "nominal_does_not_pass": [inquiry.name for inquiry in search.inquiries if not inquiry.nominal_passes],
+        "simulations": budget.spent,
+        "errors": budget.errors,
+        "error": budget.first_error,
+    }
+
+
+def _entry(number: int, cause: Cause, search: CauseSearch) -> dict[str, Any]:
+    design, point = search.design, cause.example.point
+    return {
+        "id": number,
+        "requirement": cause.requirement,
+        "needs": list(dict.fromkeys(condition.factor.name for condition in cause.conditions)),
+        "sentence": sentence(cause, design),
+        "minimal": design.scenario(point),
+        "noise_seed": cause.example.seed,
+        "margin": float(search.simulations.reading(cause.example, cause.requirement)[2]),
+        "conditions": [_condition(condition, point, cause.baseline) for condition in cause.conditions],
+        "untested": list(dict.fromkeys(condition.factor.name for condition in cause.untested)),
+        "likelihood": cause.likelihood and cause.likelihood.figures(),
+        "failures": len(cause.ids),
+        "ids": sorted(cause.ids),
+        "found_in": cause.found_in,
+        "simulations": cause.simulations,
+    }
+
+
+def _condition(condition: Condition, point: Array, baseline: Array) -> dict[str, Any]:
+    """The `value` of a shaped signal is its peak."""
+    factor, columns = condition.factor, condition.columns
+    peak = columns[np.abs(point - baseline)[columns].argmax()]
+    return {
+        "input": factor.name,
+        "relation": condition.relation,
+        "value": factor.value(point[peak]),
+        "until": None if condition.until is None else factor.value(condition.until),
+        "nominal": factor.value(baseline[peak]),
+        "time": _time(condition, point),
+    }
+
+
+def _time(condition: Condition, point: Array) -> list[float] | None:
+    factor = condition.factor
+    if not factor.spans:
+        return None
+    spans = factor.spans(point)[np.isin(factor.columns, condition.columns)]
+    return [float(spans[0, 0]), float(spans[-1, 1])]
+
+
+def sentence(cause: Cause, design: Design) -> str:
+    subject = "The system fails" if cause.requirement == COST else f"`{cause.requirement}` breaks"
+    text = _of_obstacles(cause, design) if design.interchangeable else _of_inputs(cause, design)
+    if (likelihood := cause.likelihood) and likelihood.trials:
+        if not cause.conditions and likelihood.failures < likelihood.trials:
+            text = f"by chance, {text}"
+        share = f"{likelihood.failures / likelihood.trials:.0%}" if likelihood.failures else "its own seed, but none"
+        text += f"; {share} of {likelihood.trials} fresh seeds"
+    return f"{subject} {text}."
+
+
+def _of_inputs(cause: Cause, design: Design) -> str:
+    point, named = cause.example.point, {x.factor.name for x in cause.conditions + cause.untested}
+    moved = [
+        condition
+        for factor in design.factors
+        if factor.name not in named and (point != design.nominal)[factor.columns].any()
+        for condition in conditions_of(factor, point, design.nominal)
+    ]
+    needed, others = (_listed([_clause(x, point) for x in some]) for some in (cause.conditions, cause.untested + moved))
+    if not needed:
+        return f"while {others}, all else nominal" if others else "in the nominal scenario itself"
+    rest = ", all else nominal" if len(design.factors) > len(named) + len(moved) or _partly(cause) else ""
+    return f"when {needed}{f', while {others}' if others else ''}{rest}"
+
+
+def _partly(cause: Cause) -> bool:
+    return any(len(condition.columns) < len(condition.factor.columns) for condition in cause.conditions)
+
+
+def _of_obstacles(cause: Cause, design: Design) -> str:
+    centres = design.scenario(cause.example.point).values()
+    places = _listed([f"({x:.2f}, {y:.2f})" for x, y in centres])
+    if len(centres) < 2:
+        return f"with one obstacle alone, at {places}" if centres else "without any obstacle"
+    each = "" if cause.untested or len(cause.conditions) < len(centres) else ", and needs each of them"
+    return f"with {len(centres)} obstacles, at {places}{each}"
+
+
+def _clause(condition: Condition, point: Array) -> str:
+    factor, values = condition.factor, point[condition.columns]
+
+    def shown(stored: float) -> str:
+        value = factor.value(stored)
+        return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+    if condition.relation == "shaped" and condition.ordered:
+        text = f"varies between {values.min():.3g} and {values.max():.3g}"
+    elif condition.relation == "shaped":
+        text = f"switches to {_listed([shown(value) for value in np.unique(values)])}"
+    elif condition.relation == "between" and condition.until is not None:
+        text = "is between {} and {}".format(*map(shown, sorted((values[0], condition.until))))
+    else:
+        more = {"at least": " or more", "at most": " or less"}.get(condition.relation, "")
+        text = f"is {shown(values[0])}{more}"
+    if not (time := _time(condition, point)):
+        return f"{factor.name} {text}"
+    when = f"at {time[0]:.4g} s" if time[0] == time[1] else f"from {time[0]:.4g} to {time[1]:.4g} s"
+    return f"{factor.name} {text} {when}"
+
+
+def _listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

@@ -1,0 +1,46 @@
+"""What the terminal says of causes."""
+
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from falsify.report.terminal import say
+
+
+def replay_command(suite: Path, number: int) -> str:
+    return shlex.join(["falsify", "replay", f"source={suite}", f"ids=[{number}]"])
+
+
+def remarks(explanation: Mapping[str, Any]) -> list[str]:
+    """What the causes leave open, in sentences."""
+    lines, total = [], explanation["failures"]
+    if explanation.get("changed"):
+        lines.append("Today's system no longer gives the stored results. All that is said here is of today's.")
+    if count := explanation["not_repeated"]:
+        lines.append(f"{count:,} of the stored failures passed when they were simulated again.")
+    if names := explanation["nominal_does_not_pass"]:
+        listed = ", ".join(f"`{name}`" for name in names)
+        lines.append(
+            f"The nominal scenario itself does not pass {listed}. "
+            "If it is not the undisturbed one, give that with `falsify explain nominal.NAME=VALUE`."
+        )
+    if not total:
+        lines.append("The run has no failures to explain.")
+    elif count := explanation["unexplained"]:
+        unexamined = explanation["unexamined"]
+        more = f" {unexamined:,} of them were not examined; `falsify explain` with a larger budget goes on."
+        lines.append(f"{count:,} of {total:,} failures remain unexplained.{more if unexamined else ''}")
+    else:
+        lines.append(f"Every one of the {total:,} failures has a cause." if total > 1 else "No other failure was found.")
+    return lines
+
+
+def show_causes(explanation: Mapping[str, Any], suite: Path) -> None:
+    """`suite` is the folder that holds the smallest examples."""
+    for cause in explanation["causes"]:
+        say(cause["sentence"], "bold")
+        count = f"{cause['failures']:,} of {explanation['failures']:,} failures"
+        say(f"  It accounts for {count}. To repeat it: {replay_command(suite, cause['id'])}")
+    for line in remarks(explanation):
+        say(line)
