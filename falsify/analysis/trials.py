@@ -8,7 +8,8 @@ from scipy.stats import fisher_exact
 
 from falsify.analysis.probability.interval import binomial
 from falsify.core.arrays import Array
-from falsify.core.evaluations import OUTCOME_NAMES, Outcome, Results
+from falsify.core.evaluations import OUTCOME_NAMES, Evaluations, Outcome, Results, error_message
+from falsify.core.scenarios import Scenarios
 
 SIGNIFICANCE = 0.01
 Simulated = TypeVar("Simulated", bound=Results | None)
@@ -62,18 +63,22 @@ class TrialBudget:
             raise OutOfBudget
         if (results := simulate(ev, seeds)) is None:
             return results
-        outcome = results.outcome(self.threshold)
-        errored = np.flatnonzero(outcome == Outcome.ERRORED)
-        if len(errored) and not self.errors:
-            self.first_error = f"In a trial of the kind '{purpose}': {results.message(errored[0])}"
-        self.spent += len(ev)
-        self.errors += len(errored)
-        labels = {"id": np.full(len(ev), ids), "purpose": np.full(len(ev), purpose)}
-        self._rows.append(
-            labels | {"ev": ev, "noise_seed": seeds, "cost": results.cost, "outcome": OUTCOME_NAMES[outcome]}
-        )
-        self.progress(self.spent)
+        self.note(ids, purpose, Scenarios(ev, seeds).with_results(results, self.threshold))
         return results
+
+    def note(self, ids: int | Array, purpose: str, found: Evaluations) -> None:
+        """Count and keep trials that have been simulated."""
+        errored = np.flatnonzero(found.outcome == Outcome.ERRORED)
+        if len(errored) and not self.errors:
+            self.first_error = (
+                f"In a trial of the kind '{purpose}': {error_message(found.details, errored[0])}"
+            )
+        self.spent += len(found)
+        self.errors += len(errored)
+        labels = {"id": np.full(len(found), ids), "purpose": np.full(len(found), purpose)}
+        scenarios = {"ev": found.ev, "noise_seed": found.noise_seed}
+        self._rows.append(labels | scenarios | {"cost": found.cost, "outcome": OUTCOME_NAMES[found.outcome]})
+        self.progress(self.spent)
 
     def arrays(self) -> dict[str, Array]:
         names = self._rows[0] if self._rows else ()

@@ -1,12 +1,14 @@
-"""`falsify explain`: the causes of a run's failures, by experiment, and a region in which none was found."""
+"""`falsify explain`: the causes of a run's failures, by experiment, and a region in which it is safe."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from falsify.analysis import checks as checking
+from falsify.analysis.checks import MOST, NOISY_SCENARIOS, Checks
 from falsify.analysis.explanation.causes import CauseSearch
-from falsify.analysis.explanation.design import design_for
+from falsify.analysis.explanation.design import Design, design_for
+from falsify.analysis.explanation.envelope import find_envelope
 from falsify.analysis.explanation.settings import ExplainOptions
 from falsify.analysis.explanation.wording import figures
 from falsify.analysis.regression import require_fit
@@ -19,23 +21,25 @@ from falsify.commands.source import Source
 from falsify.commands.status import Status
 from falsify.core.environment import hidden
 from falsify.core.errors import InputError
+from falsify.core.evaluations import Evaluations
 from falsify.core.nested import leaves
-from falsify.report.causes import replay_command, show_causes
-from falsify.report.terminal import activity, progress_bar, say, short_path
+from falsify.report.causes import replay_command, show_explanation
+from falsify.report.terminal import activity, progress_bar, short_path
 from falsify.requirements import gate
 from falsify.store.run_folder import FORMAT, RunFolder, require_unused
 from falsify.store.suite import read_checks
 
 FOR_CAUSES = 200
 """The causes may spend this many simulations, or half of the budget if that is more. The envelope has the rest."""
-CHECK = checking.MOST + 2 * checking.NOISY_SCENARIOS
+CHECK = MOST + 2 * NOISY_SCENARIOS
 """The most that a check of the stored results takes. A budget under twice that checks only the failures it uses."""
 
 
 def explain(source: Source, options: ExplainOptions) -> Explanation:
     settings = source.settings
     require_unused(settings.out)
-    known, past = source.folder.read_evaluations(), read_checks(source.folder)
+    known = source.folder.read_evaluations()
+    nominal = {".".join(keys): value for keys, value in leaves(options.nominal or {})}
     with source.system() as system:
         if not getattr(system, "simulates", True):
             raise InputError(
@@ -44,43 +48,92 @@ def explain(source: Source, options: ExplainOptions) -> Explanation:
             )
         require_fit(system, known.ev)
         with activity("Preparing the prior (trained once, then cached)"):
-            problem = build_problem(settings, system)
-        for_nominal, for_causes, _ = np.random.default_rng(settings.seed).spawn(3)
-        design = design_for(problem, known.latent.shape[1])
-        design.set_nominal({".".join(keys): value for keys, value in leaves(options.nominal or {}) if keys}, for_nominal)
+            design = design_for(build_problem(settings, system), known.latent.shape[1], nominal)
         with activity("Compiling the simulator"):
             system.prepare(gradient=False)
-        checks, checked = checking.Checks(system), options.budget >= 2 * CHECK
-        checks.repeats = past.repeats
-        with activity("Checking the stored results against today's system"):
-            changed = checked and not checks.still_gives(known)
-        label, interrupted = f"{settings.system.label}_explain", False
-        with RunFolder.claim(settings.out, label) as folder, progress_bar("Explaining", options.budget) as progress:
-            allowed = max(options.budget // 2, min(options.budget, FOR_CAUSES)) - checks.simulations
-            budget = TrialBudget(allowed, system.threshold, lambda done: progress(checks.simulations + done))
-            search = CauseSearch(design, known, budget, for_causes, past.repeats is not False, checked and not changed)
+        with (
+            RunFolder.claim(settings.out, f"{settings.system.label}_explain") as folder,
+            progress_bar("Explaining", options.budget) as progress,
+        ):
+            explainer, interrupted = (
+                _Explainer(source, folder, design, known, options.budget, progress),
+                False,
+            )
             try:
-                search.run()
+                explainer.find_causes()
+                explainer.find_envelope()
             except KeyboardInterrupt:
                 interrupted = True
-            summary: dict[str, Any] = {
-                "format": FORMAT,
-                "source": str(source.folder.path.absolute()),
-                "budget": options.budget,
-                "changed": changed,
-                **figures(search),
-                "envelope": None,
-            }
-            summary["simulations"] += checks.simulations
-            summary["error"] = hidden(summary["error"] or checks.errored)
-            for cause in summary["causes"]:
-                cause["command"] = replay_command(folder.path.absolute(), cause["id"])
-            if search.causes:
-                write_examples(folder, search, past, settings)
-            if budget.spent:
-                folder.write_arrays("explain.npz", budget.arrays())
-            folder.write_json("explain.json", summary)
-    show_causes(summary, short_path(folder.path))
-    say(f"Saved explain.json in {short_path(folder.path)}, after {summary['simulations']:,} simulations.")
+            summary = explainer.save()
+    show_explanation(summary, short_path(folder.path))
     status = exit_status(gate.decide(summary["error"], "", ""), gated=False)
-    return Explanation(folder.path, Status.INTERRUPTED if interrupted else status, error=summary["error"], summary=summary)
+    ending = Status.INTERRUPTED if interrupted else status
+    return Explanation(folder.path, ending, error=summary["error"], summary=summary)
+
+
+class _Explainer:
+    """What is known grows in place, so that an interrupt keeps it."""
+
+    def __init__(
+        self,
+        source: Source,
+        folder: RunFolder,
+        design: Design,
+        known: Evaluations,
+        budget: int,
+        progress: Callable[[int], None],
+    ) -> None:
+        self._source, self._folder, self._known = source, folder, known
+        self._budget, self._progress, self._problem = budget, progress, design.problem
+        self._past, self._checks = read_checks(source.folder), Checks(design.problem.system)
+        self._checks.repeats = self._past.repeats
+        checked = budget >= 2 * CHECK
+        self._changed = checked and not self._checks.still_gives(known)
+        self._problem.system.stochastic |= self._past.repeats is False
+        allowed = max(budget // 2, min(budget, FOR_CAUSES)) - self._checks.simulations
+        self._trials = TrialBudget(allowed, self._problem.system.threshold, lambda _: progress(self._spent))
+        rng, self._envelope_rng = np.random.default_rng(source.settings.seed).spawn(2)
+        repeats, verified = self._past.repeats is not False, checked and not self._changed
+        self._search = CauseSearch(design, known, self._trials, rng, repeats, verified)
+        self._envelope: dict[str, Any] | None = None
+
+    @property
+    def _spent(self) -> int:
+        return self._checks.simulations + self._trials.spent
+
+    def find_causes(self) -> None:
+        self._search.run()
+
+    def find_envelope(self) -> None:
+        """It learns nothing from results that today's system does not give."""
+        before, known = self._spent, self._known[:0] if self._changed else self._known
+        envelope = find_envelope(
+            self._problem,
+            known,
+            self._budget - before,
+            self._envelope_rng,
+            lambda done: self._progress(before + done),
+            [(self._search.simulations.evaluation(x.example).ev[0], x.inputs) for x in self._search.causes],
+        )
+        self._envelope = envelope.figures()
+        self._trials.note(-1, "envelope", envelope.evaluations)
+
+    def save(self) -> dict[str, Any]:
+        summary: dict[str, Any] = {
+            "format": FORMAT,
+            "source": str(self._source.folder.path.absolute()),
+            "budget": self._budget,
+            "changed": self._changed,
+            **figures(self._search),
+            "simulations": self._spent,
+            "error": hidden(self._trials.first_error or self._checks.errored),
+            "envelope": self._envelope,
+        }
+        for cause in summary["causes"]:
+            cause["command"] = replay_command(self._folder.path.absolute(), cause["id"])
+        if self._search.causes:
+            write_examples(self._folder, self._search, self._past, self._source.settings)
+        if self._trials.spent:
+            self._folder.write_arrays("explain.npz", self._trials.arrays())
+        self._folder.write_json("explain.json", summary)
+        return summary

@@ -159,7 +159,11 @@ class Variable(Section):
             if nominal not in self.choices:
                 raise ValueError(f"the nominal value must be one of {self.choices}")
             return self.choices.index(nominal)
-        if type(nominal) not in (int, float) or not np.isfinite(float(nominal)) or (self.whole and nominal % 1):
+        if (
+            type(nominal) not in (int, float)
+            or not np.isfinite(float(nominal))
+            or (self.whole and nominal % 1)
+        ):
             raise ValueError(f"the nominal value must be a {'whole ' * self.whole}number")
         low, high = -np.inf if self.low is None else self.low, np.inf if self.high is None else self.high
         if not low <= nominal <= high:

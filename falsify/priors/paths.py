@@ -47,7 +47,9 @@ class PathPrior(Prior):
 
         def encode(found: Evaluations) -> Array:
             signals = np.asarray(jax.vmap(self._signals)(found.latent.astype(np.float32)), dtype=float)
-            return np.column_stack([*signals.T.swapaxes(1, 2), special.ndtr(found.latent[:, -1]) * space.anchored])
+            return np.column_stack(
+                [*signals.T.swapaxes(1, 2), special.ndtr(found.latent[:, -1]) * space.anchored]
+            )
 
         def render(generator: Generator, scenario: dict[str, jax.Array]) -> dict[str, jax.Array]:
             return {"path": generator(scenario["ev"][:-1].reshape(2, steps).T, scenario["ev"][-1])}
@@ -57,7 +59,9 @@ class PathPrior(Prior):
             signal(name, k * steps + np.arange(steps), -1.0, 1.0, times, times + space.dt)
             for k, name in enumerate(CONTROLS)
         ]
-        return Coordinates(factors, np.zeros(2 * steps + 1), encode, lambda x: paths({"ev": x}, ["path"])["path"])
+        return Coordinates(
+            factors, np.zeros(2 * steps + 1), encode, lambda x: paths({"ev": x}, ["path"])["path"]
+        )
 
     def decode(self, latent: Array) -> Array:
         return self._decode({"ev": latent}, ["path"])["path"]

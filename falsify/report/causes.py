@@ -16,7 +16,9 @@ def remarks(explanation: Mapping[str, Any]) -> list[str]:
     """What the causes leave open, in sentences."""
     lines, total = [], explanation["failures"]
     if explanation.get("changed"):
-        lines.append("Today's system no longer gives the stored results. All that is said here is of today's.")
+        lines.append(
+            "Today's system no longer gives the stored results. All that is said here is of today's."
+        )
     if count := explanation["not_repeated"]:
         lines.append(f"{count:,} of the stored failures passed when they were simulated again.")
     if names := explanation["nominal_does_not_pass"]:
@@ -32,7 +34,7 @@ def remarks(explanation: Mapping[str, Any]) -> list[str]:
         more = f" {unexamined:,} of them were not examined; `falsify explain` with a larger budget goes on."
         lines.append(f"{count:,} of {total:,} failures remain unexplained.{more if unexamined else ''}")
     else:
-        lines.append(f"Every one of the {total:,} failures has a cause." if total > 1 else "No other failure was found.")
+        lines.append("No failure remains unexplained.")
     return lines
 
 
@@ -44,3 +46,12 @@ def show_causes(explanation: Mapping[str, Any], suite: Path) -> None:
         say(f"  It accounts for {count}. To repeat it: {replay_command(suite, cause['id'])}")
     for line in remarks(explanation):
         say(line)
+
+
+def show_explanation(explanation: Mapping[str, Any], folder: Path) -> None:
+    show_causes(explanation, folder)
+    if envelope := explanation["envelope"]:
+        say(envelope["sentence"], "bold")
+        for line in envelope["not_tested"]:
+            say(f"  {line}", "dim")
+    say(f"Saved explain.json in {folder}, after {explanation['simulations']:,} simulations.")

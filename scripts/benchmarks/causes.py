@@ -28,7 +28,9 @@ from falsify.search.loop import Limits, search
 class DrawnAnew(Planted):
     def simulate(self, ev: Array, noise_seed: Array, gradient: bool = False) -> Results:
         seeds = [zlib.crc32(row.tobytes(), seed) for row, seed in zip(ev, noise_seed.tolist(), strict=True)]
-        return super().simulate(ev, np.array([np.random.default_rng(s).integers(2**31) for s in seeds], np.uint32))
+        return super().simulate(
+            ev, np.array([np.random.default_rng(s).integers(2**31) for s in seeds], np.uint32)
+        )
 
 
 class Unseeded(Planted):
@@ -55,7 +57,9 @@ def measure(system: Planted, method: str, searched: int, budget: int, seed: int)
     known, _ = search(problem, sampler(method, problem, seed), Limits(searched))
     assert known is not None
     trials, rng = TrialBudget(budget, system.threshold, lambda _: None), np.random.default_rng([seed, 1])
-    causes = CauseSearch(design_for(problem, problem.prior.dim), known, trials, rng, not isinstance(system, Unseeded))
+    causes = CauseSearch(
+        design_for(problem, problem.prior.dim), known, trials, rng, not isinstance(system, Unseeded)
+    )
     causes.run()
     found = figures(causes)
     named = [(cause["requirement"], frozenset(cause["needs"])) for cause in found["causes"]]
@@ -83,7 +87,9 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--sampler", default="auto")
     parser.add_argument("--searched", type=int, default=1000, help="the budget of each search")
     parser.add_argument("--budget", type=int, default=1000, help="for the causes: half of explain's default")
-    parser.add_argument("--tuning", action="store_true", help="use the tuning problems, not the held-out ones")
+    parser.add_argument(
+        "--tuning", action="store_true", help="use the tuning problems, not the held-out ones"
+    )
     options = parser.parse_args(argv)
 
     totals: dict[str, Counter[str]] = defaultdict(Counter)
@@ -92,7 +98,14 @@ def main(argv: list[str]) -> None:
         for seed in (next(seeds) for _ in range(options.problems)):
             totals[kind] += measure(build(seed), options.sampler, options.searched, options.budget, seed)
     totals["all"] = sum(totals.values(), Counter[str]())
-    header = ["Problems", "Causes", "Exact", "Simulations each", "With sorting the failures", "Runs naming an unread input"]
+    header = [
+        "Problems",
+        "Causes",
+        "Exact",
+        "Simulations each",
+        "With sorting the failures",
+        "Runs naming an unread input",
+    ]
     table(
         [*header, "Defects met that get a cause", "Duplicates", "Failures explained"],
         [

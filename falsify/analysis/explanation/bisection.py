@@ -153,7 +153,11 @@ class Bisection:
             return condition
         ladder = _ladder(condition, end, value)
         until = ladder[(yield from self._first_failing(np.array([condition.put(point, x) for x in ladder])))]
-        return replace(condition, relation="between", until=until) if (until - value) * (end - value) > 0 else condition
+        return (
+            replace(condition, relation="between", until=until)
+            if (until - value) * (end - value) > 0
+            else condition
+        )
 
 
 def _whole(condition: Condition) -> bool:
@@ -170,5 +174,7 @@ def _ladder(condition: Condition, start: float, end: float) -> Array:
     inner = values[(low < values) & (values < high)][:: int(side)]
     if _whole(condition):
         return np.r_[start, inner, end]
-    beyond = round(side * math.ceil(round(side * end * 10.0 ** (digits + 1), 6)) * 10.0 ** -(digits + 1), digits + 1)
+    beyond = round(
+        side * math.ceil(round(side * end * 10.0 ** (digits + 1), 6)) * 10.0 ** -(digits + 1), digits + 1
+    )
     return np.r_[start, inner, beyond, end]

@@ -17,8 +17,15 @@ from falsify.analysis.explanation.experiments import (
     readings,
     together,
 )
-from falsify.analysis.explanation.isolation import TRIALS_IF_RARE, Cause, Isolation, Noise, blocks_of, parts_of
-from falsify.analysis.explanation.reduction import LOOKS, FreshSeeds, Part, SameSeed, put_back, reduce
+from falsify.analysis.explanation.isolation import (
+    TRIALS_IF_RARE,
+    Cause,
+    Isolation,
+    Noise,
+    blocks_of,
+    parts_of,
+)
+from falsify.analysis.explanation.reduction import LOOKS, FreshSeeds, Oracle, Part, SameSeed, put_back, reduce
 from falsify.analysis.trials import OutOfBudget, TrialBudget
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
@@ -117,13 +124,17 @@ class Inquiry:
         self.nominal_passes, seed = False, int(seeds[kept.argmin()])
         rows = np.flatnonzero(self._stored.kept)
         rows = rows[np.argsort(-self._stored.margin[rows], kind="stable")[:CURES]]
-        passes = design.encode(self._known[rows]) if len(rows) else []
+        if not len(rows):
+            return
+        passes = design.encode(self._known[rows])
         points = [np.where(design.owner >= 0, design.levelled(point), nominal) for point in passes]
         if not (kept := (yield from probe.read(points, seed)).kept).any():
             return
         point = points[kept.argmax()]
-        same_seed = [] if noise and not noise.repeats else [SameSeed(probe, seed, failing=False)]
-        for oracle in (*same_seed, *([FreshSeeds(probe, noise.comparing, failing=False)] if noise else [])):
+        oracles: list[Oracle] = [] if noise and not noise.repeats else [SameSeed(probe, seed, failing=False)]
+        if noise:
+            oracles.append(FreshSeeds(probe, noise.comparing, failing=False))
+        for oracle in oracles:
             blocks = blocks_of(parts_of(design, point, nominal, self._weights))
             point = (yield from reduce(point, nominal, blocks, oracle)).point
         self.baseline = point

@@ -81,7 +81,7 @@ class Design:
             named |= {f"{name}.time": sorted(point[at].tolist()) for name, at in space.time_columns.items()}
         return named
 
-    def set_nominal(self, given: Mapping[str, Any], rng: np.random.Generator) -> None:
+    def set_nominal(self, given: Mapping[str, Any]) -> None:
         """The values given win over those that inputs declare, and those over the prior's centre."""
         factors = self.by_name
         if given and self.interchangeable:
@@ -97,12 +97,12 @@ class Design:
                 raise InputError(f"nominal.{name}={value!r}: {error}.") from None
             fixed[factors[name].columns] = True
         if isinstance(self.problem.system.space, Inputs) and not self.allows(self.nominal[None])[0]:
-            self.nominal = self._nearest_allowed(fixed, rng)
+            self.nominal = self._nearest_allowed(fixed)
 
-    def _nearest_allowed(self, fixed: Array, rng: np.random.Generator) -> Array:
+    def _nearest_allowed(self, fixed: Array) -> Array:
         """A draw near the centre, with each input then put back to the centre if the constraints allow that."""
         prior = self.problem.prior
-        draws = prior.decode(prior.sample(rng, affordable(_DRAWS, prior.dim)))
+        draws = prior.decode(prior.sample(np.random.default_rng(0), affordable(_DRAWS, prior.dim)))
         draws = np.where(fixed, self.nominal, [self.levelled(draw) for draw in draws])
         if not len(draws := draws[self.allows(draws)]):
             raise InputError(
@@ -142,8 +142,14 @@ class ObstacleDesign(Design):
         return {factor.name: centres[k] for k, factor in enumerate(self.factors) if point[k]}
 
 
-def design_for(problem: Problem, dim: int) -> Design:
+def design_for(problem: Problem, dim: int, nominal: Mapping[str, Any] | None = None) -> Design:
     """`dim` is the size of the latent points with which the failures were found."""
+    design = _by_kind(problem, dim)
+    design.set_nominal(nominal or {})
+    return design
+
+
+def _by_kind(problem: Problem, dim: int) -> Design:
     system, prior = problem.system, problem.prior
     if isinstance(system.space, Inputs):
         return Design(problem, _of_inputs(system.space, prior.decode(np.zeros((1, prior.dim)))[0]))
@@ -167,7 +173,9 @@ def _of_inputs(space: Inputs, centre: Array) -> Coordinates:
         if item.times_of:
             continue
         factor = Factor(item.name, np.arange(columns.start, columns.stop), item.variable)
-        factors.append(replace(factor, spans=partial(_spans, space, item.name)) if item.interpolation else factor)
+        factors.append(
+            replace(factor, spans=partial(_spans, space, item.name)) if item.interpolation else factor
+        )
         if item.variable.choices is not None:
             centre[columns] = np.argmax(item.variable.weights or [1])
     return Coordinates(factors, centre, lambda found: found.ev.astype(float), lambda points: points)

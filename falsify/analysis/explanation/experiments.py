@@ -116,8 +116,8 @@ class Simulations:
         """As many as the budget allows, from the first."""
         design, points = self.design, np.array([trial.point for trial in trials])
         allowed = design.allows(points)
-        self._done |= {trials[row].key: None for row in np.flatnonzero(~allowed)}
-        if not len(rows := np.flatnonzero(allowed)[: self.left]):
+        self._done |= {trials[row].key: None for row in np.flatnonzero(~allowed).tolist()}
+        if not len(rows := np.flatnonzero(allowed)[: self.left].tolist()):
             return
         seeds = np.array([trials[row].seed for row in rows], dtype=np.uint32)
         scenarios = Scenarios(design.decode(points[rows]), seeds)
@@ -140,5 +140,7 @@ class Probe:
         if new := [trial for trial in trials if trial not in self.simulations]:
             self.spent += len(new)
             yield new
-        rows = np.array([self.simulations.reading(trial, self.requirement) for trial in trials]).reshape(-1, 3)
+        rows = np.array([self.simulations.reading(trial, self.requirement) for trial in trials]).reshape(
+            -1, 3
+        )
         return Readings(rows[:, 0] > 0, rows[:, 1] > 0, rows[:, 2])

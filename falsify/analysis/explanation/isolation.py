@@ -49,6 +49,10 @@ class Cause:
     ids: set[int] = field(default_factory=set)
     """The run's failures that it accounts for."""
 
+    @property
+    def inputs(self) -> list[str]:
+        return list(dict.fromkeys(condition.factor.name for condition in self.conditions))
+
 
 def parts_of(design: Design, point: Array, baseline: Array, weights: Array) -> list[Part]:
     """The factors that are off the baseline, the likeliest to be needed first."""
@@ -64,7 +68,9 @@ def blocks_of(parts: list[Part]) -> list[list[Part]]:
 class Isolation:
     """Call `isolate`, and then `conclude` if what the failure needs is new."""
 
-    def __init__(self, probe: Probe, failure: Trial, baseline: Array, noise: Noise | None, found_in: int) -> None:
+    def __init__(
+        self, probe: Probe, failure: Trial, baseline: Array, noise: Noise | None, found_in: int
+    ) -> None:
         self.probe, self.design, self.noise, self.found_in = probe, probe.simulations.design, noise, found_in
         self.seed, self.state = failure.seed, Reduced(failure.point, [], [])
         self.baseline = np.where(self.design.owner >= 0, baseline, failure.point)
@@ -98,6 +104,7 @@ class Isolation:
     def confirm(self) -> Experiment[None]:
         """Drops the inputs that only drew other noise."""
         if self.noise:
+            yield from self._deepen(self.noise)
             yield from self._again(self._fresh())
 
     def conclude(self) -> Experiment[Cause | None]:
@@ -110,21 +117,33 @@ class Isolation:
         factors = sorted(map(self._factor, self._needed()), key=lambda factor: factor.columns[0])
         others = [self._factor(part) for part in self.state.untested if self.state.needed]
         conditions, untested = (
-            [x for factor in some for x in conditions_of(factor, point, self.baseline)] for some in (factors, others)
+            [x for factor in some for x in conditions_of(factor, point, self.baseline)]
+            for some in (factors, others)
         )
         example = Trial(point + 0.0, seed)
         cause = Cause(
-            self.probe.requirement, example, self.baseline, self.needs, conditions, untested, self.found_in, likelihood
+            self.probe.requirement,
+            example,
+            self.baseline,
+            self.needs,
+            conditions,
+            untested,
+            self.found_in,
+            likelihood,
         )
         # Less of a disturbance that seldom fails would hardly ever do so.
         common = not likelihood or 2 * likelihood.failures >= likelihood.trials
         with suppress(OutOfBudget):
-            point, conditions = yield from Bisection(self.probe, self.baseline, seed, common).least(point, factors)
+            point, conditions = yield from Bisection(self.probe, self.baseline, seed, common).least(
+                point, factors
+            )
             if self.noise:
                 seeds = self.noise.measuring[: TRIALS if common else TRIALS_IF_RARE]
                 broken, kept, _ = yield from self.probe.read([point], seeds)
                 likelihood = Likelihood(int(broken.sum()), int(np.sum(broken | kept)))
-            cause = replace(cause, example=Trial(point + 0.0, seed), conditions=conditions, likelihood=likelihood)
+            cause = replace(
+                cause, example=Trial(point + 0.0, seed), conditions=conditions, likelihood=likelihood
+            )
         cause.simulations = self.probe.spent
         return cause
 
@@ -141,8 +160,22 @@ class Isolation:
 
     def _again(self, oracle: SameSeed | FreshSeeds) -> Experiment[None]:
         point = self.state.point
-        parts = [x for x in self.state.needed + self.state.untested if (point != self.baseline)[x.columns].any()]
+        parts = [
+            x for x in self.state.needed + self.state.untested if (point != self.baseline)[x.columns].any()
+        ]
         self.state = yield from reduce(point, self.baseline, blocks_of(parts), oracle)
+
+    def _deepen(self, noise: Noise) -> Experiment[None]:
+        """A failure that seldom recurs takes many seeds to study, so its constants are tried at their extremes."""
+        point, seeds = self.state.point, noise.comparing[: LOOKS[0]]
+        extreme = point.copy()
+        for factor in map(self._factor, self.state.needed):
+            if not factor.spans and factor.variable.choices is None:
+                (column,) = factor.columns
+                extreme[column] = factor.variable.box()[int(point[column] > self.baseline[column])]
+        usual = (yield from self.probe.read([point], seeds)).broken
+        if not usual.all() and (yield from self.probe.read([extreme], seeds)).broken.sum() > usual.sum():
+            self.state = self.state._replace(point=extreme)
 
     def _typical_seed(self, noise: Noise) -> Experiment[tuple[int, Likelihood] | None]:
         """The fresh seed that fails by least, so that what fails with it fails with most. Or else the failure's own."""

@@ -17,7 +17,7 @@ LEVEL = 5e-4
 AS_OFTEN = 0.8
 """A scenario that fails this share as often as another still has what makes that one fail."""
 ENOUGH_FAILURES, ENOUGH_MARGINS = 15, 40
-"""A difference that has not shown after so many failures, or so many seeds with graded margins, is too small to name."""
+"""A difference that so many failures, or so many graded margins, do not show is too small to name."""
 
 
 class Answer(NamedTuple):
@@ -59,7 +59,9 @@ class FreshSeeds:
 
     def __call__(self, original: Array, changed: Array) -> Experiment[Answer]:
         for count in LOOKS:
-            both = _facing((yield from self.probe.read([original, changed], self.seeds[:count])), self.failing)
+            both = _facing(
+                (yield from self.probe.read([original, changed], self.seeds[:count])), self.failing
+            )
             margins = both.margin.reshape(2, count)
             paired = np.isfinite(margins).all(axis=0)
             if paired.sum() <= count / 2:
@@ -115,7 +117,9 @@ def reduce(point: Array, baseline: Array, blocks: list[list[Part]], oracle: Orac
         tried = list(zip(answers, blocks, strict=True))
         spare = [block for answer, block in sorted(tried, key=lambda x: x[0].margin) if answer.same]
         if last and not spare:
-            needed, untested = ([x for answer, (x,) in tried if answer.same is kind] for kind in (False, None))
+            needed, untested = (
+                [x for answer, (x,) in tried if answer.same is kind] for kind in (False, None)
+            )
             return Reduced(point, needed, untested)
         left = [block for answer, block in tried if not answer.same]
         singles = ([] if last else singles) + [block for block in left if len(block) == 1]

@@ -42,7 +42,7 @@ def _entry(number: int, cause: Cause, search: CauseSearch) -> dict[str, Any]:
     return {
         "id": number,
         "requirement": cause.requirement,
-        "needs": list(dict.fromkeys(condition.factor.name for condition in cause.conditions)),
+        "needs": cause.inputs,
         "sentence": sentence(cause, design),
         "minimal": design.scenario(point),
         "noise_seed": cause.example.seed,
@@ -85,7 +85,11 @@ def sentence(cause: Cause, design: Design) -> str:
     if (likelihood := cause.likelihood) and likelihood.trials:
         if not cause.conditions and likelihood.failures < likelihood.trials:
             text = f"by chance, {text}"
-        share = f"{likelihood.failures / likelihood.trials:.0%}" if likelihood.failures else "its own seed, but none"
+        share = (
+            f"{likelihood.failures / likelihood.trials:.0%}"
+            if likelihood.failures
+            else "its own seed, but none"
+        )
         text += f"; {share} of {likelihood.trials} fresh seeds"
     return f"{subject} {text}."
 
@@ -98,7 +102,9 @@ def _of_inputs(cause: Cause, design: Design) -> str:
         if factor.name not in named and (point != design.nominal)[factor.columns].any()
         for condition in conditions_of(factor, point, design.nominal)
     ]
-    needed, others = (_listed([_clause(x, point) for x in some]) for some in (cause.conditions, cause.untested + moved))
+    needed, others = (
+        _listed([_clause(x, point) for x in some]) for some in (cause.conditions, cause.untested + moved)
+    )
     if not needed:
         return f"while {others}, all else nominal" if others else "in the nominal scenario itself"
     rest = ", all else nominal" if len(design.factors) > len(named) + len(moved) or _partly(cause) else ""
