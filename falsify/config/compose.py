@@ -16,6 +16,7 @@ from typing import Any
 from falsify.commands.settings import sections
 from falsify.config import values
 from falsify.config.checkout import read_in_checkout
+from falsify.config.logs import CHECK, WITHOUT_REQUIREMENTS, for_command, for_logs
 from falsify.config.options import chooses, compose_options, is_experiment
 from falsify.config.overrides import Override, given, given_path, parse
 from falsify.config.settings_file import PROJECT_FILE, SettingsFile, read_file
@@ -74,6 +75,9 @@ def compose(overrides: Sequence[str | Override], command: str = "run") -> Tree:
     file = named_file(parsed)
     settings = draft(parsed, [file] if file else [], command)
     typed = settings.set_values(parsed)
+    if command == CHECK:
+        refuse_ignored(settings.tree.pop("hydra", None) or {})
+        return for_logs(settings.tree)
     if file and file.is_stored:
         return finish(settings, repeated(file.origin, parsed, typed))
     origin = Origin(
@@ -111,6 +115,8 @@ def draft(overrides: Sequence[Override], files: Sequence[SettingsFile], command:
     choices = [item for item in _choices(overrides) if item.prefix != "~"]
     names = {group: name for file in files for group, name in file.names.items() if group not in removed}
     names |= chosen_by(choices)
+    if command == CHECK:
+        names.setdefault("system", WITHOUT_REQUIREMENTS)
     others = [override for override in choices if override.key not in GROUPS]
     chosen = [Override(group, name) for group, name in names.items()]
     own = compose_options([*chosen, *(override for override in others if not is_experiment(override))])
@@ -118,7 +124,7 @@ def draft(overrides: Sequence[Override], files: Sequence[SettingsFile], command:
     built_in = defaults(command, completed(own.names()))
     said: Tree = {}
     for file in files:
-        content = dict(file.content)
+        content = for_command(file, command)
         for group in content.keys() & GROUPS:
             # One of the user's own, in `conf/`, is chosen by its file's name and has the name of a built-in.
             fitting = (None, option_name(built_in.get(group)), names.get(group))

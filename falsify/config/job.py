@@ -14,6 +14,7 @@ from falsify.commands.settings import OF_A_RUN, OF_TODAY, OPTIONS, SEARCHES
 from falsify.config.basis import Basis
 from falsify.config.checking import read_settings
 from falsify.config.compose import chosen_by, compose
+from falsify.config.logs import CHECK
 from falsify.config.overrides import Override, given, given_path, path_override
 from falsify.config.settings_file import PROJECT_FILE, read_file
 from falsify.config.today import compose_again
@@ -60,7 +61,7 @@ class Job:
         own = model.model_fields.keys() if model else set[str]()
         with self.in_project():
             options = model and check(model, {key: config[key] for key in own}, objects=self.objects)
-            if "system" not in config:
+            if "system" not in config or "system" in own:
                 return None, options
             others = {key: value for key, value in config.items() if key not in {*own, "source"}}
             return _as_stored(read_settings(others, self.objects)), options
@@ -73,7 +74,7 @@ def configure(command: str, overrides: Sequence[Override], say: Say = say) -> Jo
         source = locate(str(given_path(with_source(overrides, say), "source")))
         overrides = [*overrides, path_override("source", source)]
         return Job(command, *compose_again(source, overrides, command, command in OF_TODAY))
-    if command in SEARCHES:
+    if command in (*SEARCHES, CHECK):
         overrides = with_project_file(overrides, say)
     return Job(command, compose(overrides, command))
 

@@ -25,23 +25,21 @@ def given_by(key: str) -> Iterator[None]:
         raise InputError(f"{key}: {error}") from error
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, most: int = MAX_FILE_BYTES) -> bytes:
     try:
         if not path.is_file():
             cause = "is a folder or a device" if path.exists() else "does not exist"
             raise InputError(f"{path} {cause}. Give the path of a file.")
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(
-                f"{path} is over the limit of {MAX_FILE_BYTES // 10**6} MB. Thin it out or split it."
-            )
+        if path.stat().st_size > most:
+            raise InputError(f"{path} is over the limit of {most // 10**6:,} MB. Thin it out or split it.")
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most: int = MAX_FILE_BYTES) -> str:
     # Only numbers and column names matter, so a title in another code page does no harm.
-    text = read_bytes(path).decode("utf-8-sig", errors="replace")
+    text = read_bytes(path, most).decode("utf-8-sig", errors="replace")
     if "\0" in text:
         raise InputError(f"{path} is not UTF-8 text. Save it as text (CSV for a table) in UTF-8.")
     return text
@@ -87,5 +85,9 @@ def data_files(path: Path, suffixes: tuple[str, ...], what: str) -> list[Path]:
 def _holds_data(file: Path, suffixes: tuple[str, ...]) -> bool:
     """Files named .txt or with no extension may be data or notes, so their names decide."""
     if file.suffix.lower() in ("", ".txt"):
-        return not _NOTES.match(file.stem.lower())
+        return not named_like_notes(file)
     return file.suffix.lower() in suffixes
+
+
+def named_like_notes(file: Path) -> bool:
+    return bool(_NOTES.match(file.stem.lower()))

@@ -4,7 +4,6 @@
 """
 
 import csv
-import io
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -27,7 +26,7 @@ MAX_HEADING_LENGTH = 200  # anything longer is prose, on which the patterns woul
 
 # A spreadsheet's error value, such as #N/A, is a damaged row and not a comment.
 _COMMENT = re.compile(r'\s*"?#(?!N/A|[A-Z/0]+[!?])')
-_SUMMARY = re.compile(r"(total|sum|mean|average)s?:?", re.IGNORECASE)
+SUMMARY = re.compile(r"(total|sum|mean|average)s?:?", re.IGNORECASE)
 _NUMBER = re.compile(r"[+-]?((\d+([.,]\d+|\.)?|[.,]\d+)(e[+-]?\d+)?|nan|inf)", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+(e[+-]?\d+)?", re.IGNORECASE)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<thousands>[,.' ])\d{3}(\1\d{3})*((?!\1)(?P<decimal>[.,])\d+)?")
@@ -46,7 +45,7 @@ class Column(NamedTuple):
     @classmethod
     def headed(cls, heading: str, units: Mapping[str, float]) -> "Column":
         """For a heading that the user names, with or without its unit in brackets."""
-        plain = _plain(re.sub(r"[\[(].*", "", heading))
+        plain = plain_heading(re.sub(r"[\[(].*", "", heading))
         # A unit at its end, as in `stamp_ms`, must be there but is still read as a unit.
         ending = re.search(rf"(?<=.)_(in_)?({'|'.join(filter(None, units))})$", plain)
         return cls(f"{plain[: ending.start()]}(?={ending[0]}$)" if ending else plain, units)
@@ -56,10 +55,20 @@ class Column(NamedTuple):
         if len(heading) > MAX_HEADING_LENGTH:
             return None
         if parts := _BRACKETS.fullmatch(heading):
-            return _plain(parts["unit"]) if re.fullmatch(self.pattern, _plain(parts["name"])) else None
+            return (
+                plain_heading(parts["unit"])
+                if re.fullmatch(self.pattern, plain_heading(parts["name"]))
+                else None
+            )
         units = "|".join(self.units)
-        match = re.fullmatch(rf"(?:{self.pattern})(?:_(?:in_)?(?P<unit>{units}))?", _plain(heading))
+        match = re.fullmatch(rf"(?:{self.pattern})(?:_(?:in_)?(?P<unit>{units}))?", plain_heading(heading))
         return (match["unit"] or "") if match else None
+
+
+class Layout(NamedTuple):
+    separator: str
+    start: int  # the index of the first row among the lines that are not blank
+    header: list[str]  # empty if the file has none
 
 
 @dataclass(frozen=True)
@@ -95,18 +104,11 @@ class Table:
     def numbers_at(self, index: int, whole: bool = False) -> Array:
         """A column by position. Every cell must hold a finite number. If it is `whole`, 1,234 is no fraction."""
         cells = self.text_at(index)
-        values = _floats(cells, self.decimal)
-        if not np.isfinite(values).all():
-            values = _floats(_ungrouped(cells, self.decimal, whole), self.decimal)
+        values = as_numbers(cells, self.decimal, whole)
         if np.isfinite(values).all():
             return values
         bad = int(np.argmin(np.isfinite(values)))
-        column = _quote(self.header[index]) if self.header else index + 1
-        cell = _quote(cells[bad]) if cells[bad] else "nothing"
-        fix = "Correct or remove the line."
-        if re.fullmatch(r"[-+\d., ']*[., '][-+\d]*", cells[bad]):
-            fix = "Write every number with a decimal point and no thousands separator."
-        raise self.error(bad, f"column {column} needs a finite number, but has {cell}. {fix}")
+        raise self.error(bad, not_a_number(self.header[index] if self.header else index + 1, cells[bad]))
 
     def groups(self, names: Iterable[str]) -> dict[tuple[str, ...], list[int]]:
         """The rows that agree in these columns. One that is empty, or just numbers the rows, is passed over."""
@@ -130,18 +132,12 @@ def read_table(path: Path, columns: Mapping[str, Column], lean: bool = False) ->
 
     A `lean` table forgets the numbers in all other columns, which in a long log take most of the memory.
     """
-    text = read_text(path).replace("\N{MINUS SIGN}", "-")
-    text = text.replace("\N{NO-BREAK SPACE}", " ").replace("\N{NARROW NO-BREAK SPACE}", " ")
-    lines = [(n, line) for n, line in enumerate(io.StringIO(text, newline=None), 1) if line.strip()]
-    if any(len(line) > MAX_LINE_LENGTH for _, line in lines):
-        raise InputError(f"{path} has a line of over {MAX_LINE_LENGTH:,} characters. Write one row per line.")
-    head = [line for _, line in lines[:HEAD_LINES]]
-    separator = max(SEPARATORS, key=lambda mark: sum(_digits(line, mark) for line in head))
-    start, header = _find_header(head, separator, columns)
+    lines = list(numbered(lines_of(path, read_text(path))))
+    separator, start, header = find_layout([line for _, line in lines[:HEAD_LINES]], columns)
     unused = {n for n, heading in enumerate(header) if lean and not _count_named([heading], columns)}
     rows: list[Row] = []
-    for number, cells in _rows(path, lines[start:], separator):
-        if any(cells) and _trim(cells) != header:
+    for number, cells in rows_in(path, lines[start:], separator):
+        if any(cells) and trimmed(cells) != header:
             if rows and unused:  # The first row may hold units, such as m/s2.
                 cells = ["0" if n in unused and cell[-1:].isdigit() else cell for n, cell in enumerate(cells)]
             rows.append((number, cells))
@@ -156,8 +152,33 @@ def read_table(path: Path, columns: Mapping[str, Column], lean: bool = False) ->
             "no units in the cells, and any time in seconds."
         )
     found, width = _locate(path, header, units, columns), _common_width(path, rows, header, separator)
-    comma = any("," in cell and _has_decimal_comma(cell) for _, cells in rows for cell in cells)
-    return Table(path, header, found, rows, width, "," if comma else ".")
+    return Table(path, header, found, rows, width, decimal_mark(cell for _, cells in rows for cell in cells))
+
+
+def lines_of(path: Path, text: str) -> list[str]:
+    """Without their ends. The last is empty if the text ends with one."""
+    text = text.replace("\N{MINUS SIGN}", "-")
+    text = text.replace("\N{NO-BREAK SPACE}", " ").replace("\N{NARROW NO-BREAK SPACE}", " ")
+    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    if max(map(len, lines)) > MAX_LINE_LENGTH:
+        raise InputError(f"{path} has a line of over {MAX_LINE_LENGTH:,} characters. Write one row per line.")
+    return lines
+
+
+def numbered(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
+    """Those that are not blank."""
+    return ((number, line) for number, line in enumerate(lines, 1) if line.strip())
+
+
+def find_layout(head: list[str], columns: Mapping[str, Column]) -> Layout:
+    """From the first lines that are not blank. Where no line has two numbers, the headings tell the separator."""
+    scores = {mark: sum(_digits(line, mark) for line in head) for mark in SEPARATORS}
+    if head and not any(scores.values()):
+        scores = {
+            mark: max(_count_named(cells_of(line, mark), columns) for line in head) for mark in SEPARATORS
+        }
+    separator = max(scores, key=scores.__getitem__)
+    return Layout(separator, *_find_header(head, separator, columns))
 
 
 def _find_header(head: list[str], separator: str, columns: Mapping[str, Column]) -> tuple[int, list[str]]:
@@ -167,7 +188,7 @@ def _find_header(head: list[str], separator: str, columns: Mapping[str, Column])
     Of lines that name as many, the last that is no comment wins.
     """
     is_data = [_digits(line, separator) > 0 for line in head]
-    widths = {len(_split(line, separator)) for line in compress(head, is_data)}
+    widths = {len(cells_of(line, separator)) for line in compress(head, is_data)}
     # One or two lines of numbers may still belong to the title.
     end = next((n for n in range(2, len(head)) if all(is_data[n - 2 : n + 1])), len(head))
     above = [_headings(line, separator, widths) for line in head[:end]]
@@ -176,9 +197,9 @@ def _find_header(head: list[str], separator: str, columns: Mapping[str, Column])
     if named >= 2:
         return above.index(above[best]) + 1, above[best]  # the first, if it is repeated among the rows
     for index, line in enumerate(head):
-        cells = _split(line, separator)
+        cells = cells_of(line, separator)
         if is_data[index] or (cells[1:] and any(map(_NUMBER.fullmatch, cells)) and not _COMMENT.match(line)):
-            headings = _split(head[index - 1].strip().removeprefix("#"), separator) if index else []
+            headings = cells_of(head[index - 1].strip().removeprefix("#"), separator) if index else []
             prose = separator == " " and _COMMENT.match(head[index - 1])
             return index, headings if len(headings) == len(cells) and not prose else []
     return len(head), []
@@ -187,7 +208,7 @@ def _find_header(head: list[str], separator: str, columns: Mapping[str, Column])
 def _headings(line: str, separator: str, widths: set[int]) -> list[str]:
     """numpy.savetxt writes a header as it was typed, often with another separator than the rows'."""
     text = re.sub(r"(?<=\w) (?=[\[(])", "", line.lstrip(" ").removeprefix("#"))  # `x [m]` is one heading.
-    splits = [_split(text, mark) for mark in separator + SEPARATORS]
+    splits = [cells_of(text, mark) for mark in separator + SEPARATORS]
     prose = separator == " " and _COMMENT.match(line)
     return next((cells for cells in splits if len(cells) in widths), [] if prose else splits[0])
 
@@ -205,12 +226,12 @@ def _locate(
             if (unit := column.unit_in(heading)) is None:
                 continue
             if name in found:
-                first = _quote(header[found[name][0]])
-                raise InputError(f"{path}: both {first} and {_quote(heading)} could be {name}. Rename one.")
-            unit = unit or _plain(units[index])
+                first = quoted(header[found[name][0]])
+                raise InputError(f"{path}: both {first} and {quoted(heading)} could be {name}. Rename one.")
+            unit = unit or plain_heading(units[index])
             if unit and column.units and unit not in column.units:
                 raise InputError(
-                    f"{path}: column {_quote(heading)} is in {_quote(unit)}. "
+                    f"{path}: column {quoted(heading)} is in {quoted(unit)}. "
                     f"Convert it to one of: {', '.join(filter(None, column.units))}."
                 )
             found[name] = index, column.units.get(unit, 1.0)
@@ -223,20 +244,21 @@ def _reader(lines: Iterable[str], separator: str) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-def _split(line: str, separator: str) -> list[str]:
-    return _trim([cell.strip() for cell in next(_reader([line], separator))])
+def cells_of(line: str, separator: str) -> list[str]:
+    return trimmed([cell.strip() for cell in next(_reader([line], separator))])
 
 
-def _rows(path: Path, lines: list[tuple[int, str]], separator: str) -> Iterator[Row]:
+def rows_in(path: Path, lines: list[tuple[int, str]], separator: str) -> Iterator[Row]:
     """A quoted cell may span lines, but one that holds a row of numbers was never closed."""
-    lines = [(number, line) for number, line in lines if not _COMMENT.match(line)]
-    reader, first = _reader((line for _, line in lines), separator), 0
+    lines = [(number, line) for number, line in lines if "#" not in line or not _COMMENT.match(line)]
+    reader, first = _reader((line + "\n" for _, line in lines), separator), 0
     try:
         for cells in reader:
-            spanned = "".join(cells).split("\n")[1:] if reader.line_num > first + 1 else []
-            if any(_digits(line, separator) for line in spanned):
+            if reader.line_num > first + 1 and any(
+                _digits(line, separator) for line in "".join(cells).split("\n")[1:]
+            ):
                 raise csv.Error
-            yield lines[first][0], [cell.strip() for cell in cells]
+            yield lines[first][0], list(map(str.strip, cells))
             first = reader.line_num
     except csv.Error as error:
         raise InputError(f"{path}, line {lines[first][0]}: a quotation mark is not closed.") from error
@@ -244,19 +266,19 @@ def _rows(path: Path, lines: list[tuple[int, str]], separator: str) -> Iterator[
 
 def _common_width(path: Path, rows: list[Row], header: list[str], separator: str) -> int:
     """The number of columns. A row with more or fewer has its values under the wrong headings."""
-    usual = median_low(len(_trim(cells)) for _, cells in rows)
+    usual = median_low(len(trimmed(cells)) for _, cells in rows)
     width = len(header) or usual
     least = width if separator == " " else min(usual, width)  # spaces cannot mark an empty cell
     for line, cells in rows:
         if len(cells) < least or any(cells[width:]):
             raise InputError(
-                f"{path}, line {line}: {len(_trim(cells))} values, but the table has {width} columns. "
+                f"{path}, line {line}: {len(trimmed(cells))} values, but the table has {width} columns. "
                 "Give every row one value per column, with a point as the decimal mark."
             )
     return width
 
 
-def _trim(cells: list[str]) -> list[str]:
+def trimmed(cells: list[str]) -> list[str]:
     end = len(cells)
     while end and not cells[end - 1]:
         end -= 1
@@ -271,23 +293,42 @@ def _numbers_in(cells: list[str]) -> list[str]:
 
 def _digits(line: str, separator: str) -> int:
     """How many of a line's characters are in numbers. The right separator gives most."""
-    return 0 if _COMMENT.match(line) else sum(map(len, _numbers_in(_split(line, separator))))
+    return 0 if _COMMENT.match(line) else sum(map(len, _numbers_in(cells_of(line, separator))))
 
 
 def _is_remark(cells: list[str]) -> bool:
     filled = [cell for cell in cells if cell]
-    return bool(_SUMMARY.fullmatch(filled[0])) or (len(filled) == 1 and not re.match(r"[-+.\d]", filled[0]))
+    return bool(SUMMARY.fullmatch(filled[0])) or (len(filled) == 1 and not re.match(r"[-+.\d]", filled[0]))
 
 
 def _is_units(cells: list[str], columns: Mapping[str, Column]) -> bool:
     known = {unit for column in columns.values() for unit in column.units}
-    units = set(map(_plain, cells))
+    units = set(map(plain_heading, cells))
     return not any(map(_NUMBER.fullmatch, cells)) and (units == {""} or bool(units & known))
+
+
+def decimal_mark(cells: Iterable[str]) -> str:
+    return "," if any("," in cell and _has_decimal_comma(cell) for cell in cells) else "."
 
 
 def _has_decimal_comma(cell: str) -> bool:
     grouped = _GROUPED.fullmatch(cell)
     return grouped["decimal"] == "," if grouped else bool(_DECIMAL_COMMA.fullmatch(cell))
+
+
+def as_numbers(cells: list[str], decimal: str, whole: bool = False) -> Array:
+    """NaN for a cell that is no number. If they are `whole`, 1,234 is no fraction."""
+    values = _floats(cells, decimal)
+    return values if np.isfinite(values).all() else _floats(_ungrouped(cells, decimal, whole), decimal)
+
+
+def not_a_number(column: str | int, cell: str) -> str:
+    """What is wrong with a cell, and how to mend it. The column is given by its heading or its place."""
+    fix = "Correct or remove the line."
+    if re.fullmatch(r"[-+\d., ']*[., '][-+\d]*", cell):
+        fix = "Write every number with a decimal point and no thousands separator."
+    name = quoted(column) if isinstance(column, str) else column
+    return f"column {name} needs a finite number, but has {quoted(cell) if cell else 'nothing'}. {fix}"
 
 
 def _ungrouped(cells: list[str], decimal: str, whole: bool) -> list[str]:
@@ -309,7 +350,11 @@ def _ungrouped(cells: list[str], decimal: str, whole: bool) -> list[str]:
 def _floats(cells: list[str], decimal: str) -> Array:
     """NaN for a cell that is no number. The other decimal mark, and the `_` that Python allows, make it none."""
     marks = str.maketrans(dict.fromkeys(",._", "?") | {decimal: "."})
-    return np.array([_to_float(cell.translate(marks)) for cell in cells])
+    texts = "\0".join(cells).translate(marks).split("\0") if cells else []  # Far quicker than cell by cell.
+    try:
+        return np.array(texts, dtype=float)
+    except ValueError:
+        return np.array(list(map(_to_float, texts)))
 
 
 def _to_float(cell: str) -> float:
@@ -319,9 +364,9 @@ def _to_float(cell: str) -> float:
         return np.nan
 
 
-def _plain(heading: str) -> str:
+def plain_heading(heading: str) -> str:
     return re.sub(r"[\W_]+", "_", heading.lower()).strip("_")
 
 
-def _quote(text: str) -> str:
+def quoted(text: str) -> str:
     return repr(text if len(text) <= 40 else text[:40] + "...")

@@ -1,4 +1,4 @@
-"""The one rule by which a search or a replay passes: the system must have been seen to pass."""
+"""The one rule by which a search, a replay or a check of logs passes: the system must have been seen to pass."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -52,9 +52,12 @@ def _untested_in_search(summary: Mapping[str, Any]) -> str:
         return _some(summary["unconverged"], total, "ended unconverged, with no verdict")
     if summary["unavoidable"] == total:
         return "Every scenario was unavoidable, so none tested the controller."
-    if names := untested_requirements(summary):
-        return f"Requirement '{names[0]}' was never tested in full: a premise in it never held."
-    return ""
+    return _never_tested(summary)
+
+
+def _never_tested(summary: Mapping[str, Any]) -> str:
+    names = untested_requirements(summary)
+    return f"Requirement '{names[0]}' was never tested in full: a premise in it never held." if names else ""
 
 
 def untested_requirements(summary: Mapping[str, Any]) -> list[str]:
@@ -87,5 +90,16 @@ def of_replay(cases: Sequence[tuple[str, Gate | None]], errored: str = "", faile
     )
 
 
-def _some(count: int, total: int, what: str) -> str:
-    return f"{count:,} of {total:,} scenarios {what}." if count else ""
+def of_check(summary: Mapping[str, Any]) -> Decision:
+    """From the counts in `check.json`. A log that is damaged or short counts as an errored scenario does."""
+    total = summary["logs"]
+    errored = _some(summary["errored"], total, "could not be judged", "logs")
+    return decide(
+        "The check was interrupted." if summary["interrupted"] else errored,
+        _some(summary["failed"], total, "failed", "logs"),
+        _never_tested(summary),
+    )
+
+
+def _some(count: int, total: int, what: str, things: str = "scenarios") -> str:
+    return f"{count:,} of {total:,} {things} {what}." if count else ""

@@ -33,6 +33,8 @@ def texts_in(formula: Formula) -> list[tuple[str, str]]:
 class Judge:
     requirements: Mapping[str, Formula]
     threshold: float
+    others: tuple[Formula, ...] = ()
+    """Requirements that are judged apart from these. A text that they name is no misspelling."""
     _clock: Clock = field(default_factory=lambda: Clock(np.zeros(1)))
     """That of the last trace. The next one usually has the same time stamps, and so the same windows."""
     _checked: object = None
@@ -171,6 +173,7 @@ class Judge:
         for name, text in texts_in(formula):
             absent.append(missing := (traces[name][rows] != text).all(axis=1))
             if missing.any():
-                named = {label for other in self.requirements.values() for _, label in texts_in(other)}
+                formulas = (*self.requirements.values(), *self.others)
+                named = {label for other in formulas for _, label in texts_in(other)}
                 check_text(name, text, traces[name][rows][missing], named)
         return as_bits(np.column_stack(absent)) if absent else 0
