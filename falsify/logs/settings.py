@@ -53,4 +53,7 @@ class CheckOptions(Section):
         "receive", "A message's time is when the recorder got it, or its header's stamp."
     )
     message_types: _Paths = setting([], "Folders with the .msg files of types that a bag does not define.")
+    workers: int | None = setting(
+        None, "Processes that read logs. The default is up to 4, if there is enough to read.", ge=1, le=1024
+    )
     out: AbsolutePath | None = setting(None, OUT)

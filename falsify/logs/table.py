@@ -78,6 +78,8 @@ class TableReader:
         joined = "".join(body)
         if not first or '"' in joined or "#" in joined or table.SUMMARY.search(last):
             return None
+        if self._has_decimal_commas(body, layout, places) and "." not in joined:
+            body = "\n".join(body).replace(",", ".").split("\n")
         kinds: list[type | str] = ["U1"] * len(layout.header)
         for name, index in [*places.signals.items(), ("time", places.time)]:
             kinds[index] = object if name in self._texts else float
@@ -98,6 +100,14 @@ class TableReader:
                 return None
             signals[name] = Series(time, values, np.zeros(len(time), dtype=bool), layout.header[index])
         return Log(signals, places.missing, time[0], time[-1])
+
+    def _has_decimal_commas(self, body: list[str], layout: Layout, places: Places) -> bool:
+        """Whether the first rows show that, and no text is read that may have commas of its own."""
+        if layout.separator == "," or self._texts:
+            return False
+        read = {places.time, *places.signals.values()}
+        rows = (table.cells_of(line, layout.separator) for line in body[: _COMPARED.start])
+        return table.decimal_mark(cell for row in rows for n, cell in enumerate(row) if n in read) == ","
 
     def _by_cells(self, path: Path, lines: list[str], layout: Layout, places: Places) -> Log:
         rows = table.rows_in(path, list(table.numbered(lines))[layout.start :], layout.separator)

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from falsify.logs.checker import Failure, Judged
 from falsify.logs.judging import ERRORED, FAILED, PASSED, RESULTS, VACUOUS, Verdict
+from falsify.logs.tally import Failure, Judged
 from falsify.report import sheet
 from falsify.report.junit import Case, xml
 from falsify.report.tables import Table, number
@@ -20,17 +20,11 @@ _GATES = {PASSED: Gate.PASSED, FAILED: Gate.FAILED, ERRORED: Gate.UNDECIDED, VAC
 
 
 def csv_table(logs: Sequence[Judged]) -> tuple[list[str], list[list[Any]]]:
-    rows = [
-        [
-            log.name,
-            name,
-            verdict.result,
-            *map(_cell, (verdict.robustness, verdict.broke_at, log.duration)),
-            verdict.message,
-        ]
-        for log in logs
-        for name, verdict in log.verdicts.items()
-    ]
+    rows = []
+    for log in logs:
+        for name, verdict in log.verdicts.items():
+            figures = map(_cell, (verdict.robustness, verdict.broke_at, log.duration))
+            rows.append([log.name, name, verdict.result, *figures, verdict.message])
     return ["log", "requirement", "result", "robustness", "broke_at", "duration", "message"], rows
 
 

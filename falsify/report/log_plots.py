@@ -3,7 +3,8 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from falsify.logs.checker import Failure
+from falsify.core.arrays import Array
+from falsify.logs.tally import Failure
 from falsify.report import scenario
 from falsify.report.pictures import FAILED, data_url
 from falsify.requirements.stl.formula import Formula
@@ -28,7 +29,7 @@ def plot(failure: Failure, formula: Formula, threshold: float) -> list[str]:
     return urls
 
 
-def _close_up(figure: Figure, time: np.ndarray) -> str:
+def _close_up(figure: Figure, time: Array) -> str:
     if time[0] < time[-1]:
         figure.axes[0].set_xlim(time[0], time[-1])
     return data_url(figure)
