@@ -1,10 +1,11 @@
 """Reads a log in whichever format it has, and judges it by each requirement."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from importlib.util import find_spec
+from pathlib import Path
 
 from falsify.core.errors import InputError
 from falsify.logs.alignment import Aligner
-from falsify.logs.bag import BagReader
 from falsify.logs.discovery import BAGS, Entry
 from falsify.logs.judging import FAILED, Monitor
 from falsify.logs.log import Log
@@ -28,7 +29,7 @@ class Checker:
             sources["time"] = options.signals["time"]
         texts = {name for formula in self.formulas.values() for name, _ in texts_in(formula)}
         self._tables = TableReader(sources, texts, options)
-        self._bags = BagReader(sources, options) if any(map(_is_bag, entries)) else None
+        self._read_bag = _bag_reader(sources, options) if any(map(_is_bag, entries)) else None
 
     def __call__(self, entry: Entry) -> tuple[Judged, list[Failure]]:
         try:
@@ -48,7 +49,17 @@ class Checker:
     def _read(self, entry: Entry) -> Log:
         if entry.note:
             raise InputError(entry.note)
-        return (self._bags if self._bags and _is_bag(entry) else self._tables).read(entry.path)
+        return (
+            self._read_bag(entry.path) if self._read_bag and _is_bag(entry) else self._tables.read(entry.path)
+        )
+
+
+def _bag_reader(sources: Mapping[str, str], options: CheckOptions) -> Callable[[Path], Log]:
+    if not find_spec("rosbags"):
+        raise InputError("Reading a bag needs the extra: pip install 'falsify-autonomy[ros]'")
+    from falsify.logs.ros.bag import BagReader
+
+    return BagReader(sources, options).read
 
 
 def _is_bag(entry: Entry) -> bool:

@@ -22,7 +22,7 @@ UNIX_TIME = (1e9, 4e9)
 """Seconds since 1970, from 2001 to 2096. The range is so narrow that a stamp in it gives its unit away."""
 _UNIX_DECIMALS = 6  # A double holds no more of such a stamp.
 _DECIMALS = 9  # Converting a unit must not leave 0.30000000000000004.
-_DATE = re.compile(r"\d{4}-\d\d-\d\d[T ]", re.IGNORECASE)
+_DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d[T ]", re.IGNORECASE)
 _TIME_OF_DAY = re.compile(r"(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)")
 
 
@@ -49,7 +49,8 @@ def from_numbers(counts: Array, factor: float | None) -> Array:
 def _since(first: str, cell: str) -> float:
     if _DATE.match(first):
         try:
-            return (datetime.fromisoformat(cell) - datetime.fromisoformat(first)).total_seconds()
+            then, now = (datetime.fromisoformat(text.replace("/", "-")) for text in (first, cell))
+            return (now - then).total_seconds()
         except (ValueError, TypeError):  # TypeError if only one has a time zone
             return np.nan
     return _of_day(cell) - _of_day(first)

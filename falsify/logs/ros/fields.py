@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from rosbags.interfaces import Nodetype
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
@@ -61,8 +62,6 @@ def _dotted(path: str) -> str:
 
 def find_field(path: str, message_type: str, definitions: Mapping[str, Any]) -> Field:
     """`definitions` are the `fielddefs` of a rosbags type store. With no path, it is `data`, as in std_msgs."""
-    from rosbags.interfaces import Nodetype
-
     steps: list[tuple[str, str | None]] = []
     kind: Any = Nodetype.NAME
     detail: Any = message_type
