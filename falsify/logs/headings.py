@@ -63,7 +63,7 @@ def _matching(header: list[str], wanted: str, taken: Collection[str]) -> list[in
 
 def _loose(heading: str) -> str:
     """Other marks are kept, since x' and |x| are not x."""
-    return re.sub(r"(?<=\w)[\s._-]+(?=\w)", "_", heading.casefold())
+    return re.sub(r"(?<=\w)[\s._-]+(?=\w)", "_", heading.casefold()).replace(" ", "")
 
 
 def _time(header: list[str]) -> int:

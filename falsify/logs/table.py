@@ -215,18 +215,18 @@ def _unknown(values: Array) -> Array:
 
 
 def _cut_short(lines: list[str], below: int, separator: str) -> str:
-    """Many whole files lack the last line's end, so that counts only if the last cell is unlike those above it."""
-    if not lines[-1].strip():
+    """Many whole files lack the last line's end, so that counts only if the row is unlike those above it."""
+    if not lines[-1].strip() or lines[-1].startswith("#") or len(lines) <= below:
         return ""
-    rows = [table.cells_of(line, separator) for line in lines[max(below, len(lines) - _COMPARED.stop) :]]
-    *earlier, last = rows
-    above = [cells[-1] for cells in earlier if len(cells) == len(last) > 0]
-    open_quote = lines[-1].count('"') % 2 and not any(line.count('"') % 2 for line in lines[-len(rows) : -1])
-    if open_quote or (len(above) >= _COMPARED.start and _is_shortened(last[-1], above)):
-        return (
-            f"Line {len(lines)} has no line end and looks cut short. If it is whole, end it with a new line."
-        )
-    return ""
+    tail = [line for line in lines[max(below, len(lines) - _COMPARED.stop) :] if line.strip()]
+    *earlier, last = (table.cells_of(line, separator) for line in tail)
+    cut = [line.count('"') % 2 for line in tail] == [0] * len(earlier) + [1]
+    if len(earlier) >= _COMPARED.start and last and not _closes(last, 0):
+        above = [cells[-1] for cells in earlier if len(cells) == len(last)]
+        cut |= len(last) < min(map(len, earlier))
+        cut |= len(above) >= _COMPARED.start and _is_shortened(last[-1], above)
+    advice = "If it is whole, end it with a new line."
+    return f"Line {len(lines)} has no line end and looks cut short. {advice}" if cut else ""
 
 
 def _is_shortened(cell: str, above: list[str]) -> bool:

@@ -207,8 +207,9 @@ def _find_header(head: list[str], separator: str, columns: Mapping[str, Column])
 
 def _headings(line: str, separator: str, widths: set[int]) -> list[str]:
     """numpy.savetxt writes a header as it was typed, often with another separator than the rows'."""
-    text = re.sub(r"(?<=\w) (?=[\[(])", "", line.lstrip(" ").removeprefix("#"))  # `x [m]` is one heading.
-    splits = [cells_of(text, mark) for mark in separator + SEPARATORS]
+    text = line.lstrip(" ").removeprefix("#")
+    joined = re.sub(r"(?<=\w) (?=[\[(])", "", text)  # `x [m]` is one heading.
+    splits = [cells_of(joined if mark == " " else text, mark) for mark in separator + SEPARATORS]
     prose = separator == " " and _COMMENT.match(line)
     return next((cells for cells in splits if len(cells) in widths), [] if prose else splits[0])
 

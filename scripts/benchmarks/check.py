@@ -66,7 +66,7 @@ def yardstick(folder: Path, separator: str) -> dict[tuple[str, str], float]:
     return found
 
 
-def measure(logs: int, samples: int, form: str) -> list[str]:
+def measure(logs: int, samples: int, form: str, workers: str) -> list[str]:
     with tempfile.TemporaryDirectory() as scratch:
         folder, config, out = (Path(scratch, name) for name in ("logs", "falsify.yaml", "out"))
         write(folder, logs, samples, form)
@@ -75,7 +75,8 @@ def measure(logs: int, samples: int, form: str) -> list[str]:
         expected = yardstick(folder, FORMS[form][1])
         plain, plain_cpu = time.perf_counter() - began, time.process_time() - cpu_began
         before, status = os.times(), int(min(expected.values()) < 0)
-        seconds, memory = command("check", f"logs={folder}", f"config={config}", f"out={out}", status=status)
+        words = (f"logs={folder}", f"config={config}", f"out={out}", f"workers={workers}")
+        seconds, memory = command("check", *words, status=status)
         cpu = sum(os.times()[2:4]) - sum(before[2:4])
         with (out / "check.csv").open(newline="") as file:
             ours = {(row["log"], row["requirement"]): row for row in csv.DictReader(file)}
@@ -100,6 +101,7 @@ def main(words: list[str]) -> None:
     parser.add_argument("--logs", type=int, default=10_000, help="of 1,000 samples")
     parser.add_argument("--long", type=int, default=1_000_000, help="the samples of the long log, or 0")
     parser.add_argument("--forms", nargs="+", choices=FORMS, default=list(FORMS))
+    parser.add_argument("--workers", default="null", help="as for the command")
     options = parser.parse_args(words)
     sizes = [size for size in ((options.logs, 1000), (1, options.long)) if all(size)]
     table(
@@ -107,10 +109,10 @@ def main(words: list[str]) -> None:
             "Logs",
             "Written with",
             "Seconds (CPU)",
-            "GB",
+            "GB a process",
             "pandas and NumPy (CPU)",
             "Failures",
             "Verdicts that agree",
         ],
-        [measure(logs, samples, form) for logs, samples in sizes for form in options.forms],
+        [measure(logs, samples, form, options.workers) for logs, samples in sizes for form in options.forms],
     )

@@ -1,3 +1,5 @@
+from itertools import accumulate
+
 import numpy as np
 import pytest
 from checked_logs import as_csv, of_text
@@ -8,6 +10,14 @@ from stl_cases import define, formulas, later, long_enough, spell
 TIME = np.arange(101) / 10
 
 
+def sparse(values, kept):
+    return np.where(kept, values, None)
+
+
+def hold(last, cell):
+    return last if cell is None else cell
+
+
 @given(formulas([2, 3, 4]), st.integers(0, 1000))
 def test_verdicts_are_the_textbooks_on_signals_held_between_their_samples(tmp_path_factory, inner, seed):
     formula, random = (
@@ -16,24 +26,15 @@ def test_verdicts_are_the_textbooks_on_signals_held_between_their_samples(tmp_pa
     )
     time = np.arange(long_enough(formula) + 2)
     which = np.append(3, random.integers(1, 4, len(time) - 1))  # A row has x, y or both.
-    written = {
-        name: np.where(which & bit, random.integers(-6, 7, len(time)) / 2, None)
-        for name, bit in zip("xy", (1, 2), strict=True)
-    }
-    held = {
-        name: [[v for v in cells[: i + 1] if v is not None][-1] for i in time]
-        for name, cells in written.items()
-    }
+    x, y = random.integers(-6, 7, (2, len(time))) / 2
+    written = {"x": sparse(x, which != 1), "y": sparse(y, which != 2)}
+    held = {name: list(accumulate(cells, hold)) for name, cells in written.items()}
 
     found = of_text(tmp_path_factory.mktemp("log"), as_csv(time=time, **written), spell(formula), max_gap=100)
 
     if "lies before the start" not in found.message:
         assert found.result != "errored"
         assert (found.result == "failed") == (define(formula, time, held, 0, boolean=True) < 0)
-
-
-def sparse(values, kept):
-    return np.where(kept, values, None)
 
 
 def test_no_sample_of_a_fast_signal_is_dropped_beside_a_slow_one(tmp_path):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from rosbags.serde import SerdeError
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
@@ -53,19 +54,11 @@ class BagReader:
 
     def _read(self, bag: Bag) -> Log:
         topics, missing = self._locate(bag)
-        for connection, received, data in bag.messages(topics):
-            topic = topics[connection.topic]
-            decode = topic.types.deserialize_ros1 if bag.is_ros1 else topic.types.deserialize_cdr
-            message = decode(data, connection.msgtype)
-            topic.received.append(received)
-            stamp = message.header.stamp if self._by_header else None
-            topic.stamps.append(stamp.sec * _NANOSECONDS + stamp.nanosec if stamp else received)
-            for name, each in topic.fields.items():
-                topic.values[name].append(each.of(message))
+        damage = self._gather(bag, topics) or bag.damage
         start, end = _span([topic for topic in topics.values() if topic.stamps], *bag.span)
-        signals, damage = {}, bag.damage
+        signals = {}
         for title, topic in topics.items():
-            if (count := len(topic.stamps)) < bag.counts[title]:
+            if (count := len(topic.stamps)) < bag.counts[title] and not damage:
                 damage = f"The bag should hold {bag.counts[title]:,} messages of {title}, but has {count:,}."
             time = (np.array(topic.stamps, dtype=np.int64) - start) / _NANOSECONDS
             if len(back := np.flatnonzero(time[1:] < time[:-1])):
@@ -78,6 +71,25 @@ class BagReader:
                     self._sources[name], time, *each.array(topic.values[name][: len(time)])
                 )
         return Log(signals, missing, 0.0, (end - start) / _NANOSECONDS, damage, DISCOVERY)
+
+    def _gather(self, bag: Bag, topics: Mapping[str, _Topic]) -> str:
+        """Returns why it stopped before the end, if it did."""
+        for connection, received, data in bag.messages(topics):
+            topic = topics[connection.topic]
+            decode = topic.types.deserialize_ros1 if bag.is_ros1 else topic.types.deserialize_cdr
+            try:
+                message = decode(data, connection.msgtype)
+            except SerdeError:
+                return (
+                    f"A message of {connection.topic} is damaged, or its {connection.msgtype} is of another "
+                    "release. If so, give the folder of its .msg file as message_types=DIR."
+                )
+            topic.received.append(received)
+            stamp = message.header.stamp if self._by_header else None
+            topic.stamps.append(stamp.sec * _NANOSECONDS + stamp.nanosec if stamp else received)
+            for name, each in topic.fields.items():
+                topic.values[name].append(each.of(message))
+        return ""
 
     def _locate(self, bag: Bag) -> tuple[dict[str, _Topic], dict[str, str]]:
         topics, missing, known = dict[str, _Topic](), {}, bag.topics()
