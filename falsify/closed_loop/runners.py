@@ -1,5 +1,6 @@
 """Where a built-in system's loop runs: here for a built-in controller, and in workers for the user's."""
 
+import threading
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -120,7 +121,7 @@ class UserRunner:
         self._runner, self._controller, self._executor = runner, controller, executor
         self._examples: dict[int | None, Rows] = {}
         self._pool: Pool | None = None
-        self._gradient, self.width = False, 1
+        self._gradient, self.width, self._starting = False, 1, threading.Lock()
 
     def tune(self, tuned: dict[KeyPath, float]) -> None:
         """With other keys it starts anew, so that JAX code that needs them as constants is found out."""
@@ -143,14 +144,16 @@ class UserRunner:
         self, scenarios: Rows, keys: Collection[str], gradient: bool = False, steps: int | None = None
     ) -> dict[str, Array]:
         """With a `message` for each scenario. One that ends its worker has NaN in every number."""
-        self.prepare(_take(scenarios, slice(1)), gradient, steps)
-        assert self._pool is not None
+        with self._starting:
+            self.prepare(_take(scenarios, slice(1)), gradient, steps)
+            pool = self._pool
+        assert pool is not None
         count = len(scenarios["ev"])
         # With a timeout, compiled code too gets no more scenarios in one call than it runs at once.
         most = self.width if self._executor.timeout else count
         size = most if self._controller.compiled else 1
         parts = [_take(scenarios, slice(first, first + size)) for first in range(0, count, size)]
-        answers = self._pool.map([(self._controller.tuned, part, keys, gradient, steps) for part in parts])
+        answers = pool.map([(self._controller.tuned, part, keys, gradient, steps) for part in parts])
         outputs = []
         for part, answer in zip(parts, answers, strict=True):
             messages = np.full(len(part["ev"]), "", dtype=object)

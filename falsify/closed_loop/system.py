@@ -1,5 +1,6 @@
 """What the built-in systems share: a loop gives signals, and requirements judge them."""
 
+import threading
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -79,7 +80,8 @@ class ClosedLoop(System):
             processes = None if controller.compiled else settings.workers
             executor = choose_executor("controller", settings, [controller.factory.source], processes)
             self.run = UserRunner(runner, controller, executor)
-        self.width = self.run.width
+            self.concurrency = executor.workers or 1
+        self.width, self._judging = self.run.width, threading.Lock()
         if not self.differentiable:
             self.seconds = max(self.seconds, _PYTHON_STEP_SECONDS * world.steps)
 
@@ -195,7 +197,8 @@ class ClosedLoop(System):
         """
         wanted = {*keys, "cost", "signals", "last", "contact"} - {"predicates"}
         outputs = self.run(scenarios, wanted, gradient, steps)
-        cost, verdicts = outputs["cost"].astype(float), self._verdicts(outputs, "predicates" in keys)
+        with self._judging:  # The judge remembers the last trace's time stamps.
+            cost, verdicts = outputs["cost"].astype(float), self._verdicts(outputs, "predicates" in keys)
         if self.requirements:
             cost = self._cost(verdicts)
             # A trace that a contact left too short for a requirement is no error.

@@ -9,7 +9,6 @@ from falsify.core.errors import InputError
 from falsify.core.problem import Problem, Sampler, uses_traces
 from falsify.core.settings import Settings
 from falsify.core.system import System
-from falsify.search.settings import AutoConfig
 from falsify.store.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -42,11 +41,7 @@ def build_sampler(settings: Settings, problem: Problem) -> Sampler:
 
 
 def warn_of_idle_workers(settings: Settings, system: System) -> None:
-    workers, config = settings.workers or 1, settings.sampler
-    if isinstance(config, AutoConfig) and config.chains < workers and not system.differentiable:
-        log.warning(
-            "The search begins with small batches. sampler.chains=%d keeps all workers busy.", workers
-        )
+    pass
 
 
 def _require_room(budget: int, system: System, traces: int = 0) -> None:

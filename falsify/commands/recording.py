@@ -1,5 +1,6 @@
 """A search that is recorded in a run folder as it goes: what commands that simulate have in common."""
 
+import logging
 import platform
 import shlex
 import time
@@ -20,6 +21,7 @@ from falsify.commands.results import Run
 from falsify.commands.resume import require_same, verified
 from falsify.commands.status import Status
 from falsify.core.abilities import SelfPreparing
+from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations, Outcome, error_message
 from falsify.core.options import GROUPS
 from falsify.core.problem import Problem, Sampler
@@ -27,8 +29,11 @@ from falsify.core.settings import Settings
 from falsify.report.terminal import activity, console, progress_bar, short_path
 from falsify.requirements import gate
 from falsify.search.loop import Limits, Stop, search
+from falsify.search.samplers.random import Random
+from falsify.search.schedule import usual_lookahead
 from falsify.store.digests import UserFiles
 from falsify.store.discovery import Discovery
+from falsify.store.journal import Journal
 from falsify.store.run_folder import (
     FILES,
     FORMAT,
@@ -40,6 +45,8 @@ from falsify.store.run_folder import (
 )
 from falsify.store.tables import Table
 
+log = logging.getLogger(__name__)
+
 
 class Recording:
     """Call `search` inside `building`."""
@@ -47,6 +54,7 @@ class Recording:
     problem: Problem
     folder: RunFolder
     _checks: Checks
+    _journal: Journal
 
     def __init__(self, settings: Settings, command: str = "run") -> None:
         self.settings, self._command, self._began = settings, command, time.perf_counter()
@@ -77,7 +85,7 @@ class Recording:
             if not ended or summary.get("report") not in ("full", self.settings.report):
                 return None
             with closing(self.settings.system.build(self.settings)) as system:
-                verified(folder, checks := Checks(system))
+                verified(folder, folder.read_evaluations(), checks := Checks(system))
                 return summary | {"checks": summary.get("checks", {}) | checks.seen()}
 
     @contextmanager
@@ -111,8 +119,9 @@ class Recording:
             if sampler.uses_gradient:  # Or the prior's own compilation would count as searching.
                 latent = prior.sample(np.random.default_rng(0), 1)
                 prior.pull_back(latent, np.zeros_like(prior.decode(latent)))
-        earlier = self._begin(label)
-        limits = Limits(settings.budget, settings.stop_after, settings.time_limit)
+        settings = self.settings = settings.model_copy(update={"lookahead": self._lookahead(sampler)})
+        earlier, rows = self._begin(label)
+        limits = Limits(settings.budget, settings.stop_after, settings.time_limit, settings.lookahead)
         with progress_bar("Searching", settings.budget) as show:
             last = time.perf_counter()
 
@@ -123,23 +132,54 @@ class Recording:
                 self.discovery.advance(done, now - last)
                 last = now
 
-            evaluations, stop = search(self.problem, sampler, limits, progress, self._checkpoint, earlier)
+            evaluations, stop = search(
+                self.problem,
+                sampler,
+                limits,
+                progress,
+                self._checkpoint,
+                earlier,
+                rows,
+                self._journal.add,
+                self._check,
+            )
         if evaluations is None:
             raise KeyboardInterrupt
         self._end(evaluations, stop)
         return evaluations
 
-    def _begin(self, label: str) -> Evaluations | None:
-        """The results to carry on from. The folder is made only now, so that bad input leaves none behind."""
+    def _lookahead(self, sampler: Sampler) -> int:
+        """It is stored, so that a run resumes and repeats alike with any number of workers."""
+        lookahead, usual = self.settings.lookahead, usual_lookahead(self.problem.system)
+        if lookahead is None:
+            stored = self._resumed.read_config().get("lookahead") or 0 if self._resumed else usual
+            lookahead = stored if isinstance(stored, int) and stored >= 0 else usual
+        if lookahead < usual and not isinstance(sampler, Random):
+            log.warning(
+                "With lookahead=%d some workers will wait. lookahead=%d keeps all busy.", lookahead, usual
+            )
+        return lookahead
+
+    def _begin(self, label: str) -> tuple[Evaluations, Array] | tuple[None, None]:
+        """The results to carry on from, and their rows.
+
+        The folder is made only now, so that bad input leaves none behind.
+        """
         self.folder = self._resumed or self._held.enter_context(RunFolder.claim(self.settings.out, label))
-        if not self._resumed or not self.folder.has_evaluations():
+        self._journal = Journal(self.folder)
+        if not self._resumed or not (stored := self._journal.with_table()):
             self._write_config()
-            return None
-        earlier = verified(self.folder, self._checks)
+            return None, None
+        earlier = verified(self.folder, stored[0], self._checks)
         self._checks.simulations = 0  # The summary is to be that of an unbroken run.
         self.discovery = (Discovery.read(self.folder) or Discovery()).rewound(len(earlier))
         self._began -= self.discovery.clock[-1][1]
-        return earlier
+        return earlier, stored[1]
+
+    def _check(self, evaluations: Evaluations) -> None:
+        """Once: as soon as workers are spare, or else at the end."""
+        if not self._checks.simulations:
+            self._checks.check_repeats(evaluations, SEARCH_SHARE)
 
     def _checkpoint(self, evaluations: Evaluations) -> None:
         self._save(evaluations)
@@ -151,9 +191,10 @@ class Recording:
         self.stop = stop
         self._save(evaluations)
         if stop != Stop.INTERRUPTED:
+            self._journal.remove()
             try:
                 with activity("Checking that the system repeats itself"):
-                    self._checks.check_repeats(evaluations, SEARCH_SHARE)
+                    self._check(evaluations)
             except KeyboardInterrupt:
                 self.stop = Stop.INTERRUPTED
         self.folder.write_json("summary.json", self.summary(evaluations))
@@ -219,4 +260,5 @@ class Recording:
         self.folder.write_json(FILES, self._files.digests_to_store())
         self.discovery.write(self.folder)
         self.folder.write_evaluations(evaluations)
+        self._journal.forget(len(evaluations))
         self.folder.write_errors(evaluations, self.problem.system.space)

@@ -17,6 +17,7 @@ from falsify.core.settings import FREE_KEYS, Settings
 from falsify.report.terminal import activity
 from falsify.requirements.judge import texts_in
 from falsify.search.settings import AutoConfig
+from falsify.store.journal import Journal
 from falsify.store.run_folder import FILES, RunFolder, stored_form
 
 
@@ -35,7 +36,7 @@ def require_same(folder: RunFolder, settings: Settings, command: str, digests: M
                 f"{refusal}: {key} was {old!r} and is now {new!r}, and only {', '.join(FREE_KEYS)} may change. "
                 f"Carry on as it was with {config}, or choose a new out=DIR."
             )
-    if not folder.has_evaluations():
+    if not (results := Journal(folder).with_table()):
         return
     require_same_columns(stored, settings)
     if command == "estimate" and stored.get("budget") != settings.budget:
@@ -43,7 +44,7 @@ def require_same(folder: RunFolder, settings: Settings, command: str, digests: M
             f"{refusal}: an estimate plans its stages for its budget, which was {stored.get('budget')}. "
             "For another budget, choose a new out=DIR."
         )
-    if (done := len(folder.read_evaluations())) > settings.budget:
+    if (done := results[1][-1] + 1) > settings.budget:
         raise InputError(f"{refusal} with budget={settings.budget}: it already holds {done} simulations.")
     for key, digest in (folder.read_json(FILES) or {}).items():
         if digests.get(key) != digest:
@@ -81,10 +82,10 @@ def _moved(old: Any, new: Any) -> bool:
     return len(paths) == 2 and all(map(Path.is_absolute, paths)) and paths[0].name == paths[1].name
 
 
-def verified(folder: RunFolder, checks: Checks) -> Evaluations:
+def verified(folder: RunFolder, stored: Evaluations, checks: Checks) -> Evaluations:
     """The stored results, once some have been simulated again: no list of files can tell every change."""
     checks.recall(folder.read_summary().get("checks", {}))
-    system, stored = checks.system, folder.read_evaluations()
+    system = checks.system
     with activity("Checking the stored results against today's system"):
         if system.requirements and not stored.requirement_results():
             # It was stored with a cost alone, so every scenario has yet to be judged by the requirements.

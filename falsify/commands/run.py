@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from falsify.commands.assemble import build_sampler, warn_of_idle_workers
+from falsify.commands.assemble import build_sampler
 from falsify.commands.conclusion import conclude, show
 from falsify.commands.recording import Recording
 from falsify.commands.results import Run, load
@@ -16,7 +16,6 @@ def run(settings: Settings) -> Run:
         return replace(load(settings.out), summary=summary, ending=recording.status(summary))
     with recording.building() as problem:
         sampler = build_sampler(settings, problem)
-        warn_of_idle_workers(settings, problem.system)
         evaluations = recording.search(sampler, f"{settings.system.label}_{settings.sampler.label}")
         summary, failures = conclude(recording, sampler, evaluations)
     show(summary, settings, recording.folder.path)

@@ -7,7 +7,7 @@ import numpy as np
 
 from falsify.core.abilities import Monitored
 from falsify.core.arrays import Array
-from falsify.core.evaluations import Evaluations
+from falsify.core.evaluations import Evaluations, Results
 from falsify.core.prior import Prior
 from falsify.core.system import System
 
@@ -20,8 +20,8 @@ class Proposal(NamedTuple):
 class Sampler(Protocol):
     """Proposes scenarios and learns from their results; the search loop does the simulating.
 
-    `ask` and `tell` take turns, but the last batch may be cut short by a limit, and is then not told. Proposals
-    follow from the seed and from what was told, never from the clock, as a run resumes by telling it all again.
+    `ask` and `tell` take turns unless it `may_run_ahead`, and the last batches may never be told. Proposals follow
+    from the seed and from what was told, never from the clock, as a run resumes by telling it all again.
     """
 
     uses_gradient: bool
@@ -30,7 +30,7 @@ class Sampler(Protocol):
         """At least one point, all inside the prior's support."""
 
     def tell(self, evaluations: Evaluations) -> None:
-        """The results of the whole of the last proposal, in order."""
+        """The results of the whole of the oldest proposal that it has not been told, in order."""
 
 
 @runtime_checkable
@@ -38,6 +38,11 @@ class OrderFree(Protocol):
     """A sampler that may be asked at any time, and told any results in any order, even those it never asked for."""
 
     order_free: Literal[True]
+
+
+def may_run_ahead(sampler: Sampler) -> bool:
+    """Whether it may be asked now, while results are due. One that only sometimes may has a property `ready`."""
+    return isinstance(sampler, OrderFree) or getattr(sampler, "ready", False)
 
 
 def uses_traces(sampler: Sampler) -> bool:
@@ -58,10 +63,14 @@ class Problem:
         self, latent: Array, noise_seed: Array, gradient: bool = False, monitored: bool = False
     ) -> Evaluations:
         ev = self.prior.decode(latent)
+        return self.table(latent, ev, noise_seed, self.simulate(ev, noise_seed, gradient, monitored))
+
+    def simulate(self, ev: Array, noise_seed: Array, gradient: bool, monitored: bool) -> Results:
         if monitored and isinstance(self.system, Monitored):
-            results = self.system.simulate_monitored(ev, noise_seed)
-        else:
-            results = self.system.simulate(ev, noise_seed, gradient)
+            return self.system.simulate_monitored(ev, noise_seed)
+        return self.system.simulate(ev, noise_seed, gradient)
+
+    def table(self, latent: Array, ev: Array, noise_seed: Array, results: Results) -> Evaluations:
         slope = latent[:, :0] if results.gradient is None else self.prior.pull_back(latent, results.gradient)
         return Evaluations(
             latent=latent,

@@ -22,7 +22,7 @@ from falsify.core.environment import Unresolved, escaped, fingerprint
 from falsify.core.nested import leaves, mapped
 from falsify.core.section import AbsolutePath, Choice, Section, setting
 
-FREE_KEYS = ("budget", "workers", "time_limit", "dask")
+FREE_KEYS = ("budget", "workers", "lookahead", "time_limit", "dask")
 """The settings that change no simulation, so that a resumed run may have others."""
 
 ORDERED = (("system", "inputs"), ("ev", "signals"))
@@ -109,11 +109,21 @@ class Settings(Section):
     start_from: AbsolutePath | None = setting(
         None, "A run with fewer obstacles, whose failures start this one."
     )
+    history: AbsolutePath | None = setting(
+        None,
+        "Earlier runs, or a table of inputs and `cost`. They guide the search, and are never its findings.",
+    )
     workers: int | None = setting(
         None,
         "Simulations at once. The default is all cores for compiled code, and one for Python.",
         ge=1,
         le=1024,
+    )
+    lookahead: int | None = setting(
+        None,
+        "Scenarios proposed while results are due. The default is twice the workers, or 0 for one worker.",
+        ge=0,
+        le=1_000_000,
     )
     out: AbsolutePath | None = setting(None, OUT)
     resume: bool = setting(

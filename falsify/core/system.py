@@ -30,6 +30,12 @@ class System(ABC):
     """If so, nothing is assumed of it that can be checked."""
     width: int = 1
     """How many scenarios it simulates at once: smaller batches leave it partly idle."""
+    concurrency: int = 1
+    """How many threads may simulate at once, each with its share of `width`, as where workers do the work."""
+    least_batch: int = 1
+    """The scenarios that a search should propose together, if fewer take as long."""
+    simulates: bool = True
+    """False if its results come from outside, as in a study."""
     seconds: float = 1.0
     """Roughly what one simulation takes. Stated and not measured, so that results never depend on a clock."""
 

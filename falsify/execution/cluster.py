@@ -62,6 +62,7 @@ class Cluster:
         self._client: Any = None
         self._started: Any = None
         self._counted = -math.inf
+        self._slots, self._out = threading.Condition(), 0
         self.size = 1
 
     def start(self) -> Any:
@@ -128,19 +129,33 @@ class Cluster:
             out[future] = rows
             future.add_done_callback(done.put)
 
-        if probe:
+        if probe and self._reserve(wait=True):
             send([], self._bundle)
         while waiting or out:
+            self._require_scheduler()
             self._count_threads()
-            while waiting and len(out) < self.size:
+            while waiting and self._reserve(wait=not out):
                 send([waiting.popleft() for _ in range(share_size(len(waiting), self.size))])
             with contextlib.suppress(queue.Empty):
-                rows = out.pop(future := done.get(timeout=_PULSE_SECONDS))
+                rows = out.pop(future := done.get(bool(out), _PULSE_SECONDS))
                 if (replies := self._replies(future, len(rows))) is None:
                     send(rows, self._bundle)
                 else:
                     answers.update(zip(rows, replies, strict=True))
+                    self._release()
         return [answers[row] for row in range(len(tasks))]
+
+    def _reserve(self, wait: bool) -> bool:
+        """A place for one more share, if there is one. All threads that call `map` draw on the same `size`."""
+        with self._slots:
+            free = self._slots.wait_for(lambda: self._out < self.size, _PULSE_SECONDS if wait else 0)
+            self._out += free
+        return free
+
+    def _release(self) -> None:
+        with self._slots:
+            self._out -= 1
+            self._slots.notify()
 
     def _submit(self, bundle: bytes | None, tasks: list[Any]) -> Future:
         self._require_scheduler()
@@ -175,7 +190,7 @@ class Cluster:
         return answers
 
     def _require_scheduler(self) -> None:
-        if self._client.status != "running":
+        if self._client is None or self._client.status != "running":
             raise ConnectionError
 
     def _count_threads(self) -> None:

@@ -14,7 +14,7 @@ from distributed import get_worker
 
 from falsify import __version__
 from falsify.core.errors import InputError
-from falsify.execution.workers import Workers
+from falsify.execution.workers import Worker
 
 IDLE_SECONDS = 300.0
 """A run that was killed cannot say so. Its processes end after this long without a task."""
@@ -64,7 +64,7 @@ class _Run:
         bundle, self._timeout = pickle.loads(content)
         self._scratch = tempfile.TemporaryDirectory(prefix="falsify-", dir=get_worker().local_directory)
         self._job = bundle.unpack(Path(self._scratch.name))
-        self._idle: list[tuple[Workers, Any]] = []
+        self._idle: list[tuple[Worker, Any]] = []
         self.busy, self.used, self.ended = 0, time.monotonic(), threading.Event()
         # A daemon, as Dask makes its workers, may have no children lest they outlive it. Ours follow their parent.
         multiprocessing.current_process().daemon = False
@@ -74,7 +74,7 @@ class _Run:
         try:
             pool, started = self._idle.pop()
         except IndexError:
-            pool = Workers(self._job, 1, self._timeout, threads=1, watch=self._watch)
+            pool = Worker(self._job, self._timeout, threads=1, watch=self._watch)
             started = pool.start()
         answers = pool.map(tasks)
         self._idle.append((pool, started))

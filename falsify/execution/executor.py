@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from falsify.core.errors import InputError
 from falsify.core.reference import is_live
 from falsify.core.settings import Dask, Settings
-from falsify.execution.workers import InProcess, Pool, Workers
+from falsify.execution.workers import InProcess, Pool, Worker, Workers
 
 OVERTIME = 10.0
 """The seconds by which one simulation may outlast `time_limit`."""
@@ -25,7 +25,8 @@ class Executor(NamedTuple):
         if self.workers == 0:
             return InProcess(job)
         if self.dask is None:
-            return Workers(job, self.workers or 1, self.timeout)
+            count = self.workers or 1
+            return Workers(job, count, self.timeout) if count > 1 else Worker(job, self.timeout)
         from falsify.execution.cluster import Cluster  # Dask is an extra.
 
         return Cluster(job, self.dask, self.workers, self.timeout)

@@ -16,7 +16,9 @@ import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from multiprocessing.connection import Connection, wait
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from itertools import chain
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -29,13 +31,13 @@ from falsify.execution.user_code import is_interrupt
 
 MAX_MESSAGE = 2000
 _START_SECONDS = 300.0  # loading a simulator may take far longer than one simulation
-_PULSE_SECONDS = 0.5  # between looks at whether a worker, or its parent, still lives
+_PULSE_SECONDS = 0.2  # between looks at whether a worker, or its parent, still lives
 _EXIT_SECONDS = 2.0  # for a process to end by itself, before it is killed
 _SHARES = 4  # into which each worker's part of the waiting tasks is cut
 _POSIX = os.name == "posix"
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _SAFE_PATH, _OURS = "PYTHONSAFEPATH", "falsify"
-_STARTING = threading.Lock()  # On a Dask worker, several threads start processes.
+_STARTING = threading.Lock()  # Several threads start processes.
 _PACKAGE = Path(__file__).parents[2]
 
 
@@ -55,7 +57,7 @@ class Job(Protocol):
 
 class Pool(Protocol):
     size: int
-    """How many tasks it runs at once."""
+    """How many tasks it runs at once. If that is more than one, several threads may call `map` at once."""
 
     def start(self) -> Any:
         """What the job's `start` returned. Raises `InputError` if that goes wrong."""
@@ -100,7 +102,7 @@ def attempt(action: Callable[..., Any], *arguments: Any) -> Any:
 
 
 class InProcess:
-    """The interface of `Workers` without the processes, so that a debugger works."""
+    """The interface of `Worker` without the process, so that a debugger works."""
 
     size = 1
 
@@ -119,144 +121,143 @@ class InProcess:
         pass
 
 
-class Workers:
+class Worker:
+    """One process, which is started again when a task ends it."""
+
+    size = 1
+
     def __init__(
         self,
         job: Job,
-        count: int,
         timeout: float | None,
         threads: int | None = None,
         watch: Callable[[], None] = lambda: None,
     ) -> None:
-        """`threads` are each worker's, for linear algebra. `watch` is called while waiting, and may raise."""
-        self._job, self.size, self._watch = job, count, watch
-        threads = threads or max(1, loky.cpu_count() // count)
-        self._environment = {name: os.environ.get(name, str(threads)) for name in _THREAD_LIMITS}
-        self._timeout = timeout or math.inf
-        self._workers: list[_Worker] = []
+        """`threads` are for its linear algebra. `watch` is called while waiting, and may raise."""
+        self._job, self._timeout, self._watch = job, timeout or math.inf, watch
+        limit = str(threads or loky.cpu_count())
+        self._environment = {name: os.environ.get(name, limit) for name in _THREAD_LIMITS}
+        self._process: Any = None
 
     def start(self) -> Any:
-        with self._closed_on_error():
-            self._fill()
-            while not all(worker.ready for worker in self._workers):
-                for _, answer in self._listen():
-                    started = _or_refuse(answer)
-        return started
+        return _or_refuse(self._launch())
 
     def map(self, tasks: Sequence[Any]) -> list[Any]:
-        answers: dict[int, Any] = {}
-        queue = deque(range(len(tasks)))
-        with self._closed_on_error():
-            while len(answers) < len(tasks):
-                if queue:
-                    self._fill()
-                    self._deal(queue, tasks)
-                for worker, answer in self._listen():
-                    if worker.pending:
-                        answers[worker.pending.popleft()] = answer
-                    elif isinstance(answer, Fault) and not worker.ready and queue:
-                        # Without a cost, a simulator that never starts again would be restarted for ever.
-                        answers[queue.popleft()] = Fault(
-                            f"The simulator did not start again. {answer.message}"
-                        )
-                    if worker.ended:
-                        queue.extendleft(reversed(worker.pending))
-        return [answers[index] for index in range(len(tasks))]
+        answers: list[Any] = []
+        while len(answers) < len(tasks):
+            if self._process and not self._process.is_alive():
+                self._end(grace=0.0)
+            if not self._process and isinstance(started := self._launch(), Fault):
+                # Without a cost, a simulator that never starts again would be restarted for ever.
+                answers.append(Fault(f"The simulator did not start again. {started.message}"))
+                continue
+            with contextlib.suppress(OSError):  # It has just died, as `_receive` will find.
+                self._connection.send(tasks[len(answers) :])
+            while self._process and len(answers) < len(tasks):
+                answers.append(self._receive(self._timeout))
+        return answers
 
     def close(self) -> None:
-        atexit.unregister(self.close)
-        workers, self._workers = self._workers, []
-        for worker in workers:
-            worker.connection.close()
-        for worker in workers:
-            worker.end(grace=_EXIT_SECONDS if worker.ready and not worker.pending else 0.0)
+        if self._process:
+            self._connection.close()
+            self._end(_EXIT_SECONDS)
 
-    @contextlib.contextmanager
-    def _closed_on_error(self) -> Iterator[None]:
-        """Or answers that are still on their way would be taken for the next call's, which starts new workers."""
+    def _launch(self) -> Any:
+        self._connection, theirs = multiprocessing.Pipe()
+        # Unlike multiprocessing's, loky's processes neither fork our threads nor run the main script again.
+        process = LokyProcess(target=_serve, args=(self._job, theirs, os.getpid()), env=self._environment)
+        with _STARTING, _safe_path():
+            process.start()
+        theirs.close()
+        self._process = process
+        atexit.register(self.close)
+        if isinstance(started := self._receive(max(self._timeout, _START_SECONDS)), Fault) and self._process:
+            self._end(grace=0.0)
+        return started
+
+    def _receive(self, seconds: float) -> Any:
+        deadline = time.monotonic() + seconds
         try:
-            yield
+            while True:
+                self._watch()
+                # A child of the worker may hold the pipe open, so silence does not show that the worker lives.
+                if self._connection.poll(min(max(deadline - time.monotonic(), 0), _PULSE_SECONDS)):
+                    return self._connection.recv()
+                if not self._process.is_alive() and not self._connection.poll():
+                    break
+                if time.monotonic() >= deadline:
+                    self._end(grace=0.0)
+                    return Fault(
+                        f"No answer after {seconds:g} s (the timeout), so the simulator was stopped."
+                    )
+        except (EOFError, OSError):
+            pass
+        except BaseException:  # Or the answer that is on its way would be taken for the next task's.
+            self._end(grace=0.0)
+            raise
+        return Fault(f"The simulator's process died: {exit_cause(self._end(_EXIT_SECONDS))}.")
+
+    def _end(self, grace: float) -> int:
+        """Returns its exit code."""
+        atexit.unregister(self.close)
+        process, self._process = self._process, None
+        process.join(grace)
+        if _POSIX:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+        if process.is_alive():
+            os.kill(process.pid, signal.SIGKILL if _POSIX else signal.SIGTERM)
+        process.join()
+        self._connection.close()
+        return int(process.exitcode)
+
+
+class Workers:
+    """Each `Worker` has a thread, which takes the next share of tasks as soon as it is free.
+
+    Several threads may call `map` at once. If one of them is interrupted, the tasks of all are ended.
+    """
+
+    def __init__(self, job: Job, count: int, timeout: float | None) -> None:
+        self.size, self._closing, self._lock = count, threading.Event(), threading.Lock()
+        threads = max(1, loky.cpu_count() // count)
+        self._workers = [Worker(job, timeout, threads, self._watch) for _ in range(count)]
+        self._idle = deque(self._workers)
+        self._threads = ThreadPoolExecutor(count)
+
+    def start(self) -> Any:
+        return self._gather(Worker.start, self._workers)[0]
+
+    def map(self, tasks: Sequence[Any]) -> list[Any]:
+        waiting, shares = deque(tasks), []
+        while waiting:
+            shares.append([waiting.popleft() for _ in range(share_size(len(waiting), self.size))])
+        return list(chain.from_iterable(self._gather(self._run, shares)))
+
+    def close(self) -> None:
+        self._closing.set()
+        self._threads.shutdown(cancel_futures=True)
+        with self._lock, ThreadPoolExecutor(self.size) as threads:  # Each may take a while to exit.
+            list(threads.map(Worker.close, self._workers))
+
+    def _gather(self, action: Callable[[Any], Any], arguments: Sequence[Any]) -> list[Any]:
+        self._watch()
+        try:
+            return list(self._threads.map(action, arguments))
         except BaseException:
             self.close()
             raise
 
-    def _fill(self) -> None:
-        while len(self._workers) < self.size:
-            atexit.register(self.close)
-            self._workers.append(_Worker(self._job, self._environment, self._timeout))
+    def _run(self, share: list[Any]) -> list[Any]:
+        worker = self._idle.pop()
+        try:
+            return worker.map(share)
+        finally:
+            self._idle.append(worker)
 
-    def _deal(self, queue: deque[int], tasks: Sequence[Any]) -> None:
-        for worker in self._workers:
-            if queue and worker.ready and not worker.pending and worker.process.is_alive():
-                share = len(queue) if self.size == 1 else share_size(len(queue), self.size)
-                worker.pending.extend(queue.popleft() for _ in range(share))
-                worker.give([tasks[index] for index in worker.pending])
-
-    def _listen(self) -> list[tuple["_Worker", Any]]:
-        self._watch()
-        soonest = min(worker.deadline for worker in self._workers) - time.monotonic()
-        heard = wait([worker.connection for worker in self._workers], min(max(soonest, 0), _PULSE_SECONDS))
-        news = [(w, answer) for w in self._workers for answer in w.answers(w.connection in heard)]
-        self._workers = [worker for worker in self._workers if not worker.ended]
-        return news
-
-
-class _Worker:
-    def __init__(self, job: Job, environment: dict[str, str], timeout: float) -> None:
-        self.connection, theirs = multiprocessing.Pipe()
-        # Unlike multiprocessing's, loky's processes neither fork our threads nor run the main script again.
-        self.process = LokyProcess(target=_serve, args=(job, theirs, os.getpid()), env=environment)
-        with _STARTING, _safe_path():
-            self.process.start()
-        theirs.close()
-        self.pending: deque[int] = deque()
-        self.ready = self.ended = False
-        self._timeout = timeout
-        self._since = time.monotonic()
-
-    @property
-    def deadline(self) -> float:
-        if self.ready:
-            return self._since + self._timeout if self.pending else math.inf
-        return self._since + max(self._timeout, _START_SECONDS)
-
-    def give(self, tasks: list[Any]) -> None:
-        with contextlib.suppress(OSError):  # it has just died, as `answers` will find
-            self.connection.send(tasks)
-        self._since = time.monotonic()
-
-    def answers(self, heard: bool) -> list[Any]:
-        # A child of the worker may hold the pipe open, so silence does not show that the worker lives.
-        alive = heard or self.process.is_alive()
-        if alive and not heard and time.monotonic() < self.deadline:
-            return []
-        if heard or self.connection.poll():
-            try:
-                answer = self.connection.recv()
-            except (EOFError, OSError):
-                alive = False
-            else:
-                self._since = time.monotonic()
-                self.ready = self.ready or not isinstance(answer, Fault)
-                if not self.ready:
-                    self.end(grace=0.0)
-                return [answer]
-        waited = self.deadline - self._since
-        self.end(grace=0.0 if alive else _EXIT_SECONDS)
-        if alive:
-            return [Fault(f"No answer after {waited:g} s (the timeout), so the simulator was stopped.")]
-        return [Fault(f"The simulator's process died: {exit_cause(self.process.exitcode)}.")]
-
-    def end(self, grace: float) -> None:
-        self.process.join(grace)
-        if _POSIX:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.process.pid, signal.SIGKILL)
-        if self.process.is_alive():
-            os.kill(self.process.pid, signal.SIGKILL if _POSIX else signal.SIGTERM)
-        self.process.join()
-        self.connection.close()
-        self.ended = True
+    def _watch(self) -> None:
+        if self._closing.is_set():
+            raise CancelledError
 
 
 @contextlib.contextmanager

@@ -15,9 +15,7 @@ class AutoConfig(Choice):
     factory = "falsify.search.samplers.auto.sampler:Auto"
 
     name: str = "auto"
-    chains: int = setting(
-        1, "The fewest scenarios proposed at once. Raise it to keep workers busy.", ge=1, le=MOST_CHAINS
-    )
+    chains: int = setting(1, "The fewest scenarios proposed at once.", ge=1, le=MOST_CHAINS)
     seconds: PositiveFloat | None = setting(
         None,
         "What one simulation takes, which sets how long to think. The default is the system's own figure.",

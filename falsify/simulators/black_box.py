@@ -1,7 +1,9 @@
 """A system that runs a user's code, and carries on whatever that code does."""
 
 import math
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import replace
 from functools import partial
 from types import MappingProxyType
@@ -19,10 +21,15 @@ from falsify.ev.inputs import Inputs
 from falsify.execution.executor import Executor, choose_executor
 from falsify.execution.workers import Fault, Pool
 from falsify.requirements.stl.exact import SignalError
-from falsify.simulators.job import Job, Request, Tuning
+from falsify.simulators.job import Job, Reply, Request, Tuning
 
 Refinement = Callable[[], System]
 """Builds the same system with half the time step."""
+
+FIRST_ROWS = 16
+"""In a call of a vectorised function, however slow it is, if the search has proposed so many."""
+MOST_TOGETHER = 64
+"""A larger `batch` is a limit on memory, and says nothing of how many scenarios cost the same as one."""
 
 
 def at_half_step(config: Choice, settings: Settings, step: float | None) -> Refinement | None:
@@ -38,20 +45,34 @@ class BlackBox(System):
 
     def __init__(self, job: Job, executor: Executor, refine: Refinement | None, rows: int = 1) -> None:
         """So many `rows` keep one process busy."""
-        self.space, self.threshold = job.space, job.judge.threshold
-        self.width, self.requirements = rows * (executor.workers or 1), job.judge.requirements
+        self.space, self.threshold, self.requirements = job.space, job.judge.threshold, job.judge.requirements
         self.judge, self.itemised = job.judge, bool(self.requirements)
         self._job = replace(job, space=replace(job.space, constraints=(), region=None))
         self._executor, self._refine, self._rows = executor, refine, rows
         self._pool: Pool | None = None
-        self._seeded = self._judged_any = False
+        self._seeded = self._judged_any = self._axes_known = False
+        self._lock, self._calls, self._mismatches = threading.RLock(), 0, 0
         self._tuning: Tuning = {}
 
     @classmethod
     def of(cls, job: Job, settings: Settings, refine: Refinement | None = None) -> Self:
         """It runs where the settings say."""
         executor = choose_executor("system", settings, job.dependencies().references, settings.workers)
-        return cls(job, executor, refine)
+        if not job.vectorized:
+            return cls(job, executor, refine)
+        rows = job.batch or max(FIRST_ROWS, getattr(settings.sampler, "chains", None) or 1)
+        system = cls(job, executor, refine, rows)
+        system.least_batch = min(job.batch or 1, MOST_TOGETHER)
+        return system
+
+    @property
+    def concurrency(self) -> int:  # type: ignore[override]
+        """A cluster's workers come and go."""
+        return pool.size if (pool := self._pool) else self._executor.workers or 1
+
+    @property
+    def width(self) -> int:  # type: ignore[override]
+        return self._rows * self.concurrency
 
     @property
     def stochastic(self) -> bool:
@@ -64,11 +85,11 @@ class BlackBox(System):
         self._seeded = value
 
     def prepare(self, gradient: bool) -> None:
-        if self._pool is None:
-            pool = self._executor.pool(self._job)
-            seeded, self._batch = pool.start()
-            self._pool, self._seeded = pool, self._seeded or seeded
-        self.width = self._rows * self._pool.size
+        with self._lock:
+            if self._pool is None:
+                pool = self._executor.pool(self._job)
+                seeded, self._batch = pool.start()
+                self._pool, self._seeded = pool, self._seeded or seeded
 
     def close(self) -> None:
         pool, self._pool = self._pool, None
@@ -105,11 +126,22 @@ class BlackBox(System):
 
     def _results(self, ev: Array, noise_seed: Array, **wanted: Any) -> Results:
         request = Request(self._tuning, **wanted)
-        self.prepare(request.gradient)
+        with self._lock:
+            self.prepare(request.gradient)
+            self._calls += 1
+        try:
+            answers = list(self._answers(ev, noise_seed, request))
+        finally:
+            with self._lock:
+                self._calls -= 1
+        with self._lock:
+            return self._merged(answers, ev, request)
+
+    def _merged(self, answers: list[tuple[slice, Any]], ev: Array, request: Request) -> Results:
         verdicts, mismatches, signals = self.judge.blank(len(ev), request.monitored), [], None
         gradient = np.zeros(ev.shape) if request.gradient else None
         measures = np.full((len(ev), len(request.measures)), np.nan)
-        for rows, answer in self._answers(ev, noise_seed, request):
+        for rows, answer in answers:
             if isinstance(answer, float):
                 verdicts.cost[rows] = answer
             elif isinstance(answer, Fault):
@@ -127,7 +159,9 @@ class BlackBox(System):
                     gradient[rows] = answer.gradient
         # Once the requirements have fitted some trace, one that they do not fit is that scenario's fault.
         self._judged_any |= bool(np.isfinite(verdicts.cost).any())
-        if mismatches and not self._judged_any:
+        self._mismatches += len(mismatches)
+        others_may_fit = self._calls and self._mismatches < self.width
+        if mismatches and not self._judged_any and not others_may_fit:
             raise InputError(str(mismatches[0]))
         details = self.judge.columns(verdicts) | dict(zip(request.measures, measures.T, strict=True))
         if request.signals:
@@ -135,29 +169,37 @@ class BlackBox(System):
         return Results(verdicts.cost, gradient=gradient, details=details)
 
     def _answers(self, ev: Array, seed: Array, request: Request) -> Iterator[tuple[slice, Any]]:
-        assert self._pool is not None
+        if not (pool := self._pool):
+            raise CancelledError
         count, columns = ev.shape
         if not self._job.vectorized:
             tasks = [(*scenario, request) for scenario in zip(ev.tolist(), seed.tolist(), strict=True)]
-            yield from zip(_cut(slice(0, count), 1), self._pool.map(tasks), strict=True)
+            yield from zip(_cut(slice(0, count), 1), pool.map(tasks), strict=True)
             return
         # Whole chunks of compiled code, since a gradient's last bit can depend on its place in one.
-        share = max(1, min(math.ceil(count / self.width) * self._rows, self._batch or count))
+        unit = self._rows if self.differentiable else self.least_batch
+        share = max(1, min(math.ceil(count / (unit * pool.size)) * unit, self._batch or count))
         waiting = _cut(slice(0, count), share)
         while waiting:
             parts = []
             for rows in waiting:
                 # With as many rows as columns, code that mixes up the two axes would return the right shape.
-                # JAX code is traced for one row, so it cannot.
-                square = len(ev[rows]) == columns and not self.differentiable
+                # JAX code is traced for one row, so it cannot, and nor can code that got another shape right.
+                square = len(ev[rows]) == columns and not (self.differentiable or self._axes_known)
                 parts += _halves(rows) if square else [rows]
-            waiting, answers = [], self._pool.map([(ev[rows], seed[rows], request) for rows in parts])
+            waiting, answers = [], pool.map([(ev[rows], seed[rows], request) for rows in parts])
             for rows, answer in zip(parts, answers, strict=True):
                 # One scenario that raises, hangs or crashes must not take the rest of its batch with it.
                 if isinstance(answer, Fault) and len(ev[rows]) > 1:
                     waiting += _halves(rows)
-                else:
-                    yield rows, answer
+                    continue
+                if (
+                    isinstance(answer, Reply)
+                    and len(ev[rows]) > 1
+                    and np.isfinite(answer.verdicts.cost).any()
+                ):
+                    self._axes_known = True
+                yield rows, answer
 
 
 def _cut(rows: slice, size: int) -> list[slice]:

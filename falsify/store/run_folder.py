@@ -32,6 +32,8 @@ SWEEP = "sweep.json"
 """In a sweep's folder: the overrides of each job."""
 FILES = "files.json"
 """In a run's folder: the digest of each of the user's files, by the key that names it."""
+JOURNAL = "journal"
+"""In a run's folder: the results that evaluations.npz does not hold yet."""
 RESULTS = (
     *(SWEEP, "config.yaml", "summary.json", "evaluations.npz", "failures.csv", "metrics.csv", "report.html"),
     *("analysis.npz", "modes.csv", "errors.csv", "traces.npz", "estimate.json"),
@@ -41,6 +43,7 @@ RESULTS = (
     *("exports.csv", "scenario.json", "score.json"),
     *("repair.json", "repaired.yaml", "trials.csv", "fresh.npz"),
     *(FILES, "discovery.json", "value.npz", "tests.npz", "curves_*.png"),
+    *("history.npz", "trials.npz"),
 )
 """Every file that any command writes in `out`. A folder that holds one is refused, whoever wrote it."""
 _LOCK = ".falsify.lock"
@@ -222,8 +225,8 @@ class RunFolder:
         with replacing(self.path / name) as scratch:
             np.savez(scratch, allow_pickle=False, **hidden_in(dict(arrays)))
 
-    def write_evaluations(self, evaluations: Evaluations) -> None:
-        self.write_arrays("evaluations.npz", named_columns(evaluations))
+    def write_evaluations(self, evaluations: Evaluations, name: str = "evaluations.npz") -> None:
+        self.write_arrays(name, named_columns(evaluations))
 
     def write_failures(self, evaluations: Evaluations, space: Space, extra: Mapping[str, Array]) -> Table:
         write_table(self.path / "failures.csv", table := failure_table(evaluations, space, extra))
@@ -269,14 +272,14 @@ class RunFolder:
     def has_evaluations(self) -> bool:
         return (self.path / "evaluations.npz").is_file()
 
-    def read_evaluations(self) -> Evaluations:
-        path = self.path / "evaluations.npz"
+    def read_evaluations(self, name: str = "evaluations.npz") -> Evaluations:
+        path = self.path / name
         try:
             with np.load(path) as stored:
-                columns = {name: stored[name] for name in stored if name not in ("failed", "errored")}
+                columns = {key: stored[key] for key in stored if key not in ("failed", "errored")}
             codes = np.argmax(columns["outcome"][:, None] == OUTCOME_NAMES, axis=1).astype(np.int8)
             return Evaluations.from_columns(columns | {"outcome": codes})
         except FileNotFoundError as error:
-            raise InputError(f"{self.path} is not a run folder: it has no evaluations.npz.") from error
+            raise InputError(f"{self.path} is not a run folder: it has no {name}.") from error
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             raise InputError(f"{path} is damaged: {error}") from error

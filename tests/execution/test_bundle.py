@@ -11,7 +11,7 @@ from own_systems import problem_of, write
 
 from falsify.core.errors import InputError
 from falsify.execution.bundle import MAX_BYTES, Bundle
-from falsify.execution.workers import Workers
+from falsify.execution.workers import Worker
 from falsify.simulators.job import Request
 
 FILES = {
@@ -67,7 +67,7 @@ def test_it_runs_without_the_users_folder(name, tmp_path, monkeypatch):
     Path("installed/lib").mkdir(parents=True)
     write("installed/lib/__init__.py", "raise RuntimeError('an old copy on the worker')")
     monkeypatch.syspath_prepend(tmp_path / "installed")
-    with closing(Workers(pickle.loads(sent).unpack(tmp_path / "worker"), 1, None)) as pool:
+    with closing(Worker(pickle.loads(sent).unpack(tmp_path / "worker"), None)) as pool:
         pool.start()
         (answer,) = pool.map([([3.0], 0, Request({}))])
     assert (answer if isinstance(answer, float) else answer.verdicts.cost) == 6

@@ -8,7 +8,7 @@ import pytest
 from own_systems import simulate, write
 
 from falsify.core.errors import InputError
-from falsify.execution.workers import Workers
+from falsify.execution.workers import Worker
 
 WORDS = ("system=function", "system.cost=my.py:cost", "system.low=[0]", "system.high=[99]")
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses signals")
@@ -115,7 +115,7 @@ def test_answers_to_an_interrupted_call_are_not_taken_for_the_next():
         if interrupts:
             raise interrupts.pop()
 
-    with closing(Workers(Echo(), 1, None, watch=watch)) as pool:
+    with closing(Worker(Echo(), None, watch=watch)) as pool:
         pool.start()
         interrupts.append(KeyboardInterrupt())
         with pytest.raises(KeyboardInterrupt):

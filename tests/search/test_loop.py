@@ -10,6 +10,7 @@ from falsify.core.errors import InputError
 from falsify.core.evaluations import Outcome, Results
 from falsify.core.problem import Proposal, noise_seeds
 from falsify.core.space import Space
+from falsify.execution import pipeline
 from falsify.search import loop
 from falsify.search.loop import Limits, Stop, search
 from falsify.search.samplers.random import Random
@@ -63,7 +64,7 @@ def slow(z):
 
 def test_a_slow_simulator_is_saved_within_a_batch_and_stops_on_the_clock(monkeypatch):
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0.02)
-    monkeypatch.setattr(loop, "SLICE_SECONDS", 0.01)
+    monkeypatch.setattr(pipeline, "SLICE_SECONDS", 0.01)
     saved = []
     found, stop = run(
         toy(slow), Limits(2000, time_limit=0.5), checkpoint=lambda part: saved.append(len(part))

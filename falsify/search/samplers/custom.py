@@ -25,6 +25,11 @@ class Custom:
         self.uses_gradient = bool(getattr(self._sampler, "uses_gradient", False))
         self.uses_traces = bool(getattr(self._sampler, "uses_traces", False))
 
+    @property
+    def ready(self) -> bool:
+        with self._plugin.running("ready"):
+            return bool(getattr(self._sampler, "ready", False))
+
     def ask(self) -> Proposal:
         for _ in range(MOST_EMPTY_ASKS):
             with self._plugin.running("ask"):

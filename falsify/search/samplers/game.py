@@ -21,6 +21,7 @@ BATCH, FIRST_TRIES = 2048, 32
 
 class Tests:
     uses_gradient = False
+    ready = True
 
     def __init__(self, config: GameConfig, system: Solvable, prior: Prior, rng: np.random.Generator) -> None:
         self.config, self.system, self.prior, self.rng = config, system, prior, rng
