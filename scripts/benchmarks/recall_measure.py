@@ -57,8 +57,8 @@ class StandardNormal(Prior):
 
 
 class FixedNoise(Problem):
-    def evaluate(self, latent: Array, noise_seed: Array, *wanted: bool) -> Evaluations:
-        return super().evaluate(latent, np.zeros_like(noise_seed), *wanted)
+    def simulate(self, ev: Array, noise_seed: Array, *wanted: bool) -> Results:
+        return super().simulate(ev, np.zeros_like(noise_seed), *wanted)
 
 
 @dataclass(frozen=True)

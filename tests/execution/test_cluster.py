@@ -109,7 +109,7 @@ def alive(pid):
 
 def test_a_search_is_the_same_as_on_one_machine_and_stores_no_address(cluster):
     write("my.py", "import random\ndef cost(x): return x[0] + random.random() - 80")
-    words = (*WORDS, "sampler=auto", "budget=48", "report=brief")
+    words = (*WORDS, "sampler=auto", "budget=48", "lookahead=6", "report=brief")
     (status, _, here), (same, _, there) = run(Path("here"), *words), run(Path("there"), *words, cluster)
     assert status == same == 0
     assert here["failed"].any()

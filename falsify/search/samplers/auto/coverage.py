@@ -172,6 +172,7 @@ class Coverage:
             stride=1 / model.relevance if self._features.dim == self._prior.dim else 1.0,
         )
         some = slice(self._effort.particles)
-        placed = self._cover.place(min(count, MOST_PLACED), particles[some], weights[some])
+        pending = self._pending.points(self._prior.dim)[np.array(self._pending.notes()) == Source.GAP_FILLING]
+        placed = self._cover.place(min(count, MOST_PLACED), particles[some], weights[some], pending[-MOST_PLACED:])
         plain = particles[::-1][: max(count - MOST_PLACED, 0)]
         return np.unique(np.vstack([placed, plain]), axis=0)

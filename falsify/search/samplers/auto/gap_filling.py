@@ -38,15 +38,18 @@ class Cover:
         self.failures = np.vstack([self.failures, latent])[rows]
         self._units = np.vstack([self._units, units])[rows]
 
-    def place(self, count: int, particles: Array, weights: Array) -> Array:
-        """Up to `count` scenarios that, if they fail, bring the most particles near to a failure."""
+    def place(self, count: int, particles: Array, weights: Array, pending: Array) -> Array:
+        """Up to `count` scenarios that, if they fail, bring the most particles near to a failure.
+
+        The `pending` ones, whose results are due, are taken for failures.
+        """
         units = self._unit(particles)
         tried = max(affordable(FEWEST_CENTROIDS, self._prior.dim), CENTROIDS_PER_PICK * count)
         means = centroids(particles, rough_squared_distances(units[:tried], units))
         candidates = np.vstack([means[self._prior.contains(means)], particles[: tried // 2]])
         squares = rough_squared_distances(self._unit(candidates), units)
-        if len(self.failures):
-            gaps = rough_squared_distances(self._units, units).min(axis=0)
+        if len(covered := np.vstack([self._units, self._unit(pending)]) if len(pending) else self._units):
+            gaps = rough_squared_distances(covered, units).min(axis=0)
             near = np.median(gaps) / 2
         else:
             gaps, near = np.full(len(units), squares.max()), np.median(squares)

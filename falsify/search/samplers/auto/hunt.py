@@ -15,6 +15,7 @@ from falsify.core.arrays import Array
 from falsify.search.distances import squared_distances
 from falsify.search.samplers.auto.context import Context
 from falsify.search.samplers.auto.guide import Guide, complete
+from falsify.search.samplers.auto.pending import Pending
 from falsify.search.samplers.auto.predictors import ByTraces, Direct, Predictor
 from falsify.search.warping import normal_scores
 
@@ -75,10 +76,13 @@ class Hunt:
         self._by_traces: ByTraces | None = None
         self._best: Array | None = None
         self._stalled = self._restarts = 0
+        self._pending: Pending[Array | None] = Pending()
+        """With the best point at the time. Only those that were to beat today's count as vain."""
 
     def tell(self, misses: Misses) -> None:
         self._known = self._known + misses if self._known else misses
         self._remember(misses.latent)
+        self._stalled += sum(best is self._best for best in self._pending.take(misses.latent).values())
         if len(self._known) > MEMORY:
             rank, age = self._distance(self._known).argsort().argsort(), np.arange(len(self._known))[::-1]
             use = np.minimum(rank, 2 * age) * self._rng.lognormal(0, MEMORY_BLUR, len(age))
@@ -131,8 +135,10 @@ class Hunt:
             self._mutations.fresh(drawn),
             self._mutate(count - drawn - len(parts), predictor, skill, ranked),
         ]
-        self._stalled += count
-        return np.unique(np.vstack(parts), axis=0)
+        latent = np.unique(np.vstack(parts), axis=0)
+        self._stalled += count - len(latent)
+        self._pending.add(latent, [self._best] * len(latent))
+        return latent
 
     def _rank(self, known: Misses) -> Array:
         """The latent points, nearest to failure first, and one for each plateau. It also notes any progress."""

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Generic, TypeVar
 
+import numpy as np
+
 from falsify.core.arrays import Array
 
 T = TypeVar("T")
@@ -20,6 +22,13 @@ class Pending(Generic[T]):
 
     def add(self, latent: Array, notes: Iterable[T]) -> None:
         self._notes.update(zip(keys(latent), notes, strict=True))
+
+    def points(self, dim: int) -> Array:
+        """Those whose results are due, oldest first."""
+        return np.frombuffer(b"".join(self._notes)).reshape(-1, dim)
+
+    def notes(self) -> list[T]:
+        return list(self._notes.values())
 
     def take(self, latent: Array) -> dict[int, T]:
         """The notes by row, for those rows that were proposed."""

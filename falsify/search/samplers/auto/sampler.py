@@ -22,6 +22,7 @@ from falsify.search.settings import AutoConfig
 FIRST_BATCH = 32  # Where simulations are too quick for a hunt. Half are corners, if the prior has any.
 COVERING = 0.15  # The weight of all broken requirements together. One that is about to break has 1.
 TURNS = 16  # The most objectives that share one batch.
+ASKS_AHEAD = 8  # Those that fill the look-ahead. More would think longer than many workers simulate.
 SPARES = 16  # Draws for each scenario of a batch, to replace repeats where all inputs are discrete.
 
 
@@ -30,7 +31,8 @@ class Auto:
     order_free = True
 
     def __init__(self, config: AutoConfig, problem: Problem, rng: np.random.Generator) -> None:
-        system, self._least_batch = problem.system, config.chains
+        system = problem.system
+        self._chains, self._asked, self._told = max(config.chains, system.least_batch), 0, 0
         context = self._context = Context(problem, rng, config.seconds or system.seconds)
         judge = system.judge if isinstance(system, Monitored) and system.itemised else None
         self.uses_traces = bool(judge) and context.effort.hunts
@@ -49,6 +51,10 @@ class Auto:
         discrete = np.array_equal(context.unit(some), context.unit(some + 1e-6 * context.kernel.spread))
         self._seen: set[bytes] | None = set() if discrete and not system.stochastic else None
 
+    @property
+    def _least_batch(self) -> int:
+        return max(self._chains, (self._asked - self._told) // ASKS_AHEAD)
+
     def ask(self) -> Proposal:
         # Small matrices are quicker on one thread, and their sums then round alike on any number of cores.
         with self._threads.limit(limits=1, user_api="blas"):
@@ -62,11 +68,13 @@ class Auto:
         rows = rng.permutation(self._new_first(latent)[:count])  # The budget may cut it anywhere.
         drawn = latent[rows[rows >= len(planned)]]
         self._drawn.add(drawn, [True] * len(drawn))
+        self._asked += count
         return Proposal(latent[rows], noise_seeds(rng, count))
 
     def tell(self, evaluations: Evaluations) -> None:
         """Any results. They wait for the next `ask`, so that their order and grouping make no difference."""
         if count := len(evaluations):
+            self._told += count
             blank = {f"predicates.{name}": each.blank(count) for name, each in self._predicates.items()}
             self._arrived.append(replace(evaluations, details=blank | dict(evaluations.details)))
 
@@ -90,6 +98,9 @@ class Auto:
 
     def _plan(self) -> tuple[int, Array]:
         """The objectives take turns by their weights, as in deficit round robin (Shreedhar and Varghese, 1995)."""
+        if self._asked and not self._told:  # With nothing to go on yet, it explores as a hunt and a coverage begin.
+            count = max(self._least_batch, 2)
+            return count, self._context.mutations.fresh(count // 2 if self._context.effort.hunts else 0)
         broken = np.array([objective.broken for objective in self._objectives])
         weights = np.array([COVERING / broken.sum() if o.broken else o.promise for o in self._objectives])
         shares, counts = weights / weights.sum(), Counter[int]()
