@@ -25,7 +25,7 @@ PROBES = (0.2, 0.5)  # Where to look for a valley, as shares of the way to a bet
 GRACE_BATCHES = 2  # Before a search can be ended for being on a known hill.
 
 
-@dataclass
+@dataclass(eq=False)
 class Parent:
     latent: Array
     cost: float
@@ -51,7 +51,9 @@ class LocalSearch:
     def ask(self, count: int, known: Points) -> Array:
         """Up to `count` latent points. The model was fitted to `known`."""
         x = self._features(known.latent)
-        parents = [p for p in self._parents if p.step > LAST_STEP and p.cost <= self._threshold]
+        # One whose offspring are in flight has nothing new to go on, so others take its turn.
+        busy = list(dict.fromkeys(parent for parent, _ in self._pending.notes()))
+        parents = [p for p in self._parents if p not in busy and p.step > LAST_STEP and p.cost <= self._threshold]
         if parents:
             is_peak, _ = self._peaks(self._features(np.array([p.latent for p in parents])), x)
             parents = [
@@ -62,7 +64,7 @@ class LocalSearch:
             starts = known[self._starts(known, x)[: wanted - len(parents)]]
             self._visited.update(keys(starts.latent))
             parents += map(Parent, starts.latent, starts.cost)
-        self._parents = parents
+        self._parents = [p for p in self._parents if p in busy] + parents
         for parent in parents[:wanted]:
             parent.batches += 1
         chosen = (parents[:wanted] * OFFSPRING)[:count]
