@@ -25,6 +25,7 @@ if TYPE_CHECKING:
         suite,
         sweep,
     )
+    from falsify.api.study import Study
     from falsify.commands.results import (
         Check,
         Comparison,
@@ -70,6 +71,7 @@ __all__ = [
     "Score",
     "SimulatorError",
     "Space",
+    "Study",
     "System",
     "Target",
     "check",
@@ -93,6 +95,7 @@ _MODULES = (
     "ev.inputs",
     "commands.results",
     "api.functions",
+    "api.study",
     "export.target",
 )
 """Where to look for those names, lightest first."""

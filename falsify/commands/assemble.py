@@ -6,7 +6,7 @@ import numpy as np
 
 from falsify.core.abilities import Monitored
 from falsify.core.errors import InputError
-from falsify.core.problem import Problem, Sampler, uses_traces
+from falsify.core.problem import History, Problem, Sampler, WarmStarting, uses_traces
 from falsify.core.settings import Settings
 from falsify.core.system import System
 from falsify.store.run_folder import RunFolder
@@ -27,7 +27,7 @@ def build_problem(settings: Settings, system: System) -> Problem:
     return Problem(system, prior)
 
 
-def build_sampler(settings: Settings, problem: Problem) -> Sampler:
+def build_sampler(settings: Settings, problem: Problem, history: History | None = None) -> Sampler:
     sampler = settings.sampler.build(problem, np.random.default_rng(settings.seed))
     if sampler.uses_gradient and not problem.system.differentiable:
         raise InputError(
@@ -37,6 +37,12 @@ def build_sampler(settings: Settings, problem: Problem) -> Sampler:
     if uses_traces(sampler) and isinstance(system := problem.system, Monitored):
         traces = sum(predicates.blank(1).nbytes for predicates in system.judge.predicates.values())
         _require_room(settings.budget, problem.system, traces)
+    if history and isinstance(sampler, WarmStarting):
+        sampler.warm_start(history)
+    elif history:
+        log.warning(
+            "Only sampler=auto learns from a history, so sampler=%s ignores it.", settings.sampler.label
+        )
     return sampler
 
 

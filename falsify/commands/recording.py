@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from importlib.metadata import version
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from falsify.analysis.summary import counts
 from falsify.commands import problem_cache
 from falsify.commands.assemble import build_problem
 from falsify.commands.gating import exit_status
+from falsify.commands.history import keep_history, read_history
 from falsify.commands.results import Run
 from falsify.commands.resume import require_same, verified
 from falsify.commands.status import Status
@@ -24,7 +25,7 @@ from falsify.core.abilities import SelfPreparing
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations, Outcome, error_message
 from falsify.core.options import GROUPS
-from falsify.core.problem import Problem, Sampler
+from falsify.core.problem import COST, History, Problem, Sampler
 from falsify.core.settings import Settings
 from falsify.report.terminal import activity, console, progress_bar, short_path
 from falsify.requirements import gate
@@ -61,8 +62,31 @@ class Recording:
         self.seconds = dict.fromkeys(("prior", "compile", "search", "analysis", "total"), 0.0)
         self.stop, self.discovery = Stop.RUNNING, Discovery()
         self._files, self._held, self._config_written = UserFiles(settings), ExitStack(), False
+        self._history: History | None = None
+        self._more: dict[str, Any] = {}
+        """Further entries of the summary."""
         out = settings.out
         self._resumed = RunFolder(out) if settings.resume and out and holds_run(out) else None
+
+    @classmethod
+    def of_study(
+        cls, settings: Settings, problem: Problem, folder: RunFolder, trials: dict[str, int]
+    ) -> Self:
+        """For the summary and the report of a search that others drive. `trials` counts those without a result."""
+        recording = cls(settings)
+        recording.problem, recording.folder, recording._checks = problem, folder, Checks(problem.system)
+        recording._more = {"study": trials}
+        return recording
+
+    def read_history(self) -> History | None:
+        """It is kept with the results."""
+        if history := read_history(self.settings, self.problem, self._resumed):
+            failures = int(np.sum(history.costs[COST] > self.problem.system.threshold))
+            self._history, self._more = (
+                history,
+                {"history": {"results": len(history.latent), "failures": failures}},
+            )
+        return history
 
     @contextmanager
     def timed(self, stage: str) -> Iterator[None]:
@@ -216,6 +240,7 @@ class Recording:
             "system": dict(system.facts()) if isinstance(system, SelfPreparing) else {},
             "prior_quality": dict(self.problem.prior.quality),
             "seconds": self.seconds,
+            **self._more,
         }
 
     def result(self, summary: dict[str, Any], evaluations: Evaluations, failures: Table) -> Run:
@@ -252,6 +277,7 @@ class Recording:
     def _write_config(self) -> None:
         self.folder.write_json(FILES, self._files.digests)
         self.folder.write_config(self.settings.stored())
+        keep_history(self._history, self.folder)
         self._config_written = True
 
     def _save(self, evaluations: Evaluations) -> None:

@@ -18,7 +18,7 @@ from falsify.report.terminal import activity
 from falsify.requirements.judge import texts_in
 from falsify.search.settings import AutoConfig
 from falsify.store.journal import Journal
-from falsify.store.run_folder import FILES, RunFolder, stored_form
+from falsify.store.run_folder import FILES, RunFolder, holds_study, stored_form
 
 
 def require_same(folder: RunFolder, settings: Settings, command: str, digests: Mapping[str, str]) -> None:
@@ -27,15 +27,11 @@ def require_same(folder: RunFolder, settings: Settings, command: str, digests: M
     earlier = folder.read_summary().get("command", command)
     if earlier != command:
         raise InputError(f"{refusal} with `falsify {command}`: it was made by `falsify {earlier}`.")
-    for key, old, new in _changes(stored, stored_form(settings.stored()), settings):
-        # `auto` takes any results, whatever batches they came in.
-        batching = key == "sampler.chains" and isinstance(settings.sampler, AutoConfig)
-        if key.partition(".")[0] not in (*FREE_KEYS, "out") and not batching and not _moved(old, new):
-            config = shlex.quote(f"config={folder.path / 'config.yaml'}")
-            raise InputError(
-                f"{refusal}: {key} was {old!r} and is now {new!r}, and only {', '.join(FREE_KEYS)} may change. "
-                f"Carry on as it was with {config}, or choose a new out=DIR."
-            )
+    if holds_study(folder.path):
+        raise InputError(
+            f"{refusal}: it is a study. Carry on with `falsify ask`, or see it with `falsify study`."
+        )
+    require_same_settings(folder, settings, refusal)
     if not (results := Journal(folder).with_table()):
         return
     require_same_columns(stored, settings)
@@ -51,6 +47,18 @@ def require_same(folder: RunFolder, settings: Settings, command: str, digests: M
             raise InputError(
                 f"{refusal}: the file that {key} names has changed. Choose a new out=DIR; or, if the change "
                 f"cannot alter any result, delete {folder.path / FILES}."
+            )
+
+
+def require_same_settings(folder: RunFolder, settings: Settings, refusal: str) -> None:
+    for key, old, new in _changes(folder.read_config(), stored_form(settings.stored()), settings):
+        # `auto` takes any results, whatever batches they came in.
+        batching = key == "sampler.chains" and isinstance(settings.sampler, AutoConfig)
+        if key.partition(".")[0] not in (*FREE_KEYS, "out") and not batching and not _moved(old, new):
+            config = shlex.quote(f"config={folder.path / 'config.yaml'}")
+            raise InputError(
+                f"{refusal}: {key} was {old!r} and is now {new!r}, and only {', '.join(FREE_KEYS)} may change. "
+                f"Carry on as it was with {config}, or choose a new out=DIR."
             )
 
 

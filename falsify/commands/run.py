@@ -15,7 +15,7 @@ def run(settings: Settings) -> Run:
         show(summary, settings, settings.out)
         return replace(load(settings.out), summary=summary, ending=recording.status(summary))
     with recording.building() as problem:
-        sampler = build_sampler(settings, problem)
+        sampler = build_sampler(settings, problem, recording.read_history())
         evaluations = recording.search(sampler, f"{settings.system.label}_{settings.sampler.label}")
         summary, failures = conclude(recording, sampler, evaluations)
     show(summary, settings, recording.folder.path)

@@ -1,5 +1,6 @@
 """A system with a prior over its scenarios, and the interface of whatever searches them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
@@ -38,6 +39,29 @@ class OrderFree(Protocol):
     """A sampler that may be asked at any time, and told any results in any order, even those it never asked for."""
 
     order_free: Literal[True]
+
+
+COST = "cost"
+
+
+class History(NamedTuple):
+    """Results from before this search, perhaps of another version of the system."""
+
+    latent: Array
+    noise_seed: Array
+    """Negative where it is not known."""
+    costs: Mapping[str, Array]
+    """By column: `cost`, and minus each `robustness.NAME` that is known."""
+
+    def rows(self, rows: Array) -> "History":
+        costs = {name: column[rows] for name, column in self.costs.items()}
+        return History(self.latent[rows], self.noise_seed[rows], costs)
+
+
+@runtime_checkable
+class WarmStarting(Protocol):
+    def warm_start(self, history: History) -> None:
+        """Before its first `ask`."""
 
 
 def may_run_ahead(sampler: Sampler) -> bool:

@@ -7,8 +7,9 @@ from falsify.report import sheet, tables
 
 
 def render(summary: Mapping[str, Any]) -> str:
+    command = "study out=." if "study" in summary else "run out=. resume=true"
     notes = [
         f"{tables.title(summary)} seed={summary['seed']}",
-        "To draw the full report, run this in its folder: falsify run out=. resume=true",
+        f"To draw the full report, run this in its folder: falsify {command}",
     ]
     return sheet.html(tables.verdict(summary), notes, tables.of_run(summary))

@@ -48,6 +48,8 @@ def _untested_in_search(summary: Mapping[str, Any]) -> str:
     total = summary["simulations"]
     if summary["stopped"] in ("running", "interrupted"):
         return "The search is unfinished."
+    if given_up := summary.get("study", {}).get("given_up"):
+        return _some(given_up, total + given_up, "were given up, and have no verdict")
     if summary["unconverged"]:
         return _some(summary["unconverged"], total, "ended unconverged, with no verdict")
     if summary["unavoidable"] == total:

@@ -25,6 +25,8 @@ class Stop(StrEnum):
     STOP_AFTER = "stop_after"
     TIME_LIMIT = "time_limit"
     ERRORS = "errors"
+    TOLD = "told"
+    """A study has no open trial."""
     INTERRUPTED = "interrupted"
 
 

@@ -149,7 +149,11 @@ class Job:
             source = Traces(output, count, inputs) if self.judge.requirements else output
             reply.measures = read_measures(source, count, request.measures)
         if request.signals and judged[0]:
-            traces = Traces(output, count, inputs)
-            names = ["time", *self.judge.signals, *(x.name for x in self.space.inputs if x.interpolation)]
-            reply.signals = {name: traces[name][0] for name in names if name in traces}
+            reply.signals = signals_to_keep(Traces(output, count, inputs), self.judge, self.space)
         return reply
+
+
+def signals_to_keep(traces: Traces, judge: Judge, space: Inputs) -> dict[str, Array]:
+    """Of the first scenario: those that the requirements read, and the inputs that change over time."""
+    names = ["time", *judge.signals, *(item.name for item in space.inputs if item.interpolation)]
+    return {name: traces[name][0] for name in names if name in traces}

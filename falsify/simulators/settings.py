@@ -128,6 +128,15 @@ class FmuConfig(BlackBoxConfig):
     )
 
 
+class ExternalConfig(BlackBoxConfig):
+    """No simulator: you run each scenario yourself, and tell a study its result."""
+
+    factory = "falsify.simulators.external:refuse"
+
+    name: str = "external"
+    requirements: Requirements | None = setting(None, "For results that are signals rather than a cost.")
+
+
 class CustomSystemConfig(Plugin, SystemChoice):
     """Your own subclass of `falsify.System`. `system=my.py:Mine` chooses it and sets `source`."""
 
@@ -138,5 +147,13 @@ class CustomSystemConfig(Plugin, SystemChoice):
 
 
 OPTIONS = {
-    "system": [FunctionConfig, SimulatorConfig, ProgramConfig, GymnasiumConfig, FmuConfig, CustomSystemConfig]
+    "system": [
+        FunctionConfig,
+        SimulatorConfig,
+        ProgramConfig,
+        GymnasiumConfig,
+        FmuConfig,
+        ExternalConfig,
+        CustomSystemConfig,
+    ]
 }

@@ -5,11 +5,11 @@ import json
 import os
 import time
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import yaml
@@ -26,6 +26,8 @@ from falsify.core.options import GROUPS
 from falsify.core.space import Space
 from falsify.store.tables import Rows, Table, error_table, failure_table, rows_of, table_of, write_table
 
+T = TypeVar("T")
+
 FORMAT = 1
 OUTPUTS = Path("outputs")
 SWEEP = "sweep.json"
@@ -34,6 +36,8 @@ FILES = "files.json"
 """In a run's folder: the digest of each of the user's files, by the key that names it."""
 JOURNAL = "journal"
 """In a run's folder: the results that evaluations.npz does not hold yet."""
+TRIALS = "trials.npz"
+"""In a study's folder. It is written before config.yaml."""
 RESULTS = (
     *(SWEEP, "config.yaml", "summary.json", "evaluations.npz", "failures.csv", "metrics.csv", "report.html"),
     *("analysis.npz", "modes.csv", "errors.csv", "traces.npz", "estimate.json"),
@@ -43,7 +47,7 @@ RESULTS = (
     *("exports.csv", "scenario.json", "score.json"),
     *("repair.json", "repaired.yaml", "trials.csv", "fresh.npz"),
     *(FILES, "discovery.json", "value.npz", "tests.npz", "curves_*.png"),
-    *("history.npz", "trials.npz"),
+    "history.npz",
 )
 """Every file that any command writes in `out`. A folder that holds one is refused, whoever wrote it."""
 _LOCK = ".falsify.lock"
@@ -72,12 +76,16 @@ def holds_run(path: Path) -> bool:
     """Whether a search began here. A config.yaml and a files.json may be the user's own."""
     if not (path / "config.yaml").is_file():
         return False
-    if RunFolder(path).has_evaluations():
+    if RunFolder(path).has_evaluations() or holds_study(path):
         return True
     try:
         return _holds_digests(path) and RunFolder(path).read_config().keys() >= {*GROUPS, "analysis", "seed"}
     except InputError:
         return False
+
+
+def holds_study(path: Path) -> bool:
+    return (path / TRIALS).is_file() and (path / "config.yaml").is_file()
 
 
 def _holds_digests(path: Path) -> bool:
@@ -92,12 +100,13 @@ def read_sweep(path: Path) -> dict[str, Any] | None:
     return content if content and content.keys() >= {"command", "typed", "jobs"} else None
 
 
-def make_folder(path: Path | None, label: str) -> Path:
+def make_folder(path: Path | None, label: str, unused: bool = True) -> Path:
     """The folder asked for, or else a new one in `outputs/`."""
     try:
         if path is None:
             return _new_folder(f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{label}")
-        require_unused(path)
+        if unused:
+            require_unused(path)
         path.mkdir(parents=True, exist_ok=True)
         return path
     except OSError as error:
@@ -189,11 +198,11 @@ class RunFolder:
         return folder
 
     @contextmanager
-    def locked(self) -> Iterator[Self]:
+    def locked(self, wait: bool = False) -> Iterator[Self]:
         """The system lets go of the lock when its process ends, however that happens."""
         with ExitStack() as stack:
             try:
-                stack.enter_context(FileLock(self.path / _LOCK, timeout=0))
+                stack.enter_context(FileLock(self.path / _LOCK, timeout=-1 if wait else 0))
             except Timeout as error:
                 raise InputError(
                     f"Another process is running in {self.path}. Wait for it, or choose another out=DIR."
@@ -273,13 +282,20 @@ class RunFolder:
         return (self.path / "evaluations.npz").is_file()
 
     def read_evaluations(self, name: str = "evaluations.npz") -> Evaluations:
-        path = self.path / name
+        if not (self.path / name).exists():
+            raise InputError(f"{self.path} is not a run folder: it has no {name}.")
+        return self.read_arrays(name, _evaluations)
+
+    def read_arrays(self, name: str, build: Callable[[dict[str, Array]], T]) -> T:
+        """What `build` makes of them."""
         try:
-            with np.load(path) as stored:
-                columns = {key: stored[key] for key in stored if key not in ("failed", "errored")}
-            codes = np.argmax(columns["outcome"][:, None] == OUTCOME_NAMES, axis=1).astype(np.int8)
-            return Evaluations.from_columns(columns | {"outcome": codes})
-        except FileNotFoundError as error:
-            raise InputError(f"{self.path} is not a run folder: it has no {name}.") from error
-        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
-            raise InputError(f"{path} is damaged: {error}") from error
+            with np.load(self.path / name) as stored:
+                return build(dict(stored))
+        except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+            raise InputError(f"{self.path / name} is damaged: {error}") from error
+
+
+def _evaluations(stored: dict[str, Array]) -> Evaluations:
+    columns = {name: column for name, column in stored.items() if name not in ("failed", "errored")}
+    codes = np.argmax(columns["outcome"][:, None] == OUTCOME_NAMES, axis=1).astype(np.int8)
+    return Evaluations.from_columns(columns | {"outcome": codes})

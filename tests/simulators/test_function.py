@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from own_systems import problem_of, simulate, write
 
+import falsify
 from falsify.core.errors import InputError
+from falsify.execution import pipeline
 
 BOX = ("system=function", "system.cost=my.py:cost", "system.low=[0,0]", "system.high=[1,1]")
 HERE = "system.isolate=false"
@@ -135,3 +137,16 @@ def test_bad_settings(words, message):
     write("my.py", "def cost(x): return 0")
     with pytest.raises(InputError, match=message):
         simulate([[0]], *words, HERE)
+
+
+@pytest.mark.parametrize("setting", [{"sampler": {"chains": 16}}, {"batch": 16}, {"sampler": "random"}])
+def test_a_slow_vectorised_function_gets_whole_batches(setting, monkeypatch):
+    monkeypatch.setattr(pipeline, "SLICE_SECONDS", 0)
+    rows = []
+
+    def submit(x):
+        rows.append(len(x))
+        return x[:, 0] - 2
+
+    falsify.run(submit, low=[0] * 3, high=[1] * 3, vectorized=True, budget=32, report="brief", **setting)
+    assert rows[:2] == [16, 16]

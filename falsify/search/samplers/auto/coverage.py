@@ -173,6 +173,8 @@ class Coverage:
         )
         some = slice(self._effort.particles)
         pending = self._pending.points(self._prior.dim)[np.array(self._pending.notes()) == Source.GAP_FILLING]
-        placed = self._cover.place(min(count, MOST_PLACED), particles[some], weights[some], pending[-MOST_PLACED:])
+        placed = self._cover.place(
+            min(count, MOST_PLACED), particles[some], weights[some], pending[-MOST_PLACED:]
+        )
         plain = particles[::-1][: max(count - MOST_PLACED, 0)]
         return np.unique(np.vstack([placed, plain]), axis=0)

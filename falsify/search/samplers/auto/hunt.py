@@ -7,6 +7,7 @@ and `loops tuning`, with other seeds than those report.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from falsify.core.arrays import Array
 from falsify.search.distances import squared_distances
 from falsify.search.samplers.auto.context import Context
 from falsify.search.samplers.auto.guide import Guide, complete
+from falsify.search.samplers.auto.mutations import ELITE
 from falsify.search.samplers.auto.pending import Pending
 from falsify.search.samplers.auto.predictors import ByTraces, Direct, Predictor
 from falsify.search.warping import normal_scores
@@ -38,7 +40,6 @@ UNGUIDED_SHARE = 0.3  # Of fresh points while a cost has never varied. The rest 
 OPTIMISMS = (0, 0.25, 0.5, 1)  # In deviations.
 STALLED_OPTIMISM = 0.3  # Their growth for each vain simulation.
 MOST_OPTIMISED = 2  # In a batch.
-POPULATION, ELITE, ROUNDS = 96, 8, 8  # Of the evolution that searches a model.
 SCREENED, UNSCREENED = 24, 2  # Mutations for each that is simulated, if the model is trusted and if not.
 MOST_SCREENED = 512  # In a batch.
 BENEFIT = 0.3  # The chance that a model of no skill is trusted to screen.
@@ -130,7 +131,12 @@ class Hunt:
         optimised, drawn, _ = rng.multinomial(count, [min(model, 1 - fresh), fresh, 0])
         boldness = 1 + STALLED_OPTIMISM * self._stalled
         optimisms = rng.choice(OPTIMISMS, min(optimised, MOST_OPTIMISED)) * boldness
-        parts = [self._optimise(predictor, ranked, optimism) for optimism in optimisms]
+        parts = [
+            self._mutations.minimise(
+                partial(predictor, optimism=optimism), ranked[:ELITE], self._until, self._novel
+            )
+            for optimism in optimisms
+        ]
         parts += [
             self._mutations.fresh(drawn),
             self._mutate(count - drawn - len(parts), predictor, skill, ranked),
@@ -169,20 +175,6 @@ class Hunt:
         chance = self._rng.standard_normal(len(skills)) * np.sqrt(2 / len(known))
         best = np.argmax(np.arctanh(0.999 * skills) + chance + TRACE_BONUS * np.arange(len(skills)))
         return predictors[best], float(skills[best])
-
-    def _optimise(self, predictor: Predictor, ranked: Array, optimism: float) -> Array:
-        """The new point that the model likes best, if it finds any."""
-        parents, elite, scores = ranked[:ELITE], ranked[:0], np.empty(0)
-        for generation in range(ROUNDS):
-            pairs = parents[(len(parents) * self._rng.random((2, POPULATION)) ** 2).astype(int)]
-            children = self._mutations.mutate(pairs[0], pairs[1], self._until)
-            if not generation:
-                children = np.vstack([children, self._mutations.fresh(POPULATION)])
-            if len(children := self._novel(children)):
-                scores, best = np.unique(np.r_[scores, predictor(children, optimism)], return_index=True)
-                parents = elite = np.vstack([elite, children])[best[:ELITE]]
-                scores = scores[:ELITE]
-        return elite[:1]
 
     def _mutate(self, count: int, predictor: Predictor, skill: float, ranked: Array) -> Array:
         """Up to `count` points, each the best of a brood. The longer it stalls, the lower the parents rank."""

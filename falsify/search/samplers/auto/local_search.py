@@ -1,5 +1,6 @@
 """Local searches from passing scenarios that hint at a failure region not yet found."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,6 @@ import numpy as np
 from falsify.core.arrays import Array
 from falsify.search.distances import nearest_better
 from falsify.search.mcmc import Points, PriorPCN
-from falsify.search.samplers.auto.features import Features
 from falsify.search.samplers.auto.pending import Pending, keys
 from falsify.search.surrogates import GaussianProcess
 from falsify.search.warping import MEDIAN
@@ -41,7 +41,7 @@ class LocalSearch:
     """
 
     def __init__(
-        self, kernel: PriorPCN, features: Features, model: GaussianProcess, threshold: float
+        self, kernel: PriorPCN, features: Callable[[Array], Array], model: GaussianProcess, threshold: float
     ) -> None:
         self._kernel, self._features, self._model, self._threshold = kernel, features, model, threshold
         self._parents: list[Parent] = []
@@ -53,7 +53,9 @@ class LocalSearch:
         x = self._features(known.latent)
         # One whose offspring are in flight has nothing new to go on, so others take its turn.
         busy = list(dict.fromkeys(parent for parent, _ in self._pending.notes()))
-        parents = [p for p in self._parents if p not in busy and p.step > LAST_STEP and p.cost <= self._threshold]
+        parents = [
+            p for p in self._parents if p not in busy and p.step > LAST_STEP and p.cost <= self._threshold
+        ]
         if parents:
             is_peak, _ = self._peaks(self._features(np.array([p.latent for p in parents])), x)
             parents = [

@@ -3,6 +3,8 @@
 Signals change in stretches of any length, so a search can begin with a coarse shape and then refine it.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.special import chdtri, ndtr, ndtri
 
@@ -15,6 +17,7 @@ LEAST_STEP, MOST_STEP = 0.01, 0.5  # In quantiles. Steps are log-uniform, as the
 CONSTANT_AT_BOUND, SIGNAL_AT_BOUND = 0.35, 0.6  # The chance that a value which is set anew goes to a bound.
 OTHER_SIGNAL = 0.4  # The chance that each further signal changes too.
 SIGNALS_CHANGE, CONSTANTS_CHANGE = 0.7, 0.45  # Where there are both. The sum is over 1, as both may change.
+POPULATION, ELITE, ROUNDS = 96, 8, 8  # Of the evolution that searches a model.
 OPERATORS = SET, SHIFT, CREEP, CROSS, SLIDE, REPEAT = range(6)
 
 
@@ -77,6 +80,22 @@ class Mutations:
             retimed = (operator == SLIDE) | ((operator == CREEP) & (rng.random((count, 1)) < 0.5))
             window &= layout.timing == retimed
         return self._latent(np.where(self._chosen(window, operator >= SLIDE), new, old))
+
+    def minimise(
+        self, score: Callable[[Array], Array], parents: Array, until: float, novel: Callable[[Array], Array]
+    ) -> Array:
+        """The best point that evolves from these parents, best first, if `novel` lets any through."""
+        elite, scores = parents[:0], np.empty(0)
+        for generation in range(ROUNDS):
+            pairs = parents[(len(parents) * self._rng.random((2, POPULATION)) ** 2).astype(int)]
+            children = self.mutate(pairs[0], pairs[1], until)
+            if not generation:
+                children = np.vstack([children, self.fresh(POPULATION)])
+            if len(children := novel(children)):
+                scores, best = np.unique(np.r_[scores, score(children)], return_index=True)
+                parents = elite = np.vstack([elite, children])[best[:ELITE]]
+                scores = scores[:ELITE]
+        return elite[:1]
 
     def _sources(self, slides: Array, start: Array, width: Array) -> Array:
         """The coordinates from which SLIDE and REPEAT copy."""

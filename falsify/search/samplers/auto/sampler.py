@@ -13,11 +13,13 @@ from threadpoolctl import ThreadpoolController
 from falsify.core.abilities import Monitored
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
-from falsify.core.problem import Problem, Proposal, noise_seeds
+from falsify.core.problem import COST, History, Problem, Proposal, noise_seeds
 from falsify.search.samplers.auto.context import MOST_PLACED, Context
 from falsify.search.samplers.auto.objective import Objective
 from falsify.search.samplers.auto.pending import Pending, keys
+from falsify.search.samplers.auto.warm_start import HEAD_START, WarmStart
 from falsify.search.settings import AutoConfig
+from falsify.search.warping import LARGEST
 
 FIRST_BATCH = 32  # Where simulations are too quick for a hunt. Half are corners, if the prior has any.
 COVERING = 0.15  # The weight of all broken requirements together. One that is about to break has 1.
@@ -46,10 +48,27 @@ class Auto:
         self._drawn: Pending[bool] = Pending()
         self._arrived: list[Evaluations] = []
         self._opening = self._open()
+        self._warm: dict[str, WarmStart] = {}
+        self._seeds: Pending[int] = Pending()
+        """Those with which earlier scenarios failed."""
         # Where all inputs are discrete, different latent points repeat a scenario, which teaches nothing.
         some = context.draws[:8]
         discrete = np.array_equal(context.unit(some), context.unit(some + 1e-6 * context.kernel.spread))
         self._seen: set[bytes] | None = set() if discrete and not system.stochastic else None
+
+    def warm_start(self, history: History) -> None:
+        """By each requirement's own margins if the history has them, and otherwise by its cost."""
+        system = self._context.problem.system
+        names = [f"robustness.{name}" for name in system.requirements]
+        itemised = len(self._objectives) > 1 and all(name in history.costs for name in names)
+        for name in names if itemised else [COST]:
+            cost = history.costs[name].clip(-LARGEST, LARGEST) - np.clip(system.threshold, -LARGEST, LARGEST)
+            if (known := np.isfinite(cost)).any():
+                self._warm[name] = WarmStart(self._context, history.latent[known], cost[known])
+        seeded = history.rows(
+            np.flatnonzero((history.costs[COST] > system.threshold) & (history.noise_seed >= 0))
+        )
+        self._seeds.add(seeded.latent, seeded.noise_seed.tolist())
 
     @property
     def _least_batch(self) -> int:
@@ -61,7 +80,7 @@ class Auto:
             if self._arrived:
                 self._learn(Evaluations.concatenate(self._arrived))
                 self._arrived = []
-            count, planned = self._opening.pop(0) if self._opening else self._plan()
+            count, planned = self._hints() or (self._opening.pop(0) if self._opening else self._plan())
         prior, rng = self._context.problem.prior, self._context.rng
         spare = count - len(planned) if self._seen is None else count + SPARES * min(count, MOST_PLACED)
         latent = np.vstack([planned, prior.sample(rng, spare)]) if spare else planned
@@ -69,7 +88,10 @@ class Auto:
         drawn = latent[rows[rows >= len(planned)]]
         self._drawn.add(drawn, [True] * len(drawn))
         self._asked += count
-        return Proposal(latent[rows], noise_seeds(rng, count))
+        seeds = noise_seeds(rng, count)
+        for row, seed in (self._seeds.take(latent[rows]) if self._warm else {}).items():
+            seeds[row] = seed
+        return Proposal(latent[rows], seeds)
 
     def tell(self, evaluations: Evaluations) -> None:
         """Any results. They wait for the next `ask`, so that their order and grouping make no difference."""
@@ -85,8 +107,24 @@ class Auto:
         from_prior = np.isin(np.arange(len(results)), list(self._drawn.take(results.latent)))
         for objective in self._objectives:
             objective.tell(results, from_prior)
+        for name, warm in self._warm.items():
+            cost = results.cost if name == COST else -results.details[name]
+            warm.tell(
+                results.latent,
+                np.where(results.judged, cost - self._context.problem.system.threshold, np.nan),
+            )
         if self._seen is not None:
             self._seen.update(keys(self._context.unit(results.latent)))
+
+    def _hints(self) -> tuple[int, Array] | None:
+        """After a head start, the history and the rest of the search take turns."""
+        active = [warm for warm in self._warm.values() if warm.active]
+        hinted = sum(warm.asked for warm in self._warm.values())
+        if not active or hinted >= HEAD_START * len(active) + self._asked - hinted:
+            return None
+        least = max(self._least_batch, min(self._context.effort.least_hunted, FIRST_BATCH))
+        planned = min(active, key=lambda warm: warm.asked).ask(min(least, MOST_PLACED))
+        return max(len(planned), self._least_batch), planned
 
     def _open(self) -> list[tuple[int, Array]]:
         """The first batches: their sizes, and the points that are not draws from the prior."""
@@ -98,7 +136,9 @@ class Auto:
 
     def _plan(self) -> tuple[int, Array]:
         """The objectives take turns by their weights, as in deficit round robin (Shreedhar and Varghese, 1995)."""
-        if self._asked and not self._told:  # With nothing to go on yet, it explores as a hunt and a coverage begin.
+        if (
+            self._asked and not self._told
+        ):  # With nothing to go on yet, it explores as a hunt and a coverage begin.
             count = max(self._least_batch, 2)
             return count, self._context.mutations.fresh(count // 2 if self._context.effort.hunts else 0)
         broken = np.array([objective.broken for objective in self._objectives])

@@ -1,0 +1,94 @@
+"""A table of earlier results: a column for each input, and `cost`."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from falsify.core.arrays import Array
+from falsify.core.errors import InputError
+from falsify.ev.inputs import Input, Inputs
+from falsify.readers.table import Column, Table, plain_heading, read_table
+
+_NAMED = 4  # The inputs by which the header is told from a title.
+_NO_NUMBER = re.compile(r"|[-+]?(nan|inf(inity)?)|#?n/?a|null|none|-", re.IGNORECASE)
+_UNIT = re.compile(r"\s*[\[(](?!\d+[\])])[^\[\]]*[\])]$")  # In `x[2]`, the 2 is no unit.
+
+
+def read_results(path: Path, space: Inputs, optional: Sequence[str]) -> tuple[Array, dict[str, Array]]:
+    """The EVs, and `cost` with those of the `optional` columns that are there. Rows without a cost are left out.
+
+    A choice that is not among today's is NaN.
+    """
+    names = [(item, name) for item in space.inputs for name in _headings(item)]
+    plain = Counter(plain_heading(name) for _, name in names if "[" not in name)
+    known = {name: Column(f"(input_)?{name}") for name, count in plain.items() if count == 1}
+    table = read_table(path, dict(islice(known.items(), _NAMED)) | {"cost": Column("cost")})
+    if (cost := _place(table, "cost")) is None:
+        raise InputError(
+            f"{path} needs a header with a column `cost`, which is above the threshold for a failure."
+        )
+    table = _with_numbers(table, cost)
+    ev = np.empty((len(table.rows), len(names)))
+    for column, (item, name) in enumerate(names):
+        if space.low[column] == space.high[column]:
+            ev[:, column] = space.low[column]
+        elif (place := _place(table, name)) is None:
+            raise InputError(
+                f"{path} has no column for the input '{name}'. It has: {', '.join(table.header[:30])}."
+            )
+        elif item.variable.choices:
+            places = {_plain(str(choice)): k for k, choice in enumerate(item.variable.choices)}
+            places |= {str(choice): k for k, choice in enumerate(item.variable.choices)}
+            cells = (cell if cell in places else _plain(cell) for cell in table.text_at(place))
+            ev[:, column] = [places.get(cell, np.nan) for cell in cells]
+        else:
+            ev[:, column] = table.numbers_at(place)
+    columns = {"cost": table.numbers_at(cost)}
+    for name in optional:
+        if (place := _place(table, name)) is not None:
+            columns[name] = np.full(len(ev), np.nan)
+            columns[name][_filled(table, place)] = _with_numbers(table, place).numbers_at(place)
+    return ev, columns
+
+
+def _headings(item: Input) -> list[str]:
+    """As failures.csv has them."""
+    if not (item.interpolation or item.times_of):
+        return [item.name]
+    return [f"{item.name}[{k + bool(item.times_of)}]" for k in range(item.points)]
+
+
+def _place(table: Table, name: str) -> int | None:
+    """The very heading, or else one that differs by letter case, punctuation or a unit."""
+    for same in (f"input.{name}".__eq__, name.__eq__, lambda heading: _loose(heading) == _loose(name)):
+        if len(found := [k for k, heading in enumerate(table.header) if same(heading)]) > 1:
+            first, second = (table.header[k] for k in found[:2])
+            raise InputError(f"{table.path}: both {first!r} and {second!r} could be {name}. Rename one.")
+        if found:
+            return found[0]
+    return None
+
+
+def _loose(heading: str) -> str:
+    return re.sub(r"[\W_]+", "", _UNIT.sub("", heading).casefold().removeprefix("input."))
+
+
+def _plain(choice: str) -> str:
+    """The same for 2, 2.0 and 2,0, and for True and TRUE."""
+    try:
+        return str(float(choice.replace(",", ".")))
+    except ValueError:
+        return choice.casefold()
+
+
+def _filled(table: Table, place: int) -> list[int]:
+    return [row for row, cell in enumerate(table.text_at(place)) if not _NO_NUMBER.fullmatch(cell)]
+
+
+def _with_numbers(table: Table, place: int) -> Table:
+    return replace(table, rows=[table.rows[row] for row in _filled(table, place)])

@@ -1,0 +1,127 @@
+"""A study is judged against `falsify.run`, and against itself in another process or after a kill."""
+
+import os
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import falsify
+
+INPUTS = {"speed": [5, 30], "road": {"choices": ["dry", "wet"]}}
+GAP = {"clear": "always gap > 0"}
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def drive(speed, road):
+    time = np.linspace(0, 2, 9)
+    return {"time": time, "gap": 58 - (1.1 if road == "wet" else 0.9) * speed * time}
+
+
+def test_taken_in_turn_it_is_the_search_of_run_even_if_opened_anew():
+    whole = falsify.run(drive, inputs=INPUTS, requirements=GAP, seed=3, budget=16, report="brief")
+    for steps in (1, 8, 7):
+        study = falsify.Study(INPUTS, GAP, seed=3)
+        for _ in range(steps):
+            trial = study.ask()
+            study.tell(trial.id, drive(**trial.inputs))
+    told = falsify.load(study)
+    for column in ("ev", "noise_seed", "cost", "outcome", "predicates.clear"):
+        np.testing.assert_array_equal(told.evaluations[column], whole.evaluations[column])
+    assert told.summary["requirements"] == whole.summary["requirements"]
+    assert (
+        falsify.replay(study, system="simulator", simulate=drive, inputs=INPUTS, requirements=GAP).status == 1
+    )
+
+
+def test_several_drivers_at_once_lose_nothing_and_share_no_trial():
+    first = falsify.Study({"x": [0, 1]}, sampler="random")
+
+    def work(study):
+        trials = [study.ask() for _ in range(4)]
+        for trial in trials[::-1]:
+            study.tell(trial.id, trial.inputs["x"] - 0.5)
+        return trials
+
+    with ThreadPoolExecutor(3) as threads:
+        studies = [first, first, pickle.loads(pickle.dumps(first))]
+        trials = sorted(trial for some in threads.map(work, studies) for trial in some)
+    told = falsify.load("study").evaluations
+    assert [trial.id for trial in trials] == sorted(told["trial"]) == list(range(12))
+    assert told["cost"].tolist() == [trials[id].inputs["x"] - 0.5 for id in told["trial"]]
+    assert len(set(told["cost"])) == 12
+
+
+def test_it_passes_only_once_every_trial_has_passed():
+    study = falsify.Study({"x": [0, 1]})
+    first, second = study.ask(), study.ask()
+    study.tell(first.id, -1.0)
+    assert study.open_trials() == [second]
+    with pytest.raises(AssertionError, match="unfinished"):
+        falsify.load(study).assert_passed()
+    study.give_up(second.id)
+    assert study.open_trials() == []
+    with pytest.raises(AssertionError, match="given up"):
+        falsify.load(study).assert_passed()
+    study.tell(second.id, -2.0)
+    study.tell(second.id, -2.0)
+    falsify.load(study).assert_passed()
+    assert study.add({"x": 0.25}, 3.0) == 2
+    assert [(row["trial"], row["input.x"]) for row in falsify.load(study).failures] == [(2, 0.25)]
+    for result in ({"error": "no licence"}, {"result": np.nan}, {"result": ValueError("diverged")}):
+        study.tell(study.ask().id, **result)
+    assert falsify.load(study).summary["errors"] == 3
+    assert "no licence" in Path("study/errors.csv").read_text()
+
+
+def test_a_kill_at_any_write_shows_no_false_pass_and_the_trial_can_be_told_again(monkeypatch):
+    study, left, fsync = falsify.Study({"x": [0, 1]}, sampler="random"), [99], os.fsync
+    study.tell(study.ask().id, -1.0)
+
+    def dying(file):
+        left[0] -= 1
+        if left[0] < 0:
+            raise KeyboardInterrupt
+        fsync(file)
+
+    monkeypatch.setattr(os, "fsync", dying)
+    for writes in range(7):
+        left[0] = writes
+        with pytest.raises(KeyboardInterrupt):
+            study.tell(study.ask().id, 1.0)
+        left[0] = 99
+        stored = falsify.load(study)
+        if study.open_trials() or stored.evaluations["failed"].any():
+            with pytest.raises(AssertionError):
+                stored.assert_passed()
+    for trial in falsify.Study(out="study").open_trials():
+        study.tell(trial.id, 1.0)
+    assert falsify.load(study).summary["failures"] == 4
+
+
+def test_bad_input_is_refused_and_leaves_the_trial_open():
+    study = falsify.Study(INPUTS, GAP)
+    trial = study.ask()
+    for action, message in [
+        (lambda: study.tell(5, drive(9, "dry")), "no trial 5"),
+        (lambda: study.tell(trial.id), "either a result"),
+        (lambda: study.tell(trial.id, -1.0), "time and named signals"),
+        (lambda: study.tell(trial.id, {"time": [0, 1], "gaps": [1, 1]}), "gap"),
+        (lambda: study.add({"speed": 9}, drive(9, "dry")), "'road' has no value"),
+        (lambda: study.add({"speed": 99, "road": "dry"}, drive(9, "dry")), "above 30"),
+        (lambda: falsify.Study(INPUTS, {"clear": "always gap > -9"}), "requirements.clear was"),
+        (lambda: falsify.Study(INPUTS, GAP, seed=1), "seed was 0"),
+        (lambda: falsify.run(out="study", resume=True), "it is a study"),
+    ]:
+        with pytest.raises(falsify.InputError, match=message):
+            action()
+    assert study.open_trials() == [trial]
+    study.tell(trial.id, drive(9, "dry"))
+    with pytest.raises(falsify.InputError, match="another result"):
+        study.tell(trial.id, drive(10, "dry"))
