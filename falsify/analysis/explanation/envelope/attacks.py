@@ -19,8 +19,11 @@ from falsify.search.settings import MOST_CHAINS, AutoConfig
 
 LEAST_BLOCK, MOST_BLOCK = 256, 4096  # Draws in a round of rejection sampling.
 BISECTIONS = 8
-LEAST_DEPTH = 0.01  # Of a moved failure, as a share of the way from the rule's edge to a draw inside.
-MOST_REDRAWN = 0.6  # Of its other coordinates, so that what the failure does not need cannot explain it.
+LEAST_DEPTH = 0.02  # Of a moved failure, as a share of the way from the rule's edge to its middle.
+DEEP = 0.3  # The share of moves that go all that way.
+MOST_CENTRED = 0.5  # Of its other coordinates, those that go to the middle too.
+MERGED = 0.4  # The share of moves that also take each coordinate from a like failure, if that is nearer the middle.
+SCATTER = 0.3  # Of the middle, in spreads of the prior inside.
 SEARCH_BATCHES = 5  # Few, so that each keeps many workers busy.
 MOST_TOLD = 256  # Earlier results that a search starts from. Its models hold about as many.
 
@@ -47,6 +50,7 @@ class Confined(Prior):
 
     def __init__(self, prior: Prior, rule: Rule, draws: Array) -> None:
         self.prior, self.rule, self.dim = prior, rule, prior.dim
+        self.centre = np.median(draws, axis=0)
         self.moves = np.ones((len(rule.sides), self.dim), bool)
         """For each side of the rule, the latent coordinates on which it may depend."""
         self._squeezed = np.zeros(self.dim, bool)
@@ -99,23 +103,32 @@ class _StandardNormal(Prior):
         return latent
 
 
-def move_inside(confined: Confined, failures: Array, draws: Array, rng: np.random.Generator) -> Array:
-    """Move each failure (a latent point) towards its row of `draws` until it is inside, and a little further.
+def move_inside(
+    confined: Confined, failures: Array, alike: Array, draws: Array, rng: np.random.Generator
+) -> Array:
+    """Move each failure (a latent point) towards the middle of the rule until it is inside, and then further.
 
-    If it fails there too, the limit that left it out lies too far out, or is on an input that it does not need.
+    If it fails there too, the limit that left it out lies too far out, or is on an input that it does not need. It
+    sheds other extremes on the way, so that those cannot explain it next. For each failure, `alike` has another that
+    the same limit leaves out, and `draws` has a point inside.
     """
-    count = len(failures)
+    count, centre = len(failures), confined.centre
+    target = centre + SCATTER * (draws - centre)
+    target = np.where(confined.allows(target)[:, None], target, draws)
+    merged = (rng.random((count, 1)) < MERGED) & (np.abs(alike - centre) < np.abs(failures - centre))
+    centred = rng.random(failures.shape) < rng.uniform(0, MOST_CENTRED, (count, 1))
     crossing = confined.rule.beyond(confined.prior.decode(failures)) @ confined.moves
-    redrawn = rng.random(failures.shape) < rng.uniform(0, MOST_REDRAWN, (count, 1))
-    redrawn[np.arange(count), rng.integers(confined.dim, size=count)] = True  # or it may be a mere repeat
-    start = np.where(redrawn & ~crossing, draws, failures)
-    step = np.where(crossing, draws - failures, 0)
+    start = np.select([crossing, centred, merged], [failures, target, alike], failures)
+    # A failure that lies inside already must still change, or it would be a mere repeat.
+    crossing[np.arange(count), rng.integers(confined.dim, size=count)] |= ~crossing.any(axis=1)
+    step = np.where(crossing, target - failures, 0)
     outer, inner = np.zeros((count, 1)), np.ones((count, 1))
     for _ in range(BISECTIONS):
         middle = (outer + inner) / 2
         inside = confined.allows(start + middle * step)[:, None]
         outer, inner = np.where(inside, outer, middle), np.where(inside, middle, inner)
-    moved = start + (inner + (1 - inner) * LEAST_DEPTH ** rng.random((count, 1))) * step
+    depth = np.where(rng.random((count, 1)) < DEEP, 1, LEAST_DEPTH ** rng.random((count, 1)))
+    moved = start + (inner + (1 - inner) * depth) * step
     return np.where(confined.allows(moved)[:, None], moved, draws)
 
 

@@ -12,11 +12,13 @@ Cause = tuple[Array, Sequence[str]]
 """A smallest failing EV, and the names of the inputs that it needs."""
 
 UNTRIED = 0.5  # The chance that a noisy failure repeats, until that is tried.
+PRIOR_TRIES = 1  # What that guess is worth.
 ENOUGH_REPEATS, MOST_RETRIES = (
     3,
     8,
 )  # Either settles how often a scenario fails, well enough to place a limit.
-NEAREST = 3  # The failures behind each limit that are retried.
+SETTLING = 3  # The moves after which a group gets half as many.
+NEAREST = 2  # The failures behind each limit that are retried.
 
 
 class Failures:
@@ -36,13 +38,14 @@ class Failures:
             if needed.any():
                 self.levels[~needed, column] = 0
         self.latent = np.full((len(causes), dim), np.nan)
-        self._retries, self._repeats = np.zeros((2, len(causes)), int)
+        self._retries, self._repeats, self._moves = np.zeros((3, len(causes)), int)
 
     def add(self, evaluations: Evaluations) -> None:
         failed = evaluations[evaluations.outcome != Outcome.PASSED]
         self.levels = np.hstack([self.levels, self._grid.levels_with_margin(failed.ev)])
         self.latent = np.vstack([self.latent, failed.latent])
-        self._retries, self._repeats = (np.pad(x, (0, len(failed))) for x in (self._retries, self._repeats))
+        counts = self._retries, self._repeats, self._moves
+        self._retries, self._repeats, self._moves = (np.pad(x, (0, len(failed))) for x in counts)
 
     def retried(self, rows: Array, outcome: Array) -> None:
         np.add.at(self._retries, rows, 1)
@@ -50,18 +53,32 @@ class Failures:
 
     @property
     def weights(self) -> Array:
-        chance = np.where(self._retries, self._repeats / np.maximum(self._retries, 1), UNTRIED)
+        chance = (self._repeats + UNTRIED * PRIOR_TRIES) / (self._retries + PRIOR_TRIES)
         return np.where(self._stochastic & (np.arange(len(chance)) >= self._causes), chance**2, 1.0)
 
     def groups(self, box: Array) -> list[Array]:
         """For each limit, the rows that only it leaves out, nearest first. Then those inside, latest first."""
         beyond = self.levels > box[:, None]
-        usable = (self.weights > 0) & (np.arange(beyond.shape[1]) >= self._causes)
+        unlucky = (self._retries > 0) & (self._repeats == 0)
+        usable = ~unlucky & (np.arange(beyond.shape[1]) >= self._causes)
         broken, groups = beyond.sum(axis=0), []
         for side in np.flatnonzero(box < self._grid.whole):
             rows = np.flatnonzero(usable & beyond[side] & (broken == 1))
             groups.append(rows[np.argsort(self.levels[side, rows], kind="stable")])
         return [rows for rows in (*groups, np.flatnonzero(usable & (broken == 0))[::-1]) if len(rows)]
+
+    def choose(self, groups: Sequence[Array], count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Rows to move inside, mostly from the front of their groups, and for each another of its group.
+
+        A group gets fewer turns the longer its first failure has stayed first, since its limit is then well placed.
+        """
+        promise = np.array([1 / (SETTLING + self._moves[group[0]]) for group in groups])
+        rows, alike = np.empty((2, count), int)
+        for turn, chosen in enumerate(rng.choice(len(groups), count, p=promise / promise.sum())):
+            group = groups[chosen]
+            rows[turn], alike[turn] = group[int((len(group) + 1) ** rng.random()) - 1], rng.choice(group)
+            self._moves[group[0]] += 1
+        return rows, alike
 
     def doubtful(self, box: Array) -> Array:
         """The rows on which the box rests that may have been bad luck, the first of every group first."""

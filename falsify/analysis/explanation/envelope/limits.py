@@ -1,5 +1,6 @@
 """What a rule may limit in a scenario, and the round numbers at which it may do so."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -9,6 +10,7 @@ import numpy as np
 from falsify.core.arrays import Array
 from falsify.core.space import Space
 from falsify.ev.inputs import Inputs
+from falsify.ev.static import Obstacles
 from falsify.ev.variable import Variable
 
 MOST_POINTS = 32  # A longer signal is limited only as a whole, since one of its points means little.
@@ -47,7 +49,11 @@ class Side:
 def sides_of(space: Space, ev: Array) -> list[Side]:
     """`ev` is any batch of its scenarios."""
     if not isinstance(space, Inputs):
-        return [Side(name, kind) for name in space.features(ev) for kind in ("low", "high")]
+        names = list(space.features(ev))
+        if isinstance(space, Obstacles) and len(space.low) > 1:
+            # They are alike, so a rule on the one that happens to be sorted second would mean nothing.
+            names = [name for name in names if not re.match(r"obstacle \d", name)]
+        return [Side(name, kind) for name in names for kind in ("low", "high")]
     sides: list[Side] = []
     for item, columns in zip(space.inputs, space.columns, strict=True):
         if item.times_of:
@@ -143,8 +149,6 @@ class Grid:
         """The box that limits nothing."""
         self.drawn = self._levels(values)
         """(sides, draws)"""
-        self.inputs = np.unique([side.name for side in sides], return_inverse=True)[1]
-        """For each side, the number of its input."""
 
     def levels_with_margin(self, ev: Array) -> Array:
         """(sides, n) for failures: a box that leaves out these levels keeps `MARGIN` away from them."""

@@ -1,9 +1,13 @@
 """Choose a rule, attack it, and only then bound the chance of failing inside it.
 
-The draws behind the bound are made once, after the rule is final, and their number is fixed beforehand. So the
-bound is exact however the rule was chosen, and a poor choice can only make it higher or the share smaller.
+The draws behind the bound are made after the rule is final, and their number is fixed beforehand. So the bound is
+exact however the rule was chosen, and a poor choice can only make it higher or the share smaller.
+
+A rule that has not withstood a search may fit its failures by mere chance. If half of the draws show that, it is
+dropped, and the other half bound the whole prior. The 5% chance of a wrong bound is then shared between the two.
 """
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -11,16 +15,21 @@ import numpy as np
 
 from falsify.analysis.explanation.envelope.attacks import Confined, draw_inside, move_inside, search_inside
 from falsify.analysis.explanation.envelope.failures import Cause, Failures
-from falsify.analysis.explanation.envelope.fitting import Fit
-from falsify.analysis.explanation.envelope.limits import MOST_SIDES, Grid, sides_of
+from falsify.analysis.explanation.envelope.fitting import CAUTION, Fit
+from falsify.analysis.explanation.envelope.limits import MOST_SIDES, Grid, Rule, sides_of
 from falsify.analysis.explanation.envelope.result import Envelope
+from falsify.analysis.probability.interval import binomial
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations, Outcome
 from falsify.core.problem import Problem, noise_seeds
 
+TAIL = 0.05  # The chance that the bound is wrong.
+FALLBACK_TAIL = 0.005  # The part of it kept for the whole prior, where a rule may yet be dropped.
+TELLING_FAILURES = 3  # Fewer among the draws are no ground to drop a rule.
+
 # Shares of the budget. Whatever the rule does not need goes to the bound.
 BOUNDING = 0.4  # At least.
-FIRST_DRAWS = 0.08  # They find the common failures that the run's search passed by.
+FIRST_DRAWS = 0.08  # From the whole prior. They find common failures that the run's search passed by.
 SEARCH = 0.08  # Each search.
 MOVES = 0.04  # Each batch of failures that are moved inside, or retried.
 
@@ -47,22 +56,28 @@ def find_envelope(
     """
     budget = max(budget, 0)
     design = _Design(problem, known, budget, rng, progress, causes)
-    if budget >= LEAST_BUDGET:
-        design.improve()
-    rule, searched = design.rule, design.searched
-    inside = [
-        int(np.sum((part.outcome != Outcome.PASSED) & rule.contains(part.ev))) for part in design.seen()
-    ]
-    draws = design.simulate(design.draw(budget - design.spent))
+    overall = design.improve() if budget >= LEAST_BUDGET else 1.0
+    share, earlier, count = design.share(), design.seen(), budget - design.spent
+    if design.rule.sides and design.searched and not design.settled():
+        draws, tail = design.simulate(design.draw(count // 2)), TAIL - FALLBACK_TAIL
+        failures = len(draws) - draws.count(Outcome.PASSED)
+        # The fit's own objective, now on draws that it has not seen.
+        if failures >= TELLING_FAILURES and share < (failures / len(draws) / overall) ** CAUTION:
+            design.drop_rule()
+            share, earlier, draws, tail = 1.0, design.seen(), draws[:0], FALLBACK_TAIL
+        draws = _join([draws, design.simulate(design.draw(budget - design.spent))])
+    else:
+        draws, tail = design.simulate(design.draw(count)), TAIL
     return Envelope(
-        rule=rule,
-        share=design.share(),
+        rule=design.rule,
+        share=share,
         draws=draws,
-        searched=searched,
+        tail=tail,
         attacks=design.attacks,
-        withstood=design.withstood,
-        known_inside=sum(inside),
-        obstacle=design.obstacle,
+        searched=design.searched,
+        searched_inside=design.searched_inside,
+        known_inside=design.failures_inside(earlier),
+        no_rule=design.no_rule,
         stochastic=problem.system.stochastic,
         evaluations=_join([known[:0], *design.parts]),
     )
@@ -83,36 +98,64 @@ class _Design:
         self._problem, self._known, self._budget = problem, known, budget
         self._rng, self._progress = rng, progress
         self.parts: list[Evaluations] = []
-        self.spent = self.attacks = self.searched = self.withstood = 0
+        self.spent = self.attacks = self.searched = 0
+        self._searched_in: Counter[bytes] = Counter()
         prior, space = problem.prior, problem.system.space
         self._block = max(MOST_NUMBERS // max(prior.dim, space.low.size), LEAST_DRAWS)
         self._pool = prior.sample(rng, min(PLACING_DRAWS, self._block))
         ev = prior.decode(self._pool)
-        sides, self.obstacle = sides_of(space, ev[:1]), ""
+        sides, self.no_rule = sides_of(space, ev[:1]), ""
         if not sides:
-            self.obstacle = "this system's scenarios have no named numbers to limit"
+            self.no_rule = "this system's scenarios have no named numbers to limit"
         elif len(sides) > MOST_SIDES:
-            sides, self.obstacle = [], "among so many inputs, some limit would fit the failures by chance"
+            sides, self.no_rule = [], "among so many inputs, some limit would fit the failures by chance"
         self._grid = Grid(space, sides, ev)
         self._failures = Failures(self._grid, causes, prior.dim, problem.system.stochastic)
         self._failures.add(known)
-        self._box, self.rule = self._grid.whole, self._grid.rule(self._grid.whole)
+        self._box = self._grid.whole
         self._refit()
 
-    def improve(self) -> None:
-        """Until a search leaves the rule as it is, or the rest of the budget is needed for the bound."""
-        self._learn(self.simulate(self.draw(self._batch(FIRST_DRAWS))))
+    def improve(self) -> float:
+        """Until searches leave the rule as it is, or the rest of the budget is needed for the bound.
+
+        Returns an upper bound on the chance of failing under the whole prior.
+        """
+        first = self.simulate(self._problem.prior.sample(self._rng, self._batch(FIRST_DRAWS)))
+        self._learn(first)
         search = self._batch(SEARCH)
-        while self._spare() >= search:
+        retries = self._batch(MOVES) if self._problem.system.stochastic else 0
+        while self._spare() >= search + retries:
             for _ in range(MOST_ROUNDS):
-                changed = self._retry(reserve=search)
-                if not (self._move(reserve=search) or changed):
+                changed = self._retry(reserve=search + retries)
+                if not (self._move(reserve=search + retries) or changed):
                     break
             # The last search takes what is too little for another.
-            changed = self._search(search if self._spare() >= 2 * search else self._spare())
-            if not changed and self.searched >= 2 * search:
+            self._search(search if self._spare() >= 2 * (search + retries) else self._spare() - retries)
+            while self._retry(reserve=0):
+                pass
+            if self.searched_inside >= 2 * search:
                 break
-        self._retry(reserve=0)
+        return binomial(len(first) - first.count(Outcome.PASSED), len(first), TAIL)[1]
+
+    @property
+    def searched_inside(self) -> int:
+        """The simulations of searches that attacked this very rule."""
+        return self._searched_in[self._box.tobytes()]
+
+    def settled(self) -> bool:
+        """Whether a search has attacked the rule, and no failure but bad luck is known inside."""
+        unlucky = self._problem.system.stochastic
+        return bool(self.searched_inside) and (unlucky or not self.failures_inside(self.seen()))
+
+    def failures_inside(self, parts: Sequence[Evaluations]) -> int:
+        return sum(int(self.rule.contains(x.ev[x.outcome != Outcome.PASSED]).sum()) for x in parts)
+
+    def drop_rule(self) -> None:
+        self._box = self._grid.whole
+
+    @property
+    def rule(self) -> Rule:
+        return self._grid.rule(self._box)
 
     def seen(self) -> list[Evaluations]:
         return [self._known, *self.parts]
@@ -142,11 +185,9 @@ class _Design:
         groups, count = self._failures.groups(self._box), min(self._batch(MOVES), self._spare() - reserve)
         if not groups or count < LEAST_BATCH:
             return False
-        turns = (
-            groups[turn % len(groups)] for turn in self._rng.permutation(max(count, len(groups)))[:count]
-        )
-        rows = [group[int((len(group) + 1) ** self._rng.random()) - 1] for group in turns]
-        latent = move_inside(self._confined(), self._failures.latent[rows], self.draw(count), self._rng)
+        rows, alike = self._failures.choose(groups, count, self._rng)
+        points = self._failures.latent
+        latent = move_inside(self._confined(), points[rows], points[alike], self.draw(count), self._rng)
         self.attacks += count
         return self._learn(self.simulate(latent))
 
@@ -159,7 +200,7 @@ class _Design:
         self._failures.retried(rows, self.simulate(self._failures.latent[rows]).outcome)
         return self._refit()
 
-    def _search(self, count: int) -> bool:
+    def _search(self, count: int) -> None:
         def progress(done: int) -> None:
             self._progress(self.spent + done)
 
@@ -168,8 +209,8 @@ class _Design:
         self.spent += count  # A search that errors cut short may have simulated more than it returns.
         self.attacks += len(found)
         self.searched += len(found)
-        self.withstood += len(found)
-        return self._learn(found)
+        self._searched_in[self._box.tobytes()] += len(found)
+        self._learn(found)
 
     def _learn(self, results: Evaluations) -> bool:
         self._failures.add(results)
@@ -178,10 +219,8 @@ class _Design:
     def _refit(self) -> bool:
         """Whether the rule changed."""
         box = Fit(self._grid, self._failures.levels, self._failures.weights).best(self._box, self._rng)
-        if np.array_equal(box, self._box):
-            return False
-        self._box, self.rule, self.withstood = box, self._grid.rule(box), 0
-        return True
+        changed, self._box = not np.array_equal(box, self._box), box
+        return changed
 
     def _confined(self) -> Confined:
         return Confined(self._problem.prior, self.rule, self._pool[self._inside(self._pool)])

@@ -11,7 +11,6 @@ from falsify.analysis.explanation.envelope.limits import Rule
 from falsify.analysis.probability.interval import binomial
 from falsify.core.evaluations import Evaluations, Outcome
 
-TAIL = 0.05
 FEWEST_DRAWS = 10  # With fewer, the bound is over a quarter even if all of them pass.
 NO_VERDICT = {
     Outcome.ERRORED: "errored",
@@ -27,15 +26,17 @@ class Envelope:
     """Of the prior, given its constraints, that lies inside."""
     draws: Evaluations
     """From the prior inside the final rule. They had no part in choosing it."""
+    tail: float
+    """The chance allowed for the bound to be wrong, at most 5%."""
     attacks: int
     """Simulations that were meant to fail inside the rule as it then was: a search's, and failures moved inside."""
     searched: int
     """Those of them that a search chose."""
-    withstood: int
-    """Those of the search's that were made after the rule last changed."""
+    searched_inside: int
+    """Those of the search's that attacked the final rule."""
     known_inside: int
     """Simulations before the draws, the run's included, that lie inside and did not pass."""
-    obstacle: str
+    no_rule: str
     """Why no rule can be stated for this system, or else empty."""
     stochastic: bool
     evaluations: Evaluations
@@ -48,8 +49,8 @@ class Envelope:
 
     @property
     def high(self) -> float:
-        """The exact one-sided 95% bound on the chance that a scenario from the prior inside does not pass."""
-        return binomial(self.failures, len(self.draws), TAIL)[1]
+        """An exact one-sided bound on the chance that a scenario from the prior inside does not pass."""
+        return binomial(self.failures, len(self.draws), self.tail)[1]
 
     def figures(self) -> dict[str, Any]:
         return {
@@ -61,7 +62,7 @@ class Envelope:
             "draws": len(self.draws),
             "failures": self.failures,
             "attacks": self.attacks,
-            "withstood": self.withstood,
+            "searched_inside": self.searched_inside,
             "known_inside": self.known_inside,
             "simulations": len(self.evaluations),
             "not_tested": list(self._not_tested()),
@@ -78,15 +79,15 @@ class Envelope:
         if self.rule.sides:
             covered = f"{min(self.share, 0.99):.0%}"
             text = f"While {_listing(list(self._clauses()))}, {bound} That covers {covered} of the prior."
-        elif self.obstacle:
-            text = f"No rule is given, because {self.obstacle}. Over the whole prior, {bound}"
+        elif self.no_rule:
+            text = f"No rule is given, because {self.no_rule}. Over the whole prior, {bound}"
         elif self.known_inside:
             text = f"No rule on a few inputs sets the failures apart. Over the whole prior, {bound}"
         else:
             text = f"Over the whole prior, {bound}"
         if self.known_inside:
             text += f" It is not free of failures: {self.known_inside:,} of the earlier simulations failed inside it."
-        return text
+        return " ".join([text, *self._vacuous()])
 
     def _clauses(self) -> Iterator[str]:
         verbs = {side.name: "stays" if side.signal else "is" for side in self.rule.sides}
@@ -115,16 +116,21 @@ class Envelope:
             )
         if not self.searched:
             yield "No search attacked it, as the budget was too small."
-        elif not self.withstood:
+        elif self.rule.sides and not self.searched_inside:
             yield "The rule changed after the last search, and the budget left no room to attack it again."
         if self.stochastic and self.known_inside:
             yield "A failure that seldom repeats on fresh seeds does not move the limits. The bound covers those too."
         for outcome, words in NO_VERDICT.items():
             if count := self.draws.count(outcome):
                 yield f"Of the fresh draws, {count:,} {words}. The bound counts them as failures."
-        for name, results in self.draws.requirement_results().items():
-            if len(results) and np.all(results == "vacuous"):
-                yield f"`{name}` was not tested inside: its premise held in none of the fresh draws."
+        yield from self._vacuous()
+
+    def _vacuous(self) -> Iterator[str]:
+        """A rule may be safe only because it leaves out all that a requirement is about."""
+        judged = self.draws[self.draws.judged]
+        for name in judged.requirement_results() if len(judged) else ():
+            if np.bitwise_and.reduce(judged.untested_premises(name)):
+                yield f"`{name}` was not tested in full: a premise in it held in none of the fresh draws."
 
 
 def _number(value: float) -> str:
@@ -139,4 +145,5 @@ def _percent_above(share: float) -> str:
 
 
 def _listing(words: list[str], last: str = "and") -> str:
-    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else words[0]
+    comma = "," if any(" and " in word or " or " in word for word in words) else ""
+    return f"{', '.join(words[:-1])}{comma} {last} {words[-1]}" if len(words) > 1 else words[0]
