@@ -1,6 +1,9 @@
 """Whether the safe envelope's bound holds, and how much of the best box it covers, on planted defects.
 
-Each problem is searched by `sampler=auto`, and its envelope is found from that run. The truth is a million labelled
+Each problem is searched by `sampler=auto`, and its envelope is found from that run and its causes, as in `falsify
+explain`. The budget is the envelope's alone.
+
+The truth is a million labelled
 draws. The best box is the largest whose failure rate on those draws is no higher than the envelope's own, so an
 envelope gains nothing by letting failures in. It is found by differential evolution that is told the planted inputs
 and sides, may limit any number of them, and shares no code with the envelope.
@@ -11,7 +14,6 @@ and sides, may limit any number of them, and shares no code with the envelope.
 import argparse
 import itertools
 import time
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,9 +22,14 @@ from benchmarks.planted import CHOICES, HELD_OUT, TUNING, Planted, planted
 from benchmarks.recall_measure import sampler
 from scipy.optimize import differential_evolution
 
+from falsify.analysis.explanation.causes import CauseSearch
+from falsify.analysis.explanation.design import design_for
 from falsify.analysis.explanation.envelope import find_envelope
+from falsify.analysis.explanation.envelope.failures import Cause
+from falsify.analysis.trials import TrialBudget
+from falsify.commands.explain import FOR_CAUSES
 from falsify.core.arrays import Array
-from falsify.core.evaluations import Results
+from falsify.core.evaluations import Evaluations, Results
 from falsify.core.problem import Problem, noise_seeds
 from falsify.core.system import System
 from falsify.search.loop import Limits, search
@@ -43,7 +50,7 @@ class Flaky(System):
     def simulate(self, ev: Array, noise_seed: Array, gradient: bool = False) -> Results:
         unlucky = np.array([np.random.default_rng(seed).random() < FLAKY for seed in noise_seed], bool)
         results = self.system.simulate(ev, noise_seed)
-        return replace(results, cost=np.where(unlucky, 1.0, results.cost))
+        return Results(np.where(unlucky, 1.0, results.cost))
 
 
 class Truth:
@@ -132,23 +139,33 @@ class Truth:
         return (high - low + variable.whole) / (space.high[column] - space.low[column] + variable.whole)
 
 
-def measure(problem: Problem, truth: Truth, seed: int, searched: int, budget: int) -> dict[str, float]:
-    known, _ = search(problem, sampler("auto", problem, seed), Limits(searched))
-    assert known is not None
+def causes_of(problem: Problem, known: Evaluations, seed: int) -> list[Cause]:
+    trials = TrialBudget(FOR_CAUSES, problem.system.threshold, lambda done: None)
+    design = design_for(problem, problem.prior.dim, {})
+    found = CauseSearch(design, known, trials, np.random.default_rng(seed), True, True)
+    found.run()
+    return [(found.simulations.evaluation(cause.example).ev[0], cause.inputs) for cause in found.causes]
+
+
+def measure(
+    problem: Problem, truth: Truth, known: Evaluations, causes: list[Cause], seed: int, budget: int
+) -> dict[str, float]:
     rng, began = np.random.default_rng([seed, budget]), time.process_time()
-    figures = find_envelope(problem, known, budget, rng, lambda done: None).figures()
+    figures = find_envelope(problem, known, budget, rng, lambda done: None, causes).figures()
     seconds, (share, rate) = time.process_time() - began, truth.of(figures)
     total = rate + FLAKY * (1 - rate) if isinstance(problem.system, Flaky) else rate
+    best = truth.best_share(rate, rng)
     limited = {*figures["bounds"], *figures["choices"]}
     needed = set().union(*map(truth.system.needs, truth.system.defects))
     return {
         "holds": total <= figures["high"],
-        "covers": min(share / max(truth.best_share(rate, rng), 1e-9), 1.0),
+        "covers": share / max(best, share),
         "share": share,
         "share error": abs(share - figures["share"]),
         "rate": total,
         "high": figures["high"],
         "inputs": len(limited),
+        "beaten": share > best + 0.001,
         "needless": bool(limited - needed),
         "seconds": seconds,
     }
@@ -160,6 +177,7 @@ def summary(runs: list[dict[str, float]]) -> list[object]:
         f"{of['holds'].sum()} of {len(runs)}",
         f"{of['covers'].mean():.0%}, {of['covers'].min():.0%}",
         f"{np.sum(of['covers'] >= 0.8)}",
+        f"{of['beaten'].sum()}",
         f"{np.median(of['share']):.0%} ± {of['share error'].max():.1%}",
         f"{np.median(of['rate']):.3%}",
         f"{np.median(of['high']):.2%}",
@@ -177,6 +195,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument(
         "--tuning", action="store_true", help="use the seeds on which the method was developed"
     )
+    parser.add_argument("--no-causes", action="store_true", help="give the envelope only the run")
     options = parser.parse_args(argv)
 
     runs: dict[tuple[int, str], list[dict[str, float]]] = {}
@@ -185,10 +204,14 @@ def main(argv: list[str]) -> None:
         truth = Truth(problem, np.random.default_rng([seed, 1]))
         if number % 5 == 4:
             problem, kind = Problem(Flaky(problem.system), problem.prior), "flaky"
+        known, _ = search(problem, sampler("auto", problem, seed), Limits(options.searched))
+        assert known is not None
+        causes = [] if options.no_causes else causes_of(problem, known, seed)
         for budget in options.budgets:
-            run = measure(problem, truth, seed, options.searched, budget)
+            run = measure(problem, truth, known, causes, seed, budget)
             for group in (kind, "all"):
                 runs.setdefault((budget, group), []).append(run)
     header = ["Budget", "Problems", "Bound holds", "Of the best box: mean, least", "Runs over 80%"]
-    header += ["Share, worst error", "True rate", "Bound", "Inputs", "Runs with a needless one", "CPU s"]
+    header += ["Larger than it", "Share, worst error", "True rate", "Bound", "Limited inputs"]
+    header += ["Runs with a needless one", "CPU s"]
     table(header, [[*key, *summary(group)] for key, group in sorted(runs.items())])

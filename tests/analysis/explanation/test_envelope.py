@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 from scipy import stats
+from toys import first_coordinate, toy
 
 from falsify.analysis.explanation.envelope import find_envelope
 from falsify.core.evaluations import Results
@@ -11,7 +12,6 @@ from falsify.core.system import System
 from falsify.ev.inputs import Input, Inputs
 from falsify.ev.variable import Variable
 from falsify.priors.declared import Declared
-from toys import first_coordinate, toy
 
 IDLE = {f"idle{k}": [0, 1] for k in range(4)}
 
@@ -62,7 +62,7 @@ def test_it_takes_the_cheaper_cut_of_a_pair_and_says_it_in_the_numbers_that_were
 
 def test_a_search_finds_what_the_run_missed_and_the_rule_shrinks():
     problem = problem_of(lambda x: x["a"] + x["b"] + x["c"] - 2.9, a=[0, 1], b=[0, 1], c=[0, 1])
-    figures = envelope_of(problem, known=1)
+    figures = envelope_of(problem, 1000, known=1)
     assert sum(figures["bounds"].get(name, [0, 1])[1] for name in "abc") <= 2.91
     assert figures["share"] > 0.8
 
@@ -153,7 +153,7 @@ def test_scenarios_without_names_get_no_rule():
     problem = toy(first_coordinate, threshold=1.0)
     problem.system.seconds = 1e-5
     figures = envelope_of(problem, 100)
-    assert figures["bounds"] == {} and figures["high"] > stats.norm.sf(1)
+    assert figures["bounds"] == {} and figures["share"] == 1 and figures["failures"] > 0
     assert "no named numbers" in figures["sentence"]
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.stats import fisher_exact
 
-from falsify.analysis.explanation.envelope.limits import Grid
+from falsify.analysis.explanation.envelope.limits import Grid, within
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations, Outcome
 
@@ -17,6 +18,7 @@ ENOUGH_REPEATS, MOST_RETRIES = (
     3,
     8,
 )  # Either settles how often a scenario fails, well enough to place a limit.
+SIGNIFICANCE = 1e-3  # Strict, as a limit is the best of many that were considered.
 SETTLING = 3  # The moves after which a group gets half as many.
 NEAREST = 2  # The failures behind each limit that are retried.
 
@@ -66,6 +68,26 @@ class Failures:
             rows = np.flatnonzero(usable & beyond[side] & (broken == 1))
             groups.append(rows[np.argsort(self.levels[side, rows], kind="stable")])
         return [rows for rows in (*groups, np.flatnonzero(usable & (broken == 0))[::-1]) if len(rows)]
+
+    def confirmed(self, box: Array, seen: Evaluations) -> Array:
+        """The box without the limits that bad luck could explain, given all that was simulated.
+
+        A limit stays if it alone leaves out a scenario that always fails, or clearly more failures than lie inside.
+        """
+        if not self._stochastic:
+            return box
+        always = (self._repeats >= ENOUGH_REPEATS) & (self._repeats == self._retries)
+        always[: self._causes] = True
+        levels, failed, box = self._grid.levels(seen.ev), seen.outcome != Outcome.PASSED, box.copy()
+        for side in np.flatnonzero(box < self._grid.whole):
+            without = np.where(np.arange(len(box)) == side, self._grid.whole, box)
+            inside, sure = within(levels, box), self.levels[:, always]
+            parts = within(levels, without) & ~inside, inside
+            table = [[np.sum(part & failed), np.sum(part & ~failed)] for part in parts]
+            needed = within(sure, without) & ~within(sure, box)
+            if not needed.any() and fisher_exact(table, alternative="greater").pvalue > SIGNIFICANCE:
+                box = without
+        return box
 
     def choose(self, groups: Sequence[Array], count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Rows to move inside, mostly from the front of their groups, and for each another of its group.

@@ -7,7 +7,7 @@ failures is a weighted set cover, so it is built greedily (Chvatal, 1979), widen
 
 import numpy as np
 
-from falsify.analysis.explanation.envelope.limits import Grid
+from falsify.analysis.explanation.envelope.limits import Grid, within
 from falsify.core.arrays import Array
 
 CAUTION = 0.5  # Below 1, so that halving the box to halve the failures never pays: they are then everywhere.
@@ -16,7 +16,9 @@ LIMIT_PRICE = 0.05  # One more limit in the rule must win this much of its share
 MOST_LIMITS = 8  # A longer rule is not readable.
 LEAST_SHARE = 0.01  # A smaller box is of no use, and slow to draw from.
 REBUILDS = 24
-MOST_BREADTH = 3.0  # The power of the failures that a cut leaves out. Above 1, one wide cut beats many narrow ones.
+MOST_BREADTH = (
+    3.0  # The power of the failures that a cut leaves out. Above 1, one wide cut beats many narrow ones.
+)
 
 
 class Fit:
@@ -62,7 +64,8 @@ class Fit:
             is_new = box == grid.whole
             # The share lost is reckoned as if inputs were independent. `_score` then counts it truly.
             lost = self._log_kept[sides, box][:, None] - self._log_kept
-            worth = (kept[:, -1:] - kept) ** breadth / (lost.clip(1 / grid.drawn.shape[1]) + LIMIT_PRICE * is_new[:, None])
+            cost = lost.clip(1 / grid.drawn.shape[1]) + LIMIT_PRICE * is_new[:, None]
+            worth = (kept[:, -1:] - kept) ** breadth / cost
             worth[is_new] *= np.sum(~is_new) < MOST_LIMITS
             if frozen is not None:
                 worth[frozen] = 0
@@ -93,7 +96,7 @@ class Fit:
 
     def _inside(self, levels: Array, box: Array) -> Array:
         limited = np.flatnonzero(box < self._grid.whole)
-        return np.asarray((levels[limited] <= box[limited, None].astype(levels.dtype)).all(axis=0))
+        return within(levels[limited], box[limited])
 
 
 def _objective(share: Array, limits: Array | int, failures: Array) -> Array:

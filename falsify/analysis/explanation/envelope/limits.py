@@ -150,6 +150,10 @@ class Grid:
         self.drawn = self._levels(values)
         """(sides, draws)"""
 
+    def levels(self, ev: Array) -> Array:
+        """(sides, n)"""
+        return self._levels(measure(self.space, self.sides, ev))
+
     def levels_with_margin(self, ev: Array) -> Array:
         """(sides, n) for failures: a box that leaves out these levels keeps `MARGIN` away from them."""
         values = measure(self.space, self.sides, ev)
@@ -180,6 +184,11 @@ class Grid:
     def _levels(self, values: Array) -> Array:
         levels = [np.searchsorted(limits, x) for limits, x in zip(self._limits, values.T, strict=True)]
         return np.array(levels, np.int16).reshape(values.T.shape)
+
+
+def within(levels: Array, box: Array) -> Array:
+    """Which of the scenarios with these levels (sides, n) lie in the box."""
+    return np.asarray((levels <= box[:, None].astype(levels.dtype)).all(axis=0))
 
 
 def _round_limits(side: Side, ordered: Array) -> Array:

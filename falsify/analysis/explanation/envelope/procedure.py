@@ -35,7 +35,7 @@ MOVES = 0.04  # Each batch of failures that are moved inside, or retried.
 
 LEAST_BATCH = 8
 LEAST_BUDGET = 40  # With less, all goes to the bound, which is over 7% even then.
-MOST_ROUNDS = 3  # Of moves between two searches.
+LEAST_ROUNDS, MOST_ROUNDS = 2, 3  # Of moves between two searches.
 RETRIES = 2  # Fresh seeds for a doubtful failure in one batch.
 PLACING_DRAWS, SHARE_DRAWS = 8192, 40_000  # Never simulated. The share's standard error is at most 0.0025.
 MOST_NUMBERS, LEAST_DRAWS = 4_000_000, 256  # Of large scenarios there are fewer, to save memory.
@@ -125,9 +125,9 @@ class _Design:
         search = self._batch(SEARCH)
         retries = self._batch(MOVES) if self._problem.system.stochastic else 0
         while self._spare() >= search + retries:
-            for _ in range(MOST_ROUNDS):
+            for rounds in range(1, MOST_ROUNDS + 1):
                 changed = self._retry(reserve=search + retries)
-                if not (self._move(reserve=search + retries) or changed):
+                if not (self._move(reserve=search + retries) or changed) and rounds >= LEAST_ROUNDS:
                     break
             # The last search takes what is too little for another.
             self._search(search if self._spare() >= 2 * (search + retries) else self._spare() - retries)
@@ -135,6 +135,7 @@ class _Design:
                 pass
             if self.searched_inside >= 2 * search:
                 break
+        self._box = self._failures.confirmed(self._box, _join(self.seen()))
         return binomial(len(first) - first.count(Outcome.PASSED), len(first), TAIL)[1]
 
     @property
