@@ -105,7 +105,9 @@ def __getattr__(name: str) -> Any:
     """The API's imports wait until it is used, so that `import falsify` and `--help` are instant."""
     if name not in __all__:
         raise AttributeError(f"module 'falsify' has no attribute '{name}'")
-    modules = (vars(importlib.import_module(f"falsify.{module}")) for module in _MODULES)
+    # A function's name, such as `check`, may mean something else in the other modules.
+    places = ("commands.results", "api.functions") if name.islower() else _MODULES
+    modules = (vars(importlib.import_module(f"falsify.{module}")) for module in places)
     return next(names[name] for names in modules if name in names)
 
 

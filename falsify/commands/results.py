@@ -74,6 +74,11 @@ class Run(Result):
         """The rows of failures.csv, worst first."""
         return rows_of(self.failure_table)
 
+    @property
+    def causes(self) -> list[dict[str, Any]]:
+        """Those that the run had time to find. `explain` goes further."""
+        return list((self.summary.get("explanation") or {}).get("causes", ()))
+
     def assert_passed(self) -> None:
         """For a test: `gate=true` would have exited with 0."""
         __tracebackhide__ = True

@@ -45,6 +45,9 @@ class Analysis(Section):
     scope: Literal["modes", "distinct"] = setting(
         "modes", "Classify one of each mode, or all distinct failures."
     )
+    causes: bool | None = setting(
+        None, "Whether `run` looks briefly for causes. By default it does if simulations are cheap."
+    )
     trials: int = setting(100, "The fresh seeds behind each likelihood.", ge=10, le=100_000)
     dynamics_noise: NonNegativeFloat = setting(1.0, "The strength of the disturbances to the dynamics.")
     placement_noise: NonNegativeFloat = setting(

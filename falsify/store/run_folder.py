@@ -40,7 +40,7 @@ TRIALS = "trials.npz"
 """In a study's folder. It is written before config.yaml."""
 RESULTS = (
     *(SWEEP, "config.yaml", "summary.json", "evaluations.npz", "failures.csv", "metrics.csv", "report.html"),
-    *("analysis.npz", "modes.csv", "errors.csv", "traces.npz", "estimate.json"),
+    *("analysis.npz", "modes.csv", "errors.csv", "traces.npz", "estimate.json", "causes"),
     *("junit.xml", "replay.csv", "replay.json", "suite.json"),
     *("comparison.csv", "comparison.md", "curves.csv", "runs.csv"),
     *("explain.json", "explain.npz", "diff.json", "diff.csv", "diff.npz", "check.json", "check.csv"),
