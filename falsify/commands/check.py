@@ -25,17 +25,20 @@ def check(options: CheckOptions) -> results.Check:
     tally = Tally(options.system, checker.formulas)
     interrupted = _judge_all(checker, logs, tally)
     tally.require_fit()
+    tally.require_same_units()
     summary = tally.summary() | {"interrupted": interrupted, "seconds": time.perf_counter() - began}
     decision = gate.of_check(summary)
     summary = {"format": FORMAT, "status": decision.gate.value, "reason": decision.reason} | summary
     summary["not_logs"] = {entry.name: entry.note for entry in others}
+    read = {"time", *(name for formula in checker.formulas.values() for name in formula.signals)}
+    summary["unread_signals"] = sorted({*options.signals, *options.on_change} - read)
 
     folder = RunFolder.create(
         options.out, "check", hidden_in(options.model_dump(mode="json", exclude={"out"}))
     )
-    folder.write_json("check.json", summary)
     folder.write_table("check.csv", *report.csv_table(tally.judged))
     folder.write_text("junit.xml", report.junit(tally.judged, decision, summary["seconds"]))
+    folder.write_json("check.json", summary)
     with activity("Drawing the report"):
         failures = [] if interrupted else tally.worst_failures()
         folder.write_text("report.html", report.page(summary, tally.judged, failures, checker.formulas))

@@ -33,11 +33,14 @@ class Checker:
 
     def __call__(self, entry: Entry) -> tuple[Judged, list[Failure]]:
         try:
-            log = self._read(entry)
+            return self._judge(entry, self._read(entry))
         except InputError as error:
-            return Judged.unread(
-                entry.name, self.formulas, str(error).replace(str(entry.path), entry.name)
-            ), []
+            reason = str(error).replace(str(entry.path), entry.name)
+        except MemoryError:
+            reason = "It does not fit in the memory. Split it, or use fewer workers."
+        return Judged.unread(entry.name, self.formulas, reason), []
+
+    def _judge(self, entry: Entry, log: Log) -> tuple[Judged, list[Failure]]:
         aligner, verdicts, failures = Aligner(log, self.options.max_gap, self.options.on_change), {}, []
         for monitor in self._monitors:
             verdicts[monitor.name], signals = monitor(log, aligner)

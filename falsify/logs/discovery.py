@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from falsify.core.errors import InputError
 from falsify.readers.files import named_like_notes
+from falsify.store.run_folder import read_sweep
 
 MAX_ENTRIES = 1_000_000
 TABLES = (".csv", ".tsv", ".tab")
@@ -24,8 +25,8 @@ UNREADABLE = (
 )
 """These may well hold logs, so passing over them could hide a failure. They get no verdict."""
 METADATA = "metadata.yaml"
-_OURS = ("check.json", "evaluations.npz", "replay.json", "suite.json", "sweep.json")
-"""With a config.yaml or alone, one of these marks a folder of results."""
+_OURS = ("check.json", "evaluations.npz", "replay.json", "suite.json")
+"""With a config.yaml, one of these marks a folder of results."""
 _SNIFFED = 1 << 16  # bytes, which is room for any title
 _DATA = re.compile(rb"(^|[,;\t|])[ \"]*[-+.]?\d|^\W*(time|t\b)|\0", re.MULTILINE | re.IGNORECASE)
 
@@ -142,12 +143,17 @@ class _Walk:
             return "hidden"
         with suppress(OSError):  # What cannot be looked at may be a log.
             if path.is_dir():
-                return "a folder of results" if any((path / name).is_file() for name in _OURS) else ""
+                return "a folder of results" if _holds_results(path) else ""
             if suffix not in (*TABLES, *TEXTS, *BAGS, *UNREADABLE) and not _numbered_table(path):
                 return "of another type"
             if suffix in TEXTS and path.is_file() and _is_prose(path):
                 return "text without a table"
         return ""
+
+
+def _holds_results(folder: Path) -> bool:
+    stored = (folder / "config.yaml").is_file() and any((folder / name).is_file() for name in _OURS)
+    return stored or read_sweep(folder) is not None
 
 
 def _numbered_table(path: Path) -> bool:

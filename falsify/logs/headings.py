@@ -77,11 +77,15 @@ def _time(header: list[str]) -> int:
     raise InputError(f"There is no time column among: {listed(header)}. Name it with signals.time=HEADING.")
 
 
+def unit_of(heading: str) -> str:
+    """The one in brackets, in lower case and with `_` for any punctuation."""
+    parts = _WITH_UNIT.fullmatch(heading)
+    return plain_heading(heading[parts.end(1) :]) if parts else ""
+
+
 def _time_unit(heading: str) -> str:
-    if parts := _WITH_UNIT.fullmatch(heading):
-        return plain_heading(heading[parts.end(1) :])
     ending = plain_heading(heading).rpartition("_")[2]
-    return ending if ending in UNITS else ""
+    return unit_of(heading) or (ending if ending in UNITS else "")
 
 
 def _ambiguous(header: list[str], found: list[int], name: str) -> str:

@@ -65,8 +65,11 @@ class Monitor:
         if log.end == log.start:
             return Verdict(ERRORED, message=log.damage or "The log has only one instant."), {}
         trace = aligner.trace(self.signals, self._padded)
+        fault = log.damage or trace.fault or self._too_short(log)
+        if sparse := self._too_sparse(trace, aligner):
+            return Verdict(ERRORED, message=fault or sparse), {}
         try:
-            if fault := log.damage or trace.fault or self._too_short(log) or self._too_sparse(trace, aligner):
+            if fault:
                 return self._as_far_as_sound(trace, fault)
             return self._verdict(trace.signals), trace.signals
         except SignalError as error:

@@ -8,6 +8,7 @@ import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
+from falsify.logs.headings import unit_of
 from falsify.logs.judging import ERRORED, FAILED, PASSED, RESULTS, Verdict
 from falsify.logs.settings import Specification
 from falsify.requirements.judge import texts_in
@@ -70,12 +71,28 @@ class Tally:
                     f"Requirement '{name}' fits no log. In {first.name}: {first.verdicts[name].message}"
                 )
 
+    def require_same_units(self) -> None:
+        """A limit in a formula cannot be in both km/h and m/s."""
+        for name, found in self._sources().items():
+            by_unit = {
+                unit_of(source): (source, log) for source, log in found.items() if not source.startswith("/")
+            }
+            if len(stated := [f"{source!r} in {log}" for unit, (source, log) in by_unit.items() if unit]) > 1:
+                raise InputError(
+                    f"{name} is {stated[0]}, but {stated[1]}. Units are not converted, so give all logs the same one."
+                )
+
+    def _sources(self) -> dict[str, dict[str, str]]:
+        """For each signal, what it was read from, and the first log in which it was."""
+        sources: dict[str, dict[str, str]] = defaultdict(dict)
+        for log in self.judged:
+            for name, source in log.sources.items():
+                sources[name].setdefault(source, log.name)
+        return sources
+
     def summary(self) -> dict[str, Any]:
         outcomes = [log.outcome for log in self.judged]
         durations = [log.duration for log in self.judged if log.duration is not None]
-        sources: dict[str, dict[str, None]] = defaultdict(dict)
-        for name, source in (pair for log in self.judged for pair in log.sources.items()):
-            sources[name][source] = None
         return {
             "logs": len(outcomes),
             **{outcome: outcomes.count(outcome) for outcome in (PASSED, FAILED, ERRORED)},
@@ -83,7 +100,7 @@ class Tally:
             "shortest": min(durations, default=None),
             "longest": max(durations, default=None),
             "requirements": {name: self._of_requirement(name) for name in self.formulas},
-            "signals": {name: list(found) for name, found in sources.items()},
+            "signals": {name: list(found) for name, found in self._sources().items()},
         }
 
     def _of_requirement(self, name: str) -> dict[str, Any]:

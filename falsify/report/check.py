@@ -100,6 +100,8 @@ def _notes(summary: Mapping[str, Any]) -> Iterator[str]:
     for name, sources in summary["signals"].items():
         if sources != [name]:
             yield f"Read {name} from {', '.join(map(repr, sources[:MOST_SHOWN]))}, without converting units."
+    if unread := summary["unread_signals"]:
+        yield f"The settings name {', '.join(unread)}, which no requirement reads."
     for name, figures in summary["requirements"].items():
         for signal, text in figures["unseen"]:
             yield f"Requirement '{name}' compares {signal} with {text!r}, which it never was."

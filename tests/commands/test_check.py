@@ -140,6 +140,14 @@ def test_bad_input_writes_nothing(settings, message):
     assert not Path("outputs").exists()
 
 
+def test_logs_in_different_units_are_refused():
+    for name, heading in {"a": "speed", "b": "Speed (m/s)", "c": "speed [m/s]", "d": "speed [km/h]"}.items():
+        Path(f"logs/{name}.csv").write_text(f"time,{heading}\n0,1\n1,1\n")
+    falsify.check("logs", requirements="always speed < 30", ignore="d.csv").assert_passed()
+    with pytest.raises(InputError, match=r"but 'speed \[km/h\]' in d\.csv"):
+        falsify.check("logs", requirements="always speed < 30")
+
+
 def test_an_interrupt_leaves_a_result_that_is_no_pass(monkeypatch):
     def interrupted(self, entry, judge=Checker.__call__):
         if entry.name == "b.csv":

@@ -24,6 +24,7 @@ def test_each_file_is_a_log_once_or_is_listed_with_a_reason(tmp_path):
         "index.csv": TABLE,
         "plot.png": "",
         "results/check.json": "{}",
+        "results/config.yaml": "",
         "todo.txt": "Drive again on 3 May.",
     }
     for name, text in (dict.fromkeys(logs, TABLE) | others | {"empty.txt": ""}).items():

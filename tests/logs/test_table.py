@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 from checked_logs import as_csv, of_text
+from hypothesis import given
+from hypothesis import strategies as st
 
 TIME = np.arange(101) / 10
 CLEAR = "always gap > 2"
@@ -94,3 +96,38 @@ def test_a_file_that_is_cut_inside_a_line_never_passes(tmp_path):
 def test_a_cell_that_was_cut_is_no_failure(tmp_path):
     text = "time,gap\n" + "".join(f"{time:.1f},15.25\n" for time in TIME)
     assert of_text(tmp_path, text[:-5], CLEAR).result == "errored"
+
+
+PIECES = [
+    "",
+    ",",
+    ";",
+    " ",
+    "\n",
+    "\r",
+    '"',
+    "#",
+    ".",
+    "-",
+    "e9",
+    "1e308",
+    "nan",
+    "inf",
+    "time",
+    "Total",
+    "0:01",
+    "x",
+]
+
+
+@pytest.mark.filterwarnings("error")
+@given(st.lists(st.tuples(st.integers(0, 200), st.integers(0, 3), st.sampled_from(PIECES)), max_size=4))
+def test_any_damage_gives_a_verdict_and_hides_no_failure(tmp_path_factory, edits):
+    above, below = as_csv(time=TIME[:8], gap=5 + TIME[:8], mode=["a"] * 8), "0.8,1,a\n0.9,5,a\n"
+    for place, length, piece in edits:
+        place %= len(above)
+        above = above[:place] + piece + above[place + length :]
+    found = of_text(
+        tmp_path_factory.mktemp("log"), f"{above}\n{below}", "always (gap > 2 and mode != 'crash')"
+    )
+    assert found.result in ("failed", "errored")
