@@ -6,7 +6,8 @@ from falsify.commands.recording import Recording
 from falsify.commands.results import Estimate
 from falsify.core.errors import InputError
 from falsify.core.settings import Settings
-from falsify.report.probability import metric_rows, show_estimate
+from falsify.report.probability import metric_rows, page, show_estimate
+from falsify.report.terminal import activity
 
 _BIASED = {
     "stop_after": "stopping at a number of failures would bias the probability",
@@ -22,17 +23,27 @@ def estimate(settings: Settings) -> Estimate:
     with run.building() as problem:
         # Bad input should not wait for scikit-learn.
         from falsify.analysis.probability.estimator import Estimator
+        from falsify.analysis.probability.result import monte_carlo_interval
 
-        estimator = Estimator(problem.prior, settings.budget, settings.seed)
+        estimator = Estimator(problem, settings.budget, settings.seed)
         evaluations = run.search(estimator, f"{settings.system.label}_estimate")
         summary = run.summary(evaluations)
         summary["choices"]["sampler"] = "estimate"  # The config's sampler took no part.
         counts = ("simulations", "failures", "errors", "unconverged", "unavoidable", "stopped")
-        result = asdict(estimator.estimate(evaluations)) | {key: summary[key] for key in counts}
+        final = estimator.estimate(evaluations)
+        low, high = monte_carlo_interval(final, len(evaluations))
+        result = asdict(final) | {"monte_carlo": {"low": low, "high": high}} | {k: summary[k] for k in counts}
         run.folder.write_json("estimate.json", result)
         run.folder.write_json("summary.json", summary)
         metrics = [(key, value) for key, _, value in metric_rows(result)]
         run.folder.write_table("metrics.csv", ("metric", "value"), metrics)
         failures = run.folder.write_failures(evaluations, run.problem.system.space, {})
+        pictures = {}
+        if settings.report == "full":
+            with activity("Drawing the report"):
+                from falsify.report.probability_pictures import draw  # Matplotlib is slow to import.
+
+                pictures = draw(result, estimator.course(evaluations))
+        run.folder.write_text("report.html", page(result, summary, pictures))
     show_estimate(result, summary, run.folder.path)
     return Estimate(**vars(run.result(summary, evaluations, failures)), estimate=result)

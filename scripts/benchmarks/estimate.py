@@ -42,7 +42,7 @@ def ours(event: RareEvent, budget: int, seed: int) -> Estimate:
 
 
 def estimate(problem: Problem, budget: int, seed: int) -> Estimate:
-    estimator = Estimator(problem.prior, budget, seed)
+    estimator = Estimator(problem, budget, seed)
     evaluations, _ = search(problem, estimator, Limits(budget))
     if evaluations is None or len(evaluations) < budget:
         raise KeyboardInterrupt

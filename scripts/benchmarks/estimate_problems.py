@@ -274,7 +274,18 @@ HIDDEN = {
     "rare-glitch-3d": beside_plane(planes([9.0, 9.0, 3.7])._replace(noisy=True), 4.7),
 }
 """Never used for tuning. A likelier event, of which the cost shows no sign, lies beside a half-space."""
-PROBLEMS = HIDDEN | PUBLIC | DEVELOPMENT | HARD | HELD_OUT
+MODERATE = {
+    "two-planes-20d": rotated(planes([2.7, 2.9]), 20),
+    "common-10d": rotated(paraboloid(3, 0.5, 0.2), 10),
+    "noisy-slab-15d": noisy_slab(15, 2.4, 0.4),
+    "islands-4d": islands(4, 40, 0.08, decoy=True),
+    "hidden-half-12d": beside_plane(rotated(band(0.3, 0.004), 11), 2.75),
+    "hidden-most-12d": beside_plane(rotated(band(0.3, 0.002), 11), 3.5),
+    "glitch-10d": beside_plane(planes([9.0] * 9 + [2.9])._replace(noisy=True), 2.3),
+    "too-rare-10d": rotated(planes([3.9]), 10),
+}
+"""For small budgets. In three of them, part of the probability lies where the cost shows no sign of it."""
+PROBLEMS = MODERATE | HIDDEN | PUBLIC | DEVELOPMENT | HARD | HELD_OUT
 
 
 def main(argv: list[str]) -> None:

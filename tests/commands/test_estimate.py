@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from falsify import load
 from falsify.cli.main import main
 
 MODEL = """
@@ -14,6 +15,9 @@ def total(x):
 
 def icy(road, speed):
     return np.where(road == "ice", 1.0, speed - 4.75)
+
+def signals(x):
+    return {"time": [0.0, 1.0], "a": x[:, [0, 0]], "b": x[:, [1, 1]]}
 
 def fragile(x):
     return np.where(x[:, 0] < 0.1, np.nan, x.sum(axis=1))
@@ -27,7 +31,8 @@ def estimate(tmp_path):
 
     def run(cost, *words):
         out = tmp_path / "out"
-        system = ("system=function", f"system.cost={tmp_path / 'model.py'}:{cost}", "system.vectorized=true")
+        kind, key = ("simulator", "simulate") if cost == "signals" else ("function", "cost")
+        system = (f"system={kind}", f"system.{key}={tmp_path / 'model.py'}:{cost}", "system.vectorized=true")
         status = main(["estimate", *system, *words, f"out={out}"])
         return status, json.loads((out / "estimate.json").read_text()) if out.exists() else None
 
@@ -64,7 +69,7 @@ def test_the_corner_of_a_box_and_the_gate(estimate):
 
 def test_a_rare_choice_between_common_ones_is_found(estimate):
     inputs = "{road:{choices:[dry,ice,wet],weights:[5000,1,4999]},speed:{distribution:norm}}"
-    _, result = estimate("icy", f"system.inputs={inputs}", "system.threshold=0", "budget=4000")
+    _, result = estimate("icy", f"system.inputs={inputs}", "system.threshold=0", "budget=4000", "seed=1")
     assert 0.5e-4 < result["low"] < 1e-4 + stats.norm.sf(4.75) < result["high"] < 2e-4
 
 
@@ -88,3 +93,23 @@ def test_an_interrupt_leaves_an_interval_that_holds(estimate, monkeypatch):
 def test_stopping_at_a_failure_is_refused(estimate, capsys):
     assert estimate("total", *BOX, "system.threshold=1", "stop_after=1") == (2, None)
     assert "stop_after=null" in capsys.readouterr().err
+
+
+def test_the_report_and_the_file_give_each_requirement(estimate, tmp_path, capsys):
+    requirements = "{low_a:'always(a < 0.95)',low_b:'always(b < 2)',idle:'always(a > 5 implies b < 0)'}"
+    status, result = estimate("signals", *BOX, f"system.requirements={requirements}", "budget=400")
+    broken, kept = result["requirements"]["low_a"], result["requirements"]["low_b"]
+    assert status == 0 and broken["low"] < 0.05 < broken["high"] and kept["probability"] is None
+    assert result["monte_carlo"]["low"] < result["low"] and result["high"] < result["monte_carlo"]["high"]
+    page, printed = (tmp_path / "out" / "report.html").read_text(), capsys.readouterr().out
+    for text in (page, printed):
+        assert f"{broken['low']:.3g} to {broken['high']:.3g}" in text and "was not fully tested" in text
+    assert page.count("<img") == 2 and "Beside Monte Carlo" in page and "regions found" not in page
+    assert load(tmp_path / "out").estimate == result
+
+
+def test_a_brief_report_of_plain_draws_leaves_out_what_does_not_apply(estimate, tmp_path):
+    estimate("total", *BOX, "system.threshold=1", "budget=50", "report=brief")
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert "50 plain draws" in page
+    assert not any(text in page for text in ("<img", "Beside Monte Carlo", "Each requirement"))

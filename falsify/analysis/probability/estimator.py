@@ -1,35 +1,55 @@
 """Spend a budget of simulations on measuring the probability of failure.
 
-The searches and the first rounds only learn a proposal. The estimate comes from fresh draws of a proposal
-that was fixed before they were made, so it is unbiased however well or badly the learning went.
+There are two ways. The usual one makes plain draws, learns from them where failure is likely, and puts a few more
+draws there; every simulation counts. A failure too rare for that, given a large budget, is searched for first. The
+searches only learn a proposal, and the estimate comes from fresh draws of it, so poor learning adds no bias.
 """
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from falsify.analysis.probability.adaptation import Adaptation
+from falsify.analysis.probability.events import Events
 from falsify.analysis.probability.exploration import Exploration, wave_shape
 from falsify.analysis.probability.mixture import Mixture
-from falsify.analysis.probability.proposal import FINE, ROUGH, WIDENINGS, Defensive, is_standard, mass_inside
-from falsify.analysis.probability.result import CrossCheck, Draws, Estimate, conclude
+from falsify.analysis.probability.proposal import (
+    FINE,
+    ROUGH,
+    WIDENINGS,
+    Defensive,
+    Mass,
+    is_standard,
+    mass_inside,
+)
+from falsify.analysis.probability.result import CrossCheck, Draws, Estimate, conclude, draws_wanted
+from falsify.analysis.probability.risk import FOLDS, Risk
+from falsify.analysis.probability.targeting import TARGETED_PERCENT, Design, plan
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
-from falsify.core.prior import Prior
-from falsify.core.problem import Proposal, noise_seeds
+from falsify.core.problem import Problem, Proposal, noise_seeds
 from falsify.search.mcmc import Points, Simulating
 
-LEAST_BUDGET = 1000
+LEAST_BUDGET = 100
 MOST_DIMENSIONS = 500
-COMMON = 0.1
-"""Plain Monte Carlo is used below the first, above the second, and if this share of the pilot fails."""
-PLENTY = 15
-"""With this many failures in the pilot, there is no need to search for more."""
+"""Plain Monte Carlo is used below the first and above the second."""
+TRAINING_PERCENT = 60
+"""The plain draws that predictions are learnt from. Those after them keep the workers busy meanwhile."""
+POOL_FACTORS, USUAL_POOL, POOL_NUMBERS = (10, 50), 100_000, 30_000_000
+"""The pool of unsimulated draws: as a multiple of the budget, for a small budget, and the numbers to spend on it."""
+LEAST_SUPPORT = 0.01  # With constraints that keep less of the prior, a pool takes too long to draw.
+
+SMALL_BUDGET, FEWEST_CHAINS = 2000, 7
+"""Searches need a larger budget than this, and this many chains a wave."""
+BUDGET_PER_FAILURE = 10_000
+"""They also need a pilot with at most one failure for so much of the learning budget."""
+PILOT_PERCENT, USUAL_PILOT, MOST_PILOT_PERCENT, BEHIND_PERCENT = 10, 1000, 25, 10
+"""A small budget has a pilot of more than its share, to see one failure in some hundreds. More draws run behind it."""
 LEARNING_BUDGET = 60_000
-"""The stages before the count grow with the budget up to here; all that is beyond goes to the count."""
-PILOT_PERCENT, WIDE_PERCENT, ROUND_PERCENT, LEAST_PILOT = 5, 5, 8, 100
-FEWEST_CHAINS = 3  # Fewer can vouch for no number, whereas plain draws that do fail can.
-WORTHWHILE = 0.8  # Of the prior's second moment. Where noise decides who fails, no proposal gets below it.
+"""The stages before the count grow with the budget up to here."""
+AFTER_PILOT_PERCENT = 89  # The share of the learning budget that must be left after the pilot.
+WIDE_PERCENT, ROUND_PERCENT, FIRST_COUNT_PERCENT = 5, 8, 10
 BATCH = 4096
+COURSE_POINTS = 30
 CONFINED = "the constraints reject nearly every draw"
 
 
@@ -42,116 +62,174 @@ def _require(condition: bool, reason: str) -> None:
         raise _PriorIsBest(reason)
 
 
+def _points(evaluations: Evaluations) -> Points:
+    guide = np.where(np.isfinite(evaluations.guide), evaluations.guide, evaluations.cost)
+    return Points(np.asarray(evaluations.latent, float), guide.astype(float), evaluations.outcome)
+
+
 class Estimator:
     """A `Sampler` that knows its budget, and asks for exactly that many simulations."""
 
     uses_gradient = False
 
-    def __init__(self, prior: Prior, budget: int, seed: int) -> None:
-        self._prior, self._budget, self._left = prior, budget, budget
+    def __init__(self, problem: Problem, budget: int, seed: int) -> None:
+        self._prior, self._threshold, self._budget = problem.prior, problem.system.threshold, budget
         self._rng, self._noise = np.random.default_rng(seed).spawn(2)
         self._draws = Draws(np.zeros(budget, bool), np.full(budget, np.nan), np.zeros(budget, bool))
-        self._check: CrossCheck | None = None
-        self._reason: str | None = None
-        self._met, self._met_weight = Points.none(prior.dim), np.empty(0)
-        """Before the count: what failed or had no verdict, and the weights that it was drawn with."""
         self._own_weight = np.full(budget, np.inf)
         """Prior over the density that each row was drawn from; infinite where a search chose it."""
+        self._basis: Design | CrossCheck | None = None
+        self._reason: str | None = None
+        self._asked = self._told = self._needed = 0
+        """Counts of simulations. The last is of those whose results the next proposal depends on."""
+        self._results: list[Evaluations] = []
         self._threads = ThreadpoolController()
         self._plan = self._stages()
-        self._told: Points | None = None
+
+    @property
+    def ready(self) -> bool:
+        """Whether the next proposal can be made without the results that are still to be told."""
+        return self._told >= self._needed
 
     def ask(self) -> Proposal:
+        # A stage is sent the last batch if it waited for that. One that will not wait lowers `_needed`.
+        waited, self._needed = 0 < self._asked == self._needed, self._budget
         # Matrices this small gain nothing from threads, whose number would change the rounding.
         with self._threads.limit(limits=1):
-            latent = next(self._plan) if self._told is None else self._plan.send(self._told)
-        self._left -= len(latent)
+            latent = self._plan.send(_points(self._results[-1])) if waited else next(self._plan)
+        self._asked += len(latent)
+        self._needed = min(self._needed, self._asked)
         return Proposal(latent, noise_seeds(self._noise, len(latent)))
 
     def tell(self, evaluations: Evaluations) -> None:
-        guide = np.where(np.isfinite(evaluations.guide), evaluations.guide, evaluations.cost)
-        self._told = Points(np.asarray(evaluations.latent, float), guide.astype(float), evaluations.outcome)
-        if not (self._check or self._reason):
-            end, kept = self._budget - self._left, self._told.failed | self._told.unknown
-            self._met = Points.join(self._met, self._told[kept])
-            self._met_weight = np.r_[self._met_weight, self._own_weight[end - len(kept) : end][kept]]
+        self._results.append(evaluations)
+        self._told += len(evaluations)
 
     def estimate(self, evaluations: Evaluations) -> Estimate:
         """From the results of all that was asked for, in order, or of any first part of it."""
-        draws = Draws(*(column[: len(evaluations)] for column in self._draws))
-        return conclude(evaluations.outcome, draws, self._check, self._reason)
+        return conclude(evaluations, self._draws.first(len(evaluations)), self._basis, self._reason)
 
-    def _next_rows(self, count: int) -> slice:
-        return slice(self._budget - self._left, self._budget - self._left + count)
+    def course(self, evaluations: Evaluations) -> dict[int, Estimate]:
+        """What the estimate would have been after each of several numbers of simulations."""
+        counts = np.linspace(0, len(evaluations), COURSE_POINTS + 1).astype(int).tolist()
+        return {count: self.estimate(evaluations[:count]) for count in counts if count}
 
-    def _plain(self, count: int) -> Simulating[Points]:
-        rows = self._next_rows(count)
-        self._draws.plain[rows], self._own_weight[rows] = True, 1.0
-        return (yield self._prior.sample(self._rng, count))
+    @property
+    def _left(self) -> int:
+        return self._budget - self._asked
+
+    def _first(self, count: int) -> Evaluations:
+        """Later results may have been told too, but nothing may depend on whether they were."""
+        return Evaluations.concatenate(self._results)[:count]
+
+    def _plain(self, end: int, needed: int = 0) -> Simulating[list[Array]]:
+        """Plain draws up to row `end`. What follows them depends on only the first `needed` results."""
+        batches = []
+        while count := min(end - self._asked, BATCH):
+            rows = slice(self._asked, self._asked + count)
+            self._draws.plain[rows], self._own_weight[rows] = True, 1.0
+            self._needed = needed if rows.stop == end else 0
+            batches.append(self._prior.sample(self._rng, count))
+            yield batches[-1]
+        return batches
 
     def _round(self, proposal: Defensive, count: int) -> Simulating[tuple[Points, Array]]:
         """The points, and the logs of their weights. They count once the learning is over."""
-        rows = self._next_rows(count)
+        rows = slice(self._asked, self._asked + count)
         latent, self._draws.plain[rows] = proposal.sample(self._rng, count)
         log_weights = proposal.log_weights(latent)
         self._own_weight[rows] = np.exp(log_weights)
-        if self._check:
+        if self._basis:
             self._draws.weight[rows] = self._own_weight[rows]
             self._draws.near_hidden[rows] = self._search.near_hidden(latent)
         return (yield latent), log_weights
 
     def _stages(self) -> Simulating[None]:
         try:
-            proposal = yield from self._learn(min(self._budget, LEARNING_BUDGET))
+            yield from self._choose()
         except _PriorIsBest as reason:
-            proposal, self._reason = None, str(reason)
-        while count := min(self._left, BATCH):
-            yield from self._round(proposal, count) if proposal else self._plain(count)
+            self._reason = str(reason)
+        yield from self._plain(self._budget)
 
-    def _learn(self, scale: int) -> Simulating[Defensive]:
-        """A proposal, for at most 85% of `scale` simulations."""
-        prior, rng = self._prior, self._rng
-        _require(scale >= LEAST_BUDGET, f"the budget is below {LEAST_BUDGET:,}")
+    def _choose(self) -> Simulating[None]:
+        prior, budget = self._prior, self._budget
+        _require(budget >= LEAST_BUDGET, f"the budget is below {LEAST_BUDGET}")
         _require(prior.dim <= MOST_DIMENSIONS, f"the prior has over {MOST_DIMENSIONS} dimensions")
-        pilot = yield from self._plain(max(scale * PILOT_PERCENT // 100, LEAST_PILOT))
-        _require(pilot.failed.mean() < COMMON, "failures are common")
-        few_chains = wave_shape(prior.dim, scale)[0] < FEWEST_CHAINS
-        _require(not (few_chains and pilot.failed.any()), "the budget is small")
-        _require(pilot.unknown.mean() < 0.5, "most simulations gave no verdict")
-        _require(is_standard(prior, pilot.latent), "this prior can only be drawn from")
-        support = mass_inside(prior, Mixture.centred(prior.dim), rng, FINE)
+        scale = min(budget, LEARNING_BUDGET)
+        size = max(scale * PILOT_PERCENT // 100, min(USUAL_PILOT, budget * MOST_PILOT_PERCENT // 100))
+        plain = yield from self._plain(size)
+        _require(is_standard(prior, plain[0]), "this prior can only be drawn from")
+        support = mass_inside(prior, Mixture.centred(prior.dim), self._rng, FINE)
         _require(support.error <= ROUGH, CONFINED)
+        behind = size * BEHIND_PERCENT // 100
+        scale = min(scale, (budget - size - behind) * 100 // AFTER_PILOT_PERCENT)
+        if budget > SMALL_BUDGET and wave_shape(prior.dim, scale)[0] >= FEWEST_CHAINS:
+            plain += yield from self._plain(size + behind, needed=size)
+            pilot = _points(self._first(size))
+            if pilot.failed.sum() <= scale // BUDGET_PER_FAILURE:
+                return (yield from self._measure_rare(pilot, support, scale))
+        yield from self._target(plain, support)
+
+    def _target(self, plain: list[Array], support: Mass) -> Simulating[None]:
+        """`plain` are the latent points so far."""
+        prior, budget = self._prior, self._budget
+        _require(support.share >= LEAST_SUPPORT, CONFINED)
+        training = budget * TRAINING_PERCENT // 100
+        plain += yield from self._plain(training)
+        plain += yield from self._plain(budget - budget * TARGETED_PERCENT // 100 // FOLDS * FOLDS, training)
+        known = self._first(training)
+        risk = Risk(prior, known, self._threshold, self._rng)
+        _require(bool(risk.classifiers), "the costs give no sign of where it fails")
+        fewest, most = (factor * budget for factor in POOL_FACTORS)
+        pool = int(np.clip(POOL_NUMBERS * support.share / prior.dim, fewest, max(most, USUAL_POOL)))
+        planned = plan(prior, risk, np.vstack(plain), Events.of(known), budget, pool, self._rng)
+        if planned is None:
+            raise _PriorIsBest("predicting where it fails would not narrow the interval")
+        latent, self._basis = planned
+        yield latent
+
+    def _measure_rare(self, pilot: Points, support: Mass, scale: int) -> Simulating[None]:
+        """What this leaves of the budget goes to plain draws."""
+        proposal, check = yield from self._learn(pilot, support, scale)
+        self._basis = check
+        yield from self._round(proposal, min(scale * FIRST_COUNT_PERCENT // 100, self._left))
+        known = self._first(self._asked)
+        end = self._asked + draws_wanted(known, self._draws.first(self._asked), check, self._left)
+        while count := min(end - self._asked, BATCH):
+            yield from self._round(proposal, count)
+
+    def _learn(self, pilot: Points, support: Mass, scale: int) -> Simulating[tuple[Defensive, CrossCheck]]:
+        """A proposal, for at most 70% of `scale` simulations."""
+        prior, rng = self._prior, self._rng
+        _require(pilot.unknown.mean() < 0.5, "most simulations gave no verdict")
 
         def confined(mixture: Mixture, tolerance: float = ROUGH) -> Defensive:
             proposal = Defensive(prior, support, mixture, rng, tolerance)
             _require(proposal.usable, CONFINED)
             return proposal
 
-        plenty = pilot.failed.sum() >= PLENTY
-        wide = pilot[:0]
-        widened = Mixture.centred(prior.dim, WIDENINGS)
-        if not plenty and (proposal := Defensive(prior, support, widened, rng, ROUGH)).usable:
+        wide, widened = pilot[:0], Mixture.centred(prior.dim, WIDENINGS)
+        if (proposal := Defensive(prior, support, widened, rng, ROUGH)).usable:
             wide, _ = yield from self._round(proposal, scale * WIDE_PERCENT // 100)
+        drawn = Points.join(pilot, wide)
+        _require(len(np.unique(drawn.score[~drawn.unknown])) > 1, "the costs give no sign of where it fails")
         search = self._search = Exploration(prior, rng, pilot, wide, scale)
-        chains = yield from search.from_pilot() if plenty else search.first_wave()
+        chains = yield from search.first_wave()
         _require(any(chain.failed for chain in chains), "the searches reached no failure")
 
-        adaptation = Adaptation(prior, rng, Points.join(pilot, wide), chains)
+        adaptation = Adaptation(prior, rng, drawn, chains)
         for first in (True, False):
             proposal = confined(adaptation.mixture())
             points, log_weights = yield from self._round(proposal, scale * ROUND_PERCENT // 100)
             adaptation.learn(proposal, points)
-            weights = np.exp(log_weights[points.failed])
-            if first and not plenty:
-                proposal, rough = confined(adaptation.mixture()), weights.sum() / len(points)
-                failures = self._met[self._met.failed]
-                chains = yield from search.second_wave(adaptation.novel, proposal, rough, failures)
+            if first:
+                rough = np.exp(log_weights[points.failed]).sum() / len(points)
+                proposal, met = confined(adaptation.mixture()), _points(self._first(self._asked))
+                chains = yield from search.second_wave(adaptation.novel, proposal, rough, met[met.failed])
                 adaptation.extend(chains)
-        better = np.sum(weights**2) < WORTHWHILE * weights.sum()
-        _require(better or not plenty, "no better proposal was found")
 
         proposal = confined(adaptation.mixture(), FINE)
-        met, own = self._met, self._met_weight
-        earlier = own[met.failed & np.isfinite(own)].sum() / np.isfinite(self._own_weight).sum()
-        self._check = search.cross_check(adaptation.novel, proposal, float(earlier), met, own)
-        return proposal
+        met, own = _points(self._first(self._asked)), self._own_weight[: self._asked]
+        earlier = own[met.failed & np.isfinite(own)].sum() / np.isfinite(own).sum()
+        kept = met.failed | met.unknown
+        return proposal, search.cross_check(adaptation.novel, proposal, float(earlier), met[kept], own[kept])

@@ -21,7 +21,6 @@ FIRST_STEP = 0.4
 FROM_SUBSET, FROM_WIDE = 1 / 4, 5 / 12  # Shares of the first wave's starts. The rest are peaks of the pilot.
 FROM_NOVEL, FROM_NEGLECTED = 2 / 3, 1 / 8  # And of the second's.
 PEAK_CANDIDATES = 6  # The best points that are looked at for each peak.
-SHORT_MOVES, SIMULATIONS_PER_SHORT_CHAIN = 8, 50  # Chains from the pilot's failures need no burn-in.
 
 REPEATS = 10  # Simulations that measure the noise.
 NOISY_STEP, STRONG_NOISE = 0.3, 0.15  # The least step, under noise of this share of the cost's range.
@@ -120,11 +119,6 @@ class Exploration:
         self._subset_probability = self._subset_low = self._confirmed = self._unseen = 0.0
         self._arrived: list[Chain] = []
         self._by_chance = False
-
-    def from_pilot(self) -> Simulating[list[Chain]]:
-        """In place of both waves, where the pilot has failures enough."""
-        starts = self._pilot[self._pilot.failed][: self._scale // SIMULATIONS_PER_SHORT_CHAIN]
-        return climb(self._kernel, starts, SHORT_MOVES)
 
     def first_wave(self) -> Simulating[list[Chain]]:
         rng, count = self._kernel.rng, self._count

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from falsify.analysis.probability.result import CrossCheck, Draws, conclude
-from falsify.core.evaluations import Outcome
+from falsify.analysis.probability.result import CrossCheck, Draws, conclude, draws_wanted
+from falsify.core.evaluations import Evaluations, Outcome
 
 CLEAN = CrossCheck(
     error=0.0,
@@ -19,13 +19,21 @@ CLEAN = CrossCheck(
 PLAIN_BOUND = 1 - 0.025 ** (1 / 1000)
 
 
+def table(outcome, **results):
+    nothing = np.zeros((len(outcome), 0))
+    details = {f"result.{name}": column for name, column in results.items()}
+    return Evaluations(nothing, nothing, outcome, outcome, outcome, outcome, nothing, details)
+
+
 def concluded(weights, check=CLEAN, plain=Outcome.PASSED, searched=Outcome.PASSED, odd=10, near_hidden=0):
     """1,000 plain draws, `odd` with the given outcome; one of a search; 1,000 weighted, the first failing."""
     outcome, weight = np.full(2001, Outcome.PASSED), np.full(2001, np.nan)
     outcome[:odd], outcome[1000], outcome[1001 : 1001 + len(weights)] = plain, searched, Outcome.FAILED
     weight[1001:] = np.pad(weights, (0, 1000 - len(weights)), constant_values=1)
     rows = np.arange(2001)
-    return conclude(outcome, Draws(rows < 1000, weight, (rows > 1000) & (rows <= 1000 + near_hidden)), check)
+    return conclude(
+        table(outcome), Draws(rows < 1000, weight, (rows > 1000) & (rows <= 1000 + near_hidden)), check
+    )
 
 
 EVEN = np.full(500, 2e-6)
@@ -101,7 +109,7 @@ def test_an_error_outside_the_measured_region_of_errors_is_bounded_by_plain_draw
     outcome = np.select([rows < 1000, rows < 1500], [Outcome.PASSED, Outcome.FAILED], Outcome.ERRORED)
     weight = np.select([rows < 1000, rows < 1500], [np.nan, 2e-6], 8e-6)
     draws = Draws(rows < 1000, weight, np.zeros(2000, bool))
-    result = conclude(outcome, draws, CLEAN._replace(heaviest_unknown=heaviest))
+    result = conclude(table(outcome), draws, CLEAN._replace(heaviest_unknown=heaviest))
     assert result.high == pytest.approx(1e-6 + allowance, rel=0.12)
 
 
@@ -109,3 +117,42 @@ def test_a_failure_that_a_search_chose_is_never_counted():
     result = concluded(np.empty(0), searched=Outcome.FAILED)
     assert (result.status, result.probability, result.low) == ("upper bound", None, 0)
     assert result.high == pytest.approx(PLAIN_BOUND) and "failures were found" in result.doubts[0]
+
+
+def counted(weights):
+    """1,000 plain passes, and then 1,000 weighted draws of which the first fail."""
+    rows = np.arange(2000)
+    outcome = np.where((rows >= 1000) & (rows < 1000 + len(weights)), Outcome.FAILED, Outcome.PASSED)
+    weight = np.r_[np.full(1000, np.nan), weights, np.ones(1000 - len(weights))]
+    return outcome, Draws(rows < 1000, weight, np.zeros(2000, bool))
+
+
+def test_a_requirement_that_the_searches_hardly_broke_is_bounded_by_the_total():
+    outcome, draws = counted(EVEN)
+    broken = {"main": range(1000, 1300), "minor": range(1300, 1303), "never": []}
+    results = {
+        name: np.where(np.isin(range(2000), rows), "failed", "passed") for name, rows in broken.items()
+    }
+    result = conclude(table(outcome, **results), draws, CLEAN)
+    main, minor, never = result.requirements.values()
+    assert main.low < main.probability == pytest.approx(6e-7) and 6e-7 < main.high < 7.5e-7
+    assert (minor.probability, minor.high) == (pytest.approx(6e-9), result.high)
+    assert (never.probability, never.low, never.high) == (None, 0, result.high)
+    assert never.everything_high == pytest.approx(PLAIN_BOUND)
+
+
+def test_a_requirement_without_a_verdict_is_no_pass_where_another_failed():
+    outcome = np.repeat([Outcome.FAILED, Outcome.PASSED], [50, 950])
+    results = {"seen": np.where(outcome, "failed", "passed"), "cut": np.where(outcome, "errored", "passed")}
+    draws = Draws(np.ones(1000, bool), np.full(1000, np.nan), np.zeros(1000, bool))
+    seen, cut = conclude(table(outcome, **results), draws, None).requirements.values()
+    assert (seen.probability, cut.probability, cut.low) == (0.05, None, 0) and cut.high == seen.high > 0.05
+
+
+def test_counting_stops_once_it_is_precise_or_in_doubt():
+    outcome, draws = counted(EVEN)  # Half of the draws fail, so 2,500 give a standard error of 2%.
+    assert draws_wanted(table(outcome), draws, CLEAN, 9000) == pytest.approx(1500, abs=1)
+    assert draws_wanted(table(outcome), draws, CLEAN, 700) == 700
+    assert draws_wanted(table(outcome), draws, CLEAN._replace(by_chance=True), 9000) == 0
+    outcome, draws = counted(np.full(10, 1e-4))
+    assert [draws_wanted(table(outcome), draws, CLEAN, left) for left in (1000, 9000)] == [0, 9000]
