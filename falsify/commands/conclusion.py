@@ -13,14 +13,16 @@ from falsify.analysis.review import Review, Reviewed
 from falsify.analysis.summary import cost_quantiles, diversity
 from falsify.analysis.trials import TrialBudget
 from falsify.commands.recording import Recording
+from falsify.commands.run_causes import find_causes
 from falsify.core.abilities import Traced
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
 from falsify.core.problem import Sampler
 from falsify.core.settings import Settings
 from falsify.report import brief, tables
+from falsify.report.causes import EXAMPLES, show_causes
 from falsify.report.illustration import Illustrated, Illustration, Subject, pictured
-from falsify.report.terminal import activity, progress_bar, show_run
+from falsify.report.terminal import activity, progress_bar, short_path, show_run
 from falsify.search.loop import Stop
 from falsify.search.settings import RandomConfig
 from falsify.store.tables import Table
@@ -60,11 +62,22 @@ def _analyse(recording: Recording, evaluations: Evaluations) -> tuple[dict[str, 
     columns = {"mode": modes.label} | review.columns
     table = recording.folder.write_failures(evaluations, space, columns)
     findings = _investigate(recording, evaluations, modes)
-    if more := findings.columns():
+    explanation = find_causes(recording, evaluations)
+    if more := findings.columns() | _cause_column(explanation, evaluations):
         table = recording.folder.write_failures(evaluations, space, columns | more)
     rows = distinct(space.unit(failures.ev))
     recording.discovery.found(np.flatnonzero(evaluations.failed)[rows])
-    return diversity(len(rows), modes) | findings.figures() | review.summary, findings, table
+    figures = diversity(len(rows), modes) | findings.figures() | review.summary
+    return figures | {"explanation": explanation}, findings, table
+
+
+def _cause_column(explanation: dict[str, Any] | None, evaluations: Evaluations) -> dict[str, Array]:
+    """For each failure the id of its cause, and of several the first."""
+    if not explanation or not explanation["causes"]:
+        return {}
+    first = {row: cause["id"] for cause in reversed(explanation["causes"]) for row in cause["ids"]}
+    rows = np.flatnonzero(evaluations.failed).tolist()
+    return {"root_cause": np.array([first.get(row, "") for row in rows], dtype=object)}
 
 
 def _review(recording: Recording, evaluations: Evaluations) -> Review:
@@ -81,8 +94,10 @@ def _review(recording: Recording, evaluations: Evaluations) -> Review:
 def show(summary: dict[str, Any], settings: Settings, folder: Path) -> None:
     if settings.report == "brief":
         print(tables.verdict(summary))
-    else:
-        show_run(summary, folder)
+        return
+    if explanation := summary.get("explanation"):
+        show_causes(explanation, short_path(folder) / EXAMPLES)
+    show_run(summary, folder)
 
 
 def _investigate(recording: Recording, evaluations: Evaluations, modes: Modes) -> Findings:

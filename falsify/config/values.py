@@ -16,6 +16,7 @@ _OPEN_SECTIONS = (
     *((group, "params") for group in GROUPS),
     *(("system", key) for key in ("states", "control", "disturbance")),
     *(("system", "requirements"), ("system", "kwargs"), ("tune",), ("keep",), ("signals",)),
+    ("nominal",),
 )
 """Only the user knows the keys in these."""
 _OF_AN_INPUT = tuple(SignalVariable.model_fields)

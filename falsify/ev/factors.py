@@ -12,7 +12,7 @@ from falsify.core.evaluations import Evaluations
 from falsify.core.prior import Prior
 from falsify.ev.variable import Variable
 
-_EDGE = 9.0
+EDGE = 9.0
 """The normal distribution function is 0 or 1 this far out, to double precision."""
 
 
@@ -52,7 +52,7 @@ class Coordinates:
             factors,
             (low + high) / 2,
             lambda found: low + (high - low) * ndtr(found.latent),
-            lambda points: prior.decode(ndtri(((points - low) / span).clip(0, 1)).clip(-_EDGE, _EDGE)),
+            lambda points: prior.decode(ndtri(((points - low) / span).clip(0, 1)).clip(-EDGE, EDGE)),
         )
 
 

@@ -13,10 +13,8 @@ from scipy.special import ndtr, ndtri
 from falsify.core.arrays import Array
 from falsify.core.prior import Prior
 from falsify.core.space import Space
+from falsify.ev.factors import EDGE, Coordinates, constant, signal
 from falsify.game.settings import OwnGameConfig, PiecewiseConfig
-
-EDGE = 9.0
-"""The normal distribution function is 0 or 1 this far out, to double precision."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +53,17 @@ class Piecewise(Prior):
         starts, points = space.split(ndtr(latent))
         signals = points[:, np.arange(steps) * points.shape[1] // steps]
         return space.low + (space.high - space.low) * np.hstack([starts, *signals.swapaxes(0, 1)])
+
+    def coordinates(self, dim: int) -> Coordinates:
+        space, config = self.space, self.space.config
+        starts = [constant(name, k, space.low[k], space.high[k]) for k, name in enumerate(config.states)]
+        columns = space.split(np.arange(dim)[None])[1][0]
+        times = config.dt * np.ceil(np.arange(len(columns) + 1) * config.steps / len(columns))
+        shares = [
+            signal(f"{name}_share", own, 0.0, 1.0, times[:-1], times[1:])
+            for name, own in zip(config.disturbance, columns.T, strict=True)
+        ]
+        return Coordinates.of_uniform(self, [*starts, *shares])
 
     def encode(self, ev: Array) -> Array:
         return ndtri((ev - self.space.low) / (self.space.high - self.space.low)).clip(-EDGE, EDGE)

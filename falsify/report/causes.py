@@ -7,13 +7,24 @@ from typing import Any
 
 from falsify.report.terminal import say
 
+EXAMPLES = Path("causes")
+"""In a run's folder: the suite that holds each cause's smallest example."""
+
 
 def replay_command(suite: Path, number: int) -> str:
     return shlex.join(["falsify", "replay", f"source={suite}", f"ids=[{number}]"])
 
 
+def accounts_for(cause: Mapping[str, Any], explanation: Mapping[str, Any]) -> str:
+    count, total = cause["failures"], explanation["failures_by_requirement"][cause["requirement"]]
+    least = "at least " if explanation["unexamined"] and count < total else ""
+    return f"It accounts for {least}{count:,} of {total:,} such failures."
+
+
 def remarks(explanation: Mapping[str, Any]) -> list[str]:
     """What the causes leave open, in sentences."""
+    if skipped := explanation.get("skipped"):
+        return [f"Causes were not looked for, because {skipped}. `falsify explain` finds them."]
     lines, total = [], explanation["failures"]
     if explanation.get("changed"):
         lines.append(
@@ -31,7 +42,7 @@ def remarks(explanation: Mapping[str, Any]) -> list[str]:
         lines.append("The run has no failures to explain.")
     elif count := explanation["unexplained"]:
         unexamined = explanation["unexamined"]
-        more = f" {unexamined:,} of them were not examined; `falsify explain` with a larger budget goes on."
+        more = f" {unexamined:,} of them were not examined: give `falsify explain` a larger budget."
         lines.append(f"{count:,} of {total:,} failures remain unexplained.{more if unexamined else ''}")
     else:
         lines.append("No failure remains unexplained.")
@@ -42,8 +53,7 @@ def show_causes(explanation: Mapping[str, Any], suite: Path) -> None:
     """`suite` is the folder that holds the smallest examples."""
     for cause in explanation["causes"]:
         say(cause["sentence"], "bold")
-        count = f"{cause['failures']:,} of {explanation['failures']:,} failures"
-        say(f"  It accounts for {count}. To repeat it: {replay_command(suite, cause['id'])}")
+        say(f"  {accounts_for(cause, explanation)} To repeat it: {replay_command(suite, cause['id'])}")
     for line in remarks(explanation):
         say(line)
 

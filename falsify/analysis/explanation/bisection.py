@@ -8,13 +8,16 @@ from typing import Literal
 import numpy as np
 
 from falsify.analysis.explanation.experiments import Experiment, Probe, together
+from falsify.analysis.explanation.reduction import Part, SameSeed, reduce
 from falsify.core.arrays import Array
 from falsify.ev.factors import Factor
 
 FEWEST_STEPS = 20
 """Between the baseline and a failure. Steps are powers of ten, so there are up to ten times as many."""
-MOST_ZOOMS = 4
+MOST_ZOOMS = 3
 """Of the steps, when even the first one fails."""
+STRETCHES = 12
+"""The most into which a signal is cut, to find when it is needed."""
 MOST_LEVELS = 3
 """A signal that needs more stretches of time than this keeps its shape, and is only scaled."""
 
@@ -39,14 +42,13 @@ class Condition:
         point[self.columns] = values
         return point
 
-
-def conditions_of(factor: Factor, point: Array, baseline: Array) -> list[Condition]:
-    """As the point stands."""
-    columns = factor.columns[point[factor.columns] != baseline[factor.columns]]
-    stretches = _stretches(columns, point[columns])
-    if len(stretches) > MOST_LEVELS:
-        return [Condition(factor, columns, "shaped")]
-    return [Condition(factor, stretch) for stretch in stretches]
+    def split(self, point: Array, baseline: Array) -> list["Condition"]:
+        """Into the stretches in which this point is off the baseline, and has one value."""
+        columns = self.columns[point[self.columns] != baseline[self.columns]]
+        stretches = _stretches(columns, point[columns]) if len(columns) else []
+        if len(stretches) > MOST_LEVELS:
+            return [Condition(self.factor, columns, "shaped")]
+        return [Condition(self.factor, stretch) for stretch in stretches]
 
 
 def _stretches(columns: Array, kinds: Array) -> list[Array]:
@@ -64,11 +66,13 @@ class Bisection:
     shrinks: bool = True
     """If not, values are only rounded."""
 
-    def least(self, point: Array, factors: Sequence[Factor]) -> Experiment[tuple[Array, list[Condition]]]:
+    def least(self, point: Array, needed: Sequence[Condition]) -> Experiment[tuple[Array, list[Condition]]]:
         conditions = []
-        for factor in factors:
-            point = yield from self._levelled(point, factor)
-            conditions += conditions_of(factor, point, self.baseline)
+        for whole in needed:
+            if whole.factor.spans:
+                point = yield from self._shortened(point, whole)
+                point = yield from self._levelled(point, whole)
+            conditions += whole.split(point, self.baseline)
         # Each is shrunk with the others as they were. That is the answer unless they can make up for each other.
         ladders = yield from together(self._alone(point, condition) for condition in conditions)
         steps = max(map(len, ladders), default=1)
@@ -84,12 +88,19 @@ class Bisection:
     def _fails(self, point: Array) -> Experiment[bool]:
         return bool((yield from self.probe.read([point], self.seed)).broken[0])
 
-    def _levelled(self, point: Array, factor: Factor) -> Experiment[Array]:
-        """A signal with each of its stretches held at its peak, if that fails too. It is simpler to state."""
-        moved = (point - self.baseline)[factor.columns]
-        columns, level = factor.columns[moved != 0], point.copy()
+    def _shortened(self, point: Array, signal: Condition) -> Experiment[Array]:
+        """Without the stretches of time that it does not need. One lucky seed cannot show that it needs none."""
+        stretches = [Part(x) for x in np.array_split(signal.columns, min(len(signal.columns), STRETCHES))]
+        halves = [stretches[: len(stretches) // 2], stretches[len(stretches) // 2 :]]
+        shorter = (yield from reduce(point, self.baseline, halves, SameSeed(self.probe, self.seed))).point
+        return shorter if signal.split(shorter, self.baseline) else point
+
+    def _levelled(self, point: Array, signal: Condition) -> Experiment[Array]:
+        """With each stretch held at its peak, if that fails too. It is simpler to state."""
+        moved = (point - self.baseline)[signal.columns]
+        columns, level = signal.columns[moved != 0], point.copy()
         stretches = _stretches(columns, np.sign(moved[moved != 0]))
-        if not factor.spans or factor.variable.choices is not None or len(stretches) > MOST_LEVELS:
+        if not signal.ordered or len(stretches) > MOST_LEVELS:
             return point
         for stretch in stretches:
             level[stretch] = point[stretch[np.abs(point - self.baseline)[stretch].argmax()]]
@@ -114,12 +125,12 @@ class Bisection:
         return found
 
     def _climb(self, point: Array, condition: Condition, ladder: Array) -> Experiment[Array]:
-        """The steps from the first that fails."""
+        """The steps from the first that fails. If the baseline does too with this seed, only the last."""
         if not self.shrinks:
             rounded = condition.relation != "shaped" and not _whole(condition)
             ladder = ladder[[0, -2, -1] if rounded else [0, -1]]
         first = yield from self._first_failing(np.array([condition.put(point, step) for step in ladder]))
-        return ladder[first:]
+        return ladder[first or -1 :]
 
     def _first_failing(self, points: Array) -> Experiment[int]:
         """The last is known to fail. False position on the margins, and bisection whenever that is slow."""
@@ -140,24 +151,23 @@ class Bisection:
         return high
 
     def _extent(self, point: Array, condition: Condition, only: bool) -> Experiment[Condition]:
-        """Whether it also fails at the end of the range, or else, if it is the `only` one, how far it does."""
+        """Whether it also fails halfway to the end of its range and there. Or else how far, if it is the `only` one."""
         if not condition.ordered or condition.relation == "shaped":
             return condition
         value, start = point[condition.columns[0]], self.baseline[condition.columns[0]]
         end = float(condition.factor.variable.box()[int(value > start)])
         if (end - value) * (value - start) <= 0:
             return condition
-        if (yield from self._fails(condition.put(point, end))):
+        halfway = round((value + end) / 2) if _whole(condition) else (value + end) / 2
+        further = yield from self.probe.read([condition.put(point, x) for x in (halfway, end)], self.seed)
+        if further.broken.all():
             return replace(condition, relation="at least" if value > start else "at most", until=end)
         if not only or not self.shrinks:
             return condition
-        ladder = _ladder(condition, end, value)
+        ladder = _ladder(condition, end if further.broken[0] else halfway, value)
         until = ladder[(yield from self._first_failing(np.array([condition.put(point, x) for x in ladder])))]
-        return (
-            replace(condition, relation="between", until=until)
-            if (until - value) * (end - value) > 0
-            else condition
-        )
+        wider = (until - value) * (end - value) > 0
+        return replace(condition, relation="between", until=until) if wider else condition
 
 
 def _whole(condition: Condition) -> bool:

@@ -41,20 +41,29 @@ MOST_FAILURES = 5000
 """Of one requirement, evenly spread from the worst to the mildest. The others are not examined."""
 USUAL_COST = 60
 """Simulations for one cause. No more failures are shrunk at once than the budget can finish at that rate."""
+SCREEN_COST = 4
+"""The same for trying a failure against a cause."""
+FOR_COUNTING = 0.25
+"""The last share of the budget goes to finding how many failures the known causes account for."""
+LEAST_ALLOWANCE = 300
+"""Simulations that one failure may take, however many requirements wait."""
+LEAST_WEIGHT = 0.05
+"""Of a column that does not go with the margin at all. It may still be needed."""
 FIRST_SCREEN, MOST_AT_ONCE = 8, 256
 """Failures of one requirement that are tried against known causes in one batch. The number doubles."""
 CURES = 8
 """Passes that are tried as a baseline, where the nominal scenario does not pass."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Failure:
     """One of the run's, or what is left of it when a cause's inputs have been put back."""
 
     id: int
     trial: Trial
-    tried: list[Cause] = field(default_factory=list)
-    """The causes that were shown not to account for it."""
+    tried: tuple[Cause, ...] = ()
+    """The causes that are not to be tried on it again."""
+    reach: dict[Cause, float] = field(default_factory=dict)
 
 
 class Inquiry:
@@ -70,37 +79,42 @@ class Inquiry:
         ids = np.flatnonzero(stored.broken)
         ids = ids[np.argsort(stored.margin[ids], kind="stable")]
         ids = ids[:: -(-len(ids) // affordable(MOST_FAILURES, len(self.baseline)))]
-        trials = map(Trial, self.design.encode(known[ids]), known.noise_seed[ids].tolist())
-        self.waiting = list(map(Failure, ids.tolist(), trials))
+        points, seeds = self.design.encode(known[ids]), known.noise_seed[ids].tolist()
+        depth = np.abs(self.design.distances(points, self.baseline)) @ self._weights**2
+        order = np.lexsort((-depth, stored.margin[ids])).tolist()
+        self.waiting = [Failure(int(ids[k]), Trial(points[k], seeds[k])) for k in order]
         """Worst first, since those need least besides what really causes them."""
-        self._screened, self._shrunk, self._begun = FIRST_SCREEN, 1, False
+        self._screened, self._shrunk, self._cost, self._begun = FIRST_SCREEN, 1, USUAL_COST, False
 
-    def advance(self, room: int) -> Experiment[None]:
-        """Shrinks up to `room` failures that no known cause accounts for, or else tries more against those."""
+    def advance(self, budget: int, counting: bool) -> Experiment[None]:
+        """Shrinks failures that no known cause accounts for, or else tries more against those causes.
+
+        Those least like a known cause come first. When only `counting` is left, those most like one do.
+        """
         with suppress(OutOfBudget):
             if not self._begun:
                 self._begun = True
                 yield from self._choose_baseline()
-            untried = [(failure, self._candidates(failure)) for failure in self.waiting]
-            novel = [failure for failure, causes in untried if not causes]
-            if novel and len(self.causes) < MOST_CAUSES:
-                count = len(self.causes)
-                yield from self._shrink(novel[: min(self._shrunk, room)])
-                self._shrunk = 1 if len(self.causes) > count else min(2 * self._shrunk, MOST_AT_ONCE)
+            likeliest = {failure: self._likeliest(failure) for failure in self.waiting}
+            novel = [failure for failure, cause in likeliest.items() if not cause]
+            likely = [(failure, cause) for failure, cause in likeliest.items() if cause]
+            if len(self.causes) >= MOST_CAUSES:
+                self._take(novel)
+            elif novel and not (counting and likely):
+                yield from self._shrink(novel[: min(self._shrunk, max(budget // self._cost, 1))])
                 return
-            self._take(novel)
-            # Those least like a known cause come first.
-            likely = sorted((x for x in untried if x[1]), key=lambda x: x[1][0][0])[: self._screened]
+            likely.sort(key=lambda pair: pair[0].reach[pair[1]], reverse=counting)
+            likely = likely[: min(self._screened, max(budget // (1 if counting else SCREEN_COST), 1))]
             self._screened = min(2 * self._screened, MOST_AT_ONCE)
             self._take(failure for failure, _ in likely)
-            yield from together(self._screen(failure, *causes[0]) for failure, causes in likely)
+            yield from together(self._screen(failure, cause, counting) for failure, cause in likely)
 
     def _probe(self) -> Probe:
-        return Probe(self._search.simulations, self.name)
+        return Probe(self._search.simulations, self.name, self._search.allowance)
 
     def _take(self, failures: Iterable[Failure]) -> None:
-        taken = set(map(id, failures))
-        self.waiting = [failure for failure in self.waiting if id(failure) not in taken]
+        taken = set(failures)
+        self.waiting = [failure for failure in self.waiting if failure not in taken]
 
     @cached_property
     def _weights(self) -> Array:
@@ -109,7 +123,7 @@ class Inquiry:
         rows = rows[:: -(-len(rows) // affordable(MOST_FAILURES, len(self.baseline)))]
         moved = self.design.distances(self.design.encode(self._known[rows]), self.baseline)
         ranks = np.unique(self._stored.margin[rows], return_inverse=True)[1]
-        return _LEAST_WEIGHT + np.maximum(*(_correlation(x, ranks) for x in (moved, np.abs(moved))))
+        return LEAST_WEIGHT + np.maximum(*(_correlation(x, ranks) for x in (moved, np.abs(moved))))
 
     def _choose_baseline(self) -> Experiment[None]:
         """If the nominal scenario does not pass, a pass of the run is shrunk towards it, and stands in for it."""
@@ -153,13 +167,11 @@ class Inquiry:
 
         return float(np.min(peaks(point) / np.maximum(peaks(cause.example.point), 1e-300), initial=np.inf))
 
-    def _candidates(self, failure: Failure) -> list[tuple[float, Cause]]:
-        """The causes that may yet account for it, each with the failure's reach, likeliest first."""
-        if self.design.interchangeable:
-            return []
-        untried = [cause for cause in self.causes if not any(cause is other for other in failure.tried)]
-        reaches = [(self._reach(failure.trial.point, cause), cause) for cause in untried]
-        return sorted((pair for pair in reaches if pair[0] > 0), key=lambda pair: -pair[0])
+    def _likeliest(self, failure: Failure) -> Cause | None:
+        """Of the causes that may yet account for it. Obstacles are alike, so only shrinking tells."""
+        untried = [] if self.design.interchangeable else [x for x in self.causes if x not in failure.tried]
+        failure.reach |= {x: self._reach(failure.trial.point, x) for x in untried if x not in failure.reach}
+        return max((x for x in untried if failure.reach[x] > 0), key=failure.reach.__getitem__, default=None)
 
     def _recurs(self, failure: Failure, probe: Probe) -> Experiment[bool]:
         if (noise := self._search.noise) and not noise.repeats:
@@ -171,8 +183,11 @@ class Inquiry:
             self.examined.add(failure.id)
         return bool(broken[0])
 
-    def _screen(self, failure: Failure, reach: float, cause: Cause) -> Experiment[None]:
-        """A cause accounts for a failure if its inputs alone fail, or if they nearly do and each is needed."""
+    def _screen(self, failure: Failure, cause: Cause, counting: bool) -> Experiment[None]:
+        """A cause accounts for a failure if its inputs alone fail, or if they nearly do and each is needed.
+
+        What still fails without those inputs has another cause, and is examined in its turn.
+        """
         with suppress(OutOfBudget):
             probe, (point, seed) = self._probe(), failure.trial
             if not self._search.verified and not (yield from self._recurs(failure, probe)):
@@ -181,28 +196,39 @@ class Inquiry:
             baseline = np.where(self.design.owner >= 0, self.baseline, point)
             held = [Part(condition.factor.columns) for condition in cause.untested]
             alone, rest = put_back(baseline, point, parts + held), put_back(point, baseline, parts)
-            accounted, another = (yield from probe.read([alone, rest] if parts else [alone] * 2, seed)).broken
-            if parts and not accounted and not another and reach >= NEARLY:
+            broken = (
+                yield from probe.read([alone, rest] if parts and not counting else [alone], seed)
+            ).broken
+            accounted, another = broken[0], broken[1:].any()
+            if parts and not accounted and not another and failure.reach[cause] >= NEARLY:
                 each = [put_back(point, baseline, [part]) for part in parts]
                 accounted = (yield from probe.read(each, seed)).kept.all()
             if accounted:
                 cause.ids.add(failure.id)
                 self.examined.add(failure.id)
-            if parts and another:
-                self.waiting.append(Failure(failure.id, Trial(rest, seed), [*failure.tried, cause]))
-            elif not accounted:
-                self.waiting.append(Failure(failure.id, failure.trial, [*failure.tried, cause]))
+            if another or not accounted:
+                self.waiting.append(
+                    Failure(failure.id, Trial(rest if another else point, seed), (*failure.tried, cause))
+                )
 
     def _shrink(self, failures: list[Failure]) -> Experiment[None]:
-        """Only the first of those that need the same is taken further."""
+        """Only the first of those that need the same is taken further. While none is new, more are shrunk at once."""
         self._take(failures)
-        isolations = yield from together(map(self._isolate, failures))
-        for isolation in filter(None, isolations):
-            if not self._joins(isolation):
-                yield from isolation.confirm()
-                if not self._joins(isolation) and (cause := (yield from isolation.conclude())):
-                    self._add(cause)
-            self.examined.add(isolation.found_in)
+        before, isolations = (
+            list(self.causes),
+            list(filter(None, (yield from together(map(self._isolate, failures))))),
+        )
+        for isolation in isolations:
+            with suppress(OutOfBudget):
+                if not self._joins(isolation):
+                    yield from isolation.confirm()
+                    if not self._joins(isolation) and (cause := (yield from isolation.conclude())):
+                        self._add(cause)
+                self.examined.add(isolation.found_in)
+        self._shrunk, self._cost = 1, USUAL_COST
+        if self.causes == before:
+            self._shrunk = min(2 * len(failures), MOST_AT_ONCE)
+            self._cost = 1 + max((isolation.probe.spent for isolation in isolations), default=0)
 
     def _isolate(self, failure: Failure) -> Experiment[Isolation | None]:
         with suppress(OutOfBudget):
@@ -231,9 +257,6 @@ class Inquiry:
         self.causes = [other for other, gone in pairs if not gone] + [cause]
 
 
-_LEAST_WEIGHT = 0.05
-
-
 def _correlation(columns: Array, target: Array) -> Array:
     columns, target = columns - columns.mean(axis=0), target - target.mean()
     scale = np.linalg.norm(columns, axis=0) * np.linalg.norm(target)
@@ -258,6 +281,8 @@ class CauseSearch:
         self.noise = None
         if system.stochastic or not repeats:
             self.noise = Noise(noise_seeds(rng, LOOKS[-1]), noise_seeds(rng, TRIALS_IF_RARE), repeats)
+        self.allowance = budget.budget
+        """For one failure, so that a stubborn one leaves some budget to the other requirements."""
         stored = readings(system, known).items()
         self.inquiries = [Inquiry(name, known, x, self) for name, x in stored if x.broken.any()]
 
@@ -270,7 +295,12 @@ class CauseSearch:
         self.simulations.run(self._rounds())
 
     def _rounds(self) -> Experiment[None]:
-        while self.simulations.left and (unfinished := [x for x in self.inquiries if x.waiting]):
-            room = max(self.simulations.left // USUAL_COST, 1)
-            unfinished = sorted(unfinished, key=lambda inquiry: len(inquiry.causes))[:room]
-            yield from together(inquiry.advance(room // len(unfinished)) for inquiry in unfinished)
+        while (left := self.simulations.left) and (unfinished := [x for x in self.inquiries if x.waiting]):
+            self.allowance = max(left // len(unfinished), LEAST_ALLOWANCE)
+            unfinished.sort(key=lambda inquiry: len(inquiry.causes))
+            reserve = int(FOR_COUNTING * self.simulations.budget.budget)
+            counting = left <= reserve
+            if not counting or not unfinished[0].causes:
+                unfinished = unfinished[: max(left // USUAL_COST, 1)]
+            share = (left if counting else left - reserve) // len(unfinished)
+            yield from together(inquiry.advance(share, counting) for inquiry in unfinished)

@@ -30,7 +30,9 @@ class Trial(NamedTuple):
 
     @property
     def key(self) -> tuple[bytes, int]:
-        return hashlib.blake2b(self.point.tobytes(), digest_size=16).digest(), self.seed
+        return hashlib.blake2b(
+            (self.point + 0.0).tobytes(), digest_size=16
+        ).digest(), self.seed  # Without -0.0.
 
 
 Experiment = Generator[list[Trial], None, T]
@@ -128,16 +130,19 @@ class Simulations:
 
 
 class Probe:
-    """Reads one requirement for one line of inquiry, and counts the trials that this takes."""
+    """Reads one requirement for one failure, and takes no more trials than its allowance."""
 
-    def __init__(self, simulations: Simulations, requirement: str) -> None:
-        self.simulations, self.requirement, self.spent = simulations, requirement, 0
+    def __init__(self, simulations: Simulations, requirement: str, allowance: int) -> None:
+        self.simulations, self.requirement, self.allowance = simulations, requirement, allowance
+        self.spent = 0
 
     def read(self, points: Iterable[Array], seeds: int | Iterable[int]) -> Experiment[Readings]:
         """Each point with each seed, point by point. Raises `OutOfBudget` unless all were simulated."""
         listed = [seeds] if isinstance(seeds, int) else list(map(int, seeds))
-        trials = [Trial(point + 0.0, seed) for point in points for seed in listed]  # Without -0.0.
+        trials = [Trial(point, seed) for point in points for seed in listed]
         if new := [trial for trial in trials if trial not in self.simulations]:
+            if self.spent + len(new) > self.allowance:
+                raise OutOfBudget
             self.spent += len(new)
             yield new
         rows = np.array([self.simulations.reading(trial, self.requirement) for trial in trials]).reshape(

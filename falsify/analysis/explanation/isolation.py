@@ -1,11 +1,11 @@
 """From one failure to its cause: the inputs that it needs, confirmed on fresh seeds, and then the least of them."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from falsify.analysis.explanation.bisection import Bisection, Condition, conditions_of
+from falsify.analysis.explanation.bisection import Bisection, Condition
 from falsify.analysis.explanation.design import Design, Need
 from falsify.analysis.explanation.experiments import Experiment, Probe, Trial
 from falsify.analysis.explanation.reduction import LOOKS, FreshSeeds, Part, Reduced, SameSeed, reduce
@@ -13,12 +13,11 @@ from falsify.analysis.trials import Likelihood, OutOfBudget
 from falsify.core.arrays import Array
 from falsify.ev.factors import Factor
 
-STRETCHES = 12
-"""The most into which a signal is cut, to find when it is needed."""
 FEW = 4
-"""So many parts are tried one by one at once."""
+"""So many parts are tried one by one from the start."""
 TRIALS, TRIALS_IF_RARE = 20, 100
-"""The fresh seeds behind a cause's likelihood."""
+"""The fresh seeds behind a cause's likelihood. It is rare if too few of the first would be expected to fail."""
+EXPECTED_FAILURES = 3
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Noise:
     repeats: bool
 
 
-@dataclass
+@dataclass(eq=False)
 class Cause:
     requirement: str
     example: Trial
@@ -45,6 +44,8 @@ class Cause:
     """The id of the failure that was shrunk."""
     likelihood: Likelihood | None = None
     """Of the example's point on fresh seeds, if the system is noisy."""
+    least: bool = False
+    """Whether the example's values were shrunk. They are not if it seldom fails, or if the budget ended."""
     simulations: int = 0
     ids: set[int] = field(default_factory=set)
     """The run's failures that it accounts for."""
@@ -55,10 +56,14 @@ class Cause:
 
 
 def parts_of(design: Design, point: Array, baseline: Array, weights: Array) -> list[Part]:
-    """The factors that are off the baseline, the likeliest to be needed first."""
-    scores = np.abs(design.distances(point, baseline)) * weights
-    parts = [Part(x.columns, float(scores[x.columns].max())) for x in design.factors]
-    return sorted((part for part in parts if part.weight), key=lambda part: -part.weight)
+    """What is off the baseline, the likeliest to be needed first. A signal has a part for each side that it is on."""
+    scores, sides = np.abs(design.distances(point, baseline)) * weights, design.sides(point, baseline)
+    parts = []
+    for factor in design.factors:
+        own = sides[factor.columns]
+        for columns in (factor.columns[own == side] for side in np.unique(own[np.isfinite(own)])):
+            parts.append(Part(columns, float(scores[columns].max())))
+    return sorted(parts, key=lambda part: -part.weight)
 
 
 def blocks_of(parts: list[Part]) -> list[list[Part]]:
@@ -66,7 +71,7 @@ def blocks_of(parts: list[Part]) -> list[list[Part]]:
 
 
 class Isolation:
-    """Call `isolate`, and then `conclude` if what the failure needs is new."""
+    """Call `isolate`, and then `confirm` and `conclude` as long as what the failure needs is new."""
 
     def __init__(
         self, probe: Probe, failure: Trial, baseline: Array, noise: Noise | None, found_in: int
@@ -77,93 +82,68 @@ class Isolation:
 
     @property
     def needs(self) -> frozenset[Need]:
-        design, parts = self.design, self._needed()
-        if design.interchangeable:
-            return frozenset(("", place) for place in range(len(parts)))
-        sides = design.sides(self.state.point, self.baseline)
-        return frozenset(
-            (self._factor(part).name, int(side))
-            for part in parts
-            for side in np.unique(sides[part.columns])
-            if np.isfinite(side)
-        )
+        if self.design.interchangeable:
+            return frozenset(("", place) for place in range(len(self.state.needed)))
+        sides = self.design.sides(self.state.point, self.baseline)
+        return frozenset((self._factor(part).name, int(sides[part.columns[0]])) for part in self.state.needed)
 
     def isolate(self, weights: Array) -> Experiment[None]:
         """With the failure's own seed, unless the system does not repeat itself."""
         oracle = self._fresh() if self.noise and not self.noise.repeats else SameSeed(self.probe, self.seed)
-        point = self.state.point
-        blocks = blocks_of(parts_of(self.design, point, self.baseline, weights))
-        self.state = yield from reduce(point, self.baseline, blocks, oracle)
-        for part in [part for part in self.state.needed if len(part.columns) > 1]:
-            stretches = [Part(x) for x in np.array_split(part.columns, min(len(part.columns), STRETCHES))]
-            halves = [stretches[: len(stretches) // 2], stretches[len(stretches) // 2 :]]
-            point = (yield from reduce(self.state.point, self.baseline, halves, oracle)).point
-            self.state = self.state._replace(point=point)
-        yield from self._again(oracle)
+        blocks = blocks_of(parts_of(self.design, self.state.point, self.baseline, weights))
+        self.state = yield from reduce(self.state.point, self.baseline, blocks, oracle)
 
     def confirm(self) -> Experiment[None]:
         """Drops the inputs that only drew other noise."""
         if self.noise:
             yield from self._deepen(self.noise)
-            yield from self._again(self._fresh())
+            blocks = blocks_of(self.state.needed + self.state.untested)
+            self.state = yield from reduce(self.state.point, self.baseline, blocks, self._fresh())
 
     def conclude(self) -> Experiment[Cause | None]:
-        """None if no seed was found with which what is left fails. If the budget ends, values are not the least."""
+        """None if no seed was found with which what is left fails."""
         point, seed, likelihood = self.state.point, self.seed, None
         if self.noise:
             if (chosen := (yield from self._typical_seed(self.noise))) is None:
                 return None
             seed, likelihood = chosen
-        factors = sorted(map(self._factor, self._needed()), key=lambda factor: factor.columns[0])
-        others = [self._factor(part) for part in self.state.untested if self.state.needed]
-        conditions, untested = (
-            [x for factor in some for x in conditions_of(factor, point, self.baseline)]
-            for some in (factors, others)
-        )
-        example = Trial(point + 0.0, seed)
+        needed, untested = self._by_factor(self.state.needed), self._by_factor(self.state.untested)
         cause = Cause(
-            self.probe.requirement,
-            example,
-            self.baseline,
-            self.needs,
-            conditions,
-            untested,
-            self.found_in,
-            likelihood,
+            requirement=self.probe.requirement,
+            example=Trial(point, seed),
+            baseline=self.baseline,
+            needs=self.needs,
+            conditions=[x for whole in needed for x in whole.split(point, self.baseline)],
+            untested=[x for whole in untested for x in whole.split(point, self.baseline)],
+            found_in=self.found_in,
+            likelihood=likelihood,
         )
         # Less of a disturbance that seldom fails would hardly ever do so.
         common = not likelihood or 2 * likelihood.failures >= likelihood.trials
         with suppress(OutOfBudget):
             point, conditions = yield from Bisection(self.probe, self.baseline, seed, common).least(
-                point, factors
+                point, needed
             )
-            if self.noise:
-                seeds = self.noise.measuring[: TRIALS if common else TRIALS_IF_RARE]
+            if self.noise and likelihood:
+                rare = TRIALS * likelihood.failures < EXPECTED_FAILURES * likelihood.trials
+                seeds = self.noise.measuring[: TRIALS_IF_RARE if rare else TRIALS]
                 broken, kept, _ = yield from self.probe.read([point], seeds)
-                likelihood = Likelihood(int(broken.sum()), int(np.sum(broken | kept)))
-            cause = replace(
-                cause, example=Trial(point + 0.0, seed), conditions=conditions, likelihood=likelihood
-            )
+                cause.likelihood = Likelihood(int(broken.sum()), int(np.sum(broken | kept)))
+            cause.example, cause.conditions, cause.least = Trial(point, seed), conditions, common
         cause.simulations = self.probe.spent
         return cause
-
-    def _needed(self) -> list[Part]:
-        """If constraints keep each input from going back alone, they are needed together."""
-        return self.state.needed or self.state.untested
 
     def _factor(self, part: Part) -> Factor:
         return self.design.factors[self.design.owner[part.columns[0]]]
 
+    def _by_factor(self, parts: list[Part]) -> list[Condition]:
+        columns = np.sort(np.concatenate([np.zeros(0, dtype=int), *(part.columns for part in parts)]))
+        owners = self.design.owner[columns]
+        return [Condition(self.design.factors[k], columns[owners == k]) for k in np.unique(owners)]
+
     def _fresh(self) -> FreshSeeds:
         assert self.noise
         return FreshSeeds(self.probe, self.noise.comparing)
-
-    def _again(self, oracle: SameSeed | FreshSeeds) -> Experiment[None]:
-        point = self.state.point
-        parts = [
-            x for x in self.state.needed + self.state.untested if (point != self.baseline)[x.columns].any()
-        ]
-        self.state = yield from reduce(point, self.baseline, blocks_of(parts), oracle)
 
     def _deepen(self, noise: Noise) -> Experiment[None]:
         """A failure that seldom recurs takes many seeds to study, so its constants are tried at their extremes."""

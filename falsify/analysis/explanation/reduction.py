@@ -12,6 +12,8 @@ from falsify.core.arrays import Array
 
 LOOKS = (5, 10, 20, 40, 80, 160, 320)
 """The numbers of fresh seeds after which a comparison may be decided."""
+GLANCE = 3
+"""Graded margins may decide it after this many already."""
 LEVEL = 5e-4
 """Of each look. A run makes dozens, and should name an input by chance less than once in a hundred."""
 AS_OFTEN = 0.8
@@ -58,20 +60,22 @@ class FreshSeeds:
     failing: bool = True
 
     def __call__(self, original: Array, changed: Array) -> Experiment[Answer]:
-        for count in LOOKS:
+        for count in (GLANCE, *LOOKS):
             both = _facing(
                 (yield from self.probe.read([original, changed], self.seeds[:count])), self.failing
             )
             margins = both.margin.reshape(2, count)
             paired = np.isfinite(margins).all(axis=0)
             if paired.sum() <= count / 2:
+                if count == GLANCE:
+                    continue
                 return Answer(None)
             before, after = both.broken.reshape(2, count)[:, paired].sum(axis=1)
             change = margins[1, paired] - margins[0, paired]
-            graded = len(np.unique(margins[0, paired])) > count / 2
+            graded = len(np.unique(margins[0, paired])) > max(count / 2, 2)
             if (before >= LOOKS[0] and after >= AS_OFTEN * before) or (graded and not change.any()):
                 break
-            if len(change) >= LOOKS[0] and _is_positive(change):
+            if (graded or len(change) >= LOOKS[0]) and _is_positive(change):
                 return Answer(False)
             if before >= ENOUGH_FAILURES or (graded and count >= ENOUGH_MARGINS):
                 break
@@ -94,7 +98,7 @@ class Part(NamedTuple):
 class Reduced(NamedTuple):
     point: Array
     needed: list[Part]
-    """Putting back any one of these was seen to change the verdict."""
+    """Putting back any one of these changes the verdict. Or none can go back alone, and all together change it."""
     untested: list[Part]
     """Putting back one of these breaks a constraint, or gives no verdict."""
 
@@ -120,7 +124,15 @@ def reduce(point: Array, baseline: Array, blocks: list[list[Part]], oracle: Orac
             needed, untested = (
                 [x for answer, (x,) in tried if answer.same is kind] for kind in (False, None)
             )
-            return Reduced(point, needed, untested)
+            jointly = (
+                (yield from oracle(point, put_back(point, baseline, untested))) if untested else Answer(None)
+            )
+            if jointly.same is False and not needed:
+                return Reduced(point, untested, [])
+            if not jointly.same:
+                return Reduced(point, needed, untested)
+            point, blocks, singles = put_back(point, baseline, untested), [], [[part] for part in needed]
+            continue
         left = [block for answer, block in tried if not answer.same]
         singles = ([] if last else singles) + [block for block in left if len(block) == 1]
         blocks = [half for block in left if len(block) > 1 for half in _halves(block)]

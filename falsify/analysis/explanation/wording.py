@@ -1,16 +1,18 @@
 """Causes as sentences and as the entries of explain.json."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from falsify.analysis.explanation.bisection import Condition, conditions_of
+from falsify.analysis.explanation.bisection import Condition
 from falsify.analysis.explanation.causes import CauseSearch
 from falsify.analysis.explanation.design import Design
 from falsify.analysis.explanation.experiments import COST, readings
 from falsify.analysis.explanation.isolation import Cause
 from falsify.core.arrays import Array
+from falsify.ev.factors import Factor
 
 
 def figures(search: CauseSearch) -> dict[str, Any]:
@@ -26,6 +28,7 @@ def figures(search: CauseSearch) -> dict[str, Any]:
     return {
         "causes": [_entry(number, cause, search) for number, cause in enumerate(search.causes)],
         "failures": int(known.failed.sum()),
+        "failures_by_requirement": {x.name: int(stored[x.name].broken.sum()) for x in search.inquiries},
         "unexplained": len(unexplained),
         "unexamined": len(unexamined),
         "not_repeated": len(set[int]().union(*(inquiry.not_repeated for inquiry in search.inquiries))),
@@ -45,6 +48,7 @@ def _entry(number: int, cause: Cause, search: CauseSearch) -> dict[str, Any]:
         "needs": cause.inputs,
         "sentence": sentence(cause, design),
         "minimal": design.scenario(point),
+        "least": cause.least,
         "noise_seed": cause.example.seed,
         "margin": float(search.simulations.reading(cause.example, cause.requirement)[2]),
         "conditions": [_condition(condition, point, cause.baseline) for condition in cause.conditions],
@@ -95,24 +99,22 @@ def sentence(cause: Cause, design: Design) -> str:
 
 
 def _of_inputs(cause: Cause, design: Design) -> str:
-    point, named = cause.example.point, {x.factor.name for x in cause.conditions + cause.untested}
-    moved = [
-        condition
-        for factor in design.factors
-        if factor.name not in named and (point != design.nominal)[factor.columns].any()
-        for condition in conditions_of(factor, point, design.nominal)
-    ]
-    needed, others = (
-        _listed([_clause(x, point) for x in some]) for some in (cause.conditions, cause.untested + moved)
-    )
-    if not needed:
-        return f"while {others}, all else nominal" if others else "in the nominal scenario itself"
-    rest = ", all else nominal" if len(design.factors) > len(named) + len(moved) or _partly(cause) else ""
-    return f"when {needed}{f', while {others}' if others else ''}{rest}"
-
-
-def _partly(cause: Cause) -> bool:
-    return any(len(condition.columns) < len(condition.factor.columns) for condition in cause.conditions)
+    """Whatever is not nominal in the example is stated, though it may only belong to the baseline."""
+    point, stated = cause.example.point, np.zeros(len(design.nominal), dtype=bool)
+    for condition in cause.conditions + cause.untested:
+        stated[condition.columns] = point[condition.columns] != cause.baseline[condition.columns]
+    others = [_clause(condition, point) for condition in cause.untested]
+    for factor in design.factors:
+        rest = factor.columns[~stated[factor.columns]]
+        if len(rest) and point[rest[0]] != design.nominal[rest[0]]:
+            otherwise = "otherwise " * (len(rest) < len(factor.columns))
+            others.append(f"{factor.name} is {otherwise}{_shown(factor, point[rest[0]])}")
+            stated[rest] = True
+    needed = _listed([_clause(condition, point) for condition in cause.conditions])
+    if not needed and not others:
+        return "in the nominal scenario itself"
+    parts = [needed and f"when {needed}", _listed(others) and f"while {_listed(others)}"]
+    return ", ".join(filter(None, [*parts, "" if stated[design.owner >= 0].all() else "all else nominal"]))
 
 
 def _of_obstacles(cause: Cause, design: Design) -> str:
@@ -120,17 +122,13 @@ def _of_obstacles(cause: Cause, design: Design) -> str:
     places = _listed([f"({x:.2f}, {y:.2f})" for x, y in centres])
     if len(centres) < 2:
         return f"with one obstacle alone, at {places}" if centres else "without any obstacle"
-    each = "" if cause.untested or len(cause.conditions) < len(centres) else ", and needs each of them"
+    each = "" if cause.untested or len(cause.conditions) < len(centres) else ", each of which is needed"
     return f"with {len(centres)} obstacles, at {places}{each}"
 
 
 def _clause(condition: Condition, point: Array) -> str:
     factor, values = condition.factor, point[condition.columns]
-
-    def shown(stored: float) -> str:
-        value = factor.value(stored)
-        return f"{value:.6g}" if isinstance(value, float) else str(value)
-
+    shown = partial(_shown, factor)
     if condition.relation == "shaped" and condition.ordered:
         text = f"varies between {values.min():.3g} and {values.max():.3g}"
     elif condition.relation == "shaped":
@@ -144,6 +142,13 @@ def _clause(condition: Condition, point: Array) -> str:
         return f"{factor.name} {text}"
     when = f"at {time[0]:.4g} s" if time[0] == time[1] else f"from {time[0]:.4g} to {time[1]:.4g} s"
     return f"{factor.name} {text} {when}"
+
+
+def _shown(factor: Factor, stored: float) -> str:
+    """A number that was rounded for the experiment has all its digits."""
+    if not isinstance(value := factor.value(stored), float):
+        return str(value)
+    return text if float(text := f"{value:.10g}") == value else f"{value:.6g}"
 
 
 def _listed(items: Sequence[str]) -> str:

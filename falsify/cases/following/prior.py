@@ -7,11 +7,11 @@ from scipy.special import ndtr, ndtri
 
 from falsify.cases.following.driving import Driving, Events
 from falsify.cases.following.lead_set import LeadSet
-from falsify.cases.following.profiles import LeadProfiles
+from falsify.cases.following.profiles import START, LeadProfiles
 from falsify.cases.following.settings import BoundsConfig
 from falsify.core.arrays import Array
 from falsify.core.prior import Prior
-from falsify.game.scenarios import EDGE
+from falsify.ev.factors import EDGE, Coordinates, constant, signal
 
 
 class LeadPrior(Prior):
@@ -32,6 +32,15 @@ class LeadPrior(Prior):
         latent = np.full((len(start), self.dim), -EDGE)
         latent[:, :3] = np.clip(ndtri((start - self.space.low[:3]) / self._span), -EDGE, EDGE)
         return latent
+
+    def coordinates(self, dim: int) -> Coordinates:
+        """`lead_accel_share` is 0 for the hardest braking that the set allows, and 1 for the hardest acceleration."""
+        space = self.space
+        starts = [constant(name, k, space.low[k], space.high[k]) for k, name in enumerate(START)]
+        nearest, points = space.basis.argmax(axis=0), np.arange(len(space.basis))
+        first, last = (space.dt * np.searchsorted(nearest, points, side) for side in ("left", "right"))
+        share = signal("lead_accel_share", len(START) + points, 0.0, 1.0, first, last)
+        return Coordinates.of_uniform(self, [*starts, share])
 
     def decode(self, latent: Array) -> Array:
         return np.column_stack([self._start(latent), *(accel for *_, accel in self._drive(latent))])
