@@ -41,7 +41,7 @@ def explain(source: Source, options: ExplainOptions) -> Explanation:
     known = source.folder.read_evaluations()
     nominal = {".".join(keys): value for keys, value in leaves(options.nominal or {})}
     with source.system() as system:
-        if not getattr(system, "simulates", True):
+        if not system.simulates:
             raise InputError(
                 f"{source.folder.path} holds results that were told to a study. `falsify explain` finds causes by "
                 "new simulations, so it needs a run of a system that falsify can simulate."

@@ -62,7 +62,7 @@ def find_causes(recording: Recording, evaluations: Evaluations) -> dict[str, Any
 
 def _reason_to_skip(recording: Recording, simulations: int) -> str:
     settings, asked = recording.settings, recording.settings.analysis.causes
-    if not getattr(recording.problem.system, "simulates", True):
+    if not recording.problem.system.simulates:
         return "falsify cannot simulate this system"
     if recording.stop == Stop.INTERRUPTED:
         return "the run was interrupted"
