@@ -68,6 +68,7 @@ def find_envelope(
         draws = _join([draws, design.simulate(design.draw(budget - design.spent))])
     else:
         draws, tail = design.simulate(design.draw(count)), TAIL
+    examples_inside = sum(bool(design.rule.contains(np.asarray(ev)[None])[0]) for ev, _ in causes)
     return Envelope(
         rule=design.rule,
         share=share,
@@ -76,7 +77,7 @@ def find_envelope(
         attacks=design.attacks,
         searched=design.searched,
         searched_inside=design.searched_inside,
-        known_inside=design.failures_inside(earlier),
+        known_inside=design.failures_inside(earlier) + examples_inside,
         no_rule=design.no_rule,
         stochastic=problem.system.stochastic,
         evaluations=_join([known[:0], *design.parts]),

@@ -35,7 +35,7 @@ class Envelope:
     searched_inside: int
     """Those of the search's that attacked the final rule."""
     known_inside: int
-    """Simulations before the draws, the run's included, that lie inside and did not pass."""
+    """Simulations before the draws, the run's and the causes' examples included, that lie inside and did not pass."""
     no_rule: str
     """Why no rule can be stated for this system, or else empty."""
     stochastic: bool
@@ -82,10 +82,12 @@ class Envelope:
         elif self.no_rule:
             text = f"No rule is given, because {self.no_rule}. Over the whole prior, {bound}"
         elif self.known_inside:
-            text = f"No rule on a few inputs sets the failures apart. Over the whole prior, {bound}"
+            text = (
+                f"No rule on a few inputs was found to leave out the failures. Over the whole prior, {bound}"
+            )
         else:
             text = f"Over the whole prior, {bound}"
-        if self.known_inside:
+        if self.known_inside and (self.rule.sides or not self.failures):
             text += f" It is not free of failures: {self.known_inside:,} of the earlier simulations failed inside it."
         return " ".join([text, *self._vacuous()])
 
@@ -128,9 +130,10 @@ class Envelope:
     def _vacuous(self) -> Iterator[str]:
         """A rule may be safe only because it leaves out all that a requirement is about."""
         judged = self.draws[self.draws.judged]
-        for name in judged.requirement_results() if len(judged) else ():
-            if np.bitwise_and.reduce(judged.untested_premises(name)):
-                yield f"`{name}` was not tested in full: a premise in it held in none of the fresh draws."
+        names = judged.requirement_results() if len(judged) else ()
+        if untested := [f"`{x}`" for x in names if np.bitwise_and.reduce(judged.untested_premises(x))]:
+            verb = "was" if len(untested) == 1 else "were"
+            yield f"{_listing(untested)} {verb} not tested in full: a premise held in none of the fresh draws."
 
 
 def _number(value: float) -> str:
