@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from falsify.analysis.checks import Checks
+from falsify.analysis.paired import unsafe
 from falsify.core.abilities import Bounded
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
@@ -48,6 +49,8 @@ class TestCase:
     detail: str = "Not simulated."
     """The error, the cause or the broken requirements."""
     trials: int = 0
+    seeds: int = 0
+    """The fresh ones that it was tried on."""
 
     @property
     def change(self) -> str:
@@ -67,13 +70,25 @@ class TestCase:
             self.cost, self.outcome, self.detail = cost, outcome, detail
             self.trials += 1
 
+    def record_fresh(self, found: Evaluations, row: int) -> None:
+        """A pass leaves the result on the stored seed. So does noise that no controller could have survived."""
+        if self.outcome != "passed":
+            return
+        self.seeds += 1
+        if unsafe(found.outcome[row]):
+            self.cost, self.outcome = float(found.cost[row]), str(OUTCOME_NAMES[found.outcome[row]])
+            self.detail = f"with noise_seed={found.noise_seed[row]}: {detail(found, row)}".removesuffix(": ")
+
 
 class Replay:
     def __init__(self, system: System, scenarios: StoredScenarios, cases: list[TestCase]) -> None:
         self.system, self.scenarios, self.cases, self.checks = system, scenarios, cases, Checks(system)
 
-    def run(self, past: PastChecks, trials: int, progress: Progress) -> None:
-        """A system that does not repeat itself must pass each scenario `trials` times."""
+    def run(self, past: PastChecks, trials: int, seeds: int, progress: Progress) -> None:
+        """A system that does not repeat itself must pass each scenario `trials` times.
+
+        One whose seed matters must also pass each stored failure on so many fresh `seeds`.
+        """
         if not len(rows := self._in_range()):
             return
         today = self._try(rows, progress)
@@ -81,6 +96,7 @@ class Replay:
         self._mark_vacuous(rows, today)
         if not len(self._passing()):
             return
+        seeded = self.system.stochastic  # The check sets it for any system that does not repeat itself.
         self.checks.recheck(past, today)
         for place, cost in self.checks.newly_failed.items():
             case = self.cases[rows[place]]
@@ -90,6 +106,24 @@ class Replay:
         while self.checks.repeats is False and done < trials and len(rows := self._passing()):
             self._try(np.repeat(rows, min(done, trials - done)), lambda _: None)
             done *= 2
+        if seeded or (self.system.stochastic and self.checks.repeats):
+            self._try_fresh_seeds(seeds)
+
+    def _try_fresh_seeds(self, count: int) -> None:
+        """Any change may turn a failure's own noise harmless, and leave it as likely as before."""
+        done = 0
+        while done < count and len(
+            rows := np.intersect1d(self._passing(), np.flatnonzero(self.scenarios.failed))
+        ):
+            more, part = min(done + 1, count - done), self.scenarios[rows]
+            again = Scenarios(
+                np.repeat(part.ev, more, axis=0), part.fresh_seeds(done + more)[:, done:].ravel()
+            )
+            cases = (self.cases[row] for row in np.repeat(rows, more))
+            for found in simulate(self.system, again, lambda _: None):
+                for place in range(len(found)):
+                    next(cases).record_fresh(found, place)
+            done += more
 
     def _in_range(self) -> Array:
         if not isinstance(self.system, Bounded):

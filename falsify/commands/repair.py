@@ -39,7 +39,7 @@ def repair(source: Source, options: RepairOptions) -> Repair:
     settings = source.settings
     require_unused(settings.out)
     parameters = choose_parameters(settings, options.tune)
-    known = read_scenarios(source.folder, None)
+    known = read_scenarios(source.folder, None).failures()
     with source.system() as system, ExitStack() as held:
         require_fit(system, known.ev)
         if not isinstance(system, Tunable):

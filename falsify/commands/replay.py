@@ -18,7 +18,12 @@ from falsify.report import replay as report
 from falsify.report.terminal import activity, progress_bar, short_path
 from falsify.requirements import gate
 from falsify.store.run_folder import RunFolder, require_unused
-from falsify.store.suite import StoredScenarios, read_checks, read_scenarios
+from falsify.store.suite import StoredScenarios, read_checks, read_scenarios, retries
+
+FRESH_SEEDS = 60
+"""They give a 95% chance of catching a failure that recurs one time in 20."""
+FRESH_SIMULATIONS = 3000
+"""In all, as for a suite of the usual size. A run's many failures get fewer each."""
 
 
 class Judged(NamedTuple):
@@ -39,7 +44,7 @@ def replay(source: Source, options: ReplayOptions) -> results.Replay:
     rows = folder.write_table("replay.csv", *report.csv_table(cases))
     folder.write_json("replay.json", {"status": decision.gate, "reason": decision.reason, "checks": checks})
     name = source.folder.path.resolve().name
-    folder.write_text("junit.xml", report.junit(cases, decision, name, threshold, seconds))
+    folder.write_text("junit.xml", report.junit_xml(cases, decision, name, threshold, seconds))
     if traced:
         traced.write(folder)
         traced.show()
@@ -64,7 +69,7 @@ def judge(source: Source, options: ReplayOptions) -> Judged:
         began, today, interrupted = time.perf_counter(), Replay(system, scenarios, cases), False
         try:
             with progress_bar("Replaying", len(scenarios)) as progress:
-                today.run(past, options.trials, progress)
+                today.run(past, options.trials, _seeds(source, scenarios, options), progress)
             if versions:
                 traced = what_if(scenarios, versions, system, source.settings, options)
         except KeyboardInterrupt:
@@ -78,6 +83,13 @@ def judge(source: Source, options: ReplayOptions) -> Judged:
     if traced:
         decision = _with_changed(decision, traced.outcomes)
     return Judged(cases, decision, checks, system.threshold, seconds, interrupted, traced)
+
+
+def _seeds(source: Source, scenarios: StoredScenarios, options: ReplayOptions) -> int:
+    if options.seeds is not None:
+        return options.seeds
+    affordable = max(FRESH_SIMULATIONS // max(int(scenarios.failed.sum()), 1), 1)
+    return min(FRESH_SEEDS, affordable) if retries(source.folder) else 0
 
 
 def _with_changed(stored: gate.Decision, outcomes: list[str]) -> gate.Decision:

@@ -55,6 +55,9 @@ class SuiteOptions(Section):
     count: int = setting(
         50, "The most failures to keep: the worst, then those least like it.", ge=1, le=10_000
     )
+    passes: int | None = setting(
+        None, "The most narrow passes to keep beside them. The default is half of count.", ge=0, le=10_000
+    )
     ids: Ids = setting(None, "Keep just these scenarios, passes included, such as [12,40].")
     probes: int = setting(
         8, "Simulations of each with its last bits changed, to find marginal ones.", ge=1, le=100
@@ -74,6 +77,12 @@ class ReplayOptions(Section):
     )
     trials: int = setting(60, "The passes needed of a system that does not repeat itself.", ge=2, le=100_000)
 
+    seeds: int | None = setting(
+        None,
+        "Fresh seeds that a failure must pass too, if seeds matter. The default is up to 60.",
+        ge=0,
+        le=100_000,
+    )
     input: dict[str, Any] | None = setting(
         None, "What if: input.NAME=VALUE also simulates each scenario with that input changed."
     )

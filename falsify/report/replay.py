@@ -1,20 +1,16 @@
 """A replay's cases as JUnit XML, as CSV rows and in the terminal."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
-from xml.etree import ElementTree
 
 from falsify.analysis.replay import FIXED, NEW, STILL, TestCase
-from falsify.report import tables
+from falsify.report import junit, tables
 from falsify.report.terminal import console, plain_table, say
-from falsify.requirements.gate import Decision, Gate
+from falsify.requirements.gate import Decision
 
 MOST_SHOWN = 20
-_ELEMENTS = {Gate.FAILED: "failure", Gate.UNDECIDED: "error", None: "skipped"}
-_NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
 def csv_table(cases: Sequence[TestCase]) -> tuple[list[str], list[list[Any]]]:
@@ -27,26 +23,11 @@ def csv_table(cases: Sequence[TestCase]) -> tuple[list[str], list[list[Any]]]:
     return header, rows
 
 
-def junit(cases: Sequence[TestCase], decision: Decision, name: str, threshold: float, seconds: float) -> str:
-    """A CI server that reads only this file comes to the gate's own conclusion."""
-    root, name = ElementTree.Element("testsuites"), _NOT_XML.sub("?", name)
-    suite = ElementTree.SubElement(root, "testsuite", name=name)
-    tests = [(f"scenario {case.id}", case.gate, _description(case, threshold)) for case in cases]
-    if decision.gate != Gate.PASSED and all(case.gate != decision.gate for case in cases):
-        tests.append(("gate", decision.gate, decision.reason))
-    for title, gate, text in tests:
-        element = ElementTree.SubElement(suite, "testcase", classname=name, name=title)
-        if gate != Gate.PASSED:
-            text = _NOT_XML.sub("?", text)
-            message = (text.strip().splitlines() or [""])[-1]
-            ElementTree.SubElement(element, _ELEMENTS[gate], message=message).text = text
-    gates = Counter(gate for _, gate, _ in tests)
-    counts = {"tests": len(tests), "failures": gates[Gate.FAILED], "errors": gates[Gate.UNDECIDED]}
-    for element in (root, suite):
-        element.attrib |= {key: str(count) for key, count in counts.items()} | {"time": f"{seconds:.3f}"}
-    suite.set("skipped", str(gates[None]))  # Jenkins's schema allows this on a suite only.
-    ElementTree.indent(root)
-    return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
+def junit_xml(
+    cases: Sequence[TestCase], decision: Decision, name: str, threshold: float, seconds: float
+) -> str:
+    tests = (junit.Case(f"scenario {case.id}", case.gate, _description(case, threshold)) for case in cases)
+    return junit.xml(tests, decision, name, seconds)
 
 
 def _description(case: TestCase, threshold: float) -> str:
@@ -73,6 +54,8 @@ def show(cases: Sequence[TestCase], threshold: float, closing: str) -> None:
     say(f"Replayed {total}, with a threshold of {threshold:g}: {counts}.", "bold")
     if (trials := max(case.trials for case in cases)) > 1:
         say(f"The system does not repeat its results, so each was tried up to {trials} times.")
+    if seeds := max(case.seeds for case in cases):
+        say(f"The seed matters, so each failure that passed was also tried on up to {seeds} fresh seeds.")
     say(closing)
 
 

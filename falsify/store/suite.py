@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from omegaconf import OmegaConf
@@ -14,8 +14,9 @@ from pydantic import BaseModel, Field, ValidationError
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
-from falsify.core.evaluations import Evaluations
+from falsify.core.evaluations import Evaluations, Outcome
 from falsify.core.nested import mapped
+from falsify.core.problem import noise_seeds
 from falsify.core.scenarios import Scenarios
 from falsify.core.section import Plugin, damaged
 from falsify.core.settings import HERE, Settings
@@ -23,6 +24,8 @@ from falsify.store.run_folder import FORMAT, RunFolder, require_format, stored_f
 from falsify.store.tables import rows_of
 
 NAME = "suite.json"
+RETRY = "fresh_seeds"
+"""A suite without this key is replayed on its stored seeds alone, as it was when it was made."""
 _DTYPES: dict[str, Any] = {
     "id": int,
     "noise_seed": np.uint32,
@@ -45,6 +48,24 @@ class StoredScenarios(Scenarios):
     """Whether rounding could flip the verdict. Only a suite knows."""
     broken: Array
     """For each, a dict of the requirements that it broke, with the bits of their premises that did not hold."""
+
+    @classmethod
+    def of(cls, run: Evaluations) -> Self:
+        rows, marginal = np.arange(len(run)), np.zeros(len(run), bool)
+        return cls(run.ev, run.noise_seed, rows, run.cost, run.failed, marginal, _broken(run))
+
+    def failures(self) -> Self:
+        """Without a suite's passes, unless it was made of passes alone."""
+        return self[self.failed] if self.failed.any() else self
+
+    def joined(self, others: Self) -> Self:
+        """In the order of their ids."""
+        both = type(self)(**{name: np.concatenate([x, vars(others)[name]]) for name, x in vars(self).items()})
+        return both[np.argsort(both.id, kind="stable")]
+
+    def fresh_seeds(self, count: int) -> Array:
+        """(n, count). They follow from the scenario alone, so every replay tries the same ones."""
+        return np.array([noise_seeds(np.random.default_rng(key), count) for key in self.checksums()])
 
     def checksums(self) -> list[int]:
         """They tell scenarios of different runs apart that have the same id."""
@@ -83,10 +104,7 @@ def read_scenarios(folder: RunFolder, ids: Sequence[int] | None) -> StoredScenar
         chosen = np.ones(len(scenarios), dtype=bool)
     else:
         run = folder.read_evaluations()
-        rows, marginal, chosen = np.arange(len(run)), np.zeros(len(run), bool), run.failed
-        scenarios = StoredScenarios(
-            run.ev, run.noise_seed, rows, run.cost, run.failed, marginal, _broken(run)
-        )
+        scenarios, chosen = StoredScenarios.of(run), run.failed
     if ids is not None:
         if unknown := set(ids) - set(scenarios.id.tolist()):
             raise InputError(f"{folder.path} has no scenario with id {min(unknown)}.")
@@ -94,6 +112,26 @@ def read_scenarios(folder: RunFolder, ids: Sequence[int] | None) -> StoredScenar
     if not chosen.any():
         raise InputError(f"{folder.path} holds no failures, and an empty suite tests nothing.")
     return scenarios[chosen]
+
+
+def read_passes(folder: RunFolder) -> tuple[StoredScenarios, list[Array]]:
+    """Those of a run or a suite, and their margins by each requirement or else by the cost."""
+    if (folder.path / NAME).is_file():
+        scenarios = _read_suite(folder)
+        passes = scenarios[~scenarios.failed & np.isfinite(scenarios.cost) & scenarios.failed.any()]
+        return passes, [-passes.cost]
+    run = folder.read_evaluations()
+    # A pass whose premise never held says nothing of that requirement.
+    results, margins = run.requirement_results(), run.robustness
+    real = [np.where(results[name] == "passed", margins[name], np.inf) for name in results]
+    passed = (run.outcome == Outcome.PASSED) & np.isfinite(real := real or [-run.cost]).any(axis=0)
+    return StoredScenarios.of(run)[passed], [margin[passed] for margin in real]
+
+
+def retries(folder: RunFolder) -> bool:
+    """Whether its failures are tried on fresh seeds before they count as fixed."""
+    suite = folder.read_json(NAME)
+    return suite is None or suite.get(RETRY) is True
 
 
 def _broken(run: Evaluations) -> Array:
@@ -132,7 +170,9 @@ def write_suite(
         "ev": scenarios.ev.astype(str).astype(float),  # the fewest digits that read back as the same number
     }
     precision = "float32" if scenarios.ev.dtype == np.float32 else "float64"
-    head = f'"format": {FORMAT}, "precision": "{precision}", "checks": {json.dumps(checks.model_dump())}'
+    head = json.dumps({"format": FORMAT, "precision": precision, RETRY: True, "checks": checks.model_dump()})[
+        1:-1
+    ]
     lines = ",\n".join(map(json.dumps, rows_of(table)))  # One for each scenario keeps diffs short.
     folder.write_text(NAME, f'{{{head}, "scenarios": [\n{lines}\n]}}\n')
     folder.write_text("config.yaml", OmegaConf.to_yaml(config))

@@ -46,7 +46,7 @@ def test_unchanged_code_that_does_not_repeat_is_never_fixed(kind):
     Path("model.py").write_text(code)
     assert falsify("run", *RANDOM, *words, "budget=100", "out=a") == 0
     assert load("a").summary["checks"]["repeats"] is False
-    assert falsify("suite", "source=a", "count=8", "out=suite") == 0
+    assert falsify("suite", "source=a", "count=8", "passes=0", "out=suite") == 0
     for source in ("a", "suite"):
         assert falsify("replay", f"source={source}", f"out={source}_again") == 1
         assert {row["change"] for row in rows(f"{source}_again/replay.csv")} == {"still failing"}

@@ -144,6 +144,6 @@ def test_a_controller_of_ones_own_is_searched_saved_compared_and_deployed():
         system="acc", controller=controller, prior="bounds", sampler="random", budget=64, report="brief"
     )
     assert falsify.compare(run).rows[0]["failures"] == len(run.failures) > 0
-    assert len(falsify.replay(falsify.suite(run, count=3)).rows) == 3
+    assert len(falsify.replay(falsify.suite(run, count=3, passes=0)).rows) == 3
     folders = falsify.deploy(run, count=1, select="worst").folders
     assert (folders[0] / "scenario.json").is_file()

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -37,12 +38,13 @@ def test_a_suite_moves_with_its_project_and_tests_todays_code(sums, tmp_path, mo
         shutil.move(name, "moved")
     monkeypatch.chdir("run")
     assert falsify("replay", "source=../moved/tests/suite", "out=0") == 1
-    assert junit("0") == (6, 6, 0, 0)
+    assert junit("0") == (9, 6, 0, 0)
     assert max(sums, key=sums.get) in [int(row["id"]) for row in rows("0/replay.csv")]
-    assert all(float(row["cost"]) == sums[int(row["id"])] - 1.5 for row in rows("0/replay.csv"))
+    failures = [row for row in rows("0/replay.csv") if row["failed"] == "1"]
+    assert all(float(row["cost"]) == sums[int(row["id"])] - 1.5 for row in failures)
     Path("../moved/model.py").write_text(MODEL.replace("1.5", "2"))
     assert falsify("replay", "source=../moved/tests/suite", "out=1") == 0
-    assert junit("1") == (6, 0, 0, 0)
+    assert junit("1") == (9, 0, 0, 0)
 
 
 def test_a_baseline_tells_fixed_still_failing_and_new_apart_and_gates_on_the_new(sums):
@@ -188,3 +190,35 @@ def test_stored_numbers_never_go_to_another_input_or_choice(capsys):
     for line, message in refused.items():
         assert falsify(*line.split()) == 2
         assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("cost", ["0.1 - abs(x[0] - at)", "1.0 if abs(x[0] - at) < 0.1 else -1.0"])
+def test_a_version_that_breaks_beside_the_old_failures_trips_a_suite(cost):
+    Path("model.py").write_text(f"def cost(x, at=0.5):\n    return {cost}\n")
+    assert falsify("run", *OWN, "sampler=random", "budget=100", "out=run") == 0
+    assert falsify("suite", "source=run", "out=suite") == falsify("suite", "source=suite", "out=again") == 0
+    for source in ("suite", "again"):
+        assert falsify("replay", f"source={source}", "system.kwargs.at=0.701", f"out={source}_moved") == 1
+        changes = {row["change"] for row in rows(f"{source}_moved/replay.csv")}
+        assert changes == {"fixed", "newly failing", "still passing"}
+
+
+def test_noise_that_falls_differently_fixes_nothing_and_breaks_no_narrow_pass():
+    noise = "np.random.default_rng([seed, salt]).normal(0, 0.05)"
+    code = f"import numpy as np\ndef cost(x, seed, salt=0, limit=0.95):\n    return min(x[0], 0.9) + {noise} - limit\n"
+    Path("model.py").write_text(code)
+    assert falsify("run", *OWN, "sampler=random", "budget=400", "out=run") == 0
+    assert falsify("suite", "source=run", "count=8", "probes=1", "out=suite") == 0
+
+    def changes(source, out, *words):
+        falsify("replay", f"source={source}", "system.kwargs.salt=1", *words, f"out={out}")
+        return Counter(row["change"] for row in rows(f"{out}/replay.csv"))
+
+    retried = changes("suite", "a")
+    assert retried["still failing"] >= 7  # One may have been a fluke of its seed.
+    assert retried["still passing"] > 0 == retried["newly failing"]
+    assert changes("run", "b")["fixed"] <= 2
+    assert changes("suite", "c", "system.kwargs.limit=2")["fixed"] == 8
+    earlier = Path("suite/suite.json").read_text().replace('"fresh_seeds": true, ', "")
+    Path("suite/suite.json").write_text(earlier)
+    assert changes("suite", "d")["fixed"] > 4

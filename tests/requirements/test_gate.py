@@ -85,7 +85,7 @@ def test_a_failure_whose_premise_no_longer_holds_is_not_fixed(source, capsys):
     assert_no_verdict("idle", "vacuous", capsys)
     assert junit_is_red("idle")
     assert falsify("replay", f"source={source}", "system.kwargs.limit=2", "out=mended") == 0
-    assert {row["change"] for row in rows("mended/replay.csv")} == {"fixed"}
+    assert {row["change"] for row in rows("mended/replay.csv")} - {"still passing"} == {"fixed"}
     assert not junit_is_red("mended")
     load("mended").assert_passed()
 
