@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from falsify.api.versions import DiffJob, configure_diff
 from falsify.commands.results import Result
 from falsify.commands.settings import OF_A_RUN, SEARCHES
 from falsify.commands.source import Source
@@ -34,6 +35,8 @@ def one_job(command: str, overrides: Sequence[str | Override]) -> Job:
     for key in given(parsed):
         if key.replace("/", ".").startswith(("hydra.launcher", "hydra.sweep", "hydra.job.env")):
             raise InputError(f"{key} has an effect only on a sweep. Add -m.")
+    if command == "diff":
+        return configure_diff(parsed)
     resuming = command in SEARCHES and given(parsed).get("resume") is True
     return configure_resuming(command, parsed) if resuming else configure(command, parsed)
 
@@ -54,6 +57,8 @@ def _inputs_gathered(overrides: Sequence[str | Override]) -> list[str | Override
 def execute(job: Job) -> Result:
     """Settings are checked before the command is imported, which takes seconds."""
     configure_jax()
+    if isinstance(job, DiffJob):
+        return job.execute()
     settings, options = job.checked()
     if job.command == "replay" and job.basis and job.basis.unplaced:
         _refuse_doubtful_pass(job, job.basis)

@@ -13,6 +13,7 @@ from typing import Any
 
 from falsify.api.launch import execute
 from falsify.api.launchers import for_hydra, launch_jobs
+from falsify.api.versions import configure_diff
 from falsify.commands.problem_cache import sharing
 from falsify.commands.results import Comparison
 from falsify.commands.settings import OF_A_RUN, SEARCHES
@@ -40,7 +41,9 @@ class _Sweep:
     began: float = field(default_factory=time.time)
 
     def configure(self, typed: Typed, say: Say = lambda text: None) -> Job:
-        return replace(configure(self.command, [*parse(typed), *self.common], say), objects=self.objects)
+        overrides = [*parse(typed), *self.common]
+        job = configure_diff(overrides) if self.command == "diff" else configure(self.command, overrides, say)
+        return replace(job, objects=self.objects)
 
     def run(self, number: int, typed: Typed, job: Job | None = None) -> Status:
         """Returns its status rather than raising, so that the other jobs still run."""

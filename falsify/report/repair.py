@@ -8,6 +8,7 @@ from typing import Any
 from falsify.analysis.repair.nominal import Allowance
 from falsify.analysis.repair.parameters import Parameter
 from falsify.analysis.repair.validation import SIDES
+from falsify.report.diff import requirement_table
 from falsify.report.tables import number
 from falsify.report.terminal import console, plain_table, say
 
@@ -15,7 +16,7 @@ _VERDICTS = {
     "better": "It fails less on fresh scenarios{kept}. Where many remain, loosen keep or tune other parameters.",
     "not shown": "The fresh scenarios do not show that it fails less. Raise effort or fresh, or widen the bounds.",
     "not kept": "Do not use this as it is: on fresh scenarios it gives up more nominal performance than allowed.",
-    "worse": "Do not use this: it breaks more fresh scenarios than it fixes.",
+    "worse": "Do not use this: it breaks more fresh scenarios than it fixes, in all or for one requirement.",
     "unchanged": "No setting that was tried did better{kept}. Raise effort, change tune, or loosen keep.",
     "unchecked": "Interrupted. This is the best setting so far, and it was not checked on fresh scenarios.",
 }
@@ -39,6 +40,8 @@ def show_repair(result: Mapping[str, Any], folder: Path) -> None:
     out.print(plain_table(["Parameter", "Before", "After", "Bounds"], rows))
     if "prior" in result:
         out.print(plain_table(["On fresh scenarios", "Before", "After"], _comparison(result)))
+    if len(result.get("requirements", ())) > 1:
+        out.print(plain_table(*requirement_table(result["requirements"])))
     if nominal := result.get("nominal"):
         rows = [[name, *_cells(m), m["allowed"], "yes" if m["kept"] else "NO"] for name, m in nominal.items()]
         out.print(plain_table(["Mean where both pass", "Before", "After", "Allowed", "Kept"], rows))

@@ -5,7 +5,15 @@ from typing import Any
 import numpy as np
 
 from falsify.analysis.checks import Checks
-from falsify.analysis.paired import Changes
+from falsify.analysis.paired import (
+    BETTER,
+    WORSE,
+    Changes,
+    Weights,
+    compare,
+    requirement_names,
+    verdicts,
+)
 from falsify.analysis.repair.nominal import measured
 from falsify.analysis.repair.parameters import Values
 from falsify.analysis.repair.problem import TunableProblem
@@ -28,6 +36,7 @@ class Validation:
     def __init__(self, problem: TunableProblem, values: Values, draws: int, rng: np.random.Generator) -> None:
         self._problem, self._values = problem, values
         self._tables: list[dict[str, Array]] = []
+        self._found: dict[str, tuple[Evaluations, Evaluations]] = {}
         self.result: dict[str, Any] = {"prior": None, "failures": None}
         """As repair.json holds it."""
         old, new = (problem.search(side, rng) for side in (problem.original, values))
@@ -39,7 +48,10 @@ class Validation:
         if len(ev := failures.ev[rng.permutation(len(failures))[:MOST_REPLAYED]]):
             # With its own seed each would fail for sure, and any change at all would seem to mend some.
             self._compare("failures", Scenarios(ev, noise_seeds(rng, len(ev))))
-        self.result["nominal"] = self._nominal(*self._compare("prior", problem.draw(rng, draws)))
+        before, after = self._compare("prior", problem.draw(rng, draws))
+        changes = {name: Changes.between(before, after, name) for name in requirement_names(before)}
+        self.result["requirements"] = compare(changes, Weights.equal(draws))
+        self.result["nominal"] = self._nominal(before, after)
 
     def arrays(self) -> dict[str, Array]:
         return {name: np.concatenate([table[name] for table in self._tables]) for name in self._tables[0]}
@@ -58,17 +70,19 @@ class Validation:
 
     def verdict(self) -> str:
         """`better` takes evidence of fewer failures, and none of harm."""
-        verdict = self._changes("prior").verdict()
-        if verdict != "worse" and not all(measure["kept"] for measure in self.result["nominal"].values()):
+        verdict = self._overall("prior")
+        if verdict == WORSE or any(each["verdict"] == WORSE for each in self.result["requirements"].values()):
+            return WORSE
+        if not all(measure["kept"] for measure in self.result["nominal"].values()):
             return "not kept"
         # The old setting's failures cannot show what the new one breaks, so its own search must agree.
         before, after = (self.result["search"][side]["failures"] for side in SIDES)
-        pooled = self._changes("prior", "failures").verdict()
-        return "better" if verdict == "not shown" and after < before and pooled == "better" else verdict
+        return BETTER if after < before and self._overall(*self._found) == BETTER else verdict
 
-    def _changes(self, *sets: str) -> Changes:
-        parts = [self.result[name] for name in sets if self.result[name]]
-        return Changes(sum(part["fixed"] for part in parts), sum(part["broken"] for part in parts))
+    def _overall(self, *sets: str) -> str:
+        """On all requirements together."""
+        before, after = map(Evaluations.concatenate, zip(*(self._found[name] for name in sets), strict=True))
+        return verdicts([Changes.between(before, after)], Weights.equal(len(before)))[0]
 
     def _total(self, count: str, side: str) -> int:
         parts = (self.result[name] for name in ("prior", "failures", "search"))
@@ -83,7 +97,8 @@ class Validation:
             table |= {f"cost_{side}": found.cost, f"outcome_{side}": OUTCOME_NAMES[found.outcome]}
             stalls, rate = int(np.sum(found.stalled & found.judged)), Likelihood.of(found.outcome).figures()
             result[side] = _counts(found) | {"stalls": stalls, "rate": rate}
-        result["fixed"], result["broken"] = Changes.between(before.outcome, after.outcome)
+        changes, self._found[name] = Changes.between(before, after), (before, after)
+        result |= {"fixed": int(changes.mended.sum()), "broken": int(changes.broken.sum())}
         self.result[name] = result | {"avoidable": self._avoidable(before, after)}
         self._tables.append(table)
         return before, after

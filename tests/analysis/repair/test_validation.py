@@ -47,3 +47,20 @@ def test_the_verdict(cost, keep, verdict, tmp_path, monkeypatch):
         assert (
             Validation(tunable, {parameters[0].path: 2.0}, 300, np.random.default_rng(0)).verdict() == verdict
         )
+
+
+def test_a_setting_that_fails_less_in_all_but_more_on_one_requirement_is_worse(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write("my.py", "def run(a, b, k): return dict(time=[0], first=[a - 0.5 * k], second=[b - 1.1 + 0.1 * k])")
+    words = ["system=simulator", "system.simulate=my.py:run", "system.inputs={a:[0,1],b:[0,1]}"]
+    words += ["system.requirements=['always first < 0','always second < 0']", "system.kwargs.k=1.0"]
+    settings = read_settings(compose([*words, "system.isolate=false"]))
+    problem, parameters = (
+        build_problem(settings, settings.system.build(settings)),
+        choose_parameters(settings, None),
+    )
+    with closing(TunableProblem(settings, problem, parameters, {}, draws, lambda done: None)) as tunable:
+        found = Validation(tunable, {parameters[0].path: 2.0}, 200, np.random.default_rng(0))
+    assert found.result["prior"]["fixed"] > 3 * found.result["prior"]["broken"]
+    assert [each["verdict"] for each in found.result["requirements"].values()] == ["better", "worse"]
+    assert found.verdict() == "worse"
