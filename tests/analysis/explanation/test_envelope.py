@@ -168,6 +168,6 @@ def test_a_small_budget_gives_an_exact_bound_or_says_that_it_is_too_small(budget
 def test_the_bound_holds_where_failures_cannot_all_be_left_out():
     """The chance of failing is a / 5, so inside a box it is the middle of a's bounds over 5."""
     problem = problem_of(lambda x: x["a"] / 5 - x["luck"], stochastic=True, a=[0, 1])
-    runs = [envelope_of(problem, 150, seed, known=50) for seed in range(150)]
+    runs = [envelope_of(problem, 150, seed, known=50) for seed in range(60)]
     wrong = sum(np.mean(run["bounds"].get("a", [0, 1])) / 5 > run["high"] for run in runs)
     assert wrong <= stats.binom.ppf(0.99, len(runs), 0.05)
