@@ -18,8 +18,8 @@ _METRICS = {
     "plain_high": "Upper bound from plain draws alone",
     "method": "Method",
     "simulations": "Simulations",
-    "draws": "  counted in the estimate",
     "failures": "  that failed",
+    "draws": "  that count in the estimate",
     "effective_failures": "Effective failures",
 }
 _IN_CONCLUSION = (

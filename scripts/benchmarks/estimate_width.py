@@ -1,9 +1,9 @@
 """`falsify estimate` beside plain Monte Carlo at the same small budget: how wide intervals are, and if they hold.
 
-Monte Carlo's width is random, so a run's width is divided by the exact mean width of the Clopper-Pearson interval
-at the true probability. "Width" is the mean of that ratio over a problem's seeds; a family shows its median and its
-worst problem. "Worst run" divides instead by the width that Monte Carlo would report for the same estimate, which
-takes out the luck of the draws. The truth of a planted problem comes from `DRAWS` plain draws.
+Monte Carlo's width is random, so there are two comparisons. "Width" divides each run's width by the exact mean width
+of the Clopper-Pearson interval at the true probability, averages over a problem's seeds, and gives the median problem.
+"Worst run" divides instead by the width that Monte Carlo would report for the same estimate, which takes out the luck
+of the draws, and gives the greatest of all runs. The truth of a planted problem comes from `DRAWS` plain draws.
 """
 
 import argparse
@@ -76,28 +76,29 @@ def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="scripts/benchmark estimate_width", description=__doc__)
     parser.add_argument("families", nargs="*", help=f"of {', '.join([*PLANTED, *MODERATE])}; all by default")
     parser.add_argument("--budgets", type=int, nargs="+", default=[300, 1000, 2000])
-    parser.add_argument("--problems", type=int, default=6, help="of each planted family")
-    parser.add_argument("--seeds", type=int, default=10, help="for each problem")
+    parser.add_argument("--problems", type=int, default=8, help="of each planted family")
+    parser.add_argument("--runs", type=int, default=24, help="for each family and budget, over its problems")
     parser.add_argument("--tuning", action="store_true", help="the problems and seeds used for tuning")
     options = parser.parse_args(argv)
     if unknown := set(options.families) - {*PLANTED, *MODERATE}:
         parser.error(f"unknown family {min(unknown)}")
     seeds = TUNING if options.tuning else HELD_OUT
-    print(
-        "| Family | Budget | Holds | Width | Worst problem | Worst run | Requirements hold | Width | CPU s |"
-    )
+    print("| Family | Budget | Holds | Width | Worst run | Requirements hold | Width | Worst | CPU s |")
     print(f"|{'---|' * 9}")
     for family in options.families or [*PLANTED, *MODERATE]:
         problems = list(cases(family, seeds, options.problems))
         for budget in options.budgets:
             began, runs = time.process_time(), []
             for index, (problem, exact) in enumerate(problems):
-                own = seeds[index :: len(problems)][: options.seeds]
+                own = seeds[index :: len(problems)][: max(options.runs // len(problems), 1)]
                 runs.append(np.array([measure(problem(seed), exact, budget, seed) for seed in own]))
             holds, ratio, like = np.array([run[:, 0] for run in runs]).T
             each = np.vstack([run[:, 1:].reshape(-1, 3) for run in runs])
-            widths = ratio.mean(axis=0)
             cells = [family, f"{budget:,}", f"{holds.sum():.0f} of {holds.size}"]
-            cells += [f"{x:.2f}" for x in (np.median(widths), widths.max(), like.max())]
-            cells += [f"{each[:, 0].mean():.0%}", f"{np.median(each[:, 1]):.2f}"] if len(each) else ["", ""]
+            cells += [f"{x:.2f}" for x in (np.median(ratio.mean(axis=0)), like.max())]
+            cells += (
+                [f"{each[:, 0].mean():.0%}", f"{np.median(each[:, 1]):.2f}", f"{each[:, 2].max():.2f}"]
+                if len(each)
+                else ["", "", ""]
+            )
             print(f"| {' | '.join(cells)} | {(time.process_time() - began) / holds.size:.1f} |", flush=True)

@@ -10,7 +10,7 @@ from threadpoolctl import ThreadpoolController
 
 from falsify.analysis.probability.adaptation import Adaptation
 from falsify.analysis.probability.events import Events
-from falsify.analysis.probability.exploration import Exploration, wave_shape
+from falsify.analysis.probability.exploration import Exploration, out_of_reach, wave_shape
 from falsify.analysis.probability.mixture import Mixture
 from falsify.analysis.probability.proposal import (
     FINE,
@@ -25,7 +25,7 @@ from falsify.analysis.probability.result import CrossCheck, Draws, Estimate, con
 from falsify.analysis.probability.risk import FOLDS, Risk
 from falsify.analysis.probability.targeting import TARGETED_PERCENT, Design, plan
 from falsify.core.arrays import Array
-from falsify.core.evaluations import Evaluations
+from falsify.core.evaluations import Evaluations, Outcome
 from falsify.core.problem import Problem, Proposal, noise_seeds
 from falsify.search.mcmc import Points, Simulating
 
@@ -107,7 +107,16 @@ class Estimator:
 
     def estimate(self, evaluations: Evaluations) -> Estimate:
         """From the results of all that was asked for, in order, or of any first part of it."""
-        return conclude(evaluations, self._draws.first(len(evaluations)), self._basis, self._reason)
+        draws, basis = self._draws.first(len(evaluations)), self._basis
+        if isinstance(basis, CrossCheck):
+            # Plain draws have no weight after the count, but may still meet what the proposal does not reach.
+            met = _points(evaluations[draws.plain & (evaluations.outcome != Outcome.PASSED)])
+            heaviness = np.minimum(np.exp(self._proposal.log_weights(met.latent)), 1)
+            basis = basis._replace(
+                heaviest_failure=heaviness[met.failed].max(initial=basis.heaviest_failure),
+                heaviest_unknown=heaviness[met.unknown].max(initial=basis.heaviest_unknown),
+            )
+        return conclude(evaluations, draws, basis, self._reason)
 
     def course(self, evaluations: Evaluations) -> dict[int, Estimate]:
         """What the estimate would have been after each of several numbers of simulations."""
@@ -191,7 +200,7 @@ class Estimator:
     def _measure_rare(self, pilot: Points, support: Mass, scale: int) -> Simulating[None]:
         """What this leaves of the budget goes to plain draws."""
         proposal, check = yield from self._learn(pilot, support, scale)
-        self._basis = check
+        self._proposal, self._basis = proposal, check
         yield from self._round(proposal, min(scale * FIRST_COUNT_PERCENT // 100, self._left))
         known = self._first(self._asked)
         end = self._asked + draws_wanted(known, self._draws.first(self._asked), check, self._left)
@@ -212,7 +221,7 @@ class Estimator:
         if (proposal := Defensive(prior, support, widened, rng, ROUGH)).usable:
             wide, _ = yield from self._round(proposal, scale * WIDE_PERCENT // 100)
         drawn = Points.join(pilot, wide)
-        _require(len(np.unique(drawn.score[~drawn.unknown])) > 1, "the costs give no sign of where it fails")
+        _require(not out_of_reach(drawn, self._threshold), "the costs come nowhere near failing")
         search = self._search = Exploration(prior, rng, pilot, wide, scale)
         chains = yield from search.first_wave()
         _require(any(chain.failed for chain in chains), "the searches reached no failure")

@@ -28,8 +28,18 @@ NARROW = 0.05  # A chain whose step has shrunk below this is in a narrow region.
 SETTLED = 20  # After this many rejections in a row, a chain's steps are tiny.
 OUTLIER = 4  # A failure this many times their spread above the costs beside it came by chance.
 CLIFF = 20  # A jump is this many times the cost's spread nearby. A merely rough cost changes by less.
-OUT_OF_REACH = 2000  # A proposal misses a failure whose weight is this many times the probability.
+TOO_HEAVY = 2000  # A proposal misses a failure whose weight is this many times the probability.
+TAIL_LENGTHS = 30  # A search may raise the cost by this many times the spread of its highest hundredth.
 RISK = 0.05  # That a region escapes all the chains, though it draws the share that is allowed for.
+
+
+def out_of_reach(drawn: Points, threshold: float) -> bool:
+    """Whether the costs of plain and widened draws level off so far below the threshold that a search is in vain."""
+    costs = drawn.score[drawn.score > -np.inf]
+    if drawn.failed.any() or not len(costs):
+        return False
+    usual, high, highest = map(float, np.quantile(costs, [0.5, 0.99, 1], method="lower"))
+    return threshold - highest >= max(highest - usual, TAIL_LENGTHS * (highest - high))
 
 
 def peaks(points: Points, count: int) -> Points:
@@ -155,7 +165,7 @@ class Exploration:
         failed = np.array([chain.failed for chain in chains])
         if failed.any():
             new, ends = failed.copy(), np.array([chain.settled[-1] for chain in chains if chain.failed])
-            new[failed] = np.exp(proposal.log_weights(ends)) > OUT_OF_REACH * probability
+            new[failed] = np.exp(proposal.log_weights(ends)) > TOO_HEAVY * probability
             self._confirmed = new[: len(suspects)].sum() / max(len(suspects), 1)
             # If one wave misses a share of many like regions, two miss its square.
             self._unseen = (new[len(suspects) :].sum() / (failed[len(suspects) :].sum() + 1)) ** 2

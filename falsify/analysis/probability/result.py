@@ -222,7 +222,7 @@ def _rare(
     if contradicted:
         low = min(low, plain.low)
     if doubts:
-        high = max(high, plain.high)
+        high = plain.high if low < plain.high else max(high, plain.high)
     else:
         high /= 1 - missed
         if is_unknown(outcome).any():
@@ -234,10 +234,12 @@ def _rare(
         weights, possible = draws.weight[failed & broken], draws.weight[failed & (broken | unknown)]
         own_low = weighted(weights, count, check.error)[0] if weights.any() else 0.0
         own_high = high
-        if effective_size(possible) >= ENOUGH:
+        if doubts:
+            own_high = max(by_plain.high, own_low)
+        elif effective_size(possible) >= ENOUGH:
             own_high = min(high, weighted(possible, count, check.error)[1] + high - measured_high)
         return Probability(
-            min(float(weights.sum() / count), 1.0) or None,
+            min(float(weights.sum() / count), own_high) or None,
             min(own_low, low),
             own_high,
             max(own_high, by_plain.high),
@@ -245,7 +247,7 @@ def _rare(
 
     events = Events.of(evaluations)
     return Estimate(
-        probability=min(float(failing.sum() / count), 1.0),
+        probability=min(float(failing.sum() / count), high),
         low=min(low, 1.0),
         high=high,
         plain_high=plain.high,

@@ -19,9 +19,9 @@ from falsify.analysis.probability.risk import FOLDS, Risk
 from falsify.core.arrays import Array
 from falsify.core.prior import Prior
 
-FLOORS = (0.96, 0.92, 0.85, 0.8, 0.75)
+FLOORS = (0.96, 0.93, 0.85, 0.8, 0.75)
 """The least density of draws that a design may have anywhere, as a share of Monte Carlo's."""
-SAFE_FLOOR = 0.92
+SAFE_FLOOR = 0.93
 """Down to here, a useless model widens the interval by under a tenth. A lower floor needs evidence."""
 GAIN, CLEAR_GAIN = 0.97, 0.85
 """Forecast widths beside Monte Carlo's: one that is worth a design, and one that allows a lower floor."""

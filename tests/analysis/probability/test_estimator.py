@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from falsify.analysis.probability.estimator import Estimator
-from falsify.core.evaluations import Results
+from falsify.core.evaluations import Outcome, Results
 from falsify.core.prior import Prior
 from falsify.core.problem import Problem
 from falsify.core.space import Space
@@ -123,6 +123,14 @@ def test_a_thin_sheet_that_was_met_is_not_hidden_by_a_rarer_region(seed):
     assert result.low <= tail(4.5) + tail(0.6997) - tail(0.7003) <= result.high
 
 
+def test_one_plain_failure_after_the_count_contradicts_the_regions_found():
+    estimator, evaluations = simulate(Normal(2), lambda x, _: x[:, 0] - 4.2, 20_000)
+    assert estimator.estimate(evaluations).covers == "regions found"
+    evaluations.outcome[-1] = Outcome.FAILED
+    result = estimator.estimate(evaluations)
+    assert (result.status, result.high) == ("unreliable", result.plain_high)
+
+
 @pytest.mark.parametrize("penalty", [0, 1e6])
 def test_a_narrow_region_that_the_cost_leads_to_is_measured(penalty):
     def cost(x, _):
@@ -157,10 +165,16 @@ def test_a_prior_that_is_not_normal_is_only_drawn_from():
 
 
 def test_no_failure_gives_a_bound_from_the_plain_draws_alone():
-    result = estimate(Normal(2), lambda x, _: -1 - x[:, 0] ** 2)
+    result = estimate(Normal(2), lambda x, _: -1e-3 - x[:, 0] ** 2)
     assert (result.status, result.probability, result.low) == ("upper bound", None, 0)
     assert 2000 < result.draws < 4000
     assert result.high == pytest.approx(1 - 0.025 ** (1 / result.draws))
+
+
+@pytest.mark.parametrize("cost", [lambda x, _: -1 - x[:, 0] ** 2, lambda x, _: np.full(len(x), -1.0)])
+def test_a_system_far_from_failing_is_not_searched(cost):
+    result = estimate(Normal(2), cost)
+    assert result.status == "upper bound" and result.high < 1.1 * monte_carlo_width(0, 5000)
 
 
 @pytest.mark.parametrize("kind", ["errored", "unconverged"])
