@@ -109,7 +109,7 @@ def test_the_share_is_of_the_constrained_prior():
 @pytest.mark.parametrize("seed", range(2))
 def test_bad_luck_everywhere_does_not_shrink_it(seed):
     problem = problem_of(lambda x: np.maximum(x["a"] - 0.8, 0.03 - x["luck"]), stochastic=True, a=[0, 1])
-    figures = envelope_of(problem, 500, seed)
+    figures = envelope_of(problem, 500, seed, causes=[(np.full(5, 0.5), [])])
     assert list(figures["bounds"]) == ["a"] and 0.72 < figures["share"] < 0.81
     assert "not free of failures" in figures["sentence"]
 

@@ -31,6 +31,8 @@ class Failures:
     """
 
     def __init__(self, grid: Grid, causes: Sequence[Cause], dim: int, stochastic: bool) -> None:
+        # A noisy failure that needs no input is bad luck, which no limit leaves out.
+        causes = [(ev, needs) for ev, needs in causes if needs or not stochastic]
         self._grid, self._stochastic, self._causes = grid, stochastic, len(causes)
         ev = np.array([ev for ev, _ in causes], float).reshape(-1, *grid.space.low.shape)
         self.levels = grid.levels_with_margin(ev)
