@@ -95,7 +95,7 @@ def _headline(summary: Mapping[str, Any]) -> str:
 def _notes(summary: Mapping[str, Any]) -> Iterator[str]:
     """What was assumed, for the reader to confirm."""
     if summary["shortest"] is not None:
-        lengths = " to ".join(dict.fromkeys(number(summary[key]) for key in ("shortest", "longest")))
+        lengths = " to ".join(dict.fromkeys(f"{summary[key]:,.6g}" for key in ("shortest", "longest")))
         yield f"The {'logs last' if summary['logs'] > 1 else 'log lasts'} {lengths} s."
     for name, sources in summary["signals"].items():
         if sources != [name]:

@@ -148,6 +148,16 @@ def test_logs_in_different_units_are_refused():
         falsify.check("logs", requirements="always speed < 30")
 
 
+@pytest.mark.exhaustive
+def test_a_long_log_gets_a_close_up_and_the_largest_double_is_drawn():
+    gap = np.full(6000, sys.float_info.max)
+    gap[4321] = 1
+    Path("logs/long.csv").write_text(as_csv(time=np.arange(6000), gap=gap))
+    result = falsify.check("logs", requirements=CLEAR)
+    assert (result.status, result.rows[0]["broke_at"]) == (1, 4321)
+    assert (result.path / "report.html").read_text().count("<img") == 2
+
+
 def test_an_interrupt_leaves_a_result_that_is_no_pass(monkeypatch):
     def interrupted(self, entry, judge=Checker.__call__):
         if entry.name == "b.csv":
