@@ -1,6 +1,7 @@
 """`falsify explain`: the causes of a run's failures, by experiment, and a region in which it is safe."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,6 @@ from falsify.commands.results import Explanation
 from falsify.commands.source import Source
 from falsify.commands.status import Status
 from falsify.core.environment import hidden
-from falsify.core.errors import InputError
 from falsify.core.evaluations import Evaluations
 from falsify.core.nested import leaves
 from falsify.report.causes import replay_command, show_explanation
@@ -41,11 +41,6 @@ def explain(source: Source, options: ExplainOptions) -> Explanation:
     known = source.folder.read_evaluations()
     nominal = {".".join(keys): value for keys, value in leaves(options.nominal or {})}
     with source.system() as system:
-        if not system.simulates:
-            raise InputError(
-                f"{source.folder.path} holds results that were told to a study. `falsify explain` finds causes by "
-                "new simulations, so it needs a run of a system that falsify can simulate."
-            )
         require_fit(system, known.ev)
         with activity("Preparing the prior (trained once, then cached)"):
             design = design_for(build_problem(settings, system), known.latent.shape[1], nominal)
@@ -105,8 +100,10 @@ class _Explainer:
         self._search.run()
 
     def find_envelope(self) -> None:
-        """It learns nothing from results that today's system does not give."""
-        before, known = self._spent, self._known[:0] if self._changed else self._known
+        """It cannot learn from results that today's system does not give, nor from a game's own tests."""
+        before, known, dim = self._spent, self._known, self._problem.prior.dim
+        if self._changed or known.latent.shape[1] != dim:
+            known = replace(known[:0], latent=np.empty((0, dim)))
         envelope = find_envelope(
             self._problem,
             known,

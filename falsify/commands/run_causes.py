@@ -15,7 +15,8 @@ from falsify.commands.examples import write_examples
 from falsify.commands.recording import Recording
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Evaluations
-from falsify.report.causes import EXAMPLES, replay_command
+from falsify.core.sizes import MANY_INPUTS
+from falsify.report.causes import EXAMPLES, NO_SIMULATOR, replay_command
 from falsify.report.terminal import progress_bar
 from falsify.search.loop import Stop
 from falsify.store.run_folder import RunFolder, make_folder
@@ -63,13 +64,15 @@ def find_causes(recording: Recording, evaluations: Evaluations) -> dict[str, Any
 def _reason_to_skip(recording: Recording, simulations: int) -> str:
     settings, asked = recording.settings, recording.settings.analysis.causes
     if not recording.problem.system.simulates:
-        return "falsify cannot simulate this system"
+        return NO_SIMULATOR
     if recording.stop == Stop.INTERRUPTED:
         return "the run was interrupted"
     if asked is not None:
         return "" if asked else "analysis.causes is false"
     if settings.report == "brief" or settings.stop_after or settings.time_limit:
         return "this run was meant to be quick"
+    if recording.problem.prior.dim > MANY_INPUTS:
+        return "there are many inputs"
     if SHARE * simulations < FEWEST:
         return "the budget is small"
     seconds = recording.discovery.clock[-1][1] * (settings.workers or 1)

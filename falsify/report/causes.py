@@ -7,6 +7,7 @@ from typing import Any
 
 from falsify.report.terminal import say
 
+NO_SIMULATOR = "falsify cannot simulate this system"
 EXAMPLES = Path("causes")
 """In a run's folder: the suite that holds each cause's smallest example."""
 
@@ -24,7 +25,8 @@ def accounts_for(cause: Mapping[str, Any], explanation: Mapping[str, Any]) -> st
 def remarks(explanation: Mapping[str, Any]) -> list[str]:
     """What the causes leave open, in sentences."""
     if skipped := explanation.get("skipped"):
-        return [f"Causes were not looked for, because {skipped}. `falsify explain` finds them."]
+        advice = "" if skipped == NO_SIMULATOR else " `falsify explain` finds them."
+        return [f"Causes were not looked for, because {skipped}.{advice}"]
     lines, total = [], explanation["failures"]
     if explanation.get("changed"):
         lines.append(

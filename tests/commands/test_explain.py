@@ -96,6 +96,14 @@ def test_a_run_counts_its_causes_apart_and_resumes_to_the_same():
     assert falsify.run(*options, out="parts", resume=True).summary["explanation"] == explanation
 
 
+def test_a_study_is_refused_and_its_report_simulates_nothing():
+    study = falsify.Study(inputs={"speed": [5, 30]}, out="study", sampler="random")
+    study.tell(study.ask().id, 1.0)
+    assert "cannot simulate" in study.report().summary["explanation"]["skipped"]
+    with pytest.raises(falsify.InputError, match="has no simulator"):
+        falsify.explain("study")
+
+
 @pytest.mark.exhaustive
 def test_a_run_says_when_simulations_are_not_cheap(monkeypatch, capsys):
     assert falsify.run(budget=200).causes

@@ -100,6 +100,7 @@ class Inquiry:
             likely = [(failure, cause) for failure, cause in likeliest.items() if cause]
             if len(self.causes) >= MOST_CAUSES:
                 self._take(novel)
+                self.examined.update(failure.id for failure in novel)
             elif novel and not (counting and likely):
                 yield from self._shrink(novel[: min(self._shrunk, max(budget // self._cost, 1))])
                 return

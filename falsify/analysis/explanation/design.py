@@ -9,6 +9,7 @@ import numpy as np
 
 from falsify.core.abilities import Bounded, Obstructed, Variation, Varied
 from falsify.core.arrays import Array
+from falsify.core.environment import reference_to
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Results
 from falsify.core.problem import Problem
@@ -72,11 +73,13 @@ class Design:
         return self.problem.system.simulate(ev, noise_seed)
 
     def scenario(self, point: Array) -> dict[str, Any]:
-        """By name, with a list for a signal."""
+        """By name, with a list for a signal. A fixed input from the environment is shown as that reference."""
         named = {}
         for factor in self.factors:
             values = factor.variable.values(point[factor.columns]).tolist()
             named[factor.name] = values if factor.spans else values[0]
+            if len(factor.variable.choices or ()) == 1 and (reference := reference_to(values[0])):
+                named[factor.name] = reference
         if isinstance(space := self.problem.system.space, Inputs):
             named |= {f"{name}.time": sorted(point[at].tolist()) for name, at in space.time_columns.items()}
         return named

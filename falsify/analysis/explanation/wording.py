@@ -14,6 +14,9 @@ from falsify.analysis.explanation.isolation import Cause
 from falsify.core.arrays import Array
 from falsify.ev.factors import Factor
 
+MOST_LISTED = 8
+"""Of the clauses in a sentence."""
+
 
 def figures(search: CauseSearch) -> dict[str, Any]:
     """A failure is explained once each requirement that it breaks has a cause for it."""
@@ -152,4 +155,6 @@ def _shown(factor: Factor, stored: float) -> str:
 
 
 def _listed(items: Sequence[str]) -> str:
+    if len(items) > MOST_LISTED:
+        items = [*items[: MOST_LISTED - 1], f"{len(items) - MOST_LISTED + 1:,} more as in its example"]
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
