@@ -152,3 +152,14 @@ def test_a_split_bag_is_one_log(tmp_path):
     (bag / "metadata.yaml").unlink()
     assert [entry.name for entry in find_logs([tmp_path / "logs"], []).logs] == ["bag"]
     assert "did not finish" in judge(bag).message
+
+
+def test_a_bag_of_ros_1(tmp_path):
+    rosbag1, kind = pytest.importorskip("rosbags.rosbag1"), "std_msgs/msg/Float64"
+    with rosbag1.Writer(path := tmp_path / "drive.bag") as writer:
+        connection = writer.add_connection("/speed", kind, typestore=STORE)
+        for step, value in enumerate([10.0, 31.0, 10.0]):
+            writer.write(
+                connection, EPOCH + step * SECOND, STORE.serialize_ros1(STORE.types[kind](value), kind)
+            )
+    assert judge(path, "always speed < 30")[:4] == ("failed", -1, 1, "")
