@@ -66,11 +66,15 @@ def explain(
     return _call("explain", overrides, {"source": source} | settings, allow_errors)
 
 
-def diff(old: Source, new: Source, *overrides: str, allow_errors: bool = False, **settings: Any) -> Diff:
-    """Two versions on the same scenarios. Each is a project's folder, a file of settings or a run."""
-    from falsify.api.versions import compare_versions
-
-    return compare_versions(old, new, overrides, settings, allow_errors)
+def diff(
+    old: Source | Argument = None,
+    new: Source | Argument = None,
+    *overrides: str,
+    allow_errors: bool = False,
+    **settings: Any,
+) -> Diff:
+    """Two versions on the same scenarios. Each is a project's folder, a file of settings, a run or a function."""
+    return _call("diff", overrides, {"old": old, "new": new} | settings, allow_errors)
 
 
 def check(
@@ -131,8 +135,8 @@ def _call(
     for text in overrides:
         if not isinstance(text, str) or "=" not in text:
             raise InputError(f"{text!r} is no setting. Give a function first, then 'key=value' or keywords.")
-    keywords, source = Keywords(settings), settings.get("source")
-    objects = {**(source.objects if isinstance(source, Result) else {}), **keywords.objects}
+    keywords, results = Keywords(settings), (x for x in settings.values() if isinstance(x, Result))
+    objects = {key: item for result in results for key, item in result.objects.items()} | keywords.objects
     with generators_kept():  # Each simulation seeds them.
         result = start(
             command, [*overrides, *keywords.overrides], {key: item.today() for key, item in objects.items()}

@@ -19,7 +19,19 @@ from falsify.core.environment import escaped
 from falsify.core.errors import InputError
 from falsify.core.options import GROUPS
 
-PATHS = ("out", "source", "baseline", "config", "start_from", "history", "log", "logs", "location")
+PATHS = (
+    "out",
+    "source",
+    "baseline",
+    "config",
+    "start_from",
+    "history",
+    "log",
+    "logs",
+    "location",
+    "old",
+    "new",
+)
 _NOT_A_PATH = re.compile(r"null$|$|['\"[]|.*\$\{|(range|choice)\(")
 _PREFIXES = {
     OverrideType.CHANGE: "",
