@@ -12,7 +12,7 @@ from falsify.commands.results import Result
 from falsify.commands.settings import OF_A_RUN, SEARCHES
 from falsify.commands.source import Source
 from falsify.config.basis import Basis
-from falsify.config.job import Job, configure, configure_resuming, say
+from falsify.config.job import Job, Say, configure, configure_resuming, say
 from falsify.config.overrides import Override, given, parse, with_out
 from falsify.config.settings_file import OPTIONS
 from falsify.core.environment import unescaped
@@ -35,10 +35,14 @@ def one_job(command: str, overrides: Sequence[str | Override]) -> Job:
     for key in given(parsed):
         if key.replace("/", ".").startswith(("hydra.launcher", "hydra.sweep", "hydra.job.env")):
             raise InputError(f"{key} has an effect only on a sweep. Add -m.")
-    if command == "diff":
-        return configure_diff(parsed)
     resuming = command in SEARCHES and given(parsed).get("resume") is True
-    return configure_resuming(command, parsed) if resuming else configure(command, parsed)
+    return configure_resuming(command, parsed) if resuming else job_of(command, parsed)
+
+
+def job_of(command: str, overrides: Sequence[Override], say: Say = say) -> Job:
+    if command == "diff":
+        return configure_diff(overrides)
+    return configure(command, parse(_inputs_gathered(overrides)) if command == "replay" else overrides, say)
 
 
 def _inputs_gathered(overrides: Sequence[str | Override]) -> list[str | Override]:

@@ -11,14 +11,13 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from falsify.api.launch import execute
+from falsify.api.launch import execute, job_of
 from falsify.api.launchers import for_hydra, launch_jobs
-from falsify.api.versions import configure_diff
 from falsify.commands.problem_cache import sharing
 from falsify.commands.results import Comparison
 from falsify.commands.settings import OF_A_RUN, SEARCHES
 from falsify.commands.status import Status, guarded, worst
-from falsify.config.job import Job, Say, configure, say, with_source
+from falsify.config.job import Job, Say, say, with_source
 from falsify.config.overrides import Override, alternatives, given, given_path, parse, with_out
 from falsify.core.errors import InputError
 from falsify.store.digests import UserFiles
@@ -41,9 +40,7 @@ class _Sweep:
     began: float = field(default_factory=time.time)
 
     def configure(self, typed: Typed, say: Say = lambda text: None) -> Job:
-        overrides = [*parse(typed), *self.common]
-        job = configure_diff(overrides) if self.command == "diff" else configure(self.command, overrides, say)
-        return replace(job, objects=self.objects)
+        return replace(job_of(self.command, [*parse(typed), *self.common], say), objects=self.objects)
 
     def run(self, number: int, typed: Typed, job: Job | None = None) -> Status:
         """Returns its status rather than raising, so that the other jobs still run."""

@@ -11,7 +11,7 @@ import numpy as np
 from falsify.analysis.checks import Checks
 from falsify.analysis.difference.conclusion import Conclusion
 from falsify.analysis.difference.experiment import Experiment
-from falsify.analysis.difference.fit import SAME, require_same_scenarios, standings
+from falsify.analysis.difference.fit import SAME, require_same_length, require_same_scenarios, standings
 from falsify.analysis.difference.pair import SIDES, Pair
 from falsify.analysis.difference.settings import DiffOptions
 from falsify.commands.assemble import build_problem
@@ -43,6 +43,8 @@ class Version(NamedTuple):
 def diff(old: Version, new: Version, options: DiffOptions, plain: bool) -> Diff:
     """With `plain`, every scenario is a plain draw from the prior."""
     require_unused(options.out)
+    require_unused(options.out and options.out / SUITE)
+    require_same_length(old.settings.system, new.settings.system)
     with ExitStack() as held:
         before, after = (
             _problem(side, version, held) for side, version in zip(SIDES, (old, new), strict=True)

@@ -101,6 +101,12 @@ def test_versions_that_cannot_be_paired_are_refused(word, message, capsys):
     assert not Path("d").exists()
 
 
+def test_shorter_episodes_are_not_a_better_policy(capsys):
+    words = ("system=gymnasium", "system.env=CartPole-v1", "system.policy=model.py:cost")
+    assert falsify("diff", *words, "system.requirements='always a > 0'", "new.system.steps=5") == 2
+    assert "system.steps is None in the old one and 5" in capsys.readouterr().err
+
+
 def test_a_run_stands_for_its_settings_until_its_code_changes(capsys):
     os.chdir("old")
     assert falsify("run", *QUICK, "report=brief", "out=run") == 0

@@ -60,6 +60,12 @@ def test_a_pass_that_is_changed_to_fail_fails_the_gate(failed):
     assert (replay.status, replay.rows[0]["change"]) == (1, "still passing")
 
 
+@pytest.mark.exhaustive
+def test_a_sweep_tries_each_value(failed):
+    assert falsify("replay", "-m", "source=run", f"ids=[{failed.argmax()}]", "input.height=0,1", "out=a") == 1
+    assert [float(rows(f"a/{job}/what_if.csv")[1]["input.height"]) for job in (0, 1)] == [0, 1]
+
+
 def test_a_change_that_means_nothing_is_refused(failed, capsys):
     for word, message in {
         "input.hieght=1": "Did you mean 'height'",

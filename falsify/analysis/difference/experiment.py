@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from falsify.analysis.difference.location import by_draws, by_trials, extents
 from falsify.analysis.difference.pair import DIRECTIONS, Pair, sides
@@ -28,11 +28,10 @@ SEARCH_SHARE, TRIAL_SHARE = 0.04, 0.04
 """Of the budget. Neither can enter the test, so each costs it power."""
 FIRST_SHARE, LEAST_FIRST = 0.15, 64
 """Plain draws, from which the models first learn."""
-ROUNDS = 4
-MOST_MODELLED = 4
-"""Requirements in one round. More would leave too few draws for each."""
-SETTLED = 0.05
-"""A requirement whose gain has this p-value so far is no longer looked at closely."""
+ROUNDS = 8
+"""Each looks closely at one requirement. Shared among several, its draws would help none of them much."""
+SETTLED_BETTER, SETTLED_WORSE = 0.05, 0.001
+"""The p-values so far at which a requirement leaves the rounds to the others."""
 USUAL_TRIALS = 7
 """To locate one change: a control, and the six inputs that look likeliest."""
 USUAL_DRAWS = 1000
@@ -47,7 +46,7 @@ class Experiment:
         self.pair, self.problem, self.budget, self._progress = pair, Problem(pair, prior), budget, progress
         self._rng = np.random.default_rng([seed, 16])  # A run with this seed may have shaped the new version.
         self._parts: list[Evaluations] = []
-        self._models: dict[tuple[str, int], FailureModel] = {}
+        self._models: dict[str, list[FailureModel]] = {}
         self._heaviest = 1.0
         self.locations: dict[tuple[str, str], dict[str, Any]] = {}
         """By requirement and direction."""
@@ -90,11 +89,9 @@ class Experiment:
         self._search(self.budget - len(self))
 
     def _draw_thinned(self, count: int) -> None:
-        proposal = Proposal(self.problem, self._rng)
+        proposal, threads = Proposal(self.problem, self._rng), ThreadpoolController()
         for rows in filter(len, np.array_split(np.arange(count), ROUNDS)):
-            with threadpool_limits(
-                limits=1, user_api="blas"
-            ):  # Sums then round alike on any number of cores.
+            with threads.limit(limits=1, user_api="blas"):  # Sums then round alike on any number of cores.
                 latent, weights, heaviest = proposal.draw(len(rows), self._learn(proposal))
             self._heaviest = max(self._heaviest, heaviest)
             self._simulate(latent, weights)
@@ -118,20 +115,27 @@ class Experiment:
         names = [x for x in harm if not np.array_equal(*self.pair.margins(old, new, x), equal_nan=True)]
         return sorted(names, key=lambda name: -harm[name].sum())
 
+    def _suspect(self) -> str | None:
+        """The requirement that looks worst, of those that are still in doubt."""
+        weights, changes = self.weights, self.changes()
+        for name in self._differing():
+            values = (changes[name].gain, changes[name].harm)
+            better, worse = (p_value(weights.applied(each), -weights.heaviest) for each in values)
+            if better > SETTLED_BETTER and worse > SETTLED_WORSE:
+                return name
+        return None
+
     def _learn(self, proposal: Proposal) -> list[FailureModel]:
-        known, weights, changes = self.both[self.both.judged], self.weights, self.changes()
-        if np.sum(usual := known.details["weight"] >= 1) < LEAST_FIRST / 2 or proposal.dim > MANY_INPUTS:
+        """A model of the suspect in each version, or none."""
+        known, name = self.both[self.both.judged], self._suspect()
+        usual = known.details["weight"] >= 1
+        if name is None or usual.sum() < LEAST_FIRST / 2 or proposal.dim > MANY_INPUTS:
             return []
-        gains = {name: weights.applied(changes[name].gain) for name in self._differing()}
-        names = [name for name, gain in gains.items() if p_value(gain, -weights.heaviest) > SETTLED]
-        x, models = proposal.standardised(known.ev), []
-        for name in names[:MOST_MODELLED]:
-            for side, margin in enumerate(self.pair.margins(*sides(known), name)):
-                if (name, side) not in self._models:
-                    self._models[name, side] = FailureModel(proposal.dim, self._rng)
-                self._models[name, side].learn(x, margin, usual)
-                models.append(self._models[name, side])
-        return models
+        if name not in self._models:
+            self._models[name] = [FailureModel(proposal.dim, self._rng) for _ in self.pair.versions]
+        for model, margin in zip(self._models[name], self.pair.margins(*sides(known), name), strict=True):
+            model.learn(proposal.standardised(known.ev), margin, usual)
+        return self._models[name]
 
     def _search(self, budget: int) -> None:
         """It starts from all that is known. If no margin has changed yet, any of them may."""

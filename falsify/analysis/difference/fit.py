@@ -7,6 +7,7 @@ import numpy as np
 from falsify.analysis.paired import COST
 from falsify.core.errors import InputError
 from falsify.core.problem import Problem
+from falsify.core.section import Choice
 from falsify.core.sizes import affordable
 from falsify.core.space import Space
 from falsify.core.system import System
@@ -31,6 +32,17 @@ def require_same_scenarios(old: Problem, new: Problem) -> None:
         raise InputError(
             f"The versions draw different scenarios, so their priors, constraints or tracks differ. {_ADVICE}"
         )
+
+
+def require_same_length(old: Choice, new: Choice) -> None:
+    """Of two `system` settings. A scenario that ends sooner passes more easily."""
+    for key in ("duration", "steps"):
+        before, after = (getattr(system, key, None) for system in (old, new))
+        if old.name == new.name and before != after:
+            raise InputError(
+                f"The versions cannot run the same scenarios: system.{key} is {before} in the old one and {after} in "
+                f"the new. Type system.{key}=VALUE, which applies to both."
+            )
 
 
 def _difference(old: Space, new: Space) -> str:
