@@ -29,11 +29,11 @@ BOX = ("system.low=[0,0]", "system.high=[1,1]")
 def estimate(tmp_path):
     (tmp_path / "model.py").write_text(MODEL)
 
-    def run(cost, *words):
+    def run(cost, *words, report="brief"):
         out = tmp_path / "out"
         kind, key = ("simulator", "simulate") if cost == "signals" else ("function", "cost")
         system = (f"system={kind}", f"system.{key}={tmp_path / 'model.py'}:{cost}", "system.vectorized=true")
-        status = main(["estimate", *system, *words, f"out={out}"])
+        status = main(["estimate", *system, *words, f"report={report}", f"out={out}"])
         return status, json.loads((out / "estimate.json").read_text()) if out.exists() else None
 
     return run
@@ -97,7 +97,9 @@ def test_stopping_at_a_failure_is_refused(estimate, capsys):
 
 def test_the_report_and_the_file_give_each_requirement(estimate, tmp_path, capsys):
     requirements = "{low_a:'always(a < 0.95)',low_b:'always(b < 2)',idle:'always(a > 5 implies b < 0)'}"
-    status, result = estimate("signals", *BOX, f"system.requirements={requirements}", "budget=400")
+    status, result = estimate(
+        "signals", *BOX, f"system.requirements={requirements}", "budget=400", report="full"
+    )
     broken, kept = result["requirements"]["low_a"], result["requirements"]["low_b"]
     assert status == 0 and broken["low"] < 0.05 < broken["high"] and kept["probability"] is None
     assert result["monte_carlo"]["low"] < result["low"] and result["high"] < result["monte_carlo"]["high"]
@@ -109,7 +111,7 @@ def test_the_report_and_the_file_give_each_requirement(estimate, tmp_path, capsy
 
 
 def test_a_brief_report_of_plain_draws_leaves_out_what_does_not_apply(estimate, tmp_path):
-    estimate("total", *BOX, "system.threshold=1", "budget=50", "report=brief")
+    estimate("total", *BOX, "system.threshold=1", "budget=50")
     page = (tmp_path / "out" / "report.html").read_text()
     assert "50 plain draws" in page
     assert not any(text in page for text in ("<img", "Beside Monte Carlo", "Each requirement"))

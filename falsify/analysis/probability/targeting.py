@@ -25,6 +25,8 @@ SAFE_FLOOR = 0.93
 """Down to here, a useless model widens the interval by under a tenth. A lower floor needs evidence."""
 GAIN, CLEAR_GAIN = 0.97, 0.85
 """Forecast widths beside Monte Carlo's: one that is worth a design, and one that allows a lower floor."""
+SKILL = 0.95
+"""The squared error of useful predictions, beside that of always predicting the rate."""
 TARGETED_PERCENT = 30
 """The last part of the budget, which a design places. What the floor asks of it is spread evenly."""
 DOUBT = 0.1
@@ -58,12 +60,13 @@ class Design:
         terms = weights * (happened - self.chances[:count, event])
         estimate = float(self.mean[event] + terms.sum())
         unaided = bounded_sum(weights * happened, 0, heaviest)
-        if not (0 < estimate < 1 and 0 < happened.sum() < count):
-            # The predictions are contradicted, and would only add noise.
+        if estimate <= 0 or not happened.any():
+            # The predictions would only add noise.
             return min(float(weights @ happened), 1), *unaided
         least = -min(self.surprise[event] / self._progress(count), heaviest)
         low, high = bounded_sum(terms, least, heaviest, self.mean[event], self.variance[event])
-        return estimate, low or min(unaided[0], estimate), high  # What was seen to happen is not impossible.
+        low = low or min(unaided[0], estimate)  # What was seen to happen is not impossible.
+        return min(estimate, 1), low, high
 
     def _progress(self, count: int) -> float:
         return (count - self.plain) / (len(self.added) - self.plain)
@@ -154,16 +157,20 @@ def plan(
         surprises.append(np.max(pool / density[:, None], axis=0))
     order = rng.permutation(budget - len(plain))  # So that a run that is cut short is still a fair sample.
     latent, pool, density = (np.concatenate(column)[order] for column in zip(*chosen, strict=True))
-    seen = events.failed.any(axis=0)  # The chances of any other event are only good for ranking.
-    mean, variance = np.mean(moments, axis=0) * seen
+    mean, variance = np.mean(moments, axis=0)
+    # Chances that predict an event no better than its rate are good only for ranking, and the rate replaces them.
+    rate = events.failed.mean(axis=0)
+    skilled = np.mean((events.failed - chances[: len(events.failed)]) ** 2, axis=0) < SKILL * rate * (
+        1 - rate
+    )
     return latent, Design(
         plain=len(plain),
-        chances=np.vstack([chances, pool]) * seen,
+        chances=np.where(skilled, np.vstack([chances, pool]), rate),
         added=np.r_[added, density],
         least_added=allocation.least - len(plain),
-        mean=mean,
-        variance=variance,
-        surprise=np.max(surprises, axis=0) * seen,
+        mean=np.where(skilled, mean, rate),
+        variance=np.where(skilled, variance, 0),
+        surprise=np.where(skilled, np.max(surprises, axis=0), rate / allocation.least),
     )
 
 

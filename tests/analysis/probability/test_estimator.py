@@ -237,6 +237,16 @@ def test_each_requirement_gets_its_own_probability():
     assert result.low <= 1 - (1 - tail(2)) * (1 - tail(1.2) ** 2) <= result.high
 
 
+def test_a_common_failure_without_a_model_loses_nothing_to_the_weights():
+    def cost(x, seed):
+        return with_requirements(smooth=x[:, 0], random=np.where(seed % 10 < 4, 1.0, -1.0))
+
+    result = estimate(Normal(2), cost, 500)
+    own = result.requirements["random"]
+    assert result.method == "importance sampling"
+    assert own.low <= 0.4 <= own.high < own.low + 1.1 * monte_carlo_width(0.4, 500)
+
+
 @pytest.mark.exhaustive
 def test_more_requirements_than_models():
     result = estimate(Normal(9), lambda x, _: with_requirements(**{f"r{k}": x[:, k] - 2.3 for k in range(9)}))
@@ -276,7 +286,10 @@ def test_intervals_hold_where_half_of_the_failures_are_hidden():
     assert np.mean([result.probability for result in results]) == pytest.approx(exact, rel=0.1)
 
 
-@pytest.mark.parametrize(("budget", "distance", "waits"), [(303, 1.5, 1), (3000, 2, 2), (3000, 5, None)])
+@pytest.mark.parametrize(
+    ("budget", "distance", "waits"),
+    [(303, 1.5, 1), (3000, 2, 2), pytest.param(3000, 5, None, marks=pytest.mark.exhaustive)],
+)
 def test_asking_ahead_changes_no_proposal(budget, distance, waits):
     prior = Normal(2)
     problem = Problem(Function(prior, lambda x, _: x[:, 0] - distance), prior)
