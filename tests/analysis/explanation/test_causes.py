@@ -179,6 +179,14 @@ def test_an_input_that_only_draws_other_noise_is_not_named(repeats):
     assert cause["likelihood"]["low"] <= truth <= cause["likelihood"]["high"]
 
 
+def test_a_seldom_failure_names_its_one_input_wherever_the_others_lie():
+    inputs = {"delay": {"low": 0, "high": 4, "integer": True}}
+    problem = problem_of(lambda delay, seed, **_: delay - 5.2 + 0.7 * normal(seed), True, **inputs)
+    (cause,) = explained(problem, draws=600)["causes"]
+    assert (cause["needs"], cause["minimal"]["delay"]) == (["delay"], 4)
+    assert cause["likelihood"]["low"] < 0.043 < cause["likelihood"]["high"]  # The normal tail at 1.2 / 0.7.
+
+
 @pytest.mark.parametrize("drawn_anew", [False, True])
 def test_a_failure_of_pure_chance_is_said_to_be_one(drawn_anew):
     problem = problem_of(lambda seed, **spare: normal(seed, drawn_anew and spare) - 1.3, True)
