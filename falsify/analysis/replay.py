@@ -14,9 +14,9 @@ from falsify.core.errors import InputError
 from falsify.core.evaluations import OUTCOME_NAMES, Evaluations, Outcome, error_message
 from falsify.core.scenarios import Scenarios
 from falsify.core.system import System
+from falsify.execution.pipeline import in_slices
 from falsify.requirements.gate import Gate, of_case
 from falsify.requirements.verdicts import always_set
-from falsify.search.loop import Slicer
 from falsify.store.suite import PastChecks, StoredScenarios
 
 Progress = Callable[[int], None]
@@ -25,10 +25,14 @@ NEW, STILL, FIXED = "newly failing", "still failing", "fixed"
 
 def simulate(system: System, scenarios: Scenarios, progress: Progress) -> Iterator[Evaluations]:
     """In slices, so that what was done survives an interrupt."""
-    for rows in Slicer(system.width)(0, len(scenarios)):
+
+    def work(rows: slice) -> tuple[Evaluations, int]:
         part = scenarios[rows]
-        yield part.with_results(system.simulate(part.ev, part.noise_seed), system.threshold)
-        progress(rows.stop)
+        return part.with_results(system.simulate(part.ev, part.noise_seed), system.threshold), rows.stop
+
+    for part, done in in_slices(system, work, len(scenarios)):
+        yield part
+        progress(done)
 
 
 @dataclass

@@ -148,6 +148,6 @@ def _call(
         error = InputError if result.ending == Status.BAD_INPUT else RuntimeError
         raise error(f"Some jobs of the sweep did not run, as printed above. The others are in {result.path}.")
     if result.ending == Status.SIMULATOR_ERRED and not allow_errors:
-        advice = f"Simulations erred: see {result.path}. To go on regardless, pass allow_errors=True."
+        advice = f"Some results are errors: see {result.path}. To go on regardless, pass allow_errors=True."
         raise SimulatorError(f"{advice}\n{result.error}".rstrip(), result)
     return result

@@ -7,9 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from falsify.api.study_commands import StudyJob, configure_study_command
 from falsify.api.versions import DiffJob, configure_diff
 from falsify.commands.results import Result
-from falsify.commands.settings import OF_A_RUN, SEARCHES
+from falsify.commands.settings import OF_A_RUN, OF_A_STUDY, SEARCHES
 from falsify.commands.source import Source
 from falsify.config.basis import Basis
 from falsify.config.job import Job, Say, configure, configure_resuming, say
@@ -30,7 +31,7 @@ def launch(
 
 def one_job(command: str, overrides: Sequence[str | Override]) -> Job:
     parsed = with_out(
-        parse(_inputs_gathered(overrides) if command == "replay" else overrides), "hydra.run.dir"
+        parse(_inputs_gathered(overrides) if command in ("replay", "tell") else overrides), "hydra.run.dir"
     )
     for key in given(parsed):
         if key.replace("/", ".").startswith(("hydra.launcher", "hydra.sweep", "hydra.job.env")):
@@ -42,6 +43,8 @@ def one_job(command: str, overrides: Sequence[str | Override]) -> Job:
 def job_of(command: str, overrides: Sequence[Override], say: Say = say) -> Job:
     if command == "diff":
         return configure_diff(overrides)
+    if command in OF_A_STUDY:
+        return configure_study_command(command, overrides)
     return configure(command, parse(_inputs_gathered(overrides)) if command == "replay" else overrides, say)
 
 
@@ -61,7 +64,7 @@ def _inputs_gathered(overrides: Sequence[str | Override]) -> list[str | Override
 def execute(job: Job) -> Result:
     """Settings are checked before the command is imported, which takes seconds."""
     configure_jax()
-    if isinstance(job, DiffJob):
+    if isinstance(job, DiffJob | StudyJob):
         return job.execute()
     settings, options = job.checked()
     if job.command == "replay" and job.basis and job.basis.unplaced:

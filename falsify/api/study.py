@@ -1,32 +1,18 @@
 """`falsify.Study`: a search that you drive yourself."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from falsify.api.keywords import Keywords
 from falsify.commands import study
 from falsify.commands.results import Run
 from falsify.commands.study import Trial
-from falsify.config.job import Job, configure
-from falsify.config.overrides import Override, given, given_path, parse, path_override
+from falsify.config.job import configure_study
+from falsify.config.overrides import Override, parse
 from falsify.core.errors import InputError
 from falsify.execution.runtime import configure_jax
-from falsify.store.run_folder import holds_study
-
-_DESCRIBING = ("system", "ev", "config")
-
-
-def configure_study(overrides: Sequence[str | Override], new: Sequence[Override] = ()) -> Job:
-    """Overrides that describe no system stand for the study that is there. Others come after `new`."""
-    parsed = parse(overrides)
-    out = Path(given_path(parsed, "out") or "study").expanduser()
-    parsed.append(path_override("out", out))
-    if holds_study(out) and not any(key.partition(".")[0] in _DESCRIBING for key in given(parsed)):
-        return configure("run", [path_override("config", out / "config.yaml"), *parsed])
-    return configure("run", [*(item for item in new if item.key not in given(parsed)), *parsed])
 
 
 class Study:
@@ -48,7 +34,7 @@ class Study:
         keywords = Keywords({key: value for key, value in named.items() if value is not None} | settings)
         new = [] if "config" in settings else [Override("config", None), Override("system", "external")]
         objects = {key: item.today() for key, item in keywords.objects.items()}
-        self._job = replace(configure_study(keywords.overrides, new), objects=objects)
+        self._job = replace(configure_study(parse(keywords.overrides), new), objects=objects)
         configure_jax()
         with self._job.in_project():
             self._study = study.Study(self._job.checked()[0])

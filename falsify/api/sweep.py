@@ -15,7 +15,7 @@ from falsify.api.launch import execute, job_of
 from falsify.api.launchers import for_hydra, launch_jobs
 from falsify.commands.problem_cache import sharing
 from falsify.commands.results import Comparison
-from falsify.commands.settings import OF_A_RUN, SEARCHES
+from falsify.commands.settings import OF_A_RUN, SEARCHES, UNSWEPT
 from falsify.commands.status import Status, guarded, worst
 from falsify.config.job import Job, Say, say, with_source
 from falsify.config.overrides import Override, alternatives, given, given_path, parse, with_out
@@ -68,7 +68,7 @@ def sweep(
     command: str, overrides: Sequence[str | Override], objects: Mapping[str, Any] | None = None
 ) -> Comparison:
     """Overrides that are text may list several values."""
-    if command in ("compare", "init"):
+    if command in UNSWEPT:
         raise InputError(f"`falsify {command}` has nothing to sweep over. Drop -m.")
     texts = [item for item in overrides if isinstance(item, str)]
     swept = [text for text in texts if not _is_about_the_sweep(text)]

@@ -85,6 +85,22 @@ COMMANDS = {
             "falsify repair system.kwargs.gain=2.0 'tune.gain=[0.5,8]' keep.trip_time=+5%",
         ),
     ),
+    "ask": Command(
+        "Print scenarios for you to run, one line of JSON each. A new study takes the settings of `run`.",
+        ("falsify ask count=4", "falsify ask out=track 'system.inputs={speed:[5,30]}'"),
+    ),
+    "tell": Command(
+        "Give a study the result of a scenario that you ran.",
+        (
+            "falsify tell id=3 cost=-0.2",
+            "falsify tell id=4 log=drive.csv",
+            "falsify tell input.speed=28 cost=0.4",
+        ),
+    ),
+    "study": Command(
+        "List a study's open trials, and draw its report.",
+        ("falsify study", "falsify study out=track gate=true"),
+    ),
     "init": Command(
         "Write a small project for your own system: model.py and falsify.yaml.",
         ("falsify init out=my_project",),
@@ -116,11 +132,11 @@ def choices(group: str) -> list[str]:
 
 def command_help(name: str, overrides: Sequence[str] = ()) -> str:
     """Also the settings of the options that `overrides` choose."""
-    from falsify.commands.settings import OF_A_RUN, OF_TODAY, SEARCHES, sections
+    from falsify.commands.settings import OF_A_RUN, OF_TODAY, SEARCHES, UNSWEPT, sections
     from falsify.core.options import GROUPS, built_in
     from falsify.core.settings import Settings
 
-    command, sweeps = COMMANDS[name], name not in ("compare", "init")
+    command, sweeps = COMMANDS[name], name not in UNSWEPT
     parts = [command.summary, f"Usage: falsify {name}{' [-m]' if sweeps else ''} [key=value ...]"]
     if name in SEARCHES:
         options = "\n".join(f"  {group + '=':<13}{', '.join(choices(group))}" for group in GROUPS)

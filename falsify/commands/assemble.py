@@ -46,10 +46,6 @@ def build_sampler(settings: Settings, problem: Problem, history: History | None 
     return sampler
 
 
-def warn_of_idle_workers(settings: Settings, system: System) -> None:
-    pass
-
-
 def _require_room(budget: int, system: System, traces: int = 0) -> None:
     """`traces` are the bytes that each result holds for the sampler."""
     if (size := budget * (16 * (system.space.low.size + 4) + traces)) > MOST_BYTES:

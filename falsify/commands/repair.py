@@ -13,7 +13,7 @@ from falsify.analysis.repair.parameters import choose_parameters, with_values
 from falsify.analysis.repair.problem import TunableProblem
 from falsify.analysis.repair.tuner import Tuner, planned_simulations
 from falsify.analysis.repair.validation import Validation
-from falsify.commands.assemble import build_problem, build_sampler, warn_of_idle_workers
+from falsify.commands.assemble import build_problem, build_sampler
 from falsify.commands.gating import exit_status
 from falsify.commands.results import Repair
 from falsify.commands.settings import RepairOptions
@@ -47,7 +47,6 @@ def repair(source: Source, options: RepairOptions) -> Repair:
         allowances = read_allowances(system.allowances, options.keep or {})
         with activity("Preparing the prior (trained once, then cached)"):
             problem = build_problem(settings, system)
-        warn_of_idle_workers(settings, system)
         usual = max(10 * settings.budget, SECONDS / system.seconds, LEAST_EFFORT)
         effort = options.effort or int(min(usual, MOST_EFFORT))
         fresh = options.fresh or min(effort // 5, 1_000_000)
@@ -92,7 +91,9 @@ def _search(settings: Settings, problem: Problem, seed: int) -> Evaluations:
     """It goes on past `stop_after`: one failure is too few to tune against."""
     sampler = build_sampler(settings.model_copy(update={"seed": seed}), problem)
     problem.system.prepare(sampler.uses_gradient)
-    found, stop = search(problem, sampler, Limits(settings.budget, None, settings.time_limit))
+    found, stop = search(
+        problem, sampler, Limits(settings.budget, None, settings.time_limit, settings.lookahead)
+    )
     if found is None or stop == Stop.INTERRUPTED:
         raise KeyboardInterrupt
     return found

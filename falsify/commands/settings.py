@@ -17,6 +17,9 @@ OF_A_RUN = ("suite", "deploy", "replay", "repair", "explain")
 """Those that start from the settings of the run that `source` names."""
 OF_TODAY = ("replay", "repair")
 """Those of them that read the project's files again."""
+OF_A_STUDY = ("ask", "tell", "study")
+UNSWEPT = ("compare", "init", *OF_A_STUDY)
+"""The commands that take no `-m`."""
 
 Ids = Annotated[
     Annotated[list[StrictInt], Field(min_length=1)] | None,
@@ -117,6 +120,41 @@ class RepairOptions(Section):
     )
 
 
+class _OfAStudy(Section):
+    out: AbsolutePath = setting("study", "The study's folder.")
+
+
+class AskOptions(_OfAStudy):
+    count: int = setting(1, "The trials to ask for.", ge=1, le=100_000)
+
+
+class TellOptions(_OfAStudy):
+    id: StrictInt | None = setting(None, "The trial, as `falsify ask` gave it.")
+    input: dict[str, Any] | None = setting(
+        None, "In place of `id`: input.NAME=VALUE for a scenario of your own."
+    )
+    cost: Annotated[float, Field(strict=True, allow_inf_nan=True)] | None = setting(
+        None, "Its cost, which is above the threshold for a failure."
+    )
+    log: AbsolutePath | None = setting(
+        None, "A table or a bag with its signals, or a program's output as FILE.json."
+    )
+    error: str | None = setting(None, "Why its simulation broke.", min_length=1, coerce_numbers_to_str=True)
+    give_up: bool = setting(False, "It will not be run.")
+
+    @model_validator(mode="after")
+    def _one_of_each(self) -> Self:
+        if (self.id is None) == (not self.input) or (self.give_up and self.input):
+            raise ValueError("name a trial with id=N, or give each input of a scenario as input.NAME=VALUE")
+        if sum(value is not None for value in (self.cost, self.log, self.error)) + self.give_up != 1:
+            raise ValueError("give one of cost=NUMBER, log=FILE, error=TEXT and give_up=true")
+        return self
+
+
+class StudyOptions(_OfAStudy):
+    gate: bool = setting(False, "Exit with status 1 on a failure, and 3 if a trial has no verdict.")
+
+
 OPTIONS: dict[str, type[Section]] = {
     "compare": CompareOptions,
     "init": InitOptions,
@@ -126,6 +164,9 @@ OPTIONS: dict[str, type[Section]] = {
     "explain": ExplainOptions,
     "diff": DiffOptions,
     "check": CheckOptions,
+    "ask": AskOptions,
+    "tell": TellOptions,
+    "study": StudyOptions,
     "deploy": Request,
     "score": ScoreOptions,
 }

@@ -49,9 +49,9 @@ class Study:
             raise InputError(
                 "A study needs inputs of your own: system=external 'system.inputs={speed:[5,30]}'."
             )
-        self._settings, self._system = settings, External(settings.system, settings)
-        self._system.recall = self._recall
-        self._problem, self.folder = build_problem(settings, self._system), RunFolder(settings.out)
+        self._settings, self.system = settings, External(settings.system, settings)
+        self.system.recall = self._recall
+        self._problem, self.folder = build_problem(settings, self.system), RunFolder(settings.out)
         self._history = read_history(settings, self._problem, self.folder)
         self._sampler, self._asks, self._told = self._new_sampler(), 0, 0
         """How often this process has asked its sampler, and how many results it has told it."""
@@ -89,7 +89,7 @@ class Study:
     def add(self, inputs: Mapping[str, Any], output: Any, seed: int) -> int:
         scenario = self._scenario(inputs, seed)
         latent, found = encode(self._problem, scenario.ev)
-        if (reason := self._system.space.out_of_range(scenario.ev)[0]) or not found[0]:
+        if (reason := self.system.space.out_of_range(scenario.ev)[0]) or not found[0]:
             raise InputError(
                 f"These inputs are not among the study's: {reason or 'its prior cannot give them'}."
             )
@@ -116,6 +116,10 @@ class Study:
             rows = trials.without_result(_ids(results))
             return self._described(trials, rows[~trials.given_up[rows]])
 
+    def result_of(self, id: int) -> Evaluations:
+        results = self.folder.read_evaluations()
+        return results[_ids(results) == id]
+
     def report(self) -> Run:
         with self._opened() as (trials, results):
             if not results:
@@ -133,7 +137,7 @@ class Study:
             )
 
     def _read_trials(self) -> Trials:
-        return Trials.read(self.folder, self._problem.prior.dim, self._system.space.low.shape)
+        return Trials.read(self.folder, self._problem.prior.dim, self.system.space.low.shape)
 
     def _new_sampler(self) -> Sampler:
         sampler = build_sampler(self._settings, self._problem, self._history)
@@ -163,7 +167,7 @@ class Study:
         trials.write(self.folder)
 
     def _judged(self, trials: Trials, row: int, output: Any, id: int) -> tuple[Evaluations, dict[str, Array]]:
-        results, signals = self._system.judged(trials.ev[row], output, uses_traces(self._sampler))
+        results, signals = self.system.judged(trials.ev[row], output, uses_traces(self._sampler))
         results = replace(results, details={"trial": np.array([id]), **results.details})
         rows = slice(row, row + 1)
         return self._problem.table(
@@ -179,8 +183,8 @@ class Study:
             self.folder.write_arrays(f"{SIGNALS}/{_ids(new)[0]}.npz", arrays)
         results = Evaluations.concatenate([results, new]) if results else new
         self.folder.write_evaluations(results)
-        self.folder.write_errors(results, self._system.space)
-        self.folder.write_failures(results, self._system.space, {})
+        self.folder.write_errors(results, self.system.space)
+        self.folder.write_failures(results, self.system.space, {})
         self._summarise(trials, results)
 
     def _summarise(self, trials: Trials, results: Evaluations | None) -> None:
@@ -207,11 +211,11 @@ class Study:
         return Results(found.cost, details={**found.details, "signals": np.array([signals])})
 
     def _described(self, trials: Trials, rows: Array) -> list[Trial]:
-        inputs = map(self._system.space.scenario, trials.ev[rows])
+        inputs = map(self.system.space.scenario, trials.ev[rows])
         return list(map(Trial, trials.id[rows].tolist(), inputs, trials.noise_seed[rows].tolist()))
 
     def _scenario(self, inputs: Mapping[str, Any], seed: int) -> Scenarios:
-        space = self._system.space
+        space = self.system.space
         given = {"noise_seed": seed} | _plain(inputs)
         fixed = np.where(space.low == space.high, space.low, np.nan)
         scenario = changed(Scenarios(fixed[None], np.zeros(1, np.uint32)), space, given, None)

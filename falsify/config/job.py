@@ -24,7 +24,7 @@ from falsify.core.nested import Tree, mapped
 from falsify.core.section import check
 from falsify.core.settings import FREE_KEYS, RECORDED, Settings
 from falsify.store.lookup import locate, newest_run
-from falsify.store.run_folder import RunFolder, holds_run, read_sweep
+from falsify.store.run_folder import RunFolder, holds_run, holds_study, read_sweep
 
 Say = Callable[[str], None]
 
@@ -97,6 +97,18 @@ def configure_resuming(command: str, overrides: Sequence[Override]) -> Job:
     if described or keys.get("config"):
         return configure(command, overrides)
     return Job(command, *compose_again(out, overrides, command, today=True, resuming=True))
+
+
+def configure_study(overrides: Sequence[Override], new: Sequence[Override] = ()) -> Job:
+    """Overrides that describe no system stand for the study that is there. Others come after `new`."""
+    parsed = list(overrides)
+    out = Path(given_path(parsed, "out") or "study").expanduser()
+    parsed.append(path_override("out", out))
+    if holds_study(out) and not any(
+        key.partition(".")[0] in ("system", "ev", "config") for key in given(parsed)
+    ):
+        return configure("run", [path_override("config", out / "config.yaml"), *parsed])
+    return configure("run", [*(item for item in new if item.key not in given(parsed)), *parsed])
 
 
 def with_source(overrides: Sequence[Override], say: Say = say) -> list[Override]:

@@ -93,6 +93,14 @@ class Tunable(Protocol):
 
 
 @runtime_checkable
+class TunedByCall(Protocol):
+    def measure_tuned(
+        self, tuning: Mapping[KeyPath, float], ev: Array, noise_seed: Array, names: Sequence[str]
+    ) -> Results:
+        """`measure` with these values for this call alone, so that workers can try several settings at once."""
+
+
+@runtime_checkable
 class Audited(Protocol):
     """It watches the user's simulator for what would make stored results misleading."""
 

@@ -4,15 +4,17 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
+from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.logs.alignment import Aligner
-from falsify.logs.discovery import BAGS, Entry
+from falsify.logs.discovery import BAGS, Entry, find_logs
 from falsify.logs.judging import FAILED, Monitor
 from falsify.logs.log import Log
 from falsify.logs.settings import CheckOptions
 from falsify.logs.table import TableReader
 from falsify.logs.tally import Failure, Judged
 from falsify.requirements.judge import Judge, texts_in
+from falsify.requirements.stl.formula import Formula
 
 
 class Checker:
@@ -24,12 +26,7 @@ class Checker:
         for monitor in self._monitors:
             if not monitor.signals:
                 raise InputError(f"Requirement '{monitor.name}' reads no signal of the logs.")
-        sources = {name: options.signals.get(name, name) for each in self._monitors for name in each.signals}
-        if "time" in options.signals:
-            sources["time"] = options.signals["time"]
-        texts = {name for formula in self.formulas.values() for name, _ in texts_in(formula)}
-        self._tables = TableReader(sources, texts, options)
-        self._read_bag = _bag_reader(sources, options) if any(map(_is_bag, entries)) else None
+        self._read = _Reader(self.formulas, options, entries)
 
     def __call__(self, entry: Entry) -> tuple[Judged, list[Failure]]:
         try:
@@ -49,7 +46,41 @@ class Checker:
         sources = {name: series.source for name, series in log.signals.items()}
         return Judged(entry.name, verdicts, float(log.end - log.start), sources), failures
 
-    def _read(self, entry: Entry) -> Log:
+
+def read_trace(options: CheckOptions, formulas: Mapping[str, Formula]) -> dict[str, Array]:
+    """Those of the formulas' signals that the one log has, on the union of their stamps. It must be whole."""
+    if len(entries := find_logs(options.logs, options.ignore).logs) != 1:
+        raise InputError(f"{options.logs[0]} holds {len(entries)} logs. Name one.")
+    log = _Reader(formulas, options, entries)(entries[0])
+    if not (names := [name for name, series in log.signals.items() if len(series.time)]):
+        raise InputError(
+            f"{entries[0].path}: {log.damage or next(iter(log.missing.values()), 'It is empty.')}"
+        )
+    trace = Aligner(log, options.max_gap, options.on_change).trace(names, padded=False)
+    if (
+        fault := log.damage
+        or trace.fault
+        or ("The log has only one instant." if log.end == log.start else "")
+    ):
+        raise InputError(f"{entries[0].path}: {fault}")
+    return trace.signals
+
+
+class _Reader:
+    """Of the signals that these formulas read."""
+
+    def __init__(
+        self, formulas: Mapping[str, Formula], options: CheckOptions, entries: Sequence[Entry]
+    ) -> None:
+        names = (name for formula in formulas.values() for name in formula.signals if name != "time")
+        sources = {name: options.signals.get(name, name) for name in names}
+        if "time" in options.signals:
+            sources["time"] = options.signals["time"]
+        texts = {name for formula in formulas.values() for name, _ in texts_in(formula)}
+        self._tables = TableReader(sources, texts, options)
+        self._read_bag = _bag_reader(sources, options) if any(map(_is_bag, entries)) else None
+
+    def __call__(self, entry: Entry) -> Log:
         if entry.note:
             raise InputError(entry.note)
         return (

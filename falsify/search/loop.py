@@ -1,7 +1,7 @@
 """The one loop that drives a sampler on a problem and counts the budget."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -101,25 +101,3 @@ def search(
             checkpoint(Evaluations.concatenate(parts))
         raise
     return (Evaluations.concatenate(parts) if parts else None), stop
-
-
-SLICE_SECONDS = 0.5
-
-
-class Slicer:
-    """Cuts work into slices of about a second, so that a slow simulator's results are saved as they come."""
-
-    def __init__(self, width: int) -> None:
-        self._width = self._size = width
-
-    def __call__(self, first: int, end: int) -> Iterator[slice]:
-        while first < end:
-            rows = slice(first, min(first + self._size, end))
-            began = time.monotonic()
-            yield rows
-            seconds = time.monotonic() - began
-            if seconds < SLICE_SECONDS and rows.stop - first == self._size:
-                self._size *= 2
-            elif seconds > 4 * SLICE_SECONDS:
-                self._size = max(self._size // 2, self._width)
-            first = rows.stop

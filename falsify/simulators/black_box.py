@@ -111,6 +111,9 @@ class BlackBox(System):
     def measure(self, ev: Array, noise_seed: Array, names: Sequence[str]) -> Results:
         return self._results(ev, noise_seed, measures=tuple(names))
 
+    def measure_tuned(self, tuning: Tuning, ev: Array, noise_seed: Array, names: Sequence[str]) -> Results:
+        return self._results(ev, noise_seed, measures=tuple(names), tuning=tuning)
+
     def tune(self, tuning: Tuning) -> None:
         """Simulate with these values from now on, in the same processes. Give the same keys every time."""
         self._tuning = tuning
@@ -125,7 +128,7 @@ class BlackBox(System):
         return self._refine()
 
     def _results(self, ev: Array, noise_seed: Array, **wanted: Any) -> Results:
-        request = Request(self._tuning, **wanted)
+        request = Request(self._tuning)._replace(**wanted)
         with self._lock:
             self.prepare(request.gradient)
             self._calls += 1

@@ -55,7 +55,7 @@ class Program(Simulator):
         content = {"inputs": inputs, "seed": seed} | ({"kwargs": self.kwargs} if self.kwargs else {})
         # Files, not pipes, for what we do not read at once: a full pipe would block the program.
         with tempfile.TemporaryFile() as request, tempfile.TemporaryFile() as log:
-            request.write(json.dumps(content, default=_encode).encode() + b"\n")
+            request.write(as_json(content).encode() + b"\n")
             request.seek(0)
             with subprocess.Popen(
                 self._command, stdin=request, stdout=subprocess.PIPE, stderr=log, cwd=self.folder
@@ -74,12 +74,20 @@ class Program(Simulator):
                     f"{said}\nThe program ended with {exit_cause(run.returncode)}.".lstrip()
                 )
         try:
-            return json.loads(reply, object_pairs_hook=_unique)
+            return from_json(reply)
         except (ValueError, RecursionError) as error:
             raise SimulationError(
                 f"The program must print one JSON value, and its logs to standard error. It printed "
                 f"{reply[:200].decode(errors='replace')!r}: {error}."
             ) from error
+
+
+def as_json(scenario: dict[str, Any]) -> str:
+    return json.dumps(scenario, default=_encode)
+
+
+def from_json(text: str | bytes) -> Any:
+    return json.loads(text, object_pairs_hook=_unique)
 
 
 def _encode(value: Any) -> Any:

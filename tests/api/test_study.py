@@ -1,7 +1,10 @@
 """A study is judged against `falsify.run`, and against itself in another process or after a kill."""
 
+import json
 import os
 import pickle
+import re
+import shlex
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -9,6 +12,7 @@ import numpy as np
 import pytest
 
 import falsify
+from falsify.cli.main import main
 
 INPUTS = {"speed": [5, 30], "road": {"choices": ["dry", "wet"]}}
 GAP = {"clear": "always gap > 0"}
@@ -125,3 +129,30 @@ def test_bad_input_is_refused_and_leaves_the_trial_open():
     study.tell(trial.id, drive(9, "dry"))
     with pytest.raises(falsify.InputError, match="another result"):
         study.tell(trial.id, drive(10, "dry"))
+
+
+def test_the_manual_runs_as_printed(capsys):
+    page = (Path(__file__).parents[2] / "docs/study.md").read_text()
+    for line in re.findall(r"^falsify (.*)", page, re.MULTILINE):
+        assert main(shlex.split(line)) == 0
+    trials = [json.loads(line) for line in capsys.readouterr().out.splitlines()[:2]]
+    assert [trial["id"] for trial in trials] == [0, 1]
+    assert falsify.load("track").evaluations["ev"].tolist() == [[trials[1]["inputs"]["speed"]], [28]]
+    assert main(["study", "out=track", "gate=true"]) == 1
+
+
+def test_a_log_is_judged_only_if_it_is_whole(capsys):
+    Path("falsify.yaml").write_text(
+        "system: {name: external, inputs: {limit: [1, 2]}, requirements: always gap > limit}\n"
+        "check: {signals: {gap: range}}"
+    )
+    rows = "".join(f"{t};{9 - t},5\n" for t in range(10))
+    Path("whole.csv").write_text(f"Drive 7\nTime [s];Range [m]\n{rows}")
+    Path("hole.csv").write_text(f"time;range\n{rows}".replace("0,5", "nan").replace("1,5", "nan"))
+    Path("out.json").write_text('{"time": [0, 1], "gap": [5, 4]}')
+    assert main(["ask", "count=2"]) == 0
+    assert [main(["tell", "id=0", f"log={name}"]) for name in ("hole.csv", "whole.csv")] == [2, 0]
+    assert main(["tell", "id=1", "log=out.json"]) == 0
+    assert capsys.readouterr().out.endswith("Trial 0 failed.\nTrial 1 passed.\n")
+    told = falsify.load("study").evaluations
+    np.testing.assert_allclose(told["cost"], told["ev"][:, 0] - [0.5, 4])

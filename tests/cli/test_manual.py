@@ -83,7 +83,7 @@ def test_commands_have_valid_settings(page):
         assert main(["init"]) == 0
     stored = old_run("outputs/stored")
     for (command, *overrides), _ in commands(page):
-        if command in ("suite", "replay", "repair", "deploy"):
+        if command in ("suite", "replay", "repair", "deploy", "explain"):
             overrides += [f"source={stored}", "config=null"]
         sweeps = "-m" in overrides
         for job in jobs([word for word in overrides if word != "-m"]) if sweeps else [overrides]:

@@ -2,20 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from pydantic import ValidationError
 from threadpoolctl import ThreadpoolController
 
 from falsify.analysis.distinct import distinct
 from falsify.analysis.repair.nominal import Allowance
 from falsify.analysis.repair.parameters import Parameter, Values, with_values
-from falsify.core.abilities import Tunable
+from falsify.core.abilities import Tunable, TunedByCall
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Evaluations, Outcome, error_message
 from falsify.core.problem import Problem, noise_seeds
 from falsify.core.scenarios import Scenarios
 from falsify.core.settings import Settings
 from falsify.core.system import System
+from falsify.execution.pipeline import Pipeline
 
 
 @dataclass
@@ -65,6 +68,24 @@ class TunableProblem:
         results = system.measure(scenarios.ev, scenarios.noise_seed, list(self.allowances))
         return self._counted(scenarios.with_results(results, system.threshold))
 
+    def simulate_each(self, candidates: Sequence[Values], scenarios: Scenarios) -> list[Evaluations | None]:
+        """None for a setting that the controller refuses. Workers go on to the next while one's last scenarios end."""
+        system, names = self._system, list(self.allowances)
+        if system.concurrency == 1 or system.differentiable or not isinstance(system, TunedByCall):
+            return [self._attempt(values, scenarios) for values in candidates]
+
+        def work(values: Values, rows: slice) -> Evaluations:
+            part, tuning = scenarios[rows], {path[1:]: value for path, value in values.items()}
+            return part.with_results(
+                system.measure_tuned(tuning, part.ev, part.noise_seed, names), system.threshold
+            )
+
+        with Pipeline[Evaluations](system) as pipeline:
+            for values in candidates:
+                pipeline.add(partial(work, values), 0, len(scenarios))
+            found = Evaluations.concatenate(list(map(self._counted, pipeline)))
+        return [found[first : first + len(scenarios)] for first in range(0, len(found), len(scenarios))]
+
     def search(self, values: Values, rng: np.random.Generator) -> Evaluations:
         problem = Problem(self.system(values), self.problem.prior)
         return self._counted(self.run_search(problem, int(rng.integers(2**63))))
@@ -81,6 +102,13 @@ class TunableProblem:
 
     def close(self) -> None:
         self._system.close()
+
+    def _attempt(self, values: Values, scenarios: Scenarios) -> Evaluations | None:
+        try:
+            return self.simulate(values, scenarios)
+        except ValidationError as error:
+            self.last_error = error.errors()[0]["msg"].removeprefix("Value error, ")
+            return None
 
     def _tune(self, values: Values) -> None:
         """The user's code keeps its processes. Compiled code takes floats, and an int would compile it again."""

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 from cmaes import CMA
-from pydantic import ValidationError
 
 from falsify.analysis.paired import unsafe
 from falsify.analysis.repair.nominal import measured
@@ -101,7 +100,7 @@ class Tuner:
             if not np.isfinite(column).all():
                 raise InputError(f"keep.{name}: it is not a finite number in all scenarios that pass.")
         probes = (self._values(rng.random(len(problem.parameters))) for _ in range(PROBES))
-        if all(np.isinf(self._score(values, self._batch(2)).loss) for values in probes):
+        if all(np.isinf(self._scores([values], self._batch(2))[0].loss) for values in probes):
             raise InputError(
                 "Every setting that was tried is refused, or errs. Check the bounds, and give those of whole "
                 f"numbers as {{low:1,high:9,integer:true}}. The last:\n{problem.last_error}"
@@ -135,7 +134,7 @@ class Tuner:
         for parameter in (self.problem.parameters[i] for i in np.argsort(moved, kind="stable")):
             simpler = self.best | {parameter.path: parameter.original}
             if simpler != self.best and parameter.low <= parameter.original <= parameter.high:
-                loss, failing, used = self._score(simpler, batch, errors=1)
+                loss, failing, used = self._scores([simpler], batch, errors=1)[0]
                 if used <= 1 and loss <= score.loss + SLACK and failing <= score.failing:
                     self.best = simpler
 
@@ -149,33 +148,28 @@ class Tuner:
         strategy = CMA(self._unit(self.best), sigma=sigma, seed=seed, population_size=population)
         for _ in range(generations):
             batch, points = self._batch(size, failing=2 / 3), [strategy.ask() for _ in range(population)]
-            fitness = [self._fitness(point, batch) for point in points]
+            fitness = list(map(_fitness, points, self._scores(list(map(self._values, points)), batch)))
             strategy.tell(list(zip(points, fitness, strict=True)))
             winners.append(points[np.argmin(fitness)])
         return [np.clip(strategy.mean, 0, 1), *winners[-3:]]
 
-    def _fitness(self, point: Array, batch: Batch) -> float:
-        """The loss with the constraints as penalties. It is capped, since CMA-ES takes only finite numbers."""
-        loss, _, used = self._score(self._values(point), batch)
-        beyond = point - np.clip(point, 0, 1)
-        return min(loss, 1e3) + np.log1p(np.clip(used - AIM, 0, 1e6)) + OUTSIDE * np.sum(beyond**2)
-
     def _select(self, candidates: Sequence[Values], batch: Batch) -> tuple[Values, Score]:
         """The first, unless another does better within the allowances."""
         unique = [values for i, values in enumerate(candidates) if values not in candidates[:i]]
-        first, *others = [(values, self._score(values, batch, errors=1)) for values in unique]
+        first, *others = zip(unique, self._scores(unique, batch, errors=1), strict=True)
         better = [(x, score) for x, score in others if score.used <= 1 and score.loss + SLACK < first[1].loss]
         return min(better, key=lambda pair: pair[1].loss, default=first)
 
-    def _score(self, values: Values, batch: Batch, errors: float = 0.0) -> Score:
+    def _scores(self, candidates: Sequence[Values], batch: Batch, errors: float = 0.0) -> list[Score]:
         """Each measure's change counts with so many standard errors on top."""
         scenarios = Scenarios.concatenate([batch.failures, self._nominal[batch.nominal]])
-        split = len(batch.failures)
-        try:
-            found = self.problem.simulate(values, scenarios)
-        except ValidationError as error:
-            self.problem.last_error = error.errors()[0]["msg"].removeprefix("Value error, ")
+        results = zip(candidates, self.problem.simulate_each(candidates, scenarios), strict=True)
+        return [self._score(values, found, batch, errors) for values, found in results]
+
+    def _score(self, values: Values, found: Evaluations | None, batch: Batch, errors: float) -> Score:
+        if found is None:
             return Score(np.inf, 1.0, np.inf)
+        split = len(batch.failures)
         remaining, regressed = np.split(unsafe(found.outcome), [split])
         loss = self._losses(found)[:split].mean() + REGRESSION * np.sum(regressed) / max(len(regressed), 1)
         loss += PULL * np.abs(self._unit(values) - self._unit(self.problem.original)).mean()
@@ -215,6 +209,12 @@ class Tuner:
     def _values(self, point: Array) -> Values:
         pairs = zip(self.problem.parameters, np.clip(point, 0, 1), strict=True)
         return {parameter.path: parameter.value(unit) for parameter, unit in pairs}
+
+
+def _fitness(point: Array, score: Score) -> float:
+    """The loss with the constraints as penalties. It is capped, since CMA-ES takes only finite numbers."""
+    beyond = point - np.clip(point, 0, 1)
+    return min(score.loss, 1e3) + np.log1p(np.clip(score.used - AIM, 0, 1e6)) + OUTSIDE * np.sum(beyond**2)
 
 
 def _selection_size(effort: int) -> int:
