@@ -1,100 +1,60 @@
 """A search that is recorded in a run folder as it goes: what commands that simulate have in common."""
 
 import logging
-import platform
 import shlex
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from importlib.metadata import version
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from falsify import __version__
 from falsify.analysis.checks import SEARCH_SHARE, Checks
-from falsify.analysis.summary import counts
 from falsify.commands import problem_cache
 from falsify.commands.assemble import build_problem
-from falsify.commands.gating import exit_status
 from falsify.commands.history import keep_history, read_history
-from falsify.commands.results import Run
+from falsify.commands.record import Record
 from falsify.commands.resume import require_same, verified
-from falsify.commands.status import Status
-from falsify.core.abilities import SelfPreparing
 from falsify.core.arrays import Array
-from falsify.core.evaluations import Evaluations, Outcome, error_message
-from falsify.core.options import GROUPS
+from falsify.core.evaluations import Evaluations
 from falsify.core.problem import COST, History, Problem, Sampler
 from falsify.core.settings import Settings
 from falsify.report.terminal import activity, console, progress_bar, short_path
-from falsify.requirements import gate
 from falsify.search.loop import Limits, Stop, search
 from falsify.search.samplers.random import Random
-from falsify.search.schedule import usual_lookahead
+from falsify.search.schedule import Storage, usual_lookahead
 from falsify.store.digests import UserFiles
 from falsify.store.discovery import Discovery
 from falsify.store.journal import Journal
 from falsify.store.run_folder import (
     FILES,
-    FORMAT,
     RunFolder,
     holds_run,
-    named_columns,
     require_unused,
-    stored_form,
 )
-from falsify.store.tables import Table
 
 log = logging.getLogger(__name__)
 
 
-class Recording:
+class Recording(Record):
     """Call `search` inside `building`."""
 
-    problem: Problem
-    folder: RunFolder
-    _checks: Checks
     _journal: Journal
 
     def __init__(self, settings: Settings, command: str = "run") -> None:
-        self.settings, self._command, self._began = settings, command, time.perf_counter()
-        self.seconds = dict.fromkeys(("prior", "compile", "search", "analysis", "total"), 0.0)
-        self.stop, self.discovery = Stop.RUNNING, Discovery()
+        super().__init__(settings, command)
         self._files, self._held, self._config_written = UserFiles(settings), ExitStack(), False
         self._history: History | None = None
-        self._more: dict[str, Any] = {}
-        """Further entries of the summary."""
         out = settings.out
         self._resumed = RunFolder(out) if settings.resume and out and holds_run(out) else None
-
-    @classmethod
-    def of_study(
-        cls, settings: Settings, problem: Problem, folder: RunFolder, trials: dict[str, int]
-    ) -> Self:
-        """For the summary and the report of a search that others drive. `trials` counts those without a result."""
-        recording = cls(settings)
-        recording.problem, recording.folder, recording._checks = problem, folder, Checks(problem.system)
-        recording._more = {"study": trials}
-        return recording
 
     def read_history(self) -> History | None:
         """It is kept with the results."""
         if history := read_history(self.settings, self.problem, self._resumed):
             failures = int(np.sum(history.costs[COST] > self.problem.system.threshold))
-            self._history, self._more = (
-                history,
-                {"history": {"results": len(history.latent), "failures": failures}},
-            )
+            self._history = history
+            self.more["history"] = {"results": len(history.latent), "failures": failures}
         return history
-
-    @contextmanager
-    def timed(self, stage: str) -> Iterator[None]:
-        began = time.perf_counter()
-        try:
-            yield
-        finally:
-            self.seconds[stage] += time.perf_counter() - began
 
     def finished(self) -> dict[str, Any] | None:
         """The summary of the run to resume, if nothing is left to do in it and its results are today's."""
@@ -143,9 +103,12 @@ class Recording:
             if sampler.uses_gradient:  # Or the prior's own compilation would count as searching.
                 latent = prior.sample(np.random.default_rng(0), 1)
                 prior.pull_back(latent, np.zeros_like(prior.decode(latent)))
-        settings = self.settings = settings.model_copy(update={"lookahead": self._lookahead(sampler)})
+        # A cluster may not have all of its workers yet, and how many it has must not change the results.
+        usual = usual_lookahead(self.problem.system, settings.workers if settings.dask.scheduler else None)
+        _warn_of_waiting(sampler, lookahead := self._lookahead(usual), usual)
+        self.settings = settings.model_copy(update={"lookahead": lookahead})
         earlier, rows = self._begin(label)
-        limits = Limits(settings.budget, settings.stop_after, settings.time_limit, settings.lookahead)
+        limits = Limits(settings.budget, settings.stop_after, settings.time_limit, lookahead)
         with progress_bar("Searching", settings.budget) as show:
             last = time.perf_counter()
 
@@ -156,33 +119,21 @@ class Recording:
                 self.discovery.advance(done, now - last)
                 last = now
 
-            evaluations, stop = search(
-                self.problem,
-                sampler,
-                limits,
-                progress,
-                self._checkpoint,
-                earlier,
-                rows,
-                self._journal.add,
-                self._check,
-            )
+            storage = Storage(earlier, rows, self._checkpoint, self._journal.add)
+            evaluations, stop = search(self.problem, sampler, limits, progress, storage, self._check)
+        if usual_lookahead(self.problem.system) > usual:  # A cluster has grown.
+            _warn_of_waiting(sampler, lookahead, usual_lookahead(self.problem.system))
         if evaluations is None:
             raise KeyboardInterrupt
         self._end(evaluations, stop)
         return evaluations
 
-    def _lookahead(self, sampler: Sampler) -> int:
+    def _lookahead(self, usual: int) -> int:
         """It is stored, so that a run resumes and repeats alike with any number of workers."""
-        lookahead, usual = self.settings.lookahead, usual_lookahead(self.problem.system)
-        if lookahead is None:
-            stored = self._resumed.read_config().get("lookahead") or 0 if self._resumed else usual
-            lookahead = stored if isinstance(stored, int) and stored >= 0 else usual
-        if lookahead < usual and not isinstance(sampler, Random):
-            log.warning(
-                "With lookahead=%d some workers will wait. lookahead=%d keeps all busy.", lookahead, usual
-            )
-        return lookahead
+        if self.settings.lookahead is not None:
+            return self.settings.lookahead
+        stored = self._resumed.read_config().get("lookahead") or 0 if self._resumed else usual
+        return stored if isinstance(stored, int) and stored >= 0 else usual
 
     def _begin(self, label: str) -> tuple[Evaluations, Array] | tuple[None, None]:
         """The results to carry on from, and their rows.
@@ -223,51 +174,6 @@ class Recording:
                 self.stop = Stop.INTERRUPTED
         self.folder.write_json("summary.json", self.summary(evaluations))
 
-    def summary(self, evaluations: Evaluations) -> dict[str, Any]:
-        system = self.problem.system
-        self.seconds |= {"search": self.discovery.clock[-1][1], "total": time.perf_counter() - self._began}
-        return {
-            "format": FORMAT,
-            "command": self._command,
-            "versions": {"falsify": __version__, "python": platform.python_version()}
-            | {name: version(name) for name in ("jax", "numpy")},
-            "choices": {group: option.label for group, option in self.settings if group in GROUPS and option},
-            "seed": self.settings.seed,
-            "threshold": system.threshold,
-            "stopped": str(self.stop),
-            **counts(evaluations, system.requirements),
-            "checks": self._checks.figures(),
-            "system": dict(system.facts()) if isinstance(system, SelfPreparing) else {},
-            "prior_quality": dict(self.problem.prior.quality),
-            "seconds": self.seconds,
-            **self._more,
-        }
-
-    def result(self, summary: dict[str, Any], evaluations: Evaluations, failures: Table) -> Run:
-        """Also shows the first error, which is in the user's own words where their code raised it."""
-        error, errored = "", evaluations.outcome == Outcome.ERRORED
-        if errored.any():
-            row = int(errored.argmax())
-            error = f"The first error, in scenario {row}:\n{error_message(evaluations.details, row)}"
-            stopped = "The first simulations all erred, so the search stopped. "
-            console(stderr=True).print(stopped + error if self.stop == Stop.ERRORS else error, soft_wrap=True)
-        config = stored_form(self.settings.stored())
-        config.pop("origin", None)
-        return Run(
-            self.folder.path,
-            self.status(summary),
-            error=error,
-            summary=summary,
-            config=config,
-            evaluations=named_columns(evaluations),
-            failure_table=failures,
-        )
-
-    def status(self, summary: dict[str, Any]) -> Status:
-        if self.stop == Stop.INTERRUPTED:
-            return Status.INTERRUPTED
-        return exit_status(gate.of_search(summary), self.settings.gate)
-
     def _advise(self) -> None:
         if self._config_written and self.settings.report == "full":
             path = short_path(self.folder.path)
@@ -288,3 +194,8 @@ class Recording:
         self.folder.write_evaluations(evaluations)
         self._journal.forget(len(evaluations))
         self.folder.write_errors(evaluations, self.problem.system.space)
+
+
+def _warn_of_waiting(sampler: Sampler, lookahead: int, usual: int) -> None:
+    if lookahead < usual and not isinstance(sampler, Random):
+        log.warning("With lookahead=%d some workers wait. lookahead=%d keeps all busy.", lookahead, usual)

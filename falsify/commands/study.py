@@ -196,7 +196,8 @@ class Study:
     def _recording(self, trials: Trials, results: Evaluations) -> Recording:
         given_up = trials.given_up[trials.without_result(_ids(results))]
         figures = {"open": int(np.sum(~given_up)), "given_up": int(np.sum(given_up))}
-        recording = Recording.of_study(self._settings, self._problem, self.folder, figures)
+        recording = Recording.of(self._settings, self._problem, self.folder)
+        recording.more["study"] = figures
         recording.stop = Stop.RUNNING if figures["open"] else Stop.TOLD
         return recording
 

@@ -15,6 +15,8 @@ SLICE_SECONDS = 0.5
 """Slices grow while they are quicker than this. So a slow simulator's results are saved as they come."""
 SHARED_SLICE_SECONDS = 0.05
 """The same where several run at once, and a worker soon has the next."""
+LEAST_GRACE, GRACE_FACTOR = 2.0, 2
+"""Slices whose results nobody wants may go on for so many seconds, or so many times the longest one so far."""
 MOST_THREADS = 4096
 _PULSE_SECONDS = 0.2  # between looks at whether a cluster has grown
 
@@ -28,7 +30,7 @@ class _Rows(NamedTuple, Generic[T]):
 class Pipeline(Generic[T]):
     """`work` simulates a slice of rows on the system, and may be called from as many threads as that allows.
 
-    Leaving it waits for the slices in flight or, after an exception, ends them.
+    Leaving it ends the slices in flight: at once after an exception, and otherwise only those that seem to hang.
     """
 
     def __init__(self, system: System, may_start: Callable[[int], bool] = lambda row: True) -> None:
@@ -39,7 +41,7 @@ class Pipeline(Generic[T]):
         self._threads = ThreadPoolExecutor(MOST_THREADS)
         self._lock = threading.RLock()
         self._running = self._size = 0
-        self._ended = False
+        self._ended, self._longest = False, 0.0
 
     def add(self, work: Callable[[slice], T], first: int, end: int) -> None:
         if first < end:
@@ -76,7 +78,7 @@ class Pipeline(Generic[T]):
             self._ended = True
         try:
             if kind is None:
-                wait(self._started)
+                wait(self._started, max(LEAST_GRACE, GRACE_FACTOR * self._longest))
         finally:
             while not all(future.done() for future in self._started):
                 self._system.close()
@@ -115,6 +117,7 @@ class Pipeline(Generic[T]):
         seconds = time.monotonic() - began
         quick = SLICE_SECONDS if self._system.concurrency == 1 else SHARED_SLICE_SECONDS
         with self._lock:
+            self._longest = max(self._longest, seconds)
             if seconds < quick and rows.stop - rows.start == self._size:
                 self._size *= 2
             elif seconds > 4 * quick:

@@ -4,6 +4,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -21,8 +22,23 @@ SLOW_SECONDS = 0.01
 """Simulations that take this long are worth saving one by one."""
 
 
-def usual_lookahead(system: System) -> int:
-    return ROUNDS_AHEAD * system.concurrency * system.least_batch if system.concurrency > 1 else 0
+def usual_lookahead(system: System, workers: int | None = None) -> int:
+    """For so many workers, or else for those that it has now."""
+    workers = workers or system.concurrency
+    return ROUNDS_AHEAD * workers * system.least_batch if workers > 1 else 0
+
+
+@dataclass(frozen=True)
+class Storage:
+    """What a search resumes from, and where it saves. By default, nothing and nowhere."""
+
+    earlier: Evaluations | None = None
+    rows: Array | None = None
+    """The places of the `earlier` results, if there are gaps."""
+    checkpoint: Callable[[Evaluations], None] = lambda evaluations: None
+    """Gets all results so far, every few seconds."""
+    journal: Callable[[int, Evaluations], None] = lambda row, evaluations: None
+    """Gets each slow result and its first row as soon as it is known, from any thread."""
 
 
 class Schedule:
@@ -31,12 +47,9 @@ class Schedule:
     The sampler is told a batch only once `lookahead` scenarios have been proposed after it. Those keep the workers
     busy while the batch's slowest simulation ends.
 
-    `earlier` are the stored results of a search to resume, and `earlier_rows` their places, if there are gaps. The
-    fresh sampler is told them in place of new ones, which brings it to the very state that it had, so no sampler
-    needs to save anything. It must propose the same scenarios again. One that is `OrderFree` need not, since another
-    version or processor may fit its models differently.
-
-    `journal` gets each slow result and its first row as soon as it is known, from any thread.
+    To resume, the fresh sampler is told the stored results in place of new ones. That brings it to the very state
+    that it had, so no sampler needs to save anything. It must propose the same scenarios again. One that is
+    `OrderFree` need not, since another version or processor may fit its models differently.
     """
 
     def __init__(
@@ -46,13 +59,11 @@ class Schedule:
         budget: int,
         lookahead: int,
         time_limit: float | None,
-        earlier: Evaluations | None,
-        earlier_rows: Array | None,
-        journal: Callable[[int, Evaluations], None],
+        storage: Storage,
     ) -> None:
         self._problem, self._sampler, self._budget, self._lookahead = problem, sampler, budget, lookahead
-        self._earlier, self._journal = earlier, journal
-        self._stored = np.arange(len(earlier or ())) if earlier_rows is None else earlier_rows
+        self._earlier, self._journal = storage.earlier, storage.journal
+        self._stored = np.arange(len(storage.earlier or ())) if storage.rows is None else storage.rows
         self.unbroken = int(np.sum(self._stored == np.arange(len(self._stored))))
         """The stored results before the first gap."""
         self._time_limit, self._deadline = time_limit or math.inf, math.nan

@@ -134,11 +134,11 @@ class BlackBox(System):
             self._calls += 1
         try:
             answers = list(self._answers(ev, noise_seed, request))
+            with self._lock:
+                return self._merged(answers, ev, request)
         finally:
             with self._lock:
                 self._calls -= 1
-        with self._lock:
-            return self._merged(answers, ev, request)
 
     def _merged(self, answers: list[tuple[slice, Any]], ev: Array, request: Request) -> Results:
         verdicts, mismatches, signals = self.judge.blank(len(ev), request.monitored), [], None
@@ -163,7 +163,7 @@ class BlackBox(System):
         # Once the requirements have fitted some trace, one that they do not fit is that scenario's fault.
         self._judged_any |= bool(np.isfinite(verdicts.cost).any())
         self._mismatches += len(mismatches)
-        others_may_fit = self._calls and self._mismatches < self.width
+        others_may_fit = self._calls > 1 and self._mismatches < self.width
         if mismatches and not self._judged_any and not others_may_fit:
             raise InputError(str(mismatches[0]))
         details = self.judge.columns(verdicts) | dict(zip(request.measures, measures.T, strict=True))

@@ -4,7 +4,6 @@ That table has no gaps, so a result may have to wait here for a slower one that 
 """
 
 from contextlib import suppress
-from contextvars import copy_context
 from pathlib import Path
 
 import numpy as np
@@ -17,14 +16,11 @@ from falsify.store.run_folder import JOURNAL, RunFolder
 class Journal:
     def __init__(self, run: RunFolder) -> None:
         self._run, self._folder = run, RunFolder(run.path / JOURNAL)
-        self._context = copy_context()
-        """It knows the secrets to hide, and another thread would not."""
 
     def add(self, row: int, evaluations: Evaluations) -> None:
         """From any thread."""
         self._folder.path.mkdir(exist_ok=True)
-        name = f"{row}-{row + len(evaluations)}.npz"
-        self._context.copy().run(self._folder.write_evaluations, evaluations, name)
+        self._folder.write_evaluations(evaluations, f"{row}-{row + len(evaluations)}.npz")
 
     def with_table(self) -> tuple[Evaluations, Array] | None:
         """All of the run's results in order, and their rows."""

@@ -14,6 +14,7 @@ from falsify.execution import pipeline
 from falsify.search import loop
 from falsify.search.loop import Limits, Stop, search
 from falsify.search.samplers.random import Random
+from falsify.search.schedule import Storage
 from falsify.search.settings import RandomConfig
 
 
@@ -67,7 +68,9 @@ def test_a_slow_simulator_is_saved_within_a_batch_and_stops_on_the_clock(monkeyp
     monkeypatch.setattr(pipeline, "SLICE_SECONDS", 0.01)
     saved = []
     found, stop = run(
-        toy(slow), Limits(2000, time_limit=0.5), checkpoint=lambda part: saved.append(len(part))
+        toy(slow),
+        Limits(2000, time_limit=0.5),
+        storage=Storage(checkpoint=lambda part: saved.append(len(part))),
     )
     assert stop == Stop.TIME_LIMIT
     assert 0 < saved[0] < len(found) < 2000
@@ -86,7 +89,7 @@ def test_results_survive_an_interrupt_or_a_fault(error):
         assert stop == Stop.INTERRUPTED
     else:
         with pytest.raises(error):
-            run(problem, Limits(1000), checkpoint=saved.append)
+            run(problem, Limits(1000), storage=Storage(checkpoint=saved.append))
         found = saved[-1]
     assert 50 < len(found) <= 100
 
@@ -111,7 +114,7 @@ class Walk:
 def test_a_search_resumed_from_any_row_is_the_unbroken_one(first, more):
     whole = search(toy(first_coordinate), Walk(), Limits(first + more))[0]
     problem = toy(first_coordinate)
-    resumed = search(problem, Walk(), Limits(first + more), earlier=whole[:first])[0]
+    resumed = search(problem, Walk(), Limits(first + more), storage=Storage(whole[:first]))[0]
     np.testing.assert_equal(resumed.columns(), whole.columns())
     assert problem.system.calls == more
 
@@ -124,7 +127,7 @@ def test_a_resumed_scenario_keeps_its_place_in_the_chunk():
     problem.system.width = 4
     whole = search(problem, Walk(), Limits(30))[0]
     for first in range(1, 30):
-        resumed = search(problem, Walk(), Limits(30), earlier=whole[:first])[0]
+        resumed = search(problem, Walk(), Limits(30), storage=Storage(whole[:first]))[0]
         np.testing.assert_equal(resumed.columns(), whole.columns())
 
 
@@ -132,18 +135,20 @@ def test_a_search_does_not_resume_under_another_prior_however_small_its_units():
     problem = toy(first_coordinate)
     problem.system.space, problem.prior.decode = Space(np.zeros(2), np.full(2, 1e-5)), lambda z: 1e-6 * z
     earlier = run(problem, Limits(10))[0]
-    assert len(run(problem, Limits(20), earlier=earlier)[0]) == 20
+    assert len(run(problem, Limits(20), storage=Storage(earlier))[0]) == 20
     problem.prior.decode = lambda z: 2e-6 * z
     with pytest.raises(InputError, match="Cannot resume"):
-        run(problem, Limits(20), earlier=earlier)
+        run(problem, Limits(20), storage=Storage(earlier))
 
 
 def test_no_limit_or_interrupt_cuts_a_resumed_search_below_what_was_stored():
     earlier = search(toy(first_coordinate), Walk(), Limits(100))[0]
-    found, stop = search(toy(first_coordinate), Walk(), Limits(999, time_limit=1e-9), earlier=earlier)
+    found, stop = search(
+        toy(first_coordinate), Walk(), Limits(999, time_limit=1e-9), storage=Storage(earlier)
+    )
     assert (len(found) > 100, stop) == (True, Stop.TIME_LIMIT)
 
     def interrupt(done, failures):
         raise KeyboardInterrupt
 
-    assert search(toy(first_coordinate), Walk(), Limits(999), interrupt, earlier=earlier)[0] is None
+    assert search(toy(first_coordinate), Walk(), Limits(999), interrupt, storage=Storage(earlier))[0] is None

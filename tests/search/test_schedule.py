@@ -11,6 +11,7 @@ from toys import first_coordinate, toy
 
 from falsify.core.problem import Proposal, noise_seeds
 from falsify.search.loop import Limits, Stop, search
+from falsify.search.schedule import Storage
 
 
 class Walk:
@@ -78,7 +79,7 @@ def test_others_go_on_while_one_is_slow_and_their_results_are_kept_at_once():
         if set(saved) >= {1, 2, 3, 4}:
             freed.set()
 
-    found, _ = search(concurrent(cost, 2), Walk(most=1), Limits(6), journal=journal)
+    found, _ = search(concurrent(cost, 2), Walk(most=1), Limits(6), storage=Storage(journal=journal))
     assert list(saved)[:5] == [1, 2, 3, 4, 0]
     assert [saved[row] for row in range(6)] == found.cost.tolist()
 
@@ -87,7 +88,7 @@ def test_others_go_on_while_one_is_slow_and_their_results_are_kept_at_once():
 def test_a_search_resumes_from_results_with_gaps_and_simulates_only_those(stored, lookahead):
     limits, rows, problem = Limits(40, lookahead=lookahead), np.array(sorted(stored)), toy(first_coordinate)
     whole = search(toy(first_coordinate), Walk(), limits)[0]
-    resumed = search(problem, Walk(), limits, earlier=whole[rows], earlier_rows=rows)[0]
+    resumed = search(problem, Walk(), limits, storage=Storage(whole[rows], rows))[0]
     np.testing.assert_equal(resumed.columns(), whole.columns())
     assert problem.system.calls == 40 - len(rows)
 
@@ -95,7 +96,7 @@ def test_a_search_resumes_from_results_with_gaps_and_simulates_only_those(stored
 def test_a_time_limit_leaves_out_no_stored_result_and_none_that_was_begun():
     whole, rows = search(toy(first_coordinate), Walk(), Limits(99, lookahead=8))[0], np.array([0, 3, 30])
     problem, limits = concurrent(jittery, 4), Limits(99, time_limit=1e-9)
-    found, stop = search(problem, Walk(), limits, earlier=whole[rows], earlier_rows=rows)
+    found, stop = search(problem, Walk(), limits, storage=Storage(whole[rows], rows))
     assert (stop, len(found)) == (Stop.TIME_LIMIT, problem.system.calls + 3)
     np.testing.assert_equal(found.columns(), whole[: len(found)].columns())
     assert 31 < len(found) < 99
@@ -117,3 +118,18 @@ def test_a_fault_in_one_thread_ends_the_others_and_is_raised():
         search(problem, Walk(most=1), Limits(50))
     assert closed.is_set()
     assert problem.system.calls <= 3
+
+
+def test_a_search_that_has_stopped_does_not_wait_for_a_hang_that_it_has_no_use_for(monkeypatch):
+    closed, first = threading.Event(), Walk(most=1).ask().latent[0]
+
+    def cost(z):
+        if not np.array_equal(z[0], first):
+            closed.wait(20)
+        return first_coordinate(z)
+
+    monkeypatch.setattr("falsify.execution.pipeline.LEAST_GRACE", 0.01)
+    problem = concurrent(cost, 3, threshold=-99.0)
+    problem.system.close = closed.set
+    found, stop = search(problem, Walk(most=1), Limits(50, stop_after=1))
+    assert (len(found), stop, closed.is_set()) == (1, Stop.STOP_AFTER, True)

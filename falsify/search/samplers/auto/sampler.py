@@ -39,8 +39,9 @@ class Auto:
         judge = system.judge if isinstance(system, Monitored) and system.itemised else None
         self.uses_traces = bool(judge) and context.effort.hunts
         self._predicates = predicates = judge.predicates if judge and self.uses_traces else {}
+        self._margins_threshold = (judge or system).threshold
         self._objectives = [
-            Objective(context, name, (judge or system).threshold, predicates.get(name))
+            Objective(context, name, self._margins_threshold, predicates.get(name))
             for name in (judge.requirements if judge else [None])
         ]
         self._credit = np.zeros(len(self._objectives))
@@ -62,7 +63,7 @@ class Auto:
         names = [f"robustness.{name}" for name in system.requirements]
         itemised = len(self._objectives) > 1 and all(name in history.costs for name in names)
         for name in names if itemised else [COST]:
-            cost = history.costs[name].clip(-LARGEST, LARGEST) - np.clip(system.threshold, -LARGEST, LARGEST)
+            cost = self._excess(name, history.costs[name])
             if (known := np.isfinite(cost)).any():
                 self._warm[name] = WarmStart(self._context, history.latent[known], cost[known])
         seeded = history.rows(
@@ -109,12 +110,14 @@ class Auto:
             objective.tell(results, from_prior)
         for name, warm in self._warm.items():
             cost = results.cost if name == COST else -results.details[name]
-            warm.tell(
-                results.latent,
-                np.where(results.judged, cost - self._context.problem.system.threshold, np.nan),
-            )
+            warm.tell(results.latent, np.where(results.judged, self._excess(name, cost), np.nan))
         if self._seen is not None:
             self._seen.update(keys(self._context.unit(results.latent)))
+
+    def _excess(self, name: str, cost: Array) -> Array:
+        """How far a history's column is beyond failure. A built-in system's threshold is part of its margins."""
+        threshold = self._context.problem.system.threshold if name == COST else self._margins_threshold
+        return cost.clip(-LARGEST, LARGEST) - np.clip(threshold, -LARGEST, LARGEST)
 
     def _hints(self) -> tuple[int, Array] | None:
         """After a head start, the history and the rest of the search take turns."""

@@ -10,6 +10,7 @@ from support import settings
 
 from falsify.core.evaluations import Evaluations
 from falsify.search.loop import Limits, search
+from falsify.search.schedule import Storage
 
 MODEL = """
 import numpy as np
@@ -64,7 +65,7 @@ def hunt(function, requirements, *words, budget, stop_after=1, chains=1, earlier
         sampler = settings("system=lqr", f"sampler.chains={chains}").sampler.build(
             problem, np.random.default_rng(seed)
         )
-        return search(problem, sampler, Limits(budget, stop_after), earlier=earlier)[0]
+        return search(problem, sampler, Limits(budget, stop_after), storage=Storage(earlier))[0]
 
 
 def test_the_units_of_a_premise_do_not_change_the_search():

@@ -18,12 +18,13 @@ from falsify.core.errors import InputError
 from falsify.core.evaluations import Evaluations, Results
 from falsify.core.problem import Problem
 from falsify.search.loop import Limits, search
+from falsify.search.schedule import Storage
 
 
 def explore(problem, budget, *words, seed=0, earlier=None):
     config = settings("system=lqr", "sampler.seconds=1e-5", *words).sampler
     return search(
-        problem, config.build(problem, np.random.default_rng(seed)), Limits(budget), earlier=earlier
+        problem, config.build(problem, np.random.default_rng(seed)), Limits(budget), storage=Storage(earlier)
     )[0]
 
 
