@@ -131,9 +131,13 @@ class Experiment:
         usual = known.details["weight"] >= 1
         if name is None or usual.sum() < LEAST_FIRST / 2 or proposal.dim > MANY_INPUTS:
             return []
+        margins = self.pair.margins(*sides(known), name)
+        # Where all passes look alike, a model learns only from the few failures, and does worse than plain draws.
+        if all(len(np.unique(margin[margin >= 0])) <= 1 for margin in margins):
+            return []
         if name not in self._models:
             self._models[name] = [FailureModel(proposal.dim, self._rng) for _ in self.pair.versions]
-        for model, margin in zip(self._models[name], self.pair.margins(*sides(known), name), strict=True):
+        for model, margin in zip(self._models[name], margins, strict=True):
             model.learn(proposal.standardised(known.ev), margin, usual)
         return self._models[name]
 
