@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from falsify.analysis.distinct import distinct
+from falsify.analysis.examples import Examples
 from falsify.analysis.findings import Findings
 from falsify.analysis.modes import Modes, find_modes
 from falsify.analysis.review import Review, Reviewed
@@ -20,9 +21,9 @@ from falsify.core.evaluations import Evaluations
 from falsify.core.problem import Sampler
 from falsify.core.settings import Settings
 from falsify.report import brief, tables
-from falsify.report.causes import EXAMPLES, show_causes
-from falsify.report.illustration import Illustrated, Illustration, Subject, pictured
-from falsify.report.terminal import activity, progress_bar, short_path, show_run
+from falsify.report.causes import show_run
+from falsify.report.illustration import Illustrated, Illustration, Subject, drawn, traced
+from falsify.report.terminal import activity, progress_bar
 from falsify.search.loop import Stop
 from falsify.search.settings import RandomConfig
 from falsify.store.tables import Table
@@ -34,7 +35,7 @@ def conclude(
     """Writes the folder's tables and page. Returns the summary and failures.csv."""
     settings = recording.settings
     with recording.timed("analysis"):
-        found, findings, table = _analyse(recording, evaluations)
+        found, findings, table, examples = _analyse(recording, evaluations)
     if isinstance(settings.sampler, RandomConfig) and not settings.start_from:
         found["cost_quantiles"] = cost_quantiles(evaluations)
     recording.discovery.write(recording.folder)
@@ -48,27 +49,29 @@ def conclude(
         recording.folder.write_text("report.html", brief.render(summary))
     else:
         with activity("Drawing the report"):
-            _write_page(recording, summary, sampler, evaluations, findings)
+            _write_page(recording, summary, sampler, evaluations, findings, examples)
     # `report` comes last, so it also tells that the folder is whole.
     summary = recording.summary(evaluations) | found | {"report": settings.report}
     recording.folder.write_json("summary.json", summary)
     return summary, table
 
 
-def _analyse(recording: Recording, evaluations: Evaluations) -> tuple[dict[str, Any], Findings, Table]:
-    """More entries for the summary, the findings, and failures.csv as it was written."""
+def _analyse(
+    recording: Recording, evaluations: Evaluations
+) -> tuple[dict[str, Any], Findings, Table, Examples | None]:
+    """More entries for the summary, the findings, failures.csv as it was written, and the causes' examples."""
     space, failures = recording.problem.system.space, evaluations[evaluations.failed]
     modes, review = find_modes(failures, space), _review(recording, evaluations)
     columns = {"mode": modes.label} | review.columns
     table = recording.folder.write_failures(evaluations, space, columns)
     findings = _investigate(recording, evaluations, modes)
-    explanation = find_causes(recording, evaluations)
+    explanation, examples = find_causes(recording, evaluations)
     if more := findings.columns() | _cause_column(explanation, evaluations):
         table = recording.folder.write_failures(evaluations, space, columns | more)
     rows = distinct(space.unit(failures.ev))
     recording.discovery.found(np.flatnonzero(evaluations.failed)[rows])
     figures = diversity(len(rows), modes) | findings.figures() | review.summary
-    return figures | {"explanation": explanation}, findings, table
+    return figures | {"explanation": explanation}, findings, table, examples
 
 
 def _cause_column(explanation: dict[str, Any] | None, evaluations: Evaluations) -> dict[str, Array]:
@@ -95,8 +98,6 @@ def show(summary: dict[str, Any], settings: Settings, folder: Path) -> None:
     if settings.report == "brief":
         print(tables.verdict(summary))
         return
-    if explanation := summary.get("explanation"):
-        show_causes(explanation, short_path(folder) / EXAMPLES)
     show_run(summary, folder)
 
 
@@ -121,19 +122,21 @@ def _write_page(
     sampler: Sampler,
     evaluations: Evaluations,
     findings: Findings,
+    examples: Examples | None,
 ) -> None:
     from falsify.report import page  # Matplotlib is slow to import, and bad input should not wait for it.
 
-    system, ids = recording.problem.system, pictured(summary)
+    system, ids = recording.problem.system, traced(summary)
     traces: Mapping[str, Array] = {}
     if ids and isinstance(system, Traced):
         traces = system.trace(evaluations.ev[ids], evaluations.noise_seed[ids])
-    subject = Subject(recording.problem, evaluations, summary, ids, traces)
+    rows = np.searchsorted(ids, shown := drawn(summary))
+    subject = Subject(recording.problem, evaluations, summary, shown, {x: traces[x][rows] for x in traces})
     own = system.illustrate(subject) if isinstance(system, Illustrated) else Illustration()
     if traces:
         scene = {f"scene_{name}": np.asarray(value) for name, value in own.scene.items()}
         recording.folder.write_arrays("traces.npz", {"id": np.array(ids), **traces, **scene})
     exportable = recording.settings.system.exporter is not None
     recording.folder.write_text(
-        "report.html", page.render(subject, own, sampler, findings.signals, exportable)
+        "report.html", page.render(subject, own, sampler, findings.signals, examples, exportable)
     )

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from falsify.analysis.checks import MOST, NOISY_SCENARIOS, Checks
+from falsify.analysis.examples import MOST_EXAMPLES, Examples
 from falsify.analysis.explanation.causes import CauseSearch
 from falsify.analysis.explanation.design import Design, design_for
 from falsify.analysis.explanation.envelope import find_envelope
+from falsify.analysis.explanation.envelope.result import Envelope
 from falsify.analysis.explanation.settings import ExplainOptions
 from falsify.analysis.explanation.wording import figures
 from falsify.analysis.regression import require_fit
@@ -31,6 +33,8 @@ from falsify.store.suite import read_checks
 
 FOR_CAUSES = 200
 """The causes may spend this many simulations, or half of the budget if that is more. The envelope has the rest."""
+PER_PICTURE = 40
+"""One simulation in so many is kept for the pictures of the causes."""
 CHECK = MOST + 2 * NOISY_SCENARIOS
 """The most that a check of the stored results takes. A budget under twice that checks only the failures it uses."""
 
@@ -85,12 +89,13 @@ class _Explainer:
         checked = budget >= 2 * CHECK
         self._changed = checked and not self._checks.still_gives(known)
         self._problem.system.stochastic |= self._past.repeats is False
-        allowed = max(budget // 2, min(budget, FOR_CAUSES)) - self._checks.simulations
+        allowed = max(budget // 2, min(budget - budget // PER_PICTURE, FOR_CAUSES)) - self._checks.simulations
         self._trials = TrialBudget(allowed, self._problem.system.threshold, lambda _: progress(self._spent))
         rng, self._envelope_rng = np.random.default_rng(source.settings.seed).spawn(2)
         repeats, verified = self._past.repeats is not False, checked and not self._changed
         self._search = CauseSearch(design, known, self._trials, rng, repeats, verified)
-        self._envelope: dict[str, Any] | None = None
+        self._examples = Examples(self._search)
+        self._envelope: Envelope | None = None
 
     @property
     def _spent(self) -> int:
@@ -98,6 +103,8 @@ class _Explainer:
 
     def find_causes(self) -> None:
         self._search.run()
+        left = self._budget - self._spent
+        self._examples.observe(max(min(left, MOST_EXAMPLES), left // 4))
 
     def find_envelope(self) -> None:
         """It cannot learn from results that today's system does not give, nor from a game's own tests."""
@@ -112,7 +119,7 @@ class _Explainer:
             lambda done: self._progress(before + done),
             [(self._search.simulations.evaluation(x.example).ev[0], x.inputs) for x in self._search.causes],
         )
-        self._envelope = envelope.figures()
+        self._envelope = envelope
         self._trials.note(-1, "envelope", envelope.evaluations)
 
     def save(self) -> dict[str, Any]:
@@ -124,8 +131,9 @@ class _Explainer:
             **figures(self._search),
             "simulations": self._spent,
             "error": hidden(self._trials.first_error or self._checks.errored),
-            "envelope": self._envelope,
+            "envelope": self._envelope and self._envelope.figures(),
         }
+        self._examples.add_figures(summary["causes"])
         for cause in summary["causes"]:
             cause["command"] = replay_command(self._folder.path.absolute(), cause["id"])
         if self._search.causes:
@@ -133,4 +141,14 @@ class _Explainer:
         if self._trials.spent:
             self._folder.write_arrays("explain.npz", self._trials.arrays())
         self._folder.write_json("explain.json", summary)
+        with activity("Drawing the report"):
+            self._write_page(summary)
         return summary
+
+    def _write_page(self, summary: dict[str, Any]) -> None:
+        from falsify.report import explanation  # Matplotlib is slow to import.
+
+        known = self._known[:0] if self._changed else self._known
+        self._folder.write_text(
+            "report.html", explanation.page(summary, self._examples, known, self._envelope)
+        )

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from falsify.analysis.examples import Examples
 from falsify.analysis.explanation.causes import CauseSearch
 from falsify.analysis.explanation.design import design_for
 from falsify.analysis.explanation.wording import figures
@@ -27,38 +28,45 @@ SHARE, FEWEST, MOST = 0.25, 50, 500
 """Its budget is this share of the search's simulations, up to `MOST`. With under `FEWEST` no cause is finished."""
 IF_ASKED = 200
 """Its least budget under `analysis.causes=true`."""
+FOR_EXAMPLES = 200
+"""The most simulations besides: one for the picture of each cause, and those of a pair's obstacles alone."""
 CHEAP = 0.05
 """The most seconds that the search may have taken for one simulation on one worker."""
 
 
-def find_causes(recording: Recording, evaluations: Evaluations) -> dict[str, Any] | None:
-    """The summary's `explanation`, which is None without failures. It also saves the examples."""
+def find_causes(
+    recording: Recording, evaluations: Evaluations
+) -> tuple[dict[str, Any] | None, Examples | None]:
+    """The summary's `explanation`, which is None without failures, and the examples, which it also saves."""
     folder, settings, problem = recording.folder, recording.settings, recording.problem
     for name in (SUITE, "config.yaml"):  # Those of a run that has since been extended.
         (folder.path / EXAMPLES / name).unlink(missing_ok=True)
     if not evaluations.failed.any():
-        return None
+        return None, None
     if reason := _reason_to_skip(recording, len(evaluations)):
-        return {"causes": [], "skipped": reason}
+        return {"causes": [], "skipped": reason}, None
     try:
         design = design_for(problem, evaluations.latent.shape[1])
     except InputError:
-        return {"causes": [], "skipped": "the nominal scenario breaks a constraint"}
+        return {"causes": [], "skipped": "the nominal scenario breaks a constraint"}, None
     budget = min(max(int(SHARE * len(evaluations)), IF_ASKED if settings.analysis.causes else 0), MOST)
     checks, rng = read_checks(folder), np.random.default_rng([settings.seed, 2])
     with progress_bar("Looking for causes", budget) as progress:
         trials = TrialBudget(budget, problem.system.threshold, progress)
         search = CauseSearch(design, evaluations, trials, rng, checks.repeats is not False)
+        examples = Examples(search)
         try:
             search.run()
+            examples.observe(FOR_EXAMPLES)
         except KeyboardInterrupt:
             recording.stop = Stop.INTERRUPTED
     explanation = figures(search)
+    examples.add_figures(explanation["causes"])
     for cause in explanation["causes"]:
         cause["command"] = replay_command(EXAMPLES, cause["id"])
     if search.causes:
         write_examples(RunFolder(make_folder(folder.path / EXAMPLES, "")), search, checks, settings)
-    return explanation
+    return explanation, examples
 
 
 def _reason_to_skip(recording: Recording, simulations: int) -> str:

@@ -44,6 +44,10 @@ class Track:
     def length(self) -> float:
         return float(self.stations[-1])
 
+    def station_at(self, index: Array) -> Array:
+        """Of fractional indices into the points, on any lap."""
+        return np.interp(index % len(self.points), np.arange(len(self.stations)), self.stations)
+
     @cached_property
     def width(self) -> float:
         """The median width from edge to edge."""

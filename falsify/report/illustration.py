@@ -9,8 +9,11 @@ import numpy as np
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
 from falsify.core.problem import Problem
+from falsify.report import tables
 
 MOST_PICTURES = 12
+FEW_PICTURES = 3
+"""Of other failures, on a page that shows the examples of causes."""
 
 
 class Subject(NamedTuple):
@@ -23,6 +26,8 @@ class Subject(NamedTuple):
     """The scenarios that the page draws one by one."""
     traces: Mapping[str, Array]
     """With a row for each of them. It is empty unless the system is `Traced`."""
+    overview: bool = True
+    """Whether the page shows where the failures lie. If not, `evaluations` may be just those to draw."""
 
     def trace(self, scenario: int) -> dict[str, Array]:
         return {name: rows[self.ids.index(scenario)] for name, rows in self.traces.items()}
@@ -42,8 +47,6 @@ class Captioned(NamedTuple):
 class Illustration(NamedTuple):
     overviews: Sequence[Captioned] = ()
     """Where the failures lie."""
-    scatter: Captioned | None = None
-    """In place of the page's own, which is of the space's features."""
     drawings: Mapping[int, Any] = MappingProxyType({})
     """A `falsify.report.scenario.Drawing` of each of the subject's `ids`."""
     scene: Mapping[str, Any] = MappingProxyType({})
@@ -55,10 +58,18 @@ class Illustrated(Protocol):
     def illustrate(self, subject: Subject) -> Illustration: ...
 
 
-def pictured_failures(summary: Mapping[str, Any]) -> list[int]:
-    failures = [*summary["findings"], *summary.get("game", {}).get("worst", [])]
-    return list(dict.fromkeys(failure["id"] for failure in failures))[:MOST_PICTURES]
-
-
-def pictured(summary: Mapping[str, Any]) -> list[int]:
+def drawn(summary: Mapping[str, Any]) -> list[int]:
+    """The scenarios that a run's page draws one by one, besides the examples of its causes."""
     return sorted({*pictured_failures(summary), *(each["id"] for each in summary.get("cost_quantiles", []))})
+
+
+def pictured_failures(summary: Mapping[str, Any]) -> list[int]:
+    failures = [*tables.listed_findings(summary), *summary.get("game", {}).get("worst", [])]
+    most = FEW_PICTURES if (summary.get("explanation") or {}).get("causes") else MOST_PICTURES
+    return list(dict.fromkeys(failure["id"] for failure in failures))[:most]
+
+
+def traced(summary: Mapping[str, Any]) -> list[int]:
+    """The scenarios of traces.npz."""
+    failures = [*summary["findings"], *summary.get("game", {}).get("worst", [])]
+    return sorted({*list(dict.fromkeys(x["id"] for x in failures))[:MOST_PICTURES], *drawn(summary)})

@@ -1,7 +1,6 @@
 """Where a log broke a requirement, at the width of a page."""
 
 import numpy as np
-from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from falsify.core.arrays import Array
@@ -10,21 +9,15 @@ from falsify.report import scenario
 from falsify.report.pictures import FAILED, data_url
 from falsify.requirements.stl.formula import Formula
 
-WIDTH, PANEL, MARGIN = 8.0, 1.6, 0.6  # inches
-LARGEST = 1e300
-"""Loggers write the largest double for "nothing ahead", and the span of such an axis would overflow."""
 LONG = 5000
 """In a log of more samples, a short violation is too narrow to see, so a close-up follows."""
 BEFORE, AFTER = 200, 400
 """The samples of a close-up, around the first that is to blame."""
 
 
-@rc_context({"agg.path.chunksize": 10_000})  # Agg refuses, or crawls through, a long noisy line in one piece.
 def plot(failure: Failure, formula: Formula, threshold: float) -> list[str]:
     """The whole trace, and for a long one a close-up of where it first broke."""
-    signals = {name: _drawable(values) for name, values in failure.signals.items()}
-    figure = scenario.signals(signals, {}, [formula], threshold)
-    figure.set_size_inches(WIDTH, MARGIN + PANEL * len(figure.axes))
+    figure = scenario.signals(failure.signals, {}, [formula], threshold)
     for axes in figure.axes:
         axes.axvline(failure.verdict.broke_at, color=FAILED, linewidth=1)
     urls = [data_url(figure)]
@@ -32,10 +25,6 @@ def plot(failure: Failure, formula: Formula, threshold: float) -> list[str]:
         first = int(np.searchsorted(time, failure.verdict.broke_at))
         urls.append(_close_up(figure, time[max(first - BEFORE, 0) : first + AFTER]))
     return urls
-
-
-def _drawable(values: Array) -> Array:
-    return values.clip(-LARGEST, LARGEST) if values.dtype == np.float64 else values
 
 
 def _close_up(figure: Figure, time: Array) -> str:

@@ -5,6 +5,7 @@ import io
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
@@ -16,8 +17,11 @@ FAILED, DRIVEN, PASSED, INK = "#D55E00", "#0072B2", "#B8BEC4", "#30343A"
 GREEN, PURPLE = "#009E73", "#CC79A7"
 COLOURS = (DRIVEN, FAILED, GREEN, PURPLE, "#E69F00", "#56B4E9", INK)
 MOST_POINTS, DPI = 3000, 130
+LARGEST = 1e300
+"""Loggers write the largest double for "nothing ahead", and the span of such an axis would overflow."""
 
 
+@rc_context({"agg.path.chunksize": 10_000})  # Agg refuses, or crawls through, a long noisy line in one piece.
 def png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=DPI, metadata={"Software": None})
@@ -40,12 +44,14 @@ def finish(axes: Axes, x: str, y: str) -> None:
     axes.set_xlabel(x, parse_math=False)
     axes.set_ylabel(y, parse_math=False)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.tick_params(labelsize=8)
+    axes.tick_params(labelsize=9)
 
 
 def legend(axes: Axes) -> None:
+    if not axes.get_legend_handles_labels()[0]:
+        return
     axes.legend(
-        loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False, fontsize=8, borderaxespad=0.2
+        loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False, fontsize=9, borderaxespad=0.2
     )
 
 
@@ -58,7 +64,8 @@ def thinned(rows: Array, most: int) -> Array:
 def groups(evaluations: Evaluations, most: int) -> list[tuple[Array, str, str]]:
     """The rows, colour and label of the passes and of the failures."""
     passed = evaluations.judged & ~evaluations.failed
-    return [(thinned(passed, most), PASSED, "passed"), (thinned(evaluations.failed, most), FAILED, "failed")]
+    both = [(thinned(passed, most), PASSED, "passed"), (thinned(evaluations.failed, most), FAILED, "failed")]
+    return [(rows, colour, label if len(rows) else "") for rows, colour, label in both]
 
 
 def history(evaluations: Evaluations, threshold: float) -> str:
@@ -105,7 +112,7 @@ def scatter(evaluations: Evaluations, columns: Mapping[str, Array]) -> str:
 def along(axis: Axis, values: Array) -> Array:
     """Numbers as they are. Text gets a labelled place each, and is never read as mathematics."""
     if values.dtype.kind not in "UO":
-        return values
+        return values.clip(-LARGEST, LARGEST) if values.dtype == np.float64 else values
     labels, places = np.unique(values.astype(str), return_inverse=True)
     axis.set_ticks(range(len(labels)), labels, parse_math=False)
     return places

@@ -7,12 +7,21 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from falsify.core.abilities import Monitored
 from falsify.core.arrays import Array
-from falsify.report.pictures import DPI, DRIVEN, FAILED, GREEN, INK, PASSED, along, data_url, finish, legend
-from falsify.requirements.stl.blame import blame
+from falsify.core.evaluations import Evaluations
+from falsify.core.system import System
+from falsify.report.pictures import DPI, DRIVEN, FAILED, GREEN, INK, PASSED, along, data_url, finish
+from falsify.requirements.stl import formula as stl
+from falsify.requirements.stl.blame import Blame, blame
 from falsify.requirements.stl.formula import Formula
 
 MOST_FRAMES, MOST_SIGNALS = 120, 6
+WIDTH, PANEL, MARGIN, FONT = 7.5, 1.45, 0.6, 11
+"""Of signals, in inches, and their text in points. It can be read at the width of a page, and still on a phone."""
+LEAST_HEIGHT = 2.8
+FEW_SAMPLES = 50
+"""With fewer, each is marked."""
 PAUSE = 0.8
 """At the end of each replay [s]."""
 
@@ -42,6 +51,11 @@ class Drawing(NamedTuple):
     """The part of the picture in which actors are seen: left, top, width and height."""
     caption: str = ""
 
+    @property
+    def square(self) -> bool:
+        """Whether it is small enough for several to stand side by side."""
+        return self.size[0] < WIDTH * DPI
+
 
 def still(figure: Figure) -> Drawing:
     return Drawing(data_url(figure), (round(figure.bbox.width), round(figure.bbox.height)))
@@ -68,46 +82,98 @@ def animated(figure: Figure, axes: Axes, dt: float, shapes: Sequence[Shape]) -> 
     return drawing._replace(actors=actors, seconds=round(seconds + PAUSE, 2), window=window)
 
 
+def broken_formulas(system: System, one: Evaluations) -> list[Formula]:
+    results = one.requirement_results()
+    return [formula for name, formula in system.requirements.items() if results[name][0] == "failed"]
+
+
+def tolerance(system: System) -> float:
+    """How far below zero a robustness may lie. A built-in system has its threshold inside its requirements."""
+    return system.judge.threshold if isinstance(system, Monitored) else system.threshold
+
+
 def signals(
     recorded: Mapping[str, Array],
     witness: Mapping[str, Array],
     broken: Sequence[Formula] = (),
     threshold: float = 0.0,
+    most: int = MOST_SIGNALS,
 ) -> Figure:
-    """The signals to blame come first, and are shaded at the instants that break a requirement."""
+    """One under another. Those to blame come first, and are shaded at the instants that break a requirement."""
     blamed = [
         part
         for formula in broken
         if recorded.keys() >= set(formula.signals)
         for part in blame(formula, recorded, threshold)
     ]
-    names = dict.fromkeys([*(name for part in blamed for name in part.signals), *recorded])
-    drawn, time = [name for name in names if name != "time"][:MOST_SIGNALS] or ["time"], recorded["time"]
-    edges = np.concatenate([time[:1], (time[1:] + time[:-1]) / 2, time[-1:]])
-    figure = Figure(figsize=(4.2, 0.7 + 0.9 * len(drawn)), dpi=DPI, layout="constrained")
+    drawn, time = _worth_drawing(recorded, blamed)[:most] or ["time"], recorded["time"]
+    figure = Figure(
+        figsize=(WIDTH, max(MARGIN + PANEL * len(drawn), LEAST_HEIGHT)), dpi=DPI, layout="constrained"
+    )
     panels = figure.subplots(len(drawn), sharex=True, squeeze=False)[:, 0]
     for axes, name in zip(panels, drawn, strict=True):
         values = along(axes.yaxis, recorded[name])
         axes.plot(
-            time,
-            values,
-            color=DRIVEN,
-            linewidth=1,
-            marker="." if len(values) < 50 else "",
-            label="controller",
+            time, values, color=DRIVEN, marker="." if len(values) < FEW_SAMPLES else "", label="controller"
         )
         if name in witness:
-            axes.plot(witness["time"], witness[name], "--", color=GREEN, linewidth=1, label="witness")
-        for part in (part for part in blamed if name in part.signals):
-            spans = edges[np.flatnonzero(np.diff(part.instants, prepend=False, append=False))].reshape(-1, 2)
-            colour = PASSED if part.premise else FAILED
-            bars = np.column_stack([spans[:, 0], np.diff(spans)]).tolist()
-            axes.broken_barh(bars, (0, 1), transform=axes.get_xaxis_transform(), color=colour, alpha=0.35)
-            if part.limit is not None:
-                axes.axhline(part.limit, color=INK, linewidth=0.8, linestyle="--")
-        finish(axes, "", name)
-        axes.yaxis.label.set_fontsize(8)
+            axes.plot(witness["time"], witness[name], "--", color=GREEN, label="witness")
+        _mark(axes, time, name, [part for part in blamed if name in part.signals], recorded)
+        finish(axes, "", "")
+        axes.set_title(name, loc="left", y=1, pad=3, fontsize=FONT + 1, fontweight="bold", parse_math=False)
+        axes.tick_params(labelsize=FONT)
     if witness:
-        legend(panels[0])
-    panels[-1].set_xlabel("time", fontsize=8)
+        panels[0].legend(
+            loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, borderaxespad=0, borderpad=0
+        )
+    panels[-1].set_xlabel("time", fontsize=FONT)
     return figure
+
+
+def _worth_drawing(recorded: Mapping[str, Array], blamed: Sequence[Blame]) -> list[str]:
+    """A constant is left out, unless nothing that varies is to blame with it."""
+    varying = [name for name, values in recorded.items() if name != "time" and np.any(values != values[:1])]
+    parts = sorted(blamed, key=lambda part: part.premise)
+    first = [name for x in parts for name in [name for name in x.signals if name in varying] or x.signals[:1]]
+    return [name for name in dict.fromkeys([*first, *(varying or recorded)]) if name != "time"]
+
+
+def _mark(axes: Axes, time: Array, name: str, blamed: Sequence[Blame], recorded: Mapping[str, Array]) -> None:
+    edges = np.concatenate([time[:1], (time[1:] + time[:-1]) / 2, time[-1:]])
+    for part in blamed:
+        spans = edges[np.flatnonzero(np.diff(part.instants, prepend=False, append=False))].reshape(-1, 2)
+        colour = PASSED if part.premise else FAILED
+        bars = np.column_stack([spans[:, 0], np.diff(spans)]).tolist()
+        # The outline keeps a stretch of one sample in sight.
+        axes.broken_barh(
+            bars, (0, 1), transform=axes.get_xaxis_transform(), color=colour, alpha=0.3, linewidth=2
+        )
+    for limit in sorted({x for part in blamed for x in limits(part.comparison, name, recorded)}):
+        axes.axhline(limit, color=INK, linewidth=1, linestyle="--")
+        place: dict[str, Any] = {"xycoords": axes.get_yaxis_transform(), "textcoords": "offset points"}
+        axes.annotate(f"{limit:g}", (1, limit), (3, 0), va="center", fontsize=FONT, color=INK, **place)
+
+
+def limits(comparison: stl.Node, name: str, recorded: Mapping[str, Array]) -> list[float]:
+    """The values of a signal at which it, or its magnitude, equals the constant that it is compared with."""
+    match comparison.operands:
+        case (stl.Apply(function="subtract", operands=(left, right)),):
+            for side, other in ((left, right), (right, left)):
+                if (value := _constant(other, recorded)) is not None:
+                    match side:
+                        case stl.Signal(name=own) if own == name:
+                            return [value + 0.0]
+                        case stl.Apply(function="abs", operands=(stl.Signal(name=own),)) if own == name:
+                            return [0.0 - value, value]
+    return []
+
+
+def _constant(term: stl.Node, recorded: Mapping[str, Array]) -> float | None:
+    match term:
+        case stl.Number(value=value):
+            return value
+        case stl.Signal(name=name) if np.all(recorded[name] == recorded[name][0]):
+            return float(recorded[name][0])
+        case stl.Apply(function="negative", operands=(operand,)):
+            return None if (inner := _constant(operand, recorded)) is None else -inner
+    return None

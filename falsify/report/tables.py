@@ -1,6 +1,5 @@
 """A summary as rows of text, the same in the terminal, the CSV files and the page."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -55,6 +54,14 @@ def metric_rows(summary: Mapping[str, Any]) -> list[tuple[str, str, Any]]:
     return rows + [(key, label, others[key]) for key, label in _WHEN_ANY.items() if others.get(key)]
 
 
+def shown_metrics(summary: Mapping[str, Any]) -> list[tuple[str, str, Any]]:
+    """Those that say something of this run. metrics.csv has all."""
+    idle = {"gradients"} if not summary["gradients"] else set()
+    if not summary["failures"]:
+        idle |= {"distinct_failures", "failure_rate", "dispersion"}
+    return [row for row in metric_rows(summary) if row[0] not in idle and row[2] is not None]
+
+
 def metric_table(rows: Iterable[tuple[str, str, Any]]) -> Table:
     return ["Metric", "Value"], [[label, number(value)] for _, label, value in rows]
 
@@ -69,15 +76,6 @@ def likelihood(figures: Mapping[str, float] | None) -> str:
 
 def percent(share: float) -> str:
     return f"{100 * share:.3g}%"
-
-
-def extent(where: tuple[Any, float]) -> str:
-    """Of an input: a range, or a category and its share."""
-    first, second = where
-    if isinstance(first, str):
-        return f"{first}: {second:.0%}"
-    digits = 2 - math.floor(math.log10(second - first)) if second > first else 12
-    return f"{round(first, digits):.12g} to {round(second, digits):.12g}"
 
 
 def _inputs(values: Mapping[str, Any]) -> str:
@@ -105,6 +103,22 @@ _FINDINGS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "broken": ("Breaks", ", ".join),
     "inputs": ("Inputs", _inputs),
 }
+_SHOWN = (
+    *(
+        "Id",
+        "Cost",
+        "Kind",
+        "Place",
+        "Breaks",
+        "#0 alone",
+        "#1 alone",
+        "Both",
+        "Each obstacle alone",
+        "Recurs",
+    ),
+    *("With noise", "Type", "Avoidable", "Inputs"),
+)
+"""The columns of the findings in the terminal and on the page."""
 _REQUIREMENTS = {
     "failed": "Failed",
     "passed": "Passed",
@@ -131,7 +145,27 @@ def _table(heading: str, groups: Mapping[str, Mapping[str, Any]], labels: Mappin
 
 
 def requirement_table(summary: Mapping[str, Any]) -> Table:
-    return _table("Requirement", summary.get("requirements", {}), _REQUIREMENTS)
+    """Without the columns of what never happened."""
+    groups = summary.get("requirements", {})
+    idle = {
+        key for key in ("vacuous", "errored", "first_failure") if not any(x[key] for x in groups.values())
+    }
+    return _table("Requirement", groups, {key: x for key, x in _REQUIREMENTS.items() if key not in idle})
+
+
+def place_table(summary: Mapping[str, Any]) -> Table:
+    """The failures on a lap, by corner."""
+    rows = [
+        [
+            group["place"],
+            " to ".join(dict.fromkeys(f"{group[end]:,.0f}" for end in ("from", "to"))),
+            number(group["failures"]),
+            ", ".join(f"{count:,} {kind.replace('_', ' ')}" for kind, count in group["kinds"].items()),
+            str(group["worst"]),
+        ]
+        for group in summary.get("places", [])
+    ]
+    return ["Place", "Metres along the lap", "Failures", "Of which", "Worst id"], rows
 
 
 def difficulty_table(summary: Mapping[str, Any]) -> Table:
@@ -168,15 +202,49 @@ def finding_table(summary: Mapping[str, Any]) -> Table:
     return [label for label, _ in columns.values()], rows
 
 
+def listed_findings(summary: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The single failures that add to the causes: by their trials, or since they break what has no cause."""
+    findings, causes = summary.get("findings", []), (summary.get("explanation") or {}).get("causes", [])
+    if not causes:
+        return findings
+    explained = {cause["requirement"] for cause in causes}
+    return [
+        x for x in findings if "likelihood_with_noise" in x or not explained.issuperset(x.get("broken", ()))
+    ]
+
+
+def _cells(finding: Mapping[str, Any]) -> dict[str, str]:
+    """Modes are clusters of what a search visited, and no causes, so only modes.csv has them."""
+    cells = {label: show(finding[key]) for key, (label, show) in _FINDINGS.items() if key in finding}
+    if (alone := finding.get("alone", {})).keys() == {"0", "1"}:
+        cells |= {f"#{one} alone": likelihood(figures) for one, figures in alone.items()}
+        cells["Both"] = cells.pop("Recurs")
+        del cells["Each obstacle alone"]
+    if not alone and finding.get("type") == "Type-1":  # It has one obstacle.
+        del cells["Type"]
+    return cells | {"Kind": cells.get("Cause", "-"), "Place": finding.get("place", "-")}
+
+
+def failure_table(summary: Mapping[str, Any]) -> Table:
+    """The listed findings, without the columns that say nothing."""
+    rows = [_cells(finding) for finding in listed_findings(summary)]
+    labels = [x for x in _SHOWN if {row.get(x, "-") for row in rows} - {"-", "not shown"}]
+    return labels, [[row.get(label, "-") for label in labels] for row in rows]
+
+
+def failure_heading(summary: Mapping[str, Any]) -> str:
+    return "Single failures" if (summary.get("explanation") or {}).get("causes") else "Some of the failures"
+
+
 def of_run(summary: Mapping[str, Any]) -> dict[str, Table]:
     """By heading."""
-    header, findings = finding_table(summary)
-    others = ", then others" if len(findings) > summary.get("modes", 0) else ""
+    header, findings = failure_table(summary)
     return {
-        "The search": metric_table(metric_rows(summary)),
+        "Failures by corner": place_table(summary),
         "Requirements": requirement_table(summary),
         "Pass rate by difficulty": difficulty_table(summary),
-        f"A typical failure of each mode{others}": (header, findings[:MOST_FINDINGS]),
+        failure_heading(summary): (header, findings[:MOST_FINDINGS]),
+        "The search": metric_table(shown_metrics(summary)),
     }
 
 

@@ -46,20 +46,19 @@ def say(text: str, style: str | None = None, stderr: bool = False) -> None:
     console(stderr).print(text, style=style, soft_wrap=True)
 
 
-def show_run(summary: Mapping[str, Any], folder: Path) -> None:
-    say(tables.title(summary), "bold")
-    for label, key in (("System", "system"), ("Prior, held out", "prior_quality")):
-        if summary.get(key):
-            say(f"{label}: {tables.facts(summary[key])}", "dim")
+def show_figures(summary: Mapping[str, Any], folder: Path) -> None:
+    """All of a run that follows its verdict and its causes."""
+    say("")
     for heading, (header, rows) in tables.of_run(summary).items():
         if rows:
             console().print(f"{heading}:", plain_table(header, rows))
     if quantiles := summary.get("cost_quantiles"):
         listed = ", ".join(f"{100 * q['level']:g}% {tables.number(q['cost'])}" for q in quantiles)
         say(f"Cost under the prior, by quantile: {listed}")
-    say(tables.verdict(summary), "bold")
-    if avoidable := tables.avoidability(summary):
-        say(avoidable)
+    say(tables.title(summary), "dim")
+    for label, key in (("System", "system"), ("Prior, held out", "prior_quality")):
+        if summary.get(key):
+            say(f"{label}: {tables.facts(summary[key])}", "dim")
     say(f"Next: {_advice(summary, folder)}")
 
 

@@ -7,10 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.patches import Circle, Polygon
 from scipy.ndimage import gaussian_filter
-from scipy.stats import ks_2samp
 
 from falsify.core.arrays import Array
-from falsify.core.evaluations import Evaluations
 from falsify.report import pictures
 from falsify.report.illustration import Captioned, Subject
 from falsify.report.pictures import DRIVEN, FAILED, INK
@@ -19,7 +17,7 @@ from falsify.report.scenario import Drawing, Shape, animated
 Trace = Mapping[str, Array]
 """`position` and `heading` every `dt`, and the `moment` at which the vehicle failed or came nearest to it."""
 MOST_PATHS = 60
-_SAMPLED = "(a sample, if there are many). Numbers mark the modes."
+_SAMPLED = "(a sample, if there are many)."
 
 
 def replays(subject: Subject, draw: Callable[[Axes, Array, Trace], list[Shape]]) -> dict[int, Drawing]:
@@ -38,9 +36,10 @@ def draw_edges(axes: Axes, edges: Array) -> None:
         axes.add_patch(Polygon(edge, fill=False, edgecolor=INK, linewidth=0.8))
 
 
-def draw_obstacles(axes: Axes, centres: Array, radius: float) -> None:
-    for number, centre in enumerate(centres):
-        axes.add_patch(Circle(centre, radius, color=FAILED, alpha=0.6, linewidth=0))
+def draw_obstacles(axes: Axes, centres: Array, radius: float, present: Array | None = None) -> None:
+    """Those that are not `present` are left out, and the others keep their numbers."""
+    for number in range(len(centres)) if present is None else np.flatnonzero(present).tolist():
+        axes.add_patch(Circle(centre := centres[number], radius, color=FAILED, alpha=0.6, linewidth=0))
         if len(centres) > 1:
             axes.annotate(str(number), centre, (5, 5), textcoords="offset points", fontsize=8)
 
@@ -69,7 +68,7 @@ def zoom(axes: Axes, points: Array, margin: float) -> None:
 
 
 def map_axes() -> Axes:
-    return pictures.framed(6.5, 4.5, "x [m]", "y [m]")[1]
+    return pictures.framed(7, 4.8, "x [m]", "y [m]")[1]
 
 
 def path_map(axes: Axes, subject: Subject) -> Captioned:
@@ -77,7 +76,7 @@ def path_map(axes: Axes, subject: Subject) -> Captioned:
     ev = subject.evaluations.ev
     for rows, colour, label in pictures.groups(subject.evaluations, MOST_PATHS):
         axes.add_collection(LineCollection(list(ev[rows]), colors=colour, linewidths=0.8, label=label))
-    return _with_modes(axes, subject, f"The paths {_SAMPLED}")
+    return _captioned(axes, f"The paths {_SAMPLED}")
 
 
 def obstacle_map(axes: Axes, subject: Subject, edges: Array, radius: float) -> Captioned:
@@ -87,34 +86,13 @@ def obstacle_map(axes: Axes, subject: Subject, edges: Array, radius: float) -> C
     for rows, colour, label in pictures.groups(subject.evaluations, pictures.MOST_POINTS // ev.shape[1]):
         x, y = ev[rows].reshape(-1, 2).T
         axes.scatter(x, y, s=5, color=colour, linewidths=0, label=label)
-    caption = f"The obstacles' centres {_SAMPLED} The glow is darkest where failures are densest."
-    return _with_modes(axes, subject, caption)
+    glow = " The glow is darkest where the search found most failures." * bool(
+        subject.evaluations.failed.any()
+    )
+    return _captioned(axes, f"The obstacles' centres {_SAMPLED}{glow}")
 
 
-def latent_scatter(evaluations: Evaluations) -> Captioned | None:
-    """For paths, whose few latent coordinates say more than their many points."""
-    sample = pictures.shown(evaluations)
-    if sample.latent.shape[1] < 2:
-        return None
-    order, caption = np.arange(2), "Two latent coordinates"
-    if 0 < sample.failed.sum() < len(sample):
-        failed, passed = sample.latent[sample.failed], sample.latent[~sample.failed]
-        order = np.argsort(-ks_2samp(failed, passed, method="asymp").statistic, kind="stable")
-        caption = "The two latent coordinates in which this run's failures and passes lie furthest apart"
-    url = pictures.scatter(sample, {f"z{i}": sample.latent[:, i] for i in order[:2]})
-    return Captioned(url, f"{caption}, each N(0, 1) under the prior.")
-
-
-def _with_modes(axes: Axes, subject: Subject, caption: str) -> Captioned:
-    """Each mode is marked at an obstacle that its typical failure needs, or else at the EV's last point."""
-    style: dict = {
-        "textcoords": "offset points",
-        "bbox": {"boxstyle": "circle,pad=0.15", "facecolor": "white", "edgecolor": INK, "linewidth": 0.6},
-        "arrowprops": {"arrowstyle": "-", "linewidth": 0.6},
-    }
-    for finding in subject.summary["findings"][: subject.summary["modes"]]:
-        point = subject.evaluations.ev[finding["id"], (finding.get("obstacles") or [-1])[0]]
-        axes.annotate(str(finding["mode"]), tuple(point), (12, 12), fontsize=8, **style)
+def _captioned(axes: Axes, caption: str) -> Captioned:
     axes.autoscale_view()
     axes.set_aspect("equal", adjustable="datalim")
     pictures.legend(axes)

@@ -47,6 +47,12 @@ def test_the_main_job_finds_avoidable_collisions_that_repeat(tmp_path, capsys):
     assert "://" not in page
     printed = capsys.readouterr().out
     assert all(text in printed for text in ("Distinct failures", "Dispersion", "Next: open a/report.html"))
+    assert all("Failures by corner" in text for text in (printed, page))
+    assert sum(place["failures"] for place in summary["places"]) == len(ids)
+    hit = stored["cause"] == "collision"
+    track = system("system=mppi").course.track
+    places = track.points[np.searchsorted(track.stations, stored["station"][hit]) % len(track.points)]
+    assert np.linalg.norm(stored["ev"][hit] - places[:, None], axis=-1).min(axis=1).max() < track.width
 
 
 @pytest.mark.xdist_group("lqr")

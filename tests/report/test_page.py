@@ -12,6 +12,7 @@ import pytest
 from support import run
 
 from falsify.cases.racing.pictures import draw_scenario
+from falsify.cli.main import main
 from falsify.report import pictures, scenario
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
@@ -63,21 +64,35 @@ onload = () => {{
 }}</script>"""
 
 
-def test_a_black_boxs_page_answers_in_order_and_keeps_users_text_as_text(tmp_path, monkeypatch):
+def headings(page):
+    return re.findall("<h2>(.*)</h2>", page)
+
+
+def test_a_black_box_leads_with_its_cause_and_keeps_users_text_as_text(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "model.py").write_text(MODEL)
     (tmp_path / "falsify.yaml").write_text(CONFIG)
-    _, summary, _ = run(tmp_path / "a", "sampler=random", "budget=400", "analysis.budget=2")
-    page = (tmp_path / "a/report.html").read_text()
-    assert re.findall("<h2>(.*)</h2>", page)[:3] == ["How it fails", "How often", "What to change"]
+    _, summary, _ = run(tmp_path / "a", "sampler=random", "budget=400")
+    (cause,), page = summary["explanation"]["causes"], (tmp_path / "a/report.html").read_text()
+    verdict, sentence, example, _, command = [x for x in capsys.readouterr().out.splitlines() if x][:5]
+    assert (verdict[:5], sentence) == ("Found", f"Cause 0: {cause['sentence']}")
+    assert re.fullmatch(r"  Smallest example: push=0\.7\d*, road=<i>\$ice\$", example)
+    assert command.endswith("falsify replay source=a/causes 'ids=[0]'")
+    assert headings(page)[:2] == ["Why it fails", "Where it fails"]
     assert "<i>" not in page
-    assert html.escape("<i>$ice$: 100%") in page
+    assert html.escape("road is <i>$ice$") in page
+    assert "Orange shading" in page
+    assert "Passes and failures over push and road." in page
+    assert not re.search("idle|Vacuous|Errored|gradients|Mode|witness", re.sub('base64,[^"]*', "", page))
     low, high = map(float, re.search(r"interval: (.*)% to (.*)%", page).groups())
     assert low < 12.5 < high  # Ice, and a push above 0.75.
-    assert f"falsify replay source=. 'ids=[{summary['findings'][0]['id']}]'" in page
-    influences = page.partition("<h3>The inputs that matter most")[2]
-    ranked = re.findall(r'<th scope="row">([^<]+)</th>\s*<td><span class="bar( clear)?', influences)
-    assert dict(ranked) == {"push": " clear", "road": " clear", "idle": ""}
+
+    assert main(["explain", "source=a", "budget=400", "out=b"]) == 0
+    page, explained = ((tmp_path / "b" / name).read_text() for name in ("report.html", "explain.json"))
+    assert headings(page) == ["Why it fails", "Where it is safe"]
+    assert html.escape(json.loads(explained)["envelope"]["sentence"]) in page
+    assert all(text in page for text in ("Orange shading", "Green is the envelope", "What was not tested"))
+    assert "<i>" not in page
 
 
 def test_inputs_that_a_search_crowds_in_are_not_said_to_matter(tmp_path, monkeypatch):
@@ -85,12 +100,23 @@ def test_inputs_that_a_search_crowds_in_are_not_said_to_matter(tmp_path, monkeyp
     (tmp_path / "model.py").write_text(NOISY)
     spare = ",".join(f"spare{i}:[0,1]" for i in range(8))
     system = ("system=function", "system.cost=model.py:cost", "system.isolate=false")
-    inputs = f"system.inputs={{gear:{{low:1,high:5,integer:true}},{spare}}}"
+    inputs = f"system.inputs={{{spare},gear:{{low:1,high:5,integer:true}}}}"
     _, summary, _ = run(tmp_path / "a", *system, inputs, "budget=600")
     page = (tmp_path / "a/report.html").read_text()
     assert summary["failures"] > 20
-    assert re.findall(r'<th scope="row">([^<]+)</th>\s*<td><span class="bar clear', page) == ["gear"]
-    assert page.count("not shown to matter") == 8
+    assert "The margin against gear." in page
+    assert "spare" not in re.sub('base64,[^"]*', "", page)
+
+
+def test_without_causes_it_says_how_to_find_them_and_maps_no_inputs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "model.py").write_text(MODEL)
+    (tmp_path / "falsify.yaml").write_text(CONFIG)
+    run(tmp_path / "a", "sampler=random", "budget=40")
+    assert capsys.readouterr().out.splitlines()[1].endswith("To find them: `falsify explain source=a`")
+    page = (tmp_path / "a/report.html").read_text()
+    assert "<code>falsify explain source=.</code>" in page
+    assert not {"Why it fails", "Where it fails"} & set(headings(page))
 
 
 @pytest.mark.parametrize("name", ["Bare", "Game"])

@@ -14,9 +14,12 @@ from falsify.report.scenario import Shape
 
 def illustrate(subject: Subject) -> Illustration:
     system: Any = subject.problem.system
-    draw_track(system, axes := top_view.map_axes())
+    overviews = []
+    if subject.overview:
+        draw_track(system, axes := top_view.map_axes())
+        overviews.append(top_view.obstacle_map(axes, subject, system.edges, system.radius))
     return Illustration(
-        overviews=[top_view.obstacle_map(axes, subject, system.edges, system.radius)],
+        overviews=overviews,
         drawings=top_view.replays(subject, partial(_draw_scenario, system)),
         scene={"paths": False, "radius": system.radius, "edges": system.edges, "reference": system.reference},
     )
@@ -29,7 +32,7 @@ def draw_track(system: Any, axes: Axes) -> None:
 
 def _draw_scenario(system: Any, axes: Axes, centres: Array, trace: top_view.Trace) -> list[Shape]:
     draw_track(system, axes)
-    top_view.draw_obstacles(axes, centres, system.radius)
+    top_view.draw_obstacles(axes, centres, system.radius, trace.get("present"))
     top_view.draw_driven(axes, trace)
     top_view.zoom(axes, trace["position"], 3 * system.radius)
     return [Shape.disc(trace["position"], 0.0, DRIVEN)]

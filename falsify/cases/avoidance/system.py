@@ -9,8 +9,8 @@ import numpy as np
 
 from falsify.cases.avoidance.settings import GRAZE
 from falsify.cases.avoidance.unicycle import Planning, rollout
+from falsify.closed_loop.planar import PlanarLoop
 from falsify.closed_loop.runners import Rows
-from falsify.closed_loop.system import ClosedLoop
 from falsify.closed_loop.world import FAR, Scenario, deepest, from_start
 from falsify.core.abilities import Variation
 from falsify.core.arrays import Array
@@ -102,7 +102,7 @@ def _centres(scenario: Scenario) -> jax.Array:
     return scenario["ev"] + jnp.where(scenario["present"], 0, FAR)[:, None]
 
 
-class Avoidance(ClosedLoop):
+class Avoidance(PlanarLoop):
     seconds = 3e-3
     signals = (*DEVIATION_SIGNALS, "clearance", "speed", "turn_rate")
     pass_fail_only = ("no_collision",)

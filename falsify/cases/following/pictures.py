@@ -14,13 +14,18 @@ from falsify.core.evaluations import Evaluations, Outcome
 from falsify.report import pictures
 from falsify.report.illustration import Captioned, Illustration, Subject
 from falsify.report.pictures import DRIVEN, FAILED, GREEN, INK, PASSED, PURPLE, data_url
-from falsify.report.scenario import Drawing, Shape, animated, signals
+from falsify.report.scenario import Drawing, Shape, animated, broken_formulas, signals
 
 MOST_POINTS = 1000
 
 
 def illustrate(subject: Subject) -> Illustration:
     system: Any = subject.problem.system
+    drawings = {row: _drive(subject, row, system.config.dt) for row in subject.ids}
+    return Illustration(_overviews(subject, system) if subject.overview else (), drawings)
+
+
+def _overviews(subject: Subject, system: Any) -> list[Captioned]:
     prior, sample = subject.problem.prior, pictures.shown(subject.evaluations, MOST_POINTS)
     assert isinstance(prior, LeadPrior)
     gaps = {
@@ -28,14 +33,11 @@ def illustrate(subject: Subject) -> Illustration:
         "the controller's least gap [m]": sample.details["least_gap"],
     }
     witness = "The witness brakes fully from the start, with the controller's limits and delay."
-    overviews = [
+    return [
         _winning_set(system.value(prior), subject.evaluations, -system.threshold),
         Captioned(pictures.scatter(sample, gaps), f"The least gaps in each scenario. {witness}"),
         _lead_set(prior, system.config.top_speed),
     ]
-    return Illustration(
-        overviews, drawings={row: _drive(subject, row, system.config.dt) for row in subject.ids}
-    )
 
 
 def _winning_set(game: Value, evaluations: Evaluations, limit: float) -> Captioned:
@@ -54,8 +56,7 @@ def _winning_set(game: Value, evaluations: Evaluations, limit: float) -> Caption
     axes.tick_params(labelsize=7)
     axes.view_init(elev=20, azim=125)
     axes.set_box_aspect(None, zoom=0.9)
-    if axes.get_legend_handles_labels()[0]:
-        pictures.legend(axes)
+    pictures.legend(axes)
     caption = (
         "Where the scenarios start (a sample, if there are many). Below the surface, the lead can force a failure "
         f"whatever the ego does. The value is the height above it, known to within {game.error:.2f} m."
@@ -75,7 +76,10 @@ def _drive(subject: Subject, row: int, dt: float) -> Drawing:
     least, impact, kept = (details[name][0] for name in ("least_gap", "impact_speed", "witness_gap"))
     result = f"It hits at {impact:.1f} m/s" if least < 0 else f"It comes within {least:.2f} m"
     behind = {DRIVEN: trace["gap"][np.arange(end).clip(max=rows.stop - 1)], GREEN: witness["gap"]}
-    drawing = _replay(signals(driven, witness), behind, dt)
+    system = subject.problem.system
+    driven["threshold"] = np.full(len(driven["time"]), system.threshold)
+    broken = broken_formulas(system, subject.evaluations[row : row + 1])
+    drawing = _replay(signals(driven, witness, broken), behind, dt)
     return drawing._replace(caption=f"{result}; the witness keeps {kept:.2f} m.")
 
 

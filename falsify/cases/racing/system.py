@@ -8,21 +8,25 @@ from types import MappingProxyType
 import jax.numpy as jnp
 import numpy as np
 
+from falsify.analysis.review import Review
 from falsify.cases.racing import circuit, mppi, opponent
+from falsify.cases.racing.corners import Corners
 from falsify.cases.racing.encounters import Encounters
 from falsify.cases.racing.lap import Lap, drive_lap
 from falsify.cases.racing.settings import MppiConfig
 from falsify.cases.racing.windows import RUN_OUT, RUN_UP, Stretch, WindowObstacles
 from falsify.cases.racing.world import SIGNALS, Racing, RacingWorld, build_world
+from falsify.closed_loop.planar import PlanarLoop
 from falsify.closed_loop.runners import Rows
 from falsify.closed_loop.settings import LidarConfig
-from falsify.closed_loop.system import ClosedLoop, rms_rate
+from falsify.closed_loop.system import rms_rate
 from falsify.closed_loop.world import Loop, Monitor, roll_out
 from falsify.core.abilities import Variation
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
-from falsify.core.evaluations import Outcome, Results
+from falsify.core.evaluations import Evaluations, Outcome, Results
 from falsify.core.nested import KeyPath
+from falsify.core.problem import Problem
 from falsify.core.settings import Settings
 from falsify.execution.compiled import Compiled
 from falsify.geometry.course import Course
@@ -46,7 +50,7 @@ _OF_THE_WINDOW = ("guide", "signals", "states", "indices")
 """The outputs that overtime leaves as they are, so that gradients and performance compare between scenarios."""
 
 
-class Race(ClosedLoop):
+class Race(PlanarLoop):
     seconds = 1e-3
     outputs: tuple[str, ...] = ("cost", "guide", "stalled")
     signals = SIGNALS
@@ -138,8 +142,8 @@ class Race(ClosedLoop):
         self, scenarios: Rows, keys: Collection[str], gradient: bool = False, steps: int | None = None
     ) -> dict[str, Array]:
         """A car that has neither failed nor got past its obstacles has not been tested yet, so it drives on."""
-        keys = {*keys, "indices", "ended", "stalled"}
-        outputs = super().judged_outputs(scenarios, keys, gradient)
+        keys = {*keys, "indices", "ended", "stalled", "moment"}
+        outputs = self._with_station(super().judged_outputs(scenarios, keys, gradient))
         drives_on = "progress" in self.requirements and not self.moving
         # Under prior=npo every obstacle is meant to be met, also in a replay at a lower system.speed.
         meets_all = drives_on and self.settings.prior.name == "npo"
@@ -156,9 +160,14 @@ class Race(ClosedLoop):
             if late.any():
                 again = {name: rows[late] for name, rows in scenarios.items()}
                 longer = super().judged_outputs(again, keys, steps=windows * self.world.steps)
-                _take_overtime(outputs, late, longer)
+                _take_overtime(outputs, late, self._with_station(longer))
                 late &= (outputs["judged_cost"] <= self.threshold) & ~outputs["ended"]
         return outputs | {"too_slow": late}
+
+    def _with_station(self, outputs: dict[str, Array]) -> dict[str, Array]:
+        """How far along the lap the car failed, or came nearest to it. `indices` has no row for the start."""
+        index = np.take_along_axis(outputs["indices"], outputs["moment"][:, None] - 1, axis=1)[:, 0]
+        return outputs | {"station": self.course.track.station_at(index)}
 
     def conclude(self, results: Results, context: Rows, outputs: Rows) -> Results:
         cases = [results.cost > self.threshold, outputs["contact"], outputs["too_slow"], outputs["stalled"]]
@@ -166,7 +175,12 @@ class Race(ClosedLoop):
         broken = sum(outputs[f"result.{name}"] == "failed" for name in self.requirements)
         widths = np.where((cause == "stall") & (broken == 1), PASSABLE, 1.0)
         unavoidable = False if self.moving else self._encounters.unavoidable(context, widths)
-        details = {**results.details, "cause": cause, "start": context["start"]}
+        details = {
+            **results.details,
+            "cause": cause,
+            "start": context["start"],
+            "station": outputs["station"],
+        }
         return replace(results, details=details, unconverged=outputs["too_slow"], unavoidable=unavoidable)
 
     def out_of_range(self, ev: Array) -> Array:
@@ -233,6 +247,24 @@ class Race(ClosedLoop):
             **self.circuit.facts,
             "lap_without_obstacles": str(self.lap),
         }
+
+    @cached_property
+    def corners(self) -> Corners:
+        return Corners.of(self.course)
+
+    def place_at(self, station: float) -> str:
+        return f"{station:.0f} m, {self.corners.names(np.array([station]))[0]}"
+
+    def review(self, problem: Problem, settings: Settings, evaluations: Evaluations) -> Review:
+        """A run from before stations were stored has none, even if it was resumed since."""
+        if "station" not in evaluations.details:
+            return Review({}, {}, {}, {})
+        names = self.corners.names(evaluations.details["station"][evaluations.failed])
+        summary = {
+            "corners": [x._asdict() for x in self.corners.corners],
+            "places": self.corners.group(evaluations),
+        }
+        return Review(summary, {"place": names}, {}, {})
 
     def illustrate(self, subject: Subject) -> Illustration:
         from falsify.cases.racing import pictures  # Matplotlib is slow to import.

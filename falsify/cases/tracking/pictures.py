@@ -20,8 +20,7 @@ def illustrate(subject: Subject) -> Illustration:
     system: Any = subject.problem.system
     body = system.car.wheelbase * BODY
     return Illustration(
-        overviews=[top_view.path_map(top_view.map_axes(), subject)],
-        scatter=top_view.latent_scatter(subject.evaluations),
+        overviews=[top_view.path_map(top_view.map_axes(), subject)] if subject.overview else [],
         drawings=top_view.replays(subject, partial(draw_scenario, body=body)),
         scene={"paths": True, "body": body},
     )

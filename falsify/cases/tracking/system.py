@@ -11,7 +11,8 @@ import numpy as np
 
 from falsify.cases.tracking import bicycle
 from falsify.cases.tracking.bicycle import Bicycle, Tracking
-from falsify.closed_loop.system import ClosedLoop, rms_rate
+from falsify.closed_loop.planar import PlanarLoop
+from falsify.closed_loop.system import rms_rate
 from falsify.closed_loop.world import Scenario, from_start
 from falsify.core.arrays import Array
 from falsify.core.controller import Observation, pytree, static
@@ -106,7 +107,7 @@ def _best_effort(world: TrackingWorld, scenario: Scenario) -> dict[str, jax.Arra
     return {"cost": jax.lax.scan(improve, (guess, optimiser.init(guess)), length=WITNESS_ITERATIONS)[1].min()}
 
 
-class PathTracking(ClosedLoop):
+class PathTracking(PlanarLoop):
     seconds = 5e-5
     signals = (*DEVIATION_SIGNALS, "speed", "steer", "accel")
     allowances = MappingProxyType({"tracking_error": "+5%", "steering_rate": "+25%", "jerk": "+25%"})

@@ -21,8 +21,7 @@ class Blame(NamedTuple):
     """For each sample, whether it is among the causes."""
     premise: bool
     """Whether it only made the requirement apply."""
-    limit: float | None
-    """The number that a lone signal is compared with."""
+    comparison: stl.Node
 
 
 @dataclass
@@ -64,7 +63,7 @@ def _blame(atoms: Atoms, clock: Clock) -> list[Blame]:
         if not asked.any():
             return
         if isinstance(node, stl.Positive | stl.Flag):
-            yield Blame(node.signals, asked[:, 0] | asked[:, 1], premise, _limit(node))
+            yield Blame(node.signals, asked[:, 0] | asked[:, 1], premise, node)
             return
         for place, operand in enumerate(node.operands):
             assumed = isinstance(node, stl.Implies) and place == 0
@@ -93,14 +92,3 @@ def _passed_on(clock: Clock, node: stl.Node, asked: Array, place: int) -> Array:
             read[span.start : span.stop] = reach.read(node, place, asked[reach.instants])
             return read
     return asked
-
-
-def _limit(node: stl.Node) -> float | None:
-    match node.operands:
-        case (stl.Apply(function="subtract", operands=(stl.Signal(), other) | (other, stl.Signal())),):
-            match other:
-                case stl.Number(value=value):
-                    return value
-                case stl.Apply(function="negative", operands=(stl.Number(value=value),)):
-                    return -value
-    return None

@@ -13,7 +13,7 @@ def test_a_missed_deadline_blames_the_request_and_the_wait():
     signals = {"time": time, "asked": 1.0 * np.isin(time, [1, 5]), "speed": np.where(time == 2, -3.0, 4.0)}
     premise, wait = blame(parse("always[0,7] (asked -> eventually[0,2] speed < -1)"), signals)
     assert (premise.signals, premise.premise, time[premise.instants].tolist()) == (("asked",), True, [5])
-    assert (wait.signals, wait.premise, wait.limit) == (("speed",), False, -1)
+    assert (wait.signals, wait.premise, wait.comparison.signals) == (("speed",), False, ("speed",))
     assert time[wait.instants].tolist() == [5, 6, 7]
 
 

@@ -1,0 +1,19 @@
+"""A built-in system whose vehicle moves in the plane, so that its outputs have a position and a heading."""
+
+import numpy as np
+
+from falsify.closed_loop.system import ClosedLoop
+from falsify.core.abilities import Variation
+from falsify.core.arrays import Array
+
+
+class PlanarLoop(ClosedLoop):
+    def inspect(self, ev: Array, noise_seed: Array, variation: Variation) -> dict[str, Array]:
+        scenarios = self.scenarios(self.context(ev, variation), noise_seed, variation.noise)
+        outputs = self.judged_outputs(scenarios, motion := ("position", "heading", "moment"))
+        steps = np.arange(outputs["signals"].shape[-1])
+        signals = dict(zip(self.monitor.signals, outputs["signals"].swapaxes(0, 1), strict=True))
+        signals["threshold"] = np.full((len(ev), len(steps)), self.threshold)
+        signals["time"] = np.where(steps <= outputs["last"][:, None], self.world.dt * steps, np.nan)
+        trace = {key: outputs[key] for key in motion} | {"dt": np.full(len(ev), self.world.dt)}
+        return trace | {f"signal.{name}": rows.astype(float) for name, rows in signals.items()}

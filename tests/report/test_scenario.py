@@ -1,0 +1,30 @@
+"""What the plot of a scenario's signals marks."""
+
+import numpy as np
+import pytest
+
+from falsify.report import scenario
+from falsify.requirements.stl.parser import parse
+
+TIME = np.linspace(0, 10, 101)
+RECORDED = {"time": TIME, "other": -TIME, "x": TIME - 1, "top": np.full(101, 6.05)}
+
+
+@pytest.mark.parametrize(
+    ("text", "limits", "start", "end"),
+    [
+        ("always x < 6.05", [6.05], 7.05, 10),
+        ("always top >= x", [6.05], 7.05, 10),
+        ("always abs(x) < top", [-6.05, 6.05], 7.05, 10),
+        ("always x > -0.55", [-0.55], 0, 0.45),
+        ("always 2 * x < 12.1", [], 7.05, 10),
+    ],
+)
+def test_the_broken_signal_comes_first_with_its_stretch_and_limits(text, limits, start, end):
+    figure = scenario.signals(RECORDED, {}, [parse(text, "a requirement")])
+    assert [axes.get_title("left") for axes in figure.axes] == ["x", "other"]
+    first, second = figure.axes
+    assert [line.get_ydata()[0] for line in first.lines[1:]] == limits
+    (shading,) = first.collections[0].get_paths()
+    np.testing.assert_allclose(shading.get_extents().intervalx, [start, end])
+    assert not second.collections
