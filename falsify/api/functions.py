@@ -137,10 +137,10 @@ def _call(
             raise InputError(f"{text!r} is no setting. Give a function first, then 'key=value' or keywords.")
     keywords, results = Keywords(settings), (x for x in settings.values() if isinstance(x, Result))
     objects = {key: item for result in results for key, item in result.objects.items()} | keywords.objects
+    # A version is the function that it was run with, even if its name now stands for another.
+    targets = {key: item.target if command == "diff" else item.today() for key, item in objects.items()}
     with generators_kept():  # Each simulation seeds them.
-        result = start(
-            command, [*overrides, *keywords.overrides], {key: item.today() for key, item in objects.items()}
-        )
+        result = start(command, [*overrides, *keywords.overrides], targets)
     result.objects = objects
     if result.ending == Status.INTERRUPTED:
         raise KeyboardInterrupt(f"What was found is saved in {result.path}.")

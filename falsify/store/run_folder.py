@@ -41,7 +41,7 @@ TRIALS = "trials.npz"
 RESULTS = (
     *(SWEEP, "config.yaml", "summary.json", "evaluations.npz", "failures.csv", "metrics.csv", "report.html"),
     *("analysis.npz", "modes.csv", "errors.csv", "traces.npz", "estimate.json", "causes"),
-    *("junit.xml", "replay.csv", "replay.json", "suite.json"),
+    *("junit.xml", "replay.csv", "replay.json", "suite.json", "what_if.csv"),
     *("comparison.csv", "comparison.md", "curves.csv", "runs.csv"),
     *("explain.json", "explain.npz", "diff.json", "diff.csv", "diff.npz", "check.json", "check.csv"),
     *("exports.csv", "scenario.json", "score.json"),
