@@ -59,13 +59,12 @@ def page(
     found, rows = observed.evaluations, list(range(len(versions)))
     drawings: dict[int, Any] = {}
     if isinstance(system, Illustrated):
-        subject = Subject(problem(), found, {"findings": [], "modes": 0}, rows, observed.traces)
+        subject = Subject(problem(), found, {}, rows, observed.traces, overview=False)
         drawings |= system.illustrate(subject).drawings
-    results = found.requirement_results()
     for row, signals in enumerate(observed.signals):
         if signals and row not in drawings:
-            broken = [f for name, f in system.requirements.items() if results[name][row] == "failed"]
-            drawings[row] = scenario.still(scenario.signals(signals, {}, broken, system.threshold))
+            broken = scenario.broken_formulas(system, found[row : row + 1])
+            drawings[row] = scenario.still(scenario.signals(signals, {}, broken, scenario.tolerance(system)))
     inputs = {"noise_seed": found.noise_seed.astype(str), **named_inputs(system.space, found.ev)}
     figures = {f"robustness of {name}": margins for name, margins in found.robustness.items()} | inputs
     return sheet.render(
