@@ -9,7 +9,7 @@ from falsify.logs.log import listed
 from falsify.logs.stamps import UNITS
 from falsify.readers.table import Column, plain_heading, quoted
 
-TIMES = ("time", r"(sim|simulation|elapsed)_?time|(time_?)?stamp|date_?time|elapsed|seconds", "t")
+TIMES = ("time", r"(sim|simulation|elapsed)_?time|(time_?)?stamp|date_?time|elapsed|seconds|tout", "t")
 """The headings of a time column, from the likeliest."""
 _WITH_UNIT = re.compile(r"(.+?)\s*[\[(](?!\d+[\])])[^\[\]]*[\])]")  # In `obs[2]`, the 2 is no unit.
 
@@ -70,6 +70,8 @@ def _time(header: list[str]) -> int:
     for pattern in TIMES:
         column = Column(pattern, UNITS)
         found = [index for index, heading in enumerate(header) if column.unit_in(heading) is not None]
+        if pattern == "t":  # Beside it, T is a temperature.
+            found = [index for index in found if header[index].startswith("t")] or found
         if len(found) > 1:
             raise InputError(_ambiguous(header, found, "time"))
         if found:

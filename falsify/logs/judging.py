@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from falsify.core.arrays import Array
-from falsify.logs.alignment import Aligner, Trace, usual_step
+from falsify.logs.alignment import Aligner, Trace, is_steady, usual_step
 from falsify.logs.log import Log
 from falsify.logs.settings import CheckOptions
 from falsify.requirements.judge import Judge
@@ -65,33 +65,33 @@ class Monitor:
         if log.end == log.start:
             return Verdict(ERRORED, message=log.damage or "The log has only one instant."), {}
         trace = aligner.trace(self.signals, self._padded)
-        fault = log.damage or trace.fault or self._too_short(log)
-        if sparse := self._too_sparse(trace, aligner):
-            return Verdict(ERRORED, message=fault or sparse), {}
+        fault = log.damage or trace.fault or _too_short(log, self._duration or 0, "duration asks for")
+        if not log.has_unit and (doubt := self._unit_in_doubt(trace.signals["time"], aligner)):
+            return Verdict(ERRORED, message=fault or doubt), {}
         try:
             if fault:
                 return self._as_far_as_sound(trace, fault)
-            return self._verdict(trace.signals), trace.signals
+            verdict = self._verdict(trace.signals)
+            if verdict.result == ERRORED:
+                short = _too_short(log, self.formula.horizon, "the requirement looks ahead")
+                verdict = verdict._replace(message=short or verdict.message)
+            return verdict, trace.signals
         except SignalError as error:
             message = str(error).removeprefix(f"In requirement '{self.name}': ")
             return Verdict(ERRORED, message=message, misfit=True), {}
 
-    def _too_short(self, log: Log) -> str:
-        needed = self.formula.horizon if self._duration is None else self._duration
-        if (lasts := log.end - log.start) >= needed * _ROUNDING:
-            return ""
-        why = "the requirement looks ahead" if self._duration is None else "duration asks for"
-        return f"The log lasts {lasts:g}, and {why} {needed:g}."
-
-    def _too_sparse(self, trace: Trace, aligner: Aligner) -> str:
+    def _unit_in_doubt(self, time: Array, aligner: Aligner) -> str:
         """Milliseconds that are taken for seconds would leave little more than one sample to judge."""
         if self._shortest_window == math.inf or aligner.all_on_change(self.signals):
             return ""
-        if (step := usual_step(trace.signals["time"])) * _ROUNDING <= self._shortest_window:
+        step = usual_step(time)
+        if step < 1 or step * _ROUNDING <= self._shortest_window:
+            return ""
+        if not is_steady(time) and (time % 1).any():  # A solver takes long steps where little happens.
             return ""
         return (
             f"The samples lie {step:g} apart, which is more than the window of {self._shortest_window:g}. "
-            "If the time is not in seconds, give its unit in its heading or with time_unit."
+            "Give the unit of the time in its heading or with time_unit, even if it is s."
         )
 
     def _as_far_as_sound(self, trace: Trace, fault: str) -> tuple[Verdict, Mapping[str, Array]]:
@@ -117,6 +117,11 @@ class Monitor:
         return verdict
 
     def _broke_at(self, signals: Mapping[str, Array]) -> float:
-        parts = blame(self.formula, signals, self._judge.threshold)
+        parts = blame(self.formula, signals, self._judge.threshold, self._judge.clock)
         broken = [part for part in parts if not part.premise] or parts
         return float(signals["time"][min((np.argmax(part.instants) for part in broken), default=0)])
+
+
+def _too_short(log: Log, needed: float, why: str) -> str:
+    lasts = log.end - log.start
+    return "" if lasts >= needed * _ROUNDING else f"The log lasts {lasts:g}, and {why} {needed:g}."

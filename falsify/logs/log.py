@@ -30,6 +30,8 @@ class Log(NamedTuple):
     """Why the log is not whole. What it holds is sound."""
     lead_in: float = 0.0
     """How long its recorder may take to pick up a signal [s]."""
+    has_unit: bool = True
+    """Whether its time is known to be in seconds, and not just taken to be."""
 
 
 def listed(names: Iterable[str]) -> str:

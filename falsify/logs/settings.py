@@ -40,7 +40,7 @@ class CheckOptions(Section):
         {}, "A signal's column, or its topic and field: signals.speed=/odom/twist.twist.linear.x."
     )
     duration: NonNegativeFloat | None = setting(
-        None, "How long each log must last [s]. The default is as far as the requirement looks ahead."
+        None, "How long each log must last [s]. The default is long enough to decide the requirement."
     )
     max_gap: PositiveFloat | None = setting(
         None, "The longest time without a sample of a signal [s]. The default follows from its usual step."

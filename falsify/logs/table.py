@@ -1,13 +1,15 @@
 """A log that is a table, with a row for each time stamp.
 
-NumPy reads a clean one at once. Any other is read cell by cell, as far as it is sound.
+NumPy splits one whose rows are all alike. Any other is split row by row, as far as it is sound.
 """
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import compress, islice
 from pathlib import Path
 from statistics import median_low
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,13 +25,25 @@ from falsify.readers.files import read_text
 from falsify.readers.table import Layout, quoted
 
 MAX_BYTES = 1_000_000_000
-_FLAGS = dict.fromkeys(("true", "yes", "on"), 1.0) | dict.fromkeys(("false", "no", "off"), 0.0)
-_NO_TEXT = ("nan", "#n/a")
-_CLOSING = re.compile(r"\W*end\b.*", re.IGNORECASE)
+_FLAGS = dict.fromkeys(("true", "yes", "on"), "1") | dict.fromkeys(("false", "no", "off"), "0")
+_NO_TEXT = ("", "nan", "#n/a", "na", "<na>")
+_CLOSING = re.compile(r"\W*end( of( the)? \w+)?\W*", re.IGNORECASE)
 """Any other words after the last row may be those of a program that crashed."""
 _COMPARED = range(10, 200)
 """How many rows before the last are needed, and looked at, to tell how its last cell should look."""
 _NO_ROWS = "It has no rows below a header that names the time and the signals."
+
+
+class _Columns(NamedTuple):
+    """Those that are read."""
+
+    cells: Mapping[int, list[str] | Array]
+    """By their places. An array has numbers."""
+    lines: Sequence[int]
+    """The number of each row's line."""
+    unit: str = ""
+    """Of the time, if there is a row of units."""
+    damage: str = ""
 
 
 class TableReader:
@@ -46,7 +60,11 @@ class TableReader:
         damage = _cut_short(lines, below, layout.separator)
         if damage:
             lines[-1] = ""
-        log = self._clean(lines[below:], layout, places) or self._by_cells(path, lines, layout, places)
+        columns = self._at_once(lines, below, layout, places)
+        log = columns and self._log(columns, layout, places)
+        if not log or log.damage:  # What NumPy took for a row may be a total, or the header again.
+            rows = table.rows_in(path, list(table.numbered(lines))[layout.start :], layout.separator)
+            log = self._log(_row_by_row(rows, layout, places), layout, places)
         return log._replace(damage=log.damage or damage)
 
     def _header(self, lines: list[str]) -> tuple[Layout, Places, int]:
@@ -72,88 +90,122 @@ class TableReader:
             )
         return stamps.UNITS.get(unit) or stamps.UNITS.get(self._options.time_unit or "")
 
-    def _clean(self, body: list[str], layout: Layout, places: Places) -> Log | None:
-        """None unless every row is whole, and has finite numbers wherever they are read."""
-        first, last = (next(filter(str.strip, rows), "") for rows in (body, reversed(body)))
-        joined = "".join(body)
-        if not first or '"' in joined or "#" in joined or table.SUMMARY.search(last):
+    def _at_once(self, lines: list[str], below: int, layout: Layout, places: Places) -> _Columns | None:
+        """None unless every line is a whole row."""
+        body = lines[below : None if lines[-1] else -1]
+        numbers: Sequence[int] = range(below + 1, below + 1 + len(body))
+        if not all(body):
+            numbers, body = list(compress(numbers, body)), list(filter(None, body))
+        if not (joined := "\n".join(body)).strip() or "#" in joined:
             return None
-        if self._has_decimal_commas(body, layout, places) and "." not in joined:
-            body = "\n".join(body).replace(",", ".").split("\n")
-        kinds: list[type | str] = ["U1"] * len(layout.header)
-        for name, index in [*places.signals.items(), ("time", places.time)]:
-            kinds[index] = object if name in self._texts else float
-        try:
-            delimiter = layout.separator.strip(" ") or None
-            fields = [(str(index), kind) for index, kind in enumerate(kinds)]
-            rows = np.loadtxt(body, fields, comments=None, delimiter=delimiter, ndmin=1)
-        except ValueError:
-            return None
-        time = stamps.from_numbers(rows[str(places.time)].copy(), self._factor(places.unit))
-        if not np.isfinite(time).all() or (time[1:] < time[:-1]).any():
-            return None
-        signals = {}
-        for name, index in places.signals.items():
-            values = rows[str(index)]
-            values = np.strings.strip(values.astype(str)) if name in self._texts else values.copy()
-            if _unknown(values).any():
-                return None
-            signals[name] = Series(time, values, np.zeros(len(time), dtype=bool), layout.header[index])
-        return Log(signals, places.missing, time[0], time[-1])
-
-    def _has_decimal_commas(self, body: list[str], layout: Layout, places: Places) -> bool:
-        """Whether the first rows show that, and no text is read that may have commas of its own."""
-        if layout.separator == "," or self._texts:
-            return False
         read = {places.time, *places.signals.values()}
-        rows = (table.cells_of(line, layout.separator) for line in body[: _COMPARED.start])
-        return table.decimal_mark(cell for row in rows for n, cell in enumerate(row) if n in read) == ","
+        if layout.separator != "," and not self._texts and "," in joined and "." not in joined:
+            head = (table.cells_of(line, layout.separator) for line in body[: _COMPARED.start])
+            if table.decimal_mark(cell for row in head for n, cell in enumerate(row) if n in read) == ",":
+                body = joined.replace(",", ".").split("\n")
+        texts = {index for name, index in places.signals.items() if name in self._texts}
+        cells = _loaded(body, layout, read, texts, places.time)
+        if not cells or len(cells[places.time]) != len(body):
+            return None
+        for index, column in cells.items():
+            # NumPy leaves the quotes that follow a space, and a comma casts doubt on the points of all columns.
+            written = "".join(column) if isinstance(column, list) else ""
+            if '"' in written or ("," in written and index not in texts):
+                return None
+        return _Columns(cells, numbers)
 
-    def _by_cells(self, path: Path, lines: list[str], layout: Layout, places: Places) -> Log:
-        rows = table.rows_in(path, list(table.numbered(lines))[layout.start :], layout.separator)
-        cells, numbers, unit, damage = _gather(rows, layout, places)
-        if not numbers:
+    def _log(self, columns: _Columns, layout: Layout, places: Places) -> Log:
+        cells, lines, unit, damage = columns
+        if not lines:
             raise InputError(damage or _NO_ROWS)
+        numeric = {places.time, *(index for name, index in places.signals.items() if name not in self._texts)}
+        written = (cells[index] for index in numeric if isinstance(cells[index], list))
+        decimal = table.decimal_mark(cell for column in written if "," in "".join(column) for cell in column)
         stamped = cells[places.time]
-        numeric = [index for name, index in places.signals.items() if name not in self._texts]
-        decimal = table.decimal_mark(cell for index in (places.time, *numeric) for cell in cells[index])
-        factor = None if stamps.is_written_out(stamped[0]) else self._factor(places.unit or unit)
-        time = stamps.from_cells(stamped, decimal, factor)
-        if not (sound := np.isfinite(time) & np.append(True, time[1:] >= time[:-1])).all():
+        if isinstance(stamped, list) and stamps.is_written_out(stamped[0]):
+            time, has_unit = stamps.from_text(stamped), True
+        else:
+            factor = self._factor(places.unit or unit)
+            counts = table.as_numbers(stamped, decimal) if isinstance(stamped, list) else stamped
+            time, has_unit = stamps.from_numbers(counts, factor)
+        sound = np.isfinite(time)
+        sound[1:] &= time[1:] >= time[:-1]
+        if not sound.all():
             bad = int(np.argmin(sound))
-            damage = f"Line {numbers[bad]}: {_bad_stamp(stamped, bad, bool(np.isfinite(time[bad])))}"
+            damage = f"Line {lines[bad]}: {_bad_stamp(stamped, bad, bool(np.isfinite(time[bad])))}"
             if not bad:
                 raise InputError(damage)
             time = time[:bad]
         signals = {
-            name: self._series(name, layout.header[index], time, cells[index][: len(time)], numbers, decimal)
+            name: self._series(name, layout.header[index], time, cells[index][: len(time)], lines, decimal)
             for name, index in places.signals.items()
         }
-        return Log(signals, places.missing, time[0], time[-1], damage)
+        return Log(signals, places.missing, time[0], time[-1], damage, has_unit=has_unit)
 
     def _series(
-        self, name: str, heading: str, time: Array, cells: list[str], numbers: list[int], decimal: str
+        self,
+        name: str,
+        heading: str,
+        time: Array,
+        cells: list[str] | Array,
+        lines: Sequence[int],
+        decimal: str,
     ) -> Series:
         """An empty cell is no sample, unless one was due there."""
-        kept = np.fromiter(map(bool, cells), bool, len(cells))
-        if self._options.max_gap is None and name not in self._options.on_change:
-            kept |= dropped_samples(time, kept)
-        written = list(compress(cells, kept.tolist()))
-        values = np.array(written, dtype=str) if name in self._texts else _numbers(written, decimal)
-        unknown, fault = _unknown(values), ""
-        if unknown.any():
-            row = np.flatnonzero(kept)[np.argmax(unknown)]
-            problem = table.not_a_number(heading, cells[row])
-            if name in self._texts:
-                problem = f"column {quoted(heading)} has no value."
-            fault = f"Line {numbers[row]}: {problem}"
-        return Series(time if kept.all() else time[kept], values, unknown, heading, fault)
+        if isinstance(cells, list) and not all(cells):
+            kept = np.fromiter(map(bool, cells), bool, len(cells))
+            if self._options.max_gap is None and name not in self._options.on_change:
+                kept |= dropped_samples(time, kept)
+            chosen = kept.tolist()
+            time, cells, lines = time[kept], list(compress(cells, chosen)), list(compress(lines, chosen))
+        if name in self._texts:
+            values = np.array(cells, dtype=str)
+            unknown = np.isin(values, [text for text in set(cells) if text.lower() in _NO_TEXT])
+        else:
+            values = _numbers(cells, decimal) if isinstance(cells, list) else cells
+            unknown = ~np.isfinite(values)
+        if not unknown.any():
+            return Series(time, values, unknown, heading)
+        row = int(np.argmax(unknown))
+        problem = f"column {quoted(heading)} has no value."
+        if not (cell := str(cells[row])):
+            problem += f" If it need not have one in each row, set max_gap or on_change=[{name}]."
+        elif name not in self._texts:
+            problem = table.not_a_number(heading, cell)
+        return Series(time, values, unknown, heading, f"Line {lines[row]}: {problem}")
 
 
-def _gather(
-    rows: Iterable[table.Row], layout: Layout, places: Places
-) -> tuple[dict[int, list[str]], list[int], str, str]:
-    """The cells that are read by column, the rows' line numbers, the time's unit in a row of units, and any damage."""
+def _loaded(
+    body: list[str], layout: Layout, read: set[int], texts: set[int], time: int
+) -> dict[int, list[str] | Array] | None:
+    """Numbers are far quicker to load than text, so the columns that begin with them are tried as such."""
+    head = [table.cells_of(line, layout.separator) for line in body[:2]]
+    numeric = {n for n in read - texts if all(n < len(row) and _is_float(row[n]) for row in head)}
+    if time not in numeric and not (time < len(head[0]) and stamps.is_written_out(head[0][time])):
+        return None
+    for floats in (numeric, numeric & {time}):
+        kinds = [float if n in floats else object if n in read else "U1" for n in range(len(layout.header))]
+        with suppress(ValueError):
+            rows = np.loadtxt(
+                body,
+                [(str(n), kind) for n, kind in enumerate(kinds)],
+                comments=None,
+                delimiter=layout.separator.strip(" ") or None,
+                quotechar='"',
+                ndmin=1,
+            )
+            return {
+                n: rows[str(n)].copy() if n in floats else list(map(str.strip, rows[str(n)].tolist()))
+                for n in read
+            }
+    return None
+
+
+def _is_float(cell: str) -> bool:
+    return not np.isnan(table.to_float(cell))
+
+
+def _row_by_row(rows: Iterable[table.Row], layout: Layout, places: Places) -> _Columns:
     header, width = layout.header, len(layout.header)
     columns: dict[int, list[str]] = {index: [] for index in (places.time, *places.signals.values())}
     numbers, lengths, unit = list[int](), list[int](), ""
@@ -176,9 +228,9 @@ def _gather(
     least = width if layout.separator == " " else min(width, median_low(lengths or [width]))
     bad = next((row for row, length in enumerate(lengths) if not least <= length <= width), None)
     if bad is None:
-        return columns, numbers, unit, ""
+        return _Columns(columns, numbers, unit)
     damage = f"Line {numbers[bad]} has {lengths[bad]} of {width} values, so it is cut short or out of step."
-    return {index: column[:bad] for index, column in columns.items()}, numbers[:bad], unit, damage
+    return _Columns({index: column[:bad] for index, column in columns.items()}, numbers[:bad], unit, damage)
 
 
 def _starts_as_number(cell: str) -> bool:
@@ -193,25 +245,23 @@ def _closes(cells: list[str], time: int) -> bool:
     )
 
 
-def _bad_stamp(cells: list[str], row: int, readable: bool) -> str:
+def _bad_stamp(cells: list[str] | Array, row: int, readable: bool) -> str:
     if readable:
         return f"the time goes back from {cells[row - 1]} to {cells[row]}. Give each log a file, in order."
     return (
-        f"the time is {quoted(cells[row]) if cells[row] else 'missing'}. Write each as a number with a decimal "
+        f"the time is {quoted(str(cells[row])) if cells[row] else 'missing'}. Write each as a number with a decimal "
         "point, or each as in 2025-03-01T12:00:00.5."
     )
 
 
 def _numbers(cells: list[str], decimal: str) -> Array:
-    if cells and cells[0].lower() in _FLAGS:
-        return np.array([_FLAGS.get(cell.lower(), np.nan) for cell in cells])
+    """A column of flags may hold 0 and 1 too."""
+    if cells and _FLAGS.get(cells[0].lower(), cells[0]) in ("0", "1"):
+        digits = {cell: _FLAGS.get(cell.lower(), cell) for cell in set(cells)}
+        if any(cell != digit for cell, digit in digits.items()):
+            flags = {cell: float(digit) if digit in ("0", "1") else np.nan for cell, digit in digits.items()}
+            return np.fromiter(map(flags.get, cells), float, len(cells))
     return table.as_numbers(cells, decimal)
-
-
-def _unknown(values: Array) -> Array:
-    if values.dtype.kind != "U":
-        return ~np.isfinite(values)
-    return np.isin(values, [text for text in set(values.tolist()) if text.lower() in ("", *_NO_TEXT)])
 
 
 def _cut_short(lines: list[str], below: int, separator: str) -> str:

@@ -25,7 +25,7 @@ MAX_LINE_LENGTH = 100_000
 MAX_HEADING_LENGTH = 200  # anything longer is prose, on which the patterns would be slow
 
 # A spreadsheet's error value, such as #N/A, is a damaged row and not a comment.
-_COMMENT = re.compile(r'\s*"?#(?!N/A|[A-Z/0]+[!?])')
+_COMMENT = re.compile(r'\s*"?#(?!N/A|NV\b|[A-Z/0]+[!?]|#+[,;\t]-?\d)')
 SUMMARY = re.compile(r"(total|sum|mean|average)s?:?", re.IGNORECASE)
 _NUMBER = re.compile(r"[+-]?((\d+([.,]\d+|\.)?|[.,]\d+)(e[+-]?\d+)?|nan|inf)", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+(e[+-]?\d+)?", re.IGNORECASE)
@@ -159,8 +159,8 @@ def lines_of(path: Path, text: str) -> list[str]:
     """Without their ends. The last is empty if the text ends with one."""
     text = text.replace("\N{MINUS SIGN}", "-")
     text = text.replace("\N{NO-BREAK SPACE}", " ").replace("\N{NARROW NO-BREAK SPACE}", " ")
-    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    if max(map(len, lines)) > MAX_LINE_LENGTH:
+    lines = (text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text).split("\n")
+    if len(text) > MAX_LINE_LENGTH and max(map(len, lines)) > MAX_LINE_LENGTH:
         raise InputError(f"{path} has a line of over {MAX_LINE_LENGTH:,} characters. Write one row per line.")
     return lines
 
@@ -207,7 +207,7 @@ def _find_header(head: list[str], separator: str, columns: Mapping[str, Column])
 
 def _headings(line: str, separator: str, widths: set[int]) -> list[str]:
     """numpy.savetxt writes a header as it was typed, often with another separator than the rows'."""
-    text = line.lstrip(" ").removeprefix("#")
+    text = line.lstrip(" ").removeprefix("#").removeprefix("% ")
     joined = re.sub(r"(?<=\w) (?=[\[(])", "", text)  # `x [m]` is one heading.
     splits = [cells_of(joined if mark == " " else text, mark) for mark in separator + SEPARATORS]
     prose = separator == " " and _COMMENT.match(line)
@@ -355,10 +355,10 @@ def _floats(cells: list[str], decimal: str) -> Array:
     try:
         return np.array(texts, dtype=float)
     except ValueError:
-        return np.array(list(map(_to_float, texts)))
+        return np.array(list(map(to_float, texts)))
 
 
-def _to_float(cell: str) -> float:
+def to_float(cell: str) -> float:
     try:
         return float(cell)
     except ValueError:

@@ -35,7 +35,7 @@ class Judge:
     threshold: float
     others: tuple[Formula, ...] = ()
     """Requirements that are judged apart from these. A text that they name is no misspelling."""
-    _clock: Clock = field(default_factory=lambda: Clock(np.zeros(1)))
+    clock: Clock = field(default_factory=lambda: Clock(np.zeros(1)))
     """That of the last trace. The next one usually has the same time stamps, and so the same windows."""
     _checked: object = None
     """The layout of the last signals that the requirements were found to fit."""
@@ -125,7 +125,7 @@ class Judge:
                     verdicts.unseen[rows, k] = self._unseen(formula, traces, rows)
                     if name in verdicts.predicates:
                         signals = {signal: traces[signal][rows] for signal in formula.signals}
-                        sampled = self.predicates[name].sample(self._clock.time, signals, self.threshold)
+                        sampled = self.predicates[name].sample(self.clock.time, signals, self.threshold)
                         verdicts.predicates[name][rows] = sampled
                 except SignalError as error:
                     raise SignalError(f"In requirement '{name}': {error}") from None
@@ -148,7 +148,7 @@ class Judge:
         )
 
     def _evaluate(self, formula: Formula, traces: Traces, rows: slice) -> tuple[Array, Any, dict[int, str]]:
-        clock = self._clock = self._clock.reused(
+        clock = self.clock = self.clock.reused(
             traces["time"][rows.start], not traces.broken_off, traces.terminated
         )
         found = robustness(

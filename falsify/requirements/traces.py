@@ -98,7 +98,9 @@ class Traces(Mapping[str, Array]):
         self.shared = time.ndim == 1 or bool((time == time[0]).all())
         """Whether all scenarios have the same time stamps."""
         self.shape = (self.count, time.shape[-1])
-        self._arrays["time"] = np.broadcast_to(time, self.shape)
+        self._arrays["time"] = (
+            time.reshape(self.shape) if self.count == 1 else np.broadcast_to(time, self.shape)
+        )
         for name, values in self._arrays.items():
             if values.shape[:2] not in (self.shape, self.shape[:1]):
                 raise TraceError(

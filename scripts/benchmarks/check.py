@@ -30,6 +30,7 @@ FORMS = {
     "6 digits": ("%.6g", ","),
     "17 digits": ("%r", ","),
     "semicolons, decimal commas": ("%.6g", ";"),
+    "quotes": ('"%.6g"', ","),
 }
 """The format of a number, and the separator."""
 

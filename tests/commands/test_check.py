@@ -172,6 +172,7 @@ def test_an_interrupt_leaves_a_result_that_is_no_pass(monkeypatch):
     assert list(junit_results("out").values()) == [[], ["Error"], ["Error"]]
 
 
+@pytest.mark.exhaustive
 def test_neither_jax_nor_the_users_code_is_imported():
     log("a.csv")
     assert main(["init"]) == 0

@@ -5,6 +5,7 @@ import pytest
 from checked_logs import as_csv, of_text
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.integrate import solve_ivp
 from stl_cases import define, formulas, later, long_enough, spell
 
 TIME = np.arange(101) / 10
@@ -30,7 +31,7 @@ def test_verdicts_are_the_textbooks_on_signals_held_between_their_samples(tmp_pa
     written = {"x": sparse(x, which != 1), "y": sparse(y, which != 2)}
     held = {name: list(accumulate(cells, hold)) for name, cells in written.items()}
 
-    found = of_text(tmp_path_factory.mktemp("log"), as_csv(time=time, **written), spell(formula), max_gap=100)
+    found = of_text(tmp_path_factory.getbasetemp(), as_csv(time=time, **written), spell(formula), max_gap=100)
 
     if "lies before the start" not in found.message:
         assert found.result != "errored"
@@ -56,7 +57,9 @@ def test_samples_that_share_a_stamp_are_all_judged(tmp_path):
         (TIME > 4, "no sample until time 4.1"),
         (abs(TIME - 5) > 2, "from time 2.9 to 7.1"),
         ((TIME < 4) & (TIME % 1 == 0), "from time 3 to the log's end"),
-        (TIME == 0, "from time 0 to the log's end"),
+        (TIME == 0, "Line 3: column 'gap' has no value"),
+        (TIME % 10 == 0, "has no value"),
+        (np.random.default_rng(1).random(101) > 0.5, "has no value"),
     ],
 )
 def test_a_silent_signal_is_no_pass_unless_that_is_allowed(tmp_path, kept, message):
@@ -70,6 +73,26 @@ def test_a_silent_signal_is_no_pass_unless_that_is_allowed(tmp_path, kept, messa
 def test_uneven_steps_are_no_holes(tmp_path):
     time = np.cumsum(np.random.default_rng(0).exponential(0.1, 2000))
     assert of_text(tmp_path, as_csv(time=time, gap=5 + time), "always gap > 2").result == "passed"
+
+
+@pytest.mark.parametrize("method", ["RK45", "DOP853", "Radau", "BDF", "LSODA"])
+def test_a_solver_may_take_long_steps(tmp_path, method):
+    solved = solve_ivp(lambda time, x: -x, (0, 50), [2.0], method)
+    text = as_csv(time=solved.t, gap=5 + solved.y[0])
+    assert of_text(tmp_path, text, "always (gap > 6 -> eventually[0,1] gap > 2)").result == "passed"
+
+
+@pytest.mark.parametrize(
+    ("time", "result"),
+    [
+        ([0, 0.1, 1], "passed"),
+        ([0, 1, 1.5, 7, 8], "passed"),
+        ([0, 0.1, 0.2, 60], "errored"),
+        ([0, 1, 2, 3, 8, 9, 10], "errored"),
+    ],
+)
+def test_holes_among_a_few_samples(tmp_path, time, result):
+    assert of_text(tmp_path, as_csv(time=time, gap=[5] * len(time)), "always gap > 2").result == result
 
 
 def test_a_damaged_log_fails_only_by_what_it_shows(tmp_path):
@@ -93,10 +116,11 @@ def test_a_damaged_log_fails_only_by_what_it_shows(tmp_path):
     [
         ("always[0,10] gap > 2", None, "passed"),
         ("always[0,11] gap > 2", None, "errored"),
-        ("always[0,11] gap > 2", 0, "errored"),
         ("always[0,11] gap > 6", None, "failed"),
-        ("eventually[0,11] gap > 2", None, "errored"),
-        ("eventually[0,11] gap > 2", 0, "passed"),
+        ("eventually[0,11] gap > 2", None, "passed"),
+        ("eventually[0,11] gap > 2", 11, "errored"),
+        ("eventually[0,11] gap > 6", None, "errored"),
+        ("always (gap > 2 -> eventually[0,11] gap > 6)", None, "errored"),
         ("always gap > 2", 10, "passed"),
         ("always gap > 2", 11, "errored"),
         ("eventually gap > 6", 11, "errored"),
@@ -111,3 +135,4 @@ def test_milliseconds_without_a_unit_do_not_shrink_a_window_to_one_sample(tmp_pa
     text = as_csv(time=1000 * TIME, gap=5 - TIME)
     assert "time_unit" in of_text(tmp_path, text, "always[0,10] gap > 2").message
     assert of_text(tmp_path, text, "always[0,10] gap > 2", time_unit="ms")[:3] == ("failed", -7, 3)
+    assert of_text(tmp_path, text, "always[0,10] gap > 2", time_unit="s").result == "passed"

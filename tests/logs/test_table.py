@@ -1,6 +1,8 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
-from checked_logs import as_csv, of_text
+from checked_logs import as_csv, of_text, verdict
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -21,6 +23,11 @@ CLEAR = "always gap > 2"
         "Time;gap\n12:00:59,5;5\n12:01:00,0;1,5\n12:01:00,5;4\n",
         "%time,gap\n1700000000000000000,5\n1700000000500000000,1.5\n1700000001000000000,4\n",
         "stamp,gap\n1700000000.1,5\n1700000000.6,1.5\n1700000001.1,4\n",
+        "time,gap\n0 days 23:59:59.500000,5\n1 days 00:00:00,1.5\n1 days 00:00:00.500000,4\n",
+        "Time,gap\n0 sec,5\n0.5 sec,1.5\n1 sec,4\n",
+        "Time,gap\n31-Mar-2025 23:59:59.500,5\n01-Apr-2025 00:00:00.000,1.5\n01-Apr-2025 00:00:00.500,4\n",
+        "% tout gap\n   0e+00   5e+00\n   5e-01   1.5e+00\n   1e+00   4e+00\n",
+        '"t","T","gap"\n"0","300","5"\n"0.5","301","1.5"\n"1","302","4"\n',
         "t,time,Gap,gap\n9,0,0,5\n9,0.5,0,1.5\n9,1,0,4\n",
     ],
 )
@@ -28,9 +35,14 @@ def test_a_log_gives_the_same_verdict_however_it_is_saved(tmp_path, text):
     assert of_text(tmp_path, text, "always[0,1] gap > 2")[:4] == ("failed", -0.5, 0.5, "")
 
 
+def test_a_spreadsheets_unicode_text(tmp_path):
+    (path := tmp_path / "log.txt").write_text("time\tgap\n0\t5\n1\t1.5\n", encoding="utf-16")
+    assert verdict(path, CLEAR)[:3] == ("failed", -0.5, 1)
+
+
 @pytest.mark.parametrize("separator", [",", ";", "\t"])
 def test_text_and_flags(tmp_path, separator):
-    text = "time,mode,brake\n0,cruise,false\n1,stop,TRUE\n2,stop,False\n".replace(",", separator)
+    text = "time,mode,brake\n0,cruise,0\n1,stop,TRUE\n2,stop,False\n".replace(",", separator)
     assert of_text(tmp_path, text, "always (mode == 'stop' -> brake)").broke_at == 2
     assert of_text(tmp_path, text, "always (brake -> mode == 'stop')").result == "passed"
     assert "Mend the spelling" in of_text(tmp_path, text, "always mode != 'Stop'").message
@@ -65,7 +77,7 @@ def with_row(row, line):
         ("time,gap\n01/03/2025 12:00:00,5\n01/03/2025 12:00:01,5\n", "Line 2: the time is '01/03"),
         (with_row(50, "5,nan,1"), "Line 52: column 'gap' needs a finite number"),
         (with_row(50, "5,inf,1"), "Line 52"),
-        (with_row(50, "5,,1"), "Line 52: column 'gap' needs a finite number, but has nothing"),
+        (with_row(50, "5,,1"), "Line 52: column 'gap' has no value"),
         (with_row(100, "10,,1"), "Line 102"),
         (with_row(50, ",5,1"), "Line 52: the time is missing"),
         (with_row(50, "1,5,1"), "Line 52: the time goes back from 4.9 to 1"),
@@ -73,6 +85,9 @@ def with_row(row, line):
         (with_row(50, "5,5,1,1"), "Line 52 has 4 of 3 values"),
         (with_row(50, '5,5,"1'), "quotation mark"),
         (with_row(100, "Segmentation fault"), "Line 102 has 1 of 3"),
+        (with_row(100, "END: the solver diverged"), "Line 102 has 1 of 3"),
+        (with_row(50, "#####,1,1"), "Line 52: the time is '#####'"),
+        (with_row(50, "#NV,1,1"), "Line 52: the time is '#NV'"),
         (with_row(100, "\0" * 50), "not UTF-8"),
         (with_row(100, "30,5,1"), "no sample from time 9.9 to 30"),
     ],
@@ -98,36 +113,22 @@ def test_a_cell_that_was_cut_is_no_failure(tmp_path):
     assert of_text(tmp_path, text[:-5], CLEAR).result == "errored"
 
 
-PIECES = [
-    "",
-    ",",
-    ";",
-    " ",
-    "\n",
-    "\r",
-    '"',
-    "#",
-    ".",
-    "-",
-    "e9",
-    "1e308",
-    "nan",
-    "inf",
-    "time",
-    "Total",
-    "0:01",
-    "x",
-]
+PIECES = ["", *',; \n\r"#.-x', "e9", "1e308", "nan", "inf", "time", "Total", "0:01"]
 
 
 @pytest.mark.filterwarnings("error")
-@given(st.lists(st.tuples(st.integers(0, 200), st.integers(0, 3), st.sampled_from(PIECES)), max_size=4))
-def test_any_damage_gives_a_verdict_and_hides_no_failure(tmp_path_factory, edits):
-    above, below = as_csv(time=TIME[:8], gap=5 + TIME[:8], mode=["a"] * 8), "0.8,1,a\n0.9,5,a\n"
+@given(
+    st.lists(st.tuples(st.integers(0, 200), st.integers(0, 3), st.sampled_from(PIECES)), max_size=4),
+    st.sampled_from([",", ";", " ", ", "]),
+)
+def test_damage_hides_no_failure_whichever_way_the_rows_are_split(tmp_path_factory, edits, separator):
+    above, below = as_csv(time=TIME[:8], gap=5 + TIME[:8], mode=['"a"'] * 8), "0.8,1,a\n0.9,5,a\n"
     for place, length, piece in edits:
         place %= len(above)
         above = above[:place] + piece + above[place + length :]
-    found = of_text(
-        tmp_path_factory.mktemp("log"), f"{above}\n{below}", "always (gap > 2 and mode != 'crash')"
-    )
+    text, folder = f"{above}\n{below}".replace(",", separator), tmp_path_factory.getbasetemp()
+    formula = "always (gap > 2 and mode != 'crash' and mode == 'a')"
+    found = of_text(folder, text, formula)
     assert found.result in ("failed", "errored")
+    with patch("falsify.logs.table.TableReader._at_once", return_value=None):
+        assert repr(of_text(folder, text, formula)[:3]) == repr(found[:3])

@@ -97,9 +97,15 @@ class Reach:
     def read(self, node: stl.Modal, operand: int, chosen: Array) -> Array:
         """For each sample of an operand's span, whether the operator reads it from one of the chosen instants."""
         span = self.span(node, operand)
-        samples, counts = np.arange(span.start, span.stop), np.insert(np.cumsum(chosen, axis=0), 0, 0, axis=0)
-        begun, ended = (np.searchsorted(ends, samples, "right") for ends in self.limits(node, operand))
-        return counts[begun] > counts[ended]
+        if len(chosen) == 1:
+            return chosen.repeat(len(span), axis=0)
+        counts = np.zeros((len(chosen) + 1, *chosen.shape[1:]), dtype=np.intp)
+        chosen.cumsum(axis=0, out=counts[1:])
+        begun, ended = (
+            np.bincount(ends - span.start, minlength=len(span))[: len(span)].cumsum()
+            for ends in self.limits(node, operand)
+        )
+        return counts.take(begun, axis=0) > counts.take(ended, axis=0)
 
 
 class Clock:
@@ -228,7 +234,7 @@ class Evaluation:
         match node:
             case stl.Positive(strict=strict):
                 margin = algebra.margin(self.atoms.comparison(node, span), strict)
-                return algebra.xp.broadcast_to(margin, shape)
+                return margin if np.shape(margin) == shape else algebra.xp.broadcast_to(margin, shape)
             case stl.Flag():
                 return algebra.margin(self.atoms.flag(node, span), True)
             case stl.Not(operands=(operand,)):
