@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from enum import Enum
 
 from falsify.core.errors import InputError
+from falsify.core.streams import ignoring_broken_pipes
 
 
 class Status(Enum):
@@ -27,6 +28,7 @@ def worst(statuses: Iterable[Status]) -> Status:
     return max(statuses, key=list(Status).index)
 
 
+@ignoring_broken_pipes()
 def guarded(
     action: Callable[[], Status], faults: tuple[type[BaseException], ...] = (Exception, SystemExit)
 ) -> Status:
