@@ -1,6 +1,7 @@
 """What stored scenarios do on today's system. Only one that was simulated to a real pass has passed."""
 
 import math
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -21,6 +22,10 @@ from falsify.store.suite import PastChecks, StoredScenarios
 
 Progress = Callable[[int], None]
 NEW, STILL, FIXED = "newly failing", "still failing", "fixed"
+FRESH_SEEDS = 60
+"""They give a 95% chance of catching a failure that recurs one time in 20."""
+FRESH_SIMULATIONS = 600
+"""For all failures together, which catches one in 200. More would mostly meet a system's unrelated, rare failures."""
 
 
 def simulate(system: System, scenarios: Scenarios, progress: Progress) -> Iterator[Evaluations]:
@@ -55,6 +60,8 @@ class TestCase:
     trials: int = 0
     seeds: int = 0
     """The fresh ones that it was tried on."""
+    recurred: bool = False
+    """Whether it passed on its own seed, and then not on a fresh one."""
 
     @property
     def change(self) -> str:
@@ -80,6 +87,7 @@ class TestCase:
             return
         self.seeds += 1
         if unsafe(found.outcome[row]):
+            self.recurred = True
             self.cost, self.outcome = float(found.cost[row]), str(OUTCOME_NAMES[found.outcome[row]])
             self.detail = f"with noise_seed={found.noise_seed[row]}: {detail(found, row)}".removesuffix(": ")
 
@@ -88,10 +96,11 @@ class Replay:
     def __init__(self, system: System, scenarios: StoredScenarios, cases: list[TestCase]) -> None:
         self.system, self.scenarios, self.cases, self.checks = system, scenarios, cases, Checks(system)
 
-    def run(self, past: PastChecks, trials: int, seeds: int, progress: Progress) -> None:
+    def run(self, past: PastChecks, trials: int, seeds: int | None, progress: Progress) -> None:
         """A system that does not repeat itself must pass each scenario `trials` times.
 
-        One whose seed matters must also pass each stored failure on so many fresh `seeds`.
+        One whose seed matters must also pass each stored failure on so many fresh `seeds`. By default they
+        share `FRESH_SIMULATIONS`.
         """
         if not len(rows := self._in_range()):
             return
@@ -113,21 +122,26 @@ class Replay:
         if seeded or (self.system.stochastic and self.checks.repeats):
             self._try_fresh_seeds(seeds)
 
-    def _try_fresh_seeds(self, count: int) -> None:
-        """Any change may turn a failure's own noise harmless, and leave it as likely as before."""
-        done = 0
-        while done < count and len(
-            rows := np.intersect1d(self._passing(), np.flatnonzero(self.scenarios.failed))
-        ):
-            more, part = min(done + 1, count - done), self.scenarios[rows]
-            again = Scenarios(
-                np.repeat(part.ev, more, axis=0), part.fresh_seeds(done + more)[:, done:].ravel()
-            )
+    def _try_fresh_seeds(self, seeds: int | None) -> None:
+        """Any change may turn a failure's own noise harmless, and leave it as likely as before.
+
+        In rounds that double, so those that soon fail again leave their share to the others.
+        """
+        count, left = (FRESH_SEEDS, FRESH_SIMULATIONS) if seeds is None else (seeds, sys.maxsize)
+        done, failures = 0, np.flatnonzero(self.scenarios.failed)
+        while len(rows := np.intersect1d(self._passing(), failures)):
+            affordable = left // len(rows) if done else 1
+            if (more := min(done + 1, count - done, affordable)) <= 0:
+                return
+            part = self.scenarios[rows]
+            fresh = part.fresh_seeds(done + more)[:, done:].ravel()
             cases = (self.cases[row] for row in np.repeat(rows, more))
-            for found in simulate(self.system, again, lambda _: None):
+            for found in simulate(
+                self.system, Scenarios(np.repeat(part.ev, more, axis=0), fresh), lambda _: None
+            ):
                 for place in range(len(found)):
                     next(cases).record_fresh(found, place)
-            done += more
+            done, left = done + more, left - len(fresh)
 
     def _in_range(self) -> Array:
         if not isinstance(self.system, Bounded):

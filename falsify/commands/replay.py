@@ -20,11 +20,6 @@ from falsify.requirements import gate
 from falsify.store.run_folder import RunFolder, require_unused
 from falsify.store.suite import StoredScenarios, read_checks, read_scenarios, retries
 
-FRESH_SEEDS = 60
-"""They give a 95% chance of catching a failure that recurs one time in 20."""
-FRESH_SIMULATIONS = 3000
-"""In all, as for a suite of the usual size. A run's many failures get fewer each."""
-
 
 class Judged(NamedTuple):
     cases: list[TestCase]
@@ -61,6 +56,7 @@ def judge(source: Source, options: ReplayOptions) -> Judged:
     if options.marginal == "skip" and scenarios.marginal.all():
         raise InputError("All these scenarios are marginal, so marginal=skip would test nothing.")
     past, cases = read_checks(source.folder), _cases(scenarios, options)
+    seeds = options.seeds if retries(source.folder) else options.seeds or 0
     with source.system() as system:
         require_fit(system, scenarios.ev)
         versions, traced = versions_of(scenarios, system, options) if options.traced else {}, None
@@ -69,7 +65,7 @@ def judge(source: Source, options: ReplayOptions) -> Judged:
         began, today, interrupted = time.perf_counter(), Replay(system, scenarios, cases), False
         try:
             with progress_bar("Replaying", len(scenarios)) as progress:
-                today.run(past, options.trials, _seeds(source, scenarios, options), progress)
+                today.run(past, options.trials, seeds, progress)
             if versions:
                 traced = what_if(scenarios, versions, system, source.settings, options)
         except KeyboardInterrupt:
@@ -83,13 +79,6 @@ def judge(source: Source, options: ReplayOptions) -> Judged:
     if traced:
         decision = _with_changed(decision, traced.outcomes)
     return Judged(cases, decision, checks, system.threshold, seconds, interrupted, traced)
-
-
-def _seeds(source: Source, scenarios: StoredScenarios, options: ReplayOptions) -> int:
-    if options.seeds is not None:
-        return options.seeds
-    affordable = max(FRESH_SIMULATIONS // max(int(scenarios.failed.sum()), 1), 1)
-    return min(FRESH_SEEDS, affordable) if retries(source.folder) else 0
 
 
 def _with_changed(stored: gate.Decision, outcomes: list[str]) -> gate.Decision:

@@ -79,7 +79,6 @@ class ReplayOptions(Section):
         "count", "With skip, failures within rounding never fail it."
     )
     trials: int = setting(60, "The passes needed of a system that does not repeat itself.", ge=2, le=100_000)
-
     seeds: int | None = setting(
         None,
         "Fresh seeds that a failure must pass too, if seeds matter. The default is up to 60.",

@@ -56,6 +56,9 @@ def show(cases: Sequence[TestCase], threshold: float, closing: str) -> None:
         say(f"The system does not repeat its results, so each was tried up to {trials} times.")
     if seeds := max(case.seeds for case in cases):
         say(f"The seed matters, so each failure that passed was also tried on up to {seeds} fresh seeds.")
+    if recurred := sum(case.recurred for case in cases):
+        tried = sum(case.seeds for case in cases)
+        say(f"Of {tried:,} tries on fresh seeds, {recurred:,} did not pass. seeds=0 leaves them out.")
     say(closing)
 
 

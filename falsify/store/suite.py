@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field, ValidationError
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Evaluations, Outcome
-from falsify.core.nested import mapped
+from falsify.core.nested import get, mapped
 from falsify.core.problem import noise_seeds
 from falsify.core.scenarios import Scenarios
 from falsify.core.section import Plugin, damaged
@@ -26,6 +26,8 @@ from falsify.store.tables import rows_of
 NAME = "suite.json"
 RETRY = "fresh_seeds"
 """A suite without this key is replayed on its stored seeds alone, as it was when it was made."""
+_WITHOUT_RETRIES = ("0.1.", "0.2.", "0.3.")
+"""So is a run of these versions, whose baselines would otherwise show new failures in unchanged code."""
 _DTYPES: dict[str, Any] = {
     "id": int,
     "noise_seed": np.uint32,
@@ -130,8 +132,10 @@ def read_passes(folder: RunFolder) -> tuple[StoredScenarios, list[Array]]:
 
 def retries(folder: RunFolder) -> bool:
     """Whether its failures are tried on fresh seeds before they count as fixed."""
-    suite = folder.read_json(NAME)
-    return suite is None or suite.get(RETRY) is True
+    if (suite := folder.read_json(NAME)) is not None:
+        return suite.get(RETRY) is True
+    version = get(folder.read_json("summary.json") or {}, ("versions", "falsify"))
+    return not str(version).startswith(_WITHOUT_RETRIES)
 
 
 def _broken(run: Evaluations) -> Array:

@@ -222,3 +222,17 @@ def test_noise_that_falls_differently_fixes_nothing_and_breaks_no_narrow_pass():
     earlier = Path("suite/suite.json").read_text().replace('"fresh_seeds": true, ', "")
     Path("suite/suite.json").write_text(earlier)
     assert changes("suite", "d")["fixed"] > 4
+    summary = json.loads(Path("run/summary.json").read_text()) | {"versions": {"falsify": "0.3.0"}}
+    Path("run/summary.json").write_text(json.dumps(summary))
+    assert changes("run", "e") == changes("run", "f", "seeds=0") != changes("run", "g", "seeds=60")
+
+
+def test_fresh_seeds_go_to_the_failures_that_pass_and_are_few_in_all():
+    code = "def cost(x, seed, low=0):\n    print(file=open('calls', 'a'))\n    return x[0] - low\n"
+    Path("model.py").write_text(code)
+    assert falsify("run", *OWN, "sampler=random", "budget=200", "out=run") == 0
+    for low, status in ((0.02, 1), (2, 0)):
+        Path("calls").unlink()
+        assert falsify("replay", "source=run", f"system.kwargs.low={low}", f"out={status}") == status
+        fixed = sum(row["change"] == "fixed" for row in rows(f"{status}/replay.csv"))
+        assert len(Path("calls").read_text()) == pytest.approx(200 + min(60 * fixed, 600), abs=8)
