@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from falsify.core.errors import InputError
 from falsify.core.reference import is_live
 from falsify.core.settings import Dask, Settings
+from falsify.execution.place import Place
 from falsify.execution.workers import InProcess, Pool, Worker, Workers
 
 OVERTIME = 10.0
@@ -20,13 +21,17 @@ class Executor(NamedTuple):
     """0 is this process. None is one other, or all of a cluster's threads."""
     timeout: float | None = None
     dask: Dask | None = None
+    place: Place | None = None
+    """Where its processes start, whenever they do. The default is wherever this process then is."""
 
     def pool(self, job: Any) -> Pool:
         if self.workers == 0:
             return InProcess(job)
         if self.dask is None:
             count = self.workers or 1
-            return Workers(job, count, self.timeout) if count > 1 else Worker(job, self.timeout)
+            if count > 1:
+                return Workers(job, count, self.timeout, self.place)
+            return Worker(job, self.timeout, place=self.place)
         from falsify.execution.cluster import Cluster  # Dask is an extra.
 
         return Cluster(job, self.dask, self.workers, self.timeout)
@@ -55,4 +60,4 @@ def choose_executor(
         return Executor(workers=0)
     # Without a timeout, a simulation that hangs would outlast `time_limit`.
     timeout = config.timeout or (settings.time_limit and settings.time_limit + OVERTIME)
-    return Executor(workers, timeout, settings.dask if settings.dask.scheduler else None)
+    return Executor(workers, timeout, settings.dask if settings.dask.scheduler else None, Place.current())

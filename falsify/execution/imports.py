@@ -104,7 +104,7 @@ class Imports:
         spec = _find_spec(name, path, target)
         if spec and spec.origin and type(spec.loader) is SourceFileLoader:
             top, file = name.partition(".")[0], Path(spec.origin)
-            if top not in SHARED and (top in self._names or not _is_installed(_root(spec))):
+            if top not in SHARED and (top in self._names or not is_installed(_root(spec))):
                 holders = [folder for place, folder in self._folders.items() if file.is_relative_to(place)]
                 nearest = max(holders, key=lambda folder: len(folder.path.parts), default=None)
                 spec.loader = _Loader(name, spec.origin, nearest)
@@ -161,7 +161,7 @@ class Imports:
         tops = {
             name
             for name, module in modules.items()
-            if "." not in name and not name.startswith(_DEBUGGERS) and not _is_installed(_root_of(module))
+            if "." not in name and not name.startswith(_DEBUGGERS) and not is_installed(_root_of(module))
         }
         # A library with compiled parts, built from its source, may not bear being imported twice.
         tops -= {
@@ -224,7 +224,13 @@ def _find_spec(
 def own_root(name: str) -> Path | None:
     """The folder that holds a top-level module that is the user's to edit, as on PYTHONPATH or by `pip install -e`."""
     root = None if name in SHARED else _root(_find_spec(name))
-    return None if _is_installed(root) else root
+    return None if is_installed(root) else root
+
+
+def root_of_name(name: str) -> Path | None:
+    """The folder from which Python would import a top-level module."""
+    root = _root(_find_spec(name))
+    return root and root.resolve()
 
 
 def is_users(namespace: dict[str, Any]) -> bool:
@@ -232,7 +238,7 @@ def is_users(namespace: dict[str, Any]) -> bool:
     return isinstance(namespace.get("__loader__"), _Loader)
 
 
-def _is_installed(root: Path | None) -> bool:
+def is_installed(root: Path | None) -> bool:
     """A module that no file holds counts as installed too."""
     return root is None or _holds_libraries(root)
 

@@ -26,7 +26,9 @@ import loky
 from loky.backend.process import LokyProcess
 
 from falsify.core.errors import InputError
+from falsify.core.streams import ignoring_broken_pipes
 from falsify.execution.imports import Imports
+from falsify.execution.place import Place
 from falsify.execution.user_code import is_interrupt
 
 MAX_MESSAGE = 2000
@@ -132,9 +134,11 @@ class Worker:
         timeout: float | None,
         threads: int | None = None,
         watch: Callable[[], None] = lambda: None,
+        place: Place | None = None,
     ) -> None:
         """`threads` are for its linear algebra. `watch` is called while waiting, and may raise."""
         self._job, self._timeout, self._watch = job, timeout or math.inf, watch
+        self._place = place
         limit = str(threads or loky.cpu_count())
         self._environment = {name: os.environ.get(name, limit) for name in _THREAD_LIMITS}
         self._process: Any = None
@@ -165,7 +169,8 @@ class Worker:
     def _launch(self) -> Any:
         self._connection, theirs = multiprocessing.Pipe()
         # Unlike multiprocessing's, loky's processes neither fork our threads nor run the main script again.
-        process = LokyProcess(target=_serve, args=(self._job, theirs, os.getpid()), env=self._environment)
+        arguments = self._job, theirs, os.getpid(), self._place
+        process = LokyProcess(target=_serve, args=arguments, env=self._environment)
         with _STARTING, _safe_path():
             process.start()
         theirs.close()
@@ -218,10 +223,10 @@ class Workers:
     Several threads may call `map` at once. If one of them is interrupted, the tasks of all are ended.
     """
 
-    def __init__(self, job: Job, count: int, timeout: float | None) -> None:
+    def __init__(self, job: Job, count: int, timeout: float | None, place: Place | None = None) -> None:
         self.size, self._closing, self._lock = count, threading.Event(), threading.Lock()
         threads = max(1, loky.cpu_count() // count)
-        self._workers = [Worker(job, timeout, threads, self._watch) for _ in range(count)]
+        self._workers = [Worker(job, timeout, threads, self._watch, place) for _ in range(count)]
         self._idle = deque(self._workers)
         self._threads = ThreadPoolExecutor(count)
 
@@ -285,14 +290,15 @@ def _or_refuse(answer: Any) -> Any:
     return answer
 
 
-def _serve(job: Job, connection: Connection, parent: int) -> None:
+def _serve(job: Job, connection: Connection, parent: int, place: Place | None) -> None:
     _restore_path()
     # Loky makes itself the start method, which a process that the user's code spawns would not know.
     multiprocessing.set_start_method(None, force=True)
     if _POSIX:
         os.setsid()  # one signal then ends the worker and the programs that it started
         threading.Thread(target=_follow_parent, args=(parent,), daemon=True).start()
-    with Imports(), contextlib.suppress(EOFError, ConnectionError):
+    placed = place.entered() if place else contextlib.nullcontext()
+    with ignoring_broken_pipes(), placed, Imports(), contextlib.suppress(EOFError, ConnectionError):
         connection.send(attempt(job.start))
         while True:
             for task in connection.recv():
