@@ -1,6 +1,5 @@
 """Opening a user's file, with the checks that every format needs."""
 
-import codecs
 import io
 import re
 from collections.abc import Iterator
@@ -39,10 +38,8 @@ def read_bytes(path: Path, most: int = MAX_FILE_BYTES) -> bytes:
 
 
 def read_text(path: Path, most: int = MAX_FILE_BYTES) -> str:
-    data = read_bytes(path, most)
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as Excel and PowerShell write it
     # Only numbers and column names matter, so a title in another code page does no harm.
-    text = data.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+    text = read_bytes(path, most).decode("utf-8-sig", errors="replace")
     if "\0" in text:
         raise InputError(f"{path} is not UTF-8 text. Save it as text (CSV for a table) in UTF-8.")
     return text

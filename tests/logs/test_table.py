@@ -2,7 +2,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
-from checked_logs import as_csv, of_text, verdict
+from checked_logs import as_csv, of_text
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -33,11 +33,6 @@ CLEAR = "always gap > 2"
 )
 def test_a_log_gives_the_same_verdict_however_it_is_saved(tmp_path, text):
     assert of_text(tmp_path, text, "always[0,1] gap > 2")[:4] == ("failed", -0.5, 0.5, "")
-
-
-def test_a_spreadsheets_unicode_text(tmp_path):
-    (path := tmp_path / "log.txt").write_text("time\tgap\n0\t5\n1\t1.5\n", encoding="utf-16")
-    assert verdict(path, CLEAR)[:3] == ("failed", -0.5, 1)
 
 
 @pytest.mark.parametrize("separator", [",", ";", "\t"])

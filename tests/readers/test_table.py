@@ -64,7 +64,7 @@ def test_a_table_reads_the_same_however_it_is_saved(tmp_path, text):
         ("x [px],y [px]\n1,2\n", "is in 'px'"),
         ("x,y,x_m\n1,2,3\n", "both 'x' and 'x_m'"),
         ("0,5,5\n1,4,6\n2,5,7\n", "unclear which are x and y"),
-        ("x,y\n1,2\n".encode("utf-16-le"), "UTF-8"),
+        ("x,y\n1,2\n".encode("utf-16"), "UTF-8"),
         ("1," * 60_000, "one row per line"),
     ],
     ids=lambda value: str(value)[:30],
