@@ -84,7 +84,10 @@ class Findings:
             return
         for row in (finding["id"] for finding in self._described):
             one = self._evaluations[row : row + 1]
-            results = self._trials.spend(row, "signals", self._system.record, one.ev, one.noise_seed)
+            if self._system.simulates:
+                results = self._trials.spend(row, "signals", self._system.record, one.ev, one.noise_seed)
+            else:  # A study only recalls what it was told.
+                results = self._system.record(one.ev, one.noise_seed)
             if results and (signals := results.details["signals"][0]):
                 self.signals[row] = signals
 

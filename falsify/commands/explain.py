@@ -104,7 +104,8 @@ class _Explainer:
     def find_causes(self) -> None:
         self._search.run()
         left = self._budget - self._spent
-        self._examples.observe(max(min(left, MOST_EXAMPLES), left // 4))
+        # The envelope keeps half of what is left, but a picture of each cause comes first.
+        self._examples.observe(max(min(left, MOST_EXAMPLES), left // 2))
 
     def find_envelope(self) -> None:
         """It cannot learn from results that today's system does not give, nor from a game's own tests."""

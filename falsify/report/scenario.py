@@ -17,9 +17,9 @@ from falsify.requirements.stl.blame import Blame, blame
 from falsify.requirements.stl.formula import Formula
 
 MOST_FRAMES, MOST_SIGNALS = 120, 6
-WIDTH, PANEL, MARGIN, FONT = 7.5, 1.45, 0.6, 11
+WIDTH, PANEL, FONT = 7.5, 1.4, 11
 """Of signals, in inches, and their text in points. It can be read at the width of a page, and still on a phone."""
-LEAST_HEIGHT = 2.8
+LEAST_HEIGHT, SIDE, TOP, BOTTOM = 2.8, 0.75, 0.3, 0.55
 FEW_SAMPLES = 50
 """With fewer, each is marked."""
 PAUSE = 0.8
@@ -107,10 +107,13 @@ def signals(
         for part in blame(formula, recorded, threshold)
     ]
     drawn, time = _worth_drawing(recorded, blamed)[:most] or ["time"], recorded["time"]
-    figure = Figure(
-        figsize=(WIDTH, max(MARGIN + PANEL * len(drawn), LEAST_HEIGHT)), dpi=DPI, layout="constrained"
-    )
+    height = max(TOP + BOTTOM + PANEL * len(drawn), LEAST_HEIGHT)
+    # Fixed margins halve the time to draw. Only text on an axis may need more room.
+    has_text = any(recorded[name].dtype.kind in "UO" for name in drawn)
+    figure = Figure(figsize=(WIDTH, height), dpi=DPI, layout="constrained" if has_text else None)
     panels = figure.subplots(len(drawn), sharex=True, squeeze=False)[:, 0]
+    if not has_text:
+        figure.subplots_adjust(SIDE / WIDTH, BOTTOM / height, 1 - SIDE / WIDTH, 1 - TOP / height, hspace=0.3)
     for axes, name in zip(panels, drawn, strict=True):
         values = along(axes.yaxis, recorded[name])
         axes.plot(
@@ -122,6 +125,7 @@ def signals(
         finish(axes, "", "")
         axes.set_title(name, loc="left", y=1, pad=3, fontsize=FONT + 1, fontweight="bold", parse_math=False)
         axes.tick_params(labelsize=FONT)
+        axes.yaxis.set_offset_position("right")  # The name stands on the left.
     if witness:
         panels[0].legend(
             loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, borderaxespad=0, borderpad=0

@@ -14,9 +14,11 @@ from falsify.core.evaluations import Evaluations, Outcome
 from falsify.report import pictures
 from falsify.report.illustration import Captioned, Illustration, Subject
 from falsify.report.pictures import DRIVEN, FAILED, GREEN, INK, PASSED, PURPLE, data_url
-from falsify.report.scenario import Drawing, Shape, animated, broken_formulas, signals
+from falsify.report.scenario import TOP, Drawing, Shape, animated, broken_formulas, signals
 
 MOST_POINTS = 1000
+ROAD = 0.6
+"""The height of the replay above the signals, in inches."""
 
 
 def illustrate(subject: Subject) -> Illustration:
@@ -85,8 +87,9 @@ def _drive(subject: Subject, row: int, dt: float) -> Drawing:
 
 def _replay(figure: Figure, gaps: dict[str, Array], dt: float) -> Drawing:
     """Above the signals, the drive as seen from the lead, with a lane for each follower by its colour."""
-    figure.set_figheight(figure.get_figheight() + 0.5)
-    road, farthest = figure.axes[0].inset_axes((0, 1.4, 1, 0.45)), max(gap[0] for gap in gaps.values())
+    figure.set_figheight(height := figure.get_figheight() + ROAD)
+    figure.subplots_adjust(top=1 - (ROAD + TOP) / height)
+    road, farthest = figure.axes[0].inset_axes((0, 1.3, 1, 0.45)), max(gap[0] for gap in gaps.values())
     body = np.array([max(4.5, farthest / 15), 0.7])
     road.hlines([-0.5, 0.5, 1.5], -farthest - 2 * body[0], body[0], PASSED, linewidth=0.8)
     road.barh([0, 1], body[0], body[1], color=INK)
