@@ -11,6 +11,7 @@ from falsify.config.compose import compose
 from falsify.config.job import Job, configure, configure_study
 from falsify.config.overrides import Override, given, path_override
 from falsify.config.settings_file import PROJECT_FILE
+from falsify.config.today import compose_again
 from falsify.core.environment import escaped
 from falsify.core.errors import InputError
 from falsify.core.nested import mapped
@@ -31,18 +32,25 @@ class StudyJob(Job):
             raise InputError(f"{options.out} holds no study. `falsify ask` makes one, and out=DIR names it.")
         from falsify.commands import driving  # It takes seconds to import.
 
-        in_project = PROJECT_FILE.is_file() or "config" in given(self.overrides)
-        new = [] if in_project else [Override("system", "external")]
-        job = configure_study([*self.overrides, path_override("out", options.out)], new)
+        job = self._of_the_study(options)
         with job.in_project():
             settings = job.checked()[0]
             if self.command == "tell":
                 return driving.tell(settings, options, _log_options(settings, options.log))
             return (driving.ask if self.command == "ask" else driving.show)(settings, options)
 
+    def _of_the_study(self, options: Any) -> Job:
+        """Once the project's files differ from the study, it asks and passes no more. It still takes results."""
+        out = path_override("out", options.out)
+        of_today = self.command == "ask" or (self.command == "study" and options.gate)
+        if of_today and holds_study(options.out) and not self.overrides:
+            return Job("run", *compose_again(options.out, [out], "run", today=True, resuming=True))
+        in_project = PROJECT_FILE.is_file() or "config" in given(self.overrides)
+        return configure_study([*self.overrides, out], [] if in_project else [Override("system", "external")])
+
 
 def configure_study_command(command: str, overrides: Sequence[Override]) -> StudyJob:
-    own = [item for item in overrides if command != "ask" or item.key in OPTIONS[command].model_fields]
+    own = [item for item in overrides if command == "tell" or item.key in OPTIONS[command].model_fields]
     return StudyJob(command, compose(own, command), overrides=[item for item in overrides if item not in own])
 
 

@@ -31,13 +31,7 @@ def read_history(settings: Settings, problem: Problem, resumed: RunFolder | None
         return resumed.read_arrays(
             NAME, lambda arrays: History(arrays.pop("latent"), arrays.pop("seed"), arrays)
         )
-    if path.is_dir():
-        runs = [run for run in map(RunFolder, find_runs(path)) if run.has_evaluations()]
-        parts = [_of_run(run, settings, problem) for run in runs]
-        if not parts:
-            raise InputError(f"history={path} holds no run. Name a run's folder, or a table.")
-    else:
-        parts = [_of_table(path, problem)]
+    parts = _of_runs(path, settings, problem) if path.is_dir() else [_of_table(path, problem)]
     names = set.intersection(*(set(part.costs) for part in parts))
     latent, seeds = (np.concatenate(column) for column in list(zip(*parts, strict=True))[:2])
     history = History(latent, seeds, {name: np.concatenate([p.costs[name] for p in parts]) for name in names})
@@ -49,18 +43,31 @@ def read_history(settings: Settings, problem: Problem, resumed: RunFolder | None
 
 
 def keep_history(history: History | None, folder: RunFolder) -> None:
-    if history:
+    if history and not (folder.path / NAME).is_file():
         folder.write_arrays(NAME, {"latent": history.latent, "seed": history.noise_seed, **history.costs})
 
 
+def _of_runs(path: Path, settings: Settings, problem: Problem) -> list[History]:
+    """A folder such as `outputs` may hold the runs of other systems too."""
+    parts, refusals = [], []
+    for run in filter(RunFolder.has_evaluations, map(RunFolder, find_runs(path))):
+        try:
+            parts.append(_of_run(run, settings, problem))
+        except InputError as error:
+            refusals.append(f"history={run.path}: {error}")
+    if not parts:
+        refusals.append(f"history={path} holds no run. Name a run's folder, or a table.")
+        raise InputError(refusals[0])
+    if refusals:
+        log.warning("Of %d runs, %d are left out. %s", len(parts) + len(refusals), len(refusals), refusals[0])
+    return parts
+
+
 def _of_run(run: RunFolder, settings: Settings, problem: Problem) -> History:
-    try:
-        require_same_columns(run.read_config(), settings)
-    except InputError as error:
-        raise InputError(f"history={run.path}: {error}") from error
-    found, system = run.read_evaluations(), problem.system
-    if found.ev.shape[1:] != system.space.low.shape:
-        raise InputError(f"history={run.path} has scenarios of another size than today's.")
+    require_same_columns(run.read_config(), settings)
+    found = run.read_evaluations()
+    if found.ev.shape[1:] != problem.system.space.low.shape:
+        raise InputError("Its scenarios have another size than today's.")
     found = found[found.judged]
     found = found[_kept(found.cost)]
     costs = {COST: found.cost} | {f"robustness.{name}": -margin for name, margin in found.robustness.items()}

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -12,11 +12,11 @@ import numpy as np
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.ev.inputs import Input, Inputs
+from falsify.readers.headings import matching
 from falsify.readers.table import Column, Table, plain_heading, read_table
 
 _NAMED = 4  # The inputs by which the header is told from a title.
 _NO_NUMBER = re.compile(r"|[-+]?(nan|inf(inity)?)|#?n/?a|null|none|-", re.IGNORECASE)
-_UNIT = re.compile(r"\s*[\[(](?!\d+[\])])[^\[\]]*[\])]$")  # In `x[2]`, the 2 is no unit.
 
 
 def read_results(path: Path, space: Inputs, optional: Sequence[str]) -> tuple[Array, dict[str, Array]]:
@@ -28,16 +28,18 @@ def read_results(path: Path, space: Inputs, optional: Sequence[str]) -> tuple[Ar
     plain = Counter(plain_heading(name) for _, name in names if "[" not in name)
     known = {name: Column(f"(input_)?{name}") for name, count in plain.items() if count == 1}
     table = read_table(path, dict(islice(known.items(), _NAMED)) | {"cost": Column("cost")})
-    if (cost := _place(table, "cost")) is None:
+    taken = {"cost", *optional, *(prefix + name for _, name in names for prefix in ("", "input."))}
+    if (cost := _place(table, taken, "cost")) is None:
         raise InputError(
             f"{path} needs a header with a column `cost`, which is above the threshold for a failure."
         )
-    table = _with_numbers(table, cost)
+    if not (table := _with_numbers(table, cost)).rows:
+        raise InputError(f"{path} has no row with a number in the column `cost`.")
     ev = np.empty((len(table.rows), len(names)))
     for column, (item, name) in enumerate(names):
         if space.low[column] == space.high[column]:
             ev[:, column] = space.low[column]
-        elif (place := _place(table, name)) is None:
+        elif (place := _place(table, taken, f"input.{name}", name)) is None:
             raise InputError(
                 f"{path} has no column for the input '{name}'. It has: {', '.join(table.header[:30])}."
             )
@@ -50,7 +52,7 @@ def read_results(path: Path, space: Inputs, optional: Sequence[str]) -> tuple[Ar
             ev[:, column] = table.numbers_at(place)
     columns = {"cost": table.numbers_at(cost)}
     for name in optional:
-        if (place := _place(table, name)) is not None:
+        if (place := _place(table, taken, name)) is not None:
             columns[name] = np.full(len(ev), np.nan)
             columns[name][_filled(table, place)] = _with_numbers(table, place).numbers_at(place)
     return ev, columns
@@ -63,19 +65,14 @@ def _headings(item: Input) -> list[str]:
     return [f"{item.name}[{k + bool(item.times_of)}]" for k in range(item.points)]
 
 
-def _place(table: Table, name: str) -> int | None:
-    """The very heading, or else one that differs by letter case, punctuation or a unit."""
-    for same in (f"input.{name}".__eq__, name.__eq__, lambda heading: _loose(heading) == _loose(name)):
-        if len(found := [k for k, heading in enumerate(table.header) if same(heading)]) > 1:
+def _place(table: Table, taken: Collection[str], *spellings: str) -> int | None:
+    for spelling in spellings:
+        if len(found := matching(table.header, spelling, taken)) > 1:
             first, second = (table.header[k] for k in found[:2])
-            raise InputError(f"{table.path}: both {first!r} and {second!r} could be {name}. Rename one.")
+            raise InputError(f"{table.path}: both {first!r} and {second!r} could be {spelling}. Rename one.")
         if found:
             return found[0]
     return None
-
-
-def _loose(heading: str) -> str:
-    return re.sub(r"[\W_]+", "", _UNIT.sub("", heading).casefold().removeprefix("input."))
 
 
 def _plain(choice: str) -> str:

@@ -5,14 +5,18 @@ import os
 import pickle
 import re
 import shlex
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import cloudpickle
 import numpy as np
 import pytest
 
 import falsify
 from falsify.cli.main import main
+from falsify.store.run_folder import RunFolder
+from falsify.store.trials import Trials
 
 INPUTS = {"speed": [5, 30], "road": {"choices": ["dry", "wet"]}}
 GAP = {"clear": "always gap > 0"}
@@ -129,6 +133,67 @@ def test_bad_input_is_refused_and_leaves_the_trial_open():
     study.tell(trial.id, drive(9, "dry"))
     with pytest.raises(falsify.InputError, match="another result"):
         study.tell(trial.id, drive(10, "dry"))
+
+
+def test_telling_again_finishes_what_a_kill_cut_short(monkeypatch):
+    study = falsify.Study({"x": [0, 1]}, sampler="random")
+    study.tell(study.ask().id, -1.0)
+    Path("study/metrics.csv").write_text("failures,0")
+    trial = study.ask()
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(RunFolder, "write_errors", lambda *_: sys.exit())
+        study.tell(trial.id, 1.0)
+    study.tell(trial.id, 1.0)
+    stored = falsify.load(study)
+    assert (stored.summary["failures"], stored.summary["stopped"], len(stored.failures)) == (1, "told", 1)
+    assert not Path("study/metrics.csv").exists()
+
+
+def test_an_ask_that_was_never_saved_changes_no_later_trial(monkeypatch):
+    broken, whole = (falsify.Study({"x": [0, 1]}, out=out) for out in ("broken", "whole"))
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(Trials, "write", lambda *_: sys.exit())
+        broken.ask()
+    for study in (falsify.Study(out="broken"), broken, broken):
+        assert study.ask() == whole.ask()
+
+
+def test_a_vector_is_added_and_a_function_travels_with_the_study():
+    def low(x):
+        return x < 0.5
+
+    study = falsify.Study({"x": [0, 1]}, constraints=[low], sampler="random")
+    assert pickle.loads(cloudpickle.dumps(study)).ask().inputs["x"] < 0.5
+    vectors = falsify.Study(low=[0, 0], high=[1, 2], out="vectors")
+    vectors.add(np.array([0.5, 1.5]), 1.0, seed=np.int64(4))
+    assert falsify.load(vectors).evaluations["ev"].tolist() == [[0.5, 1.5]]
+    with pytest.raises(falsify.InputError, match="2 numbers"):
+        vectors.add([0.5], 1.0)
+
+
+def test_threads_keep_a_secret_and_the_report_needs_no_simulator(monkeypatch):
+    monkeypatch.setenv("TOKEN", "open-sesame-42")
+    Path("falsify.yaml").write_text(
+        "system: {name: program, command: [sim, '${oc.env:TOKEN}'], inputs: {x: [0, 1]}}\nanalysis: {budget: 20}"
+    )
+    study, stdout = falsify.Study(config="falsify.yaml", sampler="random", report="brief"), sys.stdout
+    with ThreadPoolExecutor(3) as threads:
+        list(threads.map(lambda _: study.tell(study.ask().id, error="open-sesame-42 expired"), range(6)))
+    assert sys.stdout is stdout
+    assert Path("study/errors.csv").read_text().count("TOKEN} expired") == 6
+    study.tell(study.ask().id, 1.0)
+    assert len(study.report().failures) == 1
+
+
+def test_it_does_not_pass_for_a_project_that_has_changed(capsys):
+    project = "system: {name: external, inputs: {x: [0, 1]}, threshold: %d}\nreport: brief"
+    Path("falsify.yaml").write_text(project % 0)
+    assert main(["ask"]) == main(["ask"]) == main(["tell", "id=0", "cost=-1"]) == 0
+    Path("falsify.yaml").write_text(project % -2)
+    assert main(["tell", "id=1", "cost=-1"]) == 0
+    assert main(["ask"]) == main(["study", "gate=true"]) == 2
+    assert "system.threshold was" in capsys.readouterr().err
+    assert main(["study", "gate=true", "config=study/config.yaml"]) == 0
 
 
 def test_the_manual_runs_as_printed(capsys):

@@ -72,6 +72,20 @@ def test_a_run_resumes_alike_once_its_history_is_gone():
     np.testing.assert_array_equal(resumed.evaluations["ev"], whole.evaluations["ev"])
 
 
+def test_no_column_stands_for_two_inputs():
+    save("old.csv", "v,cost", [(0.5, 1)])
+    with pytest.raises(falsify.InputError, match="no column for the input 'V'"):
+        falsify.run(lambda **_: -1.0, inputs={"v": [0, 1], "V": [0, 1]}, history="old.csv")
+
+
+def test_the_runs_of_other_systems_in_a_folder_are_left_out():
+    run(ball, sampler="random", budget=5, out="all/ours")
+    falsify.run(lambda x: x, inputs={"x": [0, 1]}, budget=2, report="brief", out="all/other")
+    assert run(ball, sampler="random", history="all", budget=1).summary["history"]["results"] == 5
+    with pytest.raises(falsify.InputError, match="all/other"):
+        run(ball, history="all/other")
+
+
 @pytest.mark.parametrize(
     ("header", "row", "message"),
     [

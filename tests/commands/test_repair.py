@@ -86,6 +86,18 @@ def test_it_keeps_to_the_bounds_repeats_itself_and_does_not_hide_in_errors():
     assert first["prior"] == second["prior"]
 
 
+def test_the_default_search_repairs_alike_with_any_number_of_workers():
+    run(Path("run"), *WORDS, "budget=8", "lookahead=4", "report=brief", INLINE)
+    words = ("rounds=1", "effort=200", "fresh=20")
+    one, three = (
+        repair(*words, out="one")[1],
+        repair(*words, "workers=3", "system.isolate=true", out="three")[1],
+    )
+    assert one["overrides"] == three["overrides"] != {}
+    np.testing.assert_equal(dict(np.load("one/fresh.npz")), dict(np.load("three/fresh.npz")))
+    assert Path("one/trials.csv").read_text() == Path("three/trials.csv").read_text()
+
+
 def test_a_fixed_input_of_a_simulator_is_tuned_against_a_signal():
     write(
         "my.py",

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from workflows import COMMAND, MODEL, OWN, calls, contents, falsify, old_run, project, results  # noqa: F401
 
+from falsify.store.journal import Journal
 from falsify.store.run_folder import RunFolder
 
 RANDOM = (*OWN, "sampler=random")
@@ -84,6 +85,30 @@ def test_kill_9_frees_the_lock_that_kept_a_second_process_out(capsys):
     assert results("a") == results("b")
     assert not list(Path("a").glob(".*.npz"))
     assert json.loads(Path("a/summary.json").read_text())["seconds"]["search"] > 2
+
+
+def test_kill_9_among_several_workers_loses_only_the_simulation_that_hangs():
+    """The first to begin hangs, so the other worker's results wait behind it in the journal."""
+    Path("model.py").write_text(
+        "import os, time\n"
+        "def cost(x, seed):\n"
+        "    if os.environ.get('HANG'):\n"
+        "        time.sleep(60 if seed == int(os.environ['HANG']) else 0.06)\n"
+        "    return x[0] - 0.9\n"
+    )
+    words = ["run", *(word for word in OWN if "isolate" not in word), "budget=12", "lookahead=4"]
+    assert falsify(*words, "out=whole") == 0
+    whole = RunFolder(Path("whole")).read_evaluations()
+    hanging = os.environ | {"HANG": str(whole.noise_seed[0])}
+    with subprocess.Popen([*COMMAND, *words, "workers=2", "out=parts"], env=hanging) as process:
+        while process.poll() is None and len(list(Path("parts/journal").glob("[0-9]*.npz"))) < 4:
+            time.sleep(0.05)
+        process.kill()
+    stored, rows = Journal(RunFolder(Path("parts"))).with_table()
+    assert (rows.tolist(), stored.cost.tolist()) == ([1, 2, 3, 4], whole.cost[1:5].tolist())
+    assert falsify(*words, "out=parts", "resume=true") == 0
+    assert results("parts") == results("whole")
+    assert not Path("parts/journal").exists()
 
 
 def test_an_interrupted_estimate_resumes_but_keeps_its_budget(capsys):
