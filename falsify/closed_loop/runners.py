@@ -41,10 +41,6 @@ class Runner:
     def width(self) -> int:
         return self._run(None).width
 
-    @property
-    def concurrency(self) -> int:
-        return 1
-
     def driven_by(self, controller: Custom) -> "Runner":
         return replace(self, loop=self.loop._replace(controller=controller))
 
@@ -126,13 +122,6 @@ class UserRunner:
         self._examples: dict[int | None, Rows] = {}
         self._pool: Pool | None = None
         self._gradient, self.width, self._starting = False, 1, threading.Lock()
-
-    @property
-    def concurrency(self) -> int:
-        """A cluster's workers come and go. Compiled code gets whole batches."""
-        if self._controller.compiled:
-            return 1
-        return pool.size if (pool := self._pool) else self._executor.workers or 1
 
     def tune(self, tuned: dict[KeyPath, float]) -> None:
         """With other keys it starts anew, so that JAX code that needs them as constants is found out."""

@@ -80,13 +80,10 @@ class ClosedLoop(System):
             processes = None if controller.compiled else settings.workers
             executor = choose_executor("controller", settings, [controller.factory.source], processes)
             self.run = UserRunner(runner, controller, executor)
+            self.concurrency = executor.workers or 1
         self.width, self._judging = self.run.width, threading.Lock()
         if not self.differentiable:
             self.seconds = max(self.seconds, _PYTHON_STEP_SECONDS * world.steps)
-
-    @property
-    def concurrency(self) -> int:  # type: ignore[override]
-        return self.run.concurrency
 
     @classmethod
     def build(cls, config: Choice, settings: Settings) -> Self:
