@@ -13,8 +13,8 @@ from falsify.analysis.checks import SEARCH_SHARE, Checks
 from falsify.commands import problem_cache
 from falsify.commands.assemble import build_problem
 from falsify.commands.history import keep_history, read_history
-from falsify.commands.record import Record
 from falsify.commands.resume import require_same, verified
+from falsify.commands.search_state import SearchState
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
 from falsify.core.problem import COST, History, Problem, Sampler
@@ -36,7 +36,7 @@ from falsify.store.run_folder import (
 log = logging.getLogger(__name__)
 
 
-class Recording(Record):
+class Recording(SearchState):
     """Call `search` inside `building`."""
 
     _journal: Journal

@@ -12,7 +12,7 @@ from falsify.commands.added import added_scenario
 from falsify.commands.assemble import build_problem, build_sampler
 from falsify.commands.conclusion import conclude
 from falsify.commands.history import keep_history, read_history
-from falsify.commands.record import Record
+from falsify.commands.recording import Recording
 from falsify.commands.results import Run
 from falsify.commands.resume import require_same_settings
 from falsify.commands.source import require_same_columns
@@ -123,9 +123,9 @@ class Study:
         with self._opened() as (trials, results):
             if not results:
                 raise InputError(f"The study in {self.folder.path} has not been told any result yet.")
-            record = self._record(trials, results)
-            summary, failures = conclude(record, self._proposer.sampler, results)
-            return record.result(summary, results, failures)
+            state = self._state(trials, results)
+            summary, failures = conclude(state, self._proposer.sampler, results)
+            return state.result(summary, results, failures)
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[Trials, Evaluations | None]]:
@@ -170,19 +170,19 @@ class Study:
 
     def _summarise(self, trials: Trials, results: Evaluations | None) -> None:
         if results:
-            summary = self._record(trials, results).summary(results)
+            summary = self._state(trials, results).summary(results)
             self.folder.write_json("summary.json", summary)
             self.folder.write_text("report.html", brief.render(summary))
 
-    def _record(self, trials: Trials, results: Evaluations) -> Record:
+    def _state(self, trials: Trials, results: Evaluations) -> Recording:
         given_up = trials.given_up[trials.without_result(_ids(results))]
         figures = {"open": int(np.sum(~given_up)), "given_up": int(np.sum(given_up))}
         analysis = self._settings.analysis.model_copy(update={"budget": 0})  # It would need a simulator.
         settings = self._settings.model_copy(update={"analysis": analysis})
-        record = Record.of(settings, self._problem, self.folder)
-        record.more["study"] = figures
-        record.stop = Stop.RUNNING if figures["open"] else Stop.TOLD
-        return record
+        state = Recording.of(settings, self._problem, self.folder)
+        state.more["study"] = figures
+        state.stop = Stop.RUNNING if figures["open"] else Stop.TOLD
+        return state
 
     def _recall(self, ev: Array, noise_seed: Array) -> Results | None:
         results = self.folder.read_evaluations()

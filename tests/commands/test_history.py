@@ -5,8 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import problem, settings
 
 import falsify
+from falsify.commands.assemble import build_sampler
+from falsify.core.problem import History
 
 INPUTS = {"speed": [0, 10], "grip": [0, 1], "wind": [0, 1], "road": {"choices": ["dry", "wet"]}}
 
@@ -101,3 +104,17 @@ def test_a_table_that_does_not_fit_is_refused_before_anything_is_made(header, ro
     with pytest.raises(falsify.InputError, match=message):
         run(ball, history="old.csv", out="new")
     assert not Path("new").exists()
+
+
+def test_a_built_in_systems_threshold_does_not_shift_the_margins():
+    words = (
+        "system=lqr",
+        "system.threshold=5",
+        "system.requirements.slow='always speed < 99'",
+        "sampler=auto",
+    )
+    car = problem(*words)
+    latent, margins = car.prior.sample(np.random.default_rng(0), 3), np.array([1.0, -0.1, 2.0])
+    costs = {f"robustness.{name}": -margins for name in car.system.requirements} | {"cost": 5 - margins}
+    first = build_sampler(settings(*words), car, History(latent, np.full(3, -1), costs)).ask()
+    assert latent[1].tolist() in first.latent.tolist()

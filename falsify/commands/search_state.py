@@ -31,7 +31,7 @@ from falsify.store.run_folder import (
 from falsify.store.tables import Table
 
 
-class Record:
+class SearchState:
     problem: Problem
     folder: RunFolder
     _checks: Checks
@@ -45,9 +45,9 @@ class Record:
 
     @classmethod
     def of(cls, settings: Settings, problem: Problem, folder: RunFolder) -> Self:
-        record = cls(settings)
-        record.problem, record.folder, record._checks = problem, folder, Checks(problem.system)
-        return record
+        state = cls(settings)
+        state.problem, state.folder, state._checks = problem, folder, Checks(problem.system)
+        return state
 
     @contextmanager
     def timed(self, stage: str) -> Iterator[None]:
