@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from falsify.analysis.what_if import Observed, named_inputs
+from falsify.analysis.what_if import Observed, Signals, named_inputs
 from falsify.core.problem import Problem
 from falsify.core.system import System
 from falsify.report import sheet, tables
 from falsify.report.illustration import Illustrated, Subject
+from falsify.requirements.stl.blame import blame
 
 
 class Version(NamedTuple):
@@ -61,19 +62,35 @@ def page(
     if isinstance(system, Illustrated):
         subject = Subject(problem(), found, {}, rows, observed.traces, overview=False)
         drawings |= system.illustrate(subject).drawings
-    for row, signals in enumerate(observed.signals):
-        if signals and row not in drawings:
-            broken = scenario.broken_formulas(system, found[row : row + 1])
-            drawings[row] = scenario.still(scenario.signals(signals, {}, broken, scenario.tolerance(system)))
+    tolerance = scenario.tolerance(system)
+    scenarios = {x.id: [row for row in rows if versions[row].id == x.id] for x in versions}
+    for alike in scenarios.values():
+        broken = {
+            row: scenario.broken_formulas(system, found[row : row + 1])
+            for row in alike
+            if observed.signals[row] and row not in drawings
+        }
+        # A version that passes shows the signals to blame in the other first, too.
+        first = [name for row in broken for name in _to_blame(broken[row], observed.signals[row], tolerance)]
+        for row, formulas in broken.items():
+            signals = observed.signals[row]
+            signals = {name: signals[name] for name in (*first, *signals) if name in signals}
+            drawings[row] = scenario.still(scenario.signals(signals, {}, formulas, tolerance))
     inputs = {"noise_seed": found.noise_seed.astype(str), **named_inputs(system.space, found.ev)}
     figures = {f"robustness of {name}": margins for name, margins in found.robustness.items()} | inputs
     return sheet.render(
         "what_if.html",
         title=title(changes),
-        scenarios={x.id: [row for row in rows if versions[row].id == x.id] for x in versions},
+        scenarios=scenarios,
         versions=versions,
         drawings=drawings,
         figures={name: list(map(tables.number, column.tolist())) for name, column in figures.items()},
         number=tables.number,
         changed=bool(changes),
     )
+
+
+def _to_blame(formulas: Sequence[Any], signals: Signals, tolerance: float) -> list[str]:
+    recorded = (formula for formula in formulas if signals.keys() >= set(formula.signals))
+    parts = [part for formula in recorded for part in blame(formula, signals, tolerance)]
+    return [name for part in sorted(parts, key=lambda part: part.premise) for name in part.signals]
