@@ -8,7 +8,7 @@ from pathlib import Path
 from textwrap import indent
 from typing import Any, NamedTuple
 
-from falsify.analysis.difference.settings import DiffOptions
+from falsify.analysis.difference.settings import SIDES, DiffOptions, naming
 from falsify.commands.results import Result
 from falsify.commands.source import Source
 from falsify.config.checkout import MODEL_KEYS, in_this_checkout
@@ -23,7 +23,6 @@ from falsify.core.settings import Settings
 from falsify.store.digests import UserFiles
 from falsify.store.run_folder import FILES, RunFolder, holds_run
 
-SIDES = ("old", "new")
 _UNUSED = ("stop_after", "time_limit", "resume", "start_from", "analysis")
 """Settings of a search that would mean nothing here. A test that stopped on its results would not be valid."""
 
@@ -161,8 +160,5 @@ def _require_unchanged(folder: Path, settings: Settings) -> None:
 
 @contextmanager
 def _reading(side: str, folder: Path) -> Iterator[None]:
-    try:
-        with chdir(folder):
-            yield
-    except InputError as error:
-        raise InputError(f"In the {side} version: {error}") from error
+    with naming(side), chdir(folder):
+        yield

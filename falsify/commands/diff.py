@@ -12,15 +12,15 @@ from falsify.analysis.checks import Checks
 from falsify.analysis.difference.conclusion import Conclusion
 from falsify.analysis.difference.experiment import Experiment
 from falsify.analysis.difference.fit import SAME, require_same_length, require_same_scenarios, standings
-from falsify.analysis.difference.pair import SIDES, Pair
-from falsify.analysis.difference.settings import DiffOptions
+from falsify.analysis.difference.pair import Pair
+from falsify.analysis.difference.settings import SIDES, DiffOptions, naming
 from falsify.commands.assemble import build_problem
 from falsify.commands.gating import exit_status
 from falsify.commands.results import Diff
 from falsify.commands.status import Status
-from falsify.core.errors import InputError
 from falsify.core.problem import Problem
 from falsify.core.settings import Settings
+from falsify.execution.place import Place
 from falsify.report import diff as report
 from falsify.report.terminal import activity, progress_bar, short_path
 from falsify.store.run_folder import FORMAT, RunFolder, named_columns, require_unused
@@ -46,13 +46,11 @@ def diff(old: Version, new: Version, options: DiffOptions, plain: bool) -> Diff:
     require_unused(options.out and options.out / SUITE)
     require_same_length(old.settings.system, new.settings.system)
     with ExitStack() as held:
-        before, after = (
-            _problem(side, version, held) for side, version in zip(SIDES, (old, new), strict=True)
-        )
+        before, after = _problem("old", old, new, held), _problem("new", new, old, held)
         require_same_scenarios(before, after)
         standing = standings(before.system, after.system)
         names = [name for name in standing if standing[name] == SAME]
-        pair = Pair(before.system, after.system, names, (old.project, new.project))
+        pair = Pair(before.system, after.system, names)
         folder = held.enter_context(RunFolder.claim(options.out, f"{new.settings.system.label}_diff"))
         began, interrupted = time.perf_counter(), False
         with progress_bar("Comparing", options.budget) as progress:
@@ -78,15 +76,13 @@ def diff(old: Version, new: Version, options: DiffOptions, plain: bool) -> Diff:
     return Diff(folder.path, status, error=found.first_error(), summary=summary)
 
 
-def _problem(side: str, version: Version, held: ExitStack) -> Problem:
-    try:
-        with chdir(version.project), activity(f"Preparing the {side} version"):
-            system = version.settings.system.build(version.settings)
-            held.callback(system.close)
-            system.prepare(gradient=False)
-            return build_problem(version.settings, system)
-    except InputError as error:
-        raise InputError(f"In the {side} version: {error}") from error
+def _problem(side: str, version: Version, other: Version, held: ExitStack) -> Problem:
+    place = Place.of_checkout(version.project, other.project)
+    with naming(side), place.entered(), activity(f"Preparing the {side} version"):
+        system = version.settings.system.build(version.settings)
+        held.callback(system.close)
+        system.prepare(gradient=False)
+        return build_problem(version.settings, system)
 
 
 def _arrays(found: Conclusion) -> dict[str, np.ndarray]:

@@ -99,7 +99,8 @@ def junit_xml(summary: Summary, decision: Decision) -> str:
     cases = []
     for name, found in summary["requirements"].items():
         if found["verdict"] == WORSE:
-            rates = f"It fails in {percent(found['new_rate'])} of scenarios, up from {percent(found['old_rate'])}."
+            old, new = percent(found["old_rate"]), percent(found["new_rate"])
+            rates = f"{found['broken']:,} scenarios no longer pass. It fails in {new}, and did in {old}."
             cases.append(junit.Case(name, Gate.FAILED, f"{summary['repeat']}\n{rates}"))
         else:
             cases.append(junit.Case(name, Gate.UNDECIDED if found["doubt"] else Gate.PASSED, found["doubt"]))

@@ -101,6 +101,30 @@ def test_versions_that_cannot_be_paired_are_refused(word, message, capsys):
     assert not Path("d").exists()
 
 
+def test_a_dropped_signal_is_refused_with_its_version(capsys):
+    checkout("new", model=MODEL.replace('"off"', '"renamed"'))
+    assert falsify("diff", "old=old", "new=new", *QUICK) == 2
+    assert "In the new version: In requirement 'pad'" in capsys.readouterr().err
+
+
+def test_a_budget_too_small_for_the_test_passes_no_version_that_always_fails():
+    checkout("new", soft=-1, pad=-1)
+    assert falsify("diff", "old=old", "new=new", "budget=2", "out=d") == 3
+    assert "Raise the budget" in library.load("d").summary["reason"]
+    assert falsify("diff", "old=old", "new=old", "budget=2") == 0
+
+
+@pytest.mark.parametrize(("installed", "folder"), [("old", "lib"), ("new", "lib"), ("third", "src")])
+def test_each_checkout_imports_its_own_copy_of_an_installed_package(installed, folder, monkeypatch):
+    checkout("new", soft=0.1)
+    checkout("third")
+    for name in ("old", "new", "third"):
+        Path(name, folder).mkdir()
+        Path(name, "limits.py").rename(Path(name, folder, "limits.py"))
+    monkeypatch.syspath_prepend(Path(installed, folder).absolute())
+    assert falsify("diff", "old=old", "new=new", *QUICK) == 1
+
+
 def test_shorter_episodes_are_not_a_better_policy(capsys):
     words = ("system=gymnasium", "system.env=CartPole-v1", "system.policy=model.py:cost")
     assert falsify("diff", *words, "system.requirements='always a > 0'", "new.system.steps=5") == 2
@@ -135,6 +159,6 @@ def test_a_worker_that_replaces_a_crashed_one_runs_its_own_version():
         pad=0.99,
         model=MODEL.replace("    pad =", crash),
     )
-    assert falsify("diff", "old=old", "new=new", "system.isolate=true", *QUICK, "out=d") == 3
+    assert falsify("diff", "old=old", "new=new", "system.isolate=true", "workers=2", *QUICK, "out=d") == 3
     found = np.load("d/diff.npz")
     assert np.array_equal(found["new.outcome"] == "errored", found["ev"][:, 0] >= 0.9)

@@ -8,7 +8,8 @@ import numpy as np
 from falsify.analysis.checks import Checks
 from falsify.analysis.difference.experiment import DRAW, SEARCH, TRIAL, Experiment
 from falsify.analysis.difference.fit import ADDED, CHANGED, REMOVED, SAME
-from falsify.analysis.difference.pair import DIRECTIONS, SIDES, sides
+from falsify.analysis.difference.pair import DIRECTIONS, sides
+from falsify.analysis.difference.settings import SIDES
 from falsify.analysis.paired import BETTER, NOT_SHOWN, WORSE, Changes, Verdicts, compare
 from falsify.analysis.significance import SIGNIFICANCE, p_value
 from falsify.core.arrays import Array
@@ -17,6 +18,8 @@ from falsify.requirements import gate
 from falsify.requirements.verdicts import always_set
 
 EXAMPLES = 5
+LARGE_RISE = 0.2
+"""In the share that fails. If the test cannot show one so large, it had too few draws to pass a version."""
 
 
 class Conclusion:
@@ -30,8 +33,8 @@ class Conclusion:
         self.requirements = {name: self._requirement(name, compared.get(name)) for name in standings}
 
     def summary(self) -> dict[str, Any]:
-        total = compare({"": Changes.between(self.old, self.new)}, self.weights)[""]
-        total |= self._counts(Changes.between(self.old, self.new))
+        together = Changes.between(self.old, self.new)
+        total = compare({"": together}, self.weights)[""] | self._counts(together)
         margins = (self._pair.margins(self.old, self.new, name) for name in self._pair.names)
         return {
             "scenarios": len(self.sets),
@@ -75,6 +78,10 @@ class Conclusion:
             counts = {"mended": 0, "broken": 0, "verdict": NOT_SHOWN}
             return counts | rates | {"standing": standing, "doubt": self._not_compared(name)}
         doubt, locations = self._doubt(name), self._experiment.locations
+        if compared["verdict"] == NOT_SHOWN and (compared["change"] or 0) >= LARGE_RISE:
+            doubt = (
+                doubt or f"'{name}' fails far more often, in too few scenarios to be sure. Raise the budget."
+            )
         return (
             compared
             | self._counts(self.changes[name])
@@ -121,7 +128,8 @@ class Conclusion:
         """Noise, or failures that move, lose some verdicts and regain others."""
         if lost.any() and not regained.any() and not self._pair.stochastic:
             return True
-        return p_value(self.weights.applied(1.0 * lost - regained), -self.weights.heaviest) <= SIGNIFICANCE
+        level = SIGNIFICANCE / len(self.changes)
+        return p_value(self.weights.applied(1.0 * lost - regained), -self.weights.heaviest) <= level
 
     def _errors(self) -> str:
         for side, found, system in zip(SIDES, (self.old, self.new), self._pair.versions, strict=True):

@@ -11,6 +11,7 @@ from falsify.analysis.difference.location import by_draws, by_trials, extents
 from falsify.analysis.difference.pair import DIRECTIONS, Pair, sides
 from falsify.analysis.difference.proposal import FailureModel, Proposal
 from falsify.analysis.paired import Changes, Weights
+from falsify.analysis.replay import simulate
 from falsify.analysis.significance import p_value
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations, Outcome
@@ -35,8 +36,6 @@ SETTLED_BETTER, SETTLED_WORSE = 0.05, 0.001
 USUAL_TRIALS = 7
 """To locate one change: a control, and the six inputs that look likeliest."""
 USUAL_DRAWS = 1000
-BATCHES = 20
-"""An interrupt loses only the one at hand."""
 
 
 class Experiment:
@@ -90,18 +89,23 @@ class Experiment:
 
     def _draw_thinned(self, count: int) -> None:
         proposal, threads = Proposal(self.problem, self._rng), ThreadpoolController()
-        for rows in filter(len, np.array_split(np.arange(count), ROUNDS)):
+        # A round waits for its last simulation, so each gives all workers equally many.
+        workers = self.pair.concurrency
+        ends = np.minimum(workers * np.ceil(np.linspace(0, count / workers, ROUNDS + 1)).astype(int), count)
+        for size in filter(None, np.diff(ends).tolist()):
             with threads.limit(limits=1, user_api="blas"):  # Sums then round alike on any number of cores.
-                latent, weights, heaviest = proposal.draw(len(rows), self._learn(proposal))
+                latent, weights, heaviest = proposal.draw(size, self._learn(proposal))
             self._heaviest = max(self._heaviest, heaviest)
             self._simulate(latent, weights)
 
     def _simulate(self, latent: Array, weights: Array) -> None:
-        size = max(8 * self.pair.width, self.budget // BATCHES)
-        for first in range(0, len(latent), size):
-            rows = slice(first, first + size)
-            found = self.problem.evaluate(latent[rows], noise_seeds(self._rng, len(latent[rows])))
-            self._keep(found, DRAW, weights[rows])
+        if not len(latent):
+            return
+        scenarios = Scenarios(self.problem.prior.decode(latent), noise_seeds(self._rng, len(latent)))
+        rows = slice(0)
+        for found in simulate(self.pair, scenarios, lambda done: None):
+            rows = slice(rows.stop, rows.stop + len(found))
+            self._keep(replace(found, latent=latent[rows]), DRAW, weights[rows])
 
     def _keep(self, found: Evaluations, kind: str, weight: Array | float = 0.0) -> None:
         labels = {"set": np.full(len(found), kind), "weight": np.full(len(found), weight)}

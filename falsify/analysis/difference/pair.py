@@ -1,19 +1,17 @@
 """Two versions as one system, which fails where they disagree, so that any sampler can search for that."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import chdir
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import numpy as np
 
+from falsify.analysis.difference.settings import SIDES, naming
 from falsify.analysis.paired import Changes
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations, Results
 from falsify.core.scenarios import Scenarios
 from falsify.core.system import System
 
-SIDES = ("old", "new")
 DIRECTIONS = ("broken", "mended")
 
 
@@ -31,15 +29,29 @@ class Pair(System):
 
     itemised = True
 
-    def __init__(
-        self, old: System, new: System, names: Sequence[str], folders: Sequence[Path] = (Path(), Path())
-    ) -> None:
-        """`names` are the requirements that are the same in both, and `folders` are where each version runs."""
-        self._folders = folders
+    def __init__(self, old: System, new: System, names: Sequence[str]) -> None:
+        """`names` are the requirements that are the same in both."""
         self.versions, self.names, self.space = (old, new), list(names), old.space
-        self.seconds, self.width = old.seconds + new.seconds, max(old.width, new.width)
-        self.stochastic = old.stochastic or new.stochastic
+        self.seconds, self.least_batch = old.seconds + new.seconds, max(old.least_batch, new.least_batch)
         self.aim_at(names)
+
+    @property
+    def width(self) -> int:  # type: ignore[override]
+        return max(system.width for system in self.versions)
+
+    @property
+    def concurrency(self) -> int:  # type: ignore[override]
+        """Each thread runs one version and then the other, so no more than `workers` simulate at once."""
+        return min(system.concurrency for system in self.versions)
+
+    @property
+    def stochastic(self) -> bool:  # type: ignore[override]
+        """A version may show only as it runs that it draws random numbers."""
+        return any(system.stochastic for system in self.versions)
+
+    def close(self) -> None:
+        for system in self.versions:
+            system.close()
 
     def aim_at(self, names: Sequence[str]) -> None:
         """A search takes each of these requirements twice: to see it broken, and to see it mended."""
@@ -47,7 +59,7 @@ class Pair(System):
 
     def simulate(self, ev: Array, noise_seed: Array, gradient: bool = False) -> Results:
         scenarios, details = Scenarios(ev, noise_seed), dict[str, Array]()
-        old, new = (self._simulate(side, scenarios) for side in range(len(SIDES)))
+        old, new = (self._simulate(side, scenarios) for side in SIDES)
         for side, found in zip(SIDES, (old, new), strict=True):
             own = {"cost": found.cost, "outcome": found.outcome, **found.details}
             details |= {f"{side}/{key}": column for key, column in own.items()}
@@ -63,12 +75,11 @@ class Pair(System):
         cost[~(np.isfinite(old.cost) & np.isfinite(new.cost))] = np.nan
         return Results(cost, unconverged=~(old.judged & new.judged), details=details)
 
-    def _simulate(self, side: int, scenarios: Scenarios) -> Evaluations:
-        system = self.versions[side]
-        with chdir(self._folders[side]):  # A worker that replaces a crashed one starts in the working folder.
-            return scenarios.with_results(
-                system.simulate(scenarios.ev, scenarios.noise_seed), system.threshold
-            )
+    def _simulate(self, side: str, scenarios: Scenarios) -> Evaluations:
+        system = self.versions[SIDES.index(side)]
+        with naming(side):
+            results = system.simulate(scenarios.ev, scenarios.noise_seed)
+        return scenarios.with_results(results, system.threshold)
 
     def simulate_monitored(self, ev: Array, noise_seed: Array) -> Results:
         return self.simulate(ev, noise_seed)

@@ -84,12 +84,15 @@ class Proposal:
         usual = promise(self._reference)
         factors = np.geomspace(1e-3, 1e3, 200)
         factor = max((f for f in factors if _boost(f * usual).mean() <= HEAVIEST), default=0.0)
-        mean, parts, boosts = float(_boost(factor * usual).mean()), list[Array](), np.empty(0)
+        offered, parts, boosts = [_boost(factor * usual)], list[Array](), np.empty(0)
         while len(boosts) < count:
             latent = prior.sample(self._rng, min(self._block, MOST_BOOST * count))
             boost = _boost(factor * promise(self.standardised(prior.decode(latent))))
             kept = self._rng.random(len(latent)) * MOST_BOOST < boost
             parts, boosts = [*parts, latent[kept]], np.r_[boosts, boost[kept]]
+            offered.append(boost)
+        # Of all draws, kept or not. From the reference alone, its error would not shrink with the budget.
+        mean = float(np.concatenate(offered).mean())
         return np.concatenate(parts)[:count], mean / boosts[:count], mean
 
     def _features(self, ev: Array) -> Array:
