@@ -162,6 +162,7 @@ def test_a_small_budget_gives_an_exact_bound_or_says_that_it_is_too_small(budget
     figures = envelope_of(problem_of(lambda x: x["a"] - 0.8, a=[0, 1]), budget)
     assert stats.binom.cdf(figures["failures"], figures["draws"], figures["high"]) <= 0.0501 or not budget
     assert ("too small for" in figures["sentence"]) == (budget < 10)
+    assert ("outside the rule" in figures["not_tested"][0]) == (budget >= 10)
 
 
 @pytest.mark.exhaustive
@@ -171,3 +172,19 @@ def test_the_bound_holds_where_failures_cannot_all_be_left_out():
     runs = [envelope_of(problem, 150, seed, known=50) for seed in range(60)]
     wrong = sum(np.mean(run["bounds"].get("a", [0, 1])) / 5 > run["high"] for run in runs)
     assert wrong <= stats.binom.ppf(0.99, len(runs), 0.05)
+
+
+def test_a_noisy_rule_that_its_draws_refute_is_mended_and_not_dropped(monkeypatch):
+    def improve(design):
+        """As if the last search had led the fit astray."""
+        design._box = np.where(np.arange(len(design._box)) == 3, 100, design._grid.whole)
+        design.searched = 1
+        return 0.2
+
+    monkeypatch.setattr("falsify.analysis.explanation.envelope.procedure._Design.improve", improve)
+    problem = problem_of(lambda x: np.minimum(x["a"] - 0.7, 0.6 - x["luck"]), stochastic=True, a=[0, 1])
+    figures = envelope_of(problem, 400)
+    assert figures["bounds"] == {"a": [0, pytest.approx(0.69, abs=0.03)]}
+    assert figures["high"] == pytest.approx(
+        stats.beta.isf(0.005, figures["failures"] + 1, 200 - figures["failures"])
+    )

@@ -4,7 +4,7 @@ The draws behind the bound are made after the rule is final, and their number is
 exact however the rule was chosen, and a poor choice can only make it higher or the share smaller.
 
 A rule that has not withstood a search may fit its failures by mere chance. If half of the draws show that, it is
-dropped, and the other half bound the whole prior. The 5% chance of a wrong bound is then shared between the two.
+replaced, and the other half bound the new one. The 5% chance of a wrong bound is then shared between the two.
 """
 
 from collections import Counter
@@ -24,8 +24,8 @@ from falsify.core.evaluations import Evaluations, Outcome
 from falsify.core.problem import Problem, noise_seeds
 
 TAIL = 0.05  # The chance that the bound is wrong.
-FALLBACK_TAIL = 0.005  # The part of it kept for the whole prior, where a rule may yet be dropped.
-TELLING_FAILURES = 3  # Fewer among the draws are no ground to drop a rule.
+FALLBACK_TAIL = 0.005  # The part of it kept for a second rule, where the first may yet be replaced.
+TELLING_FAILURES = 3  # Fewer among the draws are no ground to replace a rule.
 
 # Shares of the budget. Whatever the rule does not need goes to the bound.
 BOUNDING = 0.4  # At least.
@@ -63,8 +63,8 @@ def find_envelope(
         failures = len(draws) - draws.count(Outcome.PASSED)
         # The fit's own objective, now on draws that it has not seen.
         if failures >= TELLING_FAILURES and share < (failures / len(draws) / overall) ** CAUTION:
-            design.drop_rule()
-            share, earlier, draws, tail = 1.0, design.seen(), draws[:0], FALLBACK_TAIL
+            design.replace_rule(draws)
+            share, earlier, draws, tail = design.share(), design.seen(), draws[:0], FALLBACK_TAIL
         draws = _join([draws, design.simulate(design.draw(budget - design.spent))])
     else:
         draws, tail = design.simulate(design.draw(count)), TAIL
@@ -152,8 +152,13 @@ class _Design:
     def failures_inside(self, parts: Sequence[Evaluations]) -> int:
         return sum(int(self.rule.contains(x.ev[x.outcome != Outcome.PASSED]).sum()) for x in parts)
 
-    def drop_rule(self) -> None:
-        self._box = self._grid.whole
+    def replace_rule(self, draws: Evaluations) -> None:
+        """After these draws inside it failed too often. Only with noise is each new limit tested against chance."""
+        if self._problem.system.stochastic:
+            self._learn(draws)
+            self._box = self._failures.confirmed(self._box, _join(self.seen()))
+        else:
+            self._box = self._grid.whole
 
     @property
     def rule(self) -> Rule:

@@ -108,6 +108,9 @@ class Envelope:
             yield f"{name} {verbs[name]} {_listing([str(choice) for choice in choices], 'or')}"
 
     def _not_tested(self) -> Iterator[str]:
+        if len(self.draws) < FEWEST_DRAWS:
+            yield "No region is claimed to be safe."
+            return
         if self.rule.sides:
             yield "Nothing is claimed outside the rule. Many scenarios there may pass."
         yield "Values outside the inputs' ranges were not tested, nor was anything that the simulator holds fixed."
