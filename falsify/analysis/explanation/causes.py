@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
+from falsify.analysis.explanation.addition import add_up, comparable
 from falsify.analysis.explanation.design import Design, Need
 from falsify.analysis.explanation.experiments import (
     Experiment,
@@ -39,7 +41,7 @@ MOST_CAUSES = 10
 """Of one requirement. More would not be read."""
 MOST_FAILURES = 5000
 """Of one requirement, evenly spread from the worst to the mildest. The others are not examined."""
-USUAL_COST = 60
+USUAL_COST, COST_IF_NOISY = 60, 120
 """Simulations for one cause. No more failures are shrunk at once than the budget can finish at that rate."""
 SCREEN_COST = 4
 """The same for trying a failure against a cause."""
@@ -51,6 +53,8 @@ LEAST_WEIGHT = 0.05
 """Of a column that does not go with the margin at all. It may still be needed."""
 FIRST_SCREEN, MOST_AT_ONCE = 8, 256
 """Failures of one requirement that are tried against known causes in one batch. The number doubles."""
+PATIENCE = 80
+"""Simulations that may go to failures which seldom recur, before no better ones are looked for."""
 CURES = 8
 """Passes that are tried as a baseline, where the nominal scenario does not pass."""
 
@@ -64,6 +68,8 @@ class Failure:
     tried: tuple[Cause, ...] = ()
     """The causes that are not to be tried on it again."""
     reach: dict[Cause, float] = field(default_factory=dict)
+    seldom: float | None = None
+    """The share of fresh seeds with which it failed, if that was low. It then costs most and tells least, and waits."""
 
 
 class Inquiry:
@@ -84,7 +90,8 @@ class Inquiry:
         order = np.lexsort((-depth, stored.margin[ids])).tolist()
         self.waiting = [Failure(int(ids[k]), Trial(points[k], seeds[k])) for k in order]
         """Worst first, since those need least besides what really causes them."""
-        self._screened, self._shrunk, self._cost, self._begun = FIRST_SCREEN, 1, USUAL_COST, False
+        self._screened, self._shrunk, self._cost, self._begun = FIRST_SCREEN, 1, search.usual_cost, False
+        self._patience = PATIENCE
 
     def advance(self, budget: int, counting: bool) -> Experiment[None]:
         """Shrinks failures that no known cause accounts for, or else tries more against those causes.
@@ -98,11 +105,16 @@ class Inquiry:
             likeliest = {failure: self._likeliest(failure) for failure in self.waiting}
             novel = [failure for failure, cause in likeliest.items() if not cause]
             likely = [(failure, cause) for failure, cause in likeliest.items() if cause]
+            seldom = {failure: failure.seldom for failure in novel if failure.seldom is not None}
+            promising = [failure for failure in novel if failure not in seldom]
             if len(self.causes) >= MOST_CAUSES:
                 self._take(novel)
                 self.examined.update(failure.id for failure in novel)
-            elif novel and not (counting and likely):
-                yield from self._shrink(novel[: min(self._shrunk, max(budget // self._cost, 1))])
+            elif promising and (self._patience > 0 or not seldom) and not (counting and likely):
+                yield from self._shrink(promising[: min(self._shrunk, max(budget // self._cost, 1))])
+                return
+            elif seldom and not likely:
+                yield from self._shrink([max(seldom, key=seldom.__getitem__)])
                 return
             likely.sort(key=lambda pair: pair[0].reach[pair[1]], reverse=counting)
             likely = likely[: min(self._screened, max(budget // (1 if counting else SCREEN_COST), 1))]
@@ -152,10 +164,11 @@ class Inquiry:
         for oracle in oracles:
             blocks = blocks_of(parts_of(design, point, nominal, self._weights))
             point = (yield from reduce(point, nominal, blocks, oracle)).point
-        self.baseline = point
+        rounded = np.where(point == nominal, point, design.rounded(point))
+        self.baseline = rounded if (yield from oracles[-1](point, rounded)).same else point
 
     def _columns(self, point: Array, needs: Iterable[Need]) -> list[Array]:
-        """For each need, the columns of this point that meet it."""
+        """For each need, the columns of this point that meet it. There may be none."""
         sides, factors = self.design.sides(point, self.baseline), self.design.by_name
         return [(columns := factors[name].columns)[sides[columns] == side] for name, side in sorted(needs)]
 
@@ -171,7 +184,9 @@ class Inquiry:
     def _likeliest(self, failure: Failure) -> Cause | None:
         """Of the causes that may yet account for it. Obstacles are alike, so only shrinking tells."""
         untried = [] if self.design.interchangeable else [x for x in self.causes if x not in failure.tried]
-        failure.reach |= {x: self._reach(failure.trial.point, x) for x in untried if x not in failure.reach}
+        for cause in untried:
+            if cause not in failure.reach:
+                failure.reach[cause] = max(self._reach(failure.trial.point, mix) for mix in cause.mixes)
         return max((x for x in untried if failure.reach[x] > 0), key=failure.reach.__getitem__, default=None)
 
     def _recurs(self, failure: Failure, probe: Probe) -> Experiment[bool]:
@@ -193,7 +208,7 @@ class Inquiry:
             probe, (point, seed) = self._probe(), failure.trial
             if not self._search.verified and not (yield from self._recurs(failure, probe)):
                 return
-            parts = [Part(columns) for columns in self._columns(point, cause.needs)]
+            parts = [Part(columns) for columns in self._columns(point, cause.contributors) if len(columns)]
             baseline = np.where(self.design.owner >= 0, self.baseline, point)
             held = [Part(condition.factor.columns) for condition in cause.untested]
             alone, rest = put_back(baseline, point, parts + held), put_back(point, baseline, parts)
@@ -215,21 +230,32 @@ class Inquiry:
     def _shrink(self, failures: list[Failure]) -> Experiment[None]:
         """Only the first of those that need the same is taken further. While none is new, more are shrunk at once."""
         self._take(failures)
-        before, isolations = (
-            list(self.causes),
-            list(filter(None, (yield from together(map(self._isolate, failures))))),
-        )
-        for isolation in isolations:
+        before, found = list(self.causes), (yield from together(map(self._isolate, failures)))
+        isolations = {failure: x for failure, x in zip(failures, found, strict=True) if x}
+        for failure, isolation in isolations.items():
             with suppress(OutOfBudget):
                 if not self._joins(isolation):
+                    if (yield from self._postpones(failure, isolation)):
+                        continue
                     yield from isolation.confirm()
                     if not self._joins(isolation) and (cause := (yield from isolation.conclude())):
                         self._add(cause)
+                        yield from self._merge(cause)
                 self.examined.add(isolation.found_in)
-        self._shrunk, self._cost = 1, USUAL_COST
+        self._shrunk, self._cost = 1, self._search.usual_cost
         if self.causes == before:
             self._shrunk = min(2 * len(failures), MOST_AT_ONCE)
-            self._cost = 1 + max((isolation.probe.spent for isolation in isolations), default=0)
+            self._cost = 1 + max((isolation.probe.spent for isolation in isolations.values()), default=0)
+
+    def _postpones(self, failure: Failure, isolation: Isolation) -> Experiment[bool]:
+        """Once, if it fails with few fresh seeds. The first cause that names an input need only recur at all."""
+        share = yield from isolation.recurs(self._weights)
+        if failure.seldom is not None or share > (0 if isolation.needs and not self.causes else 0.5):
+            return False
+        failure.seldom = share
+        self._patience -= isolation.probe.spent
+        self.waiting.append(failure)
+        return True
 
     def _isolate(self, failure: Failure) -> Experiment[Isolation | None]:
         with suppress(OutOfBudget):
@@ -246,16 +272,36 @@ class Inquiry:
 
     def _joins(self, isolation: Isolation) -> bool:
         needs, point = isolation.needs, isolation.state.point
-        if known := next((cause for cause in self.causes if self._covers(cause, needs, point)), None):
+        covering = (x for x in self.causes if any(self._covers(mix, needs, point) for mix in x.mixes))
+        if known := next(covering, None):
             known.ids.add(isolation.found_in)
         return bool(known)
 
     def _add(self, cause: Cause) -> None:
-        """It takes the place of those that needed the same and a little more."""
-        covered = [self._covers(cause, other.needs, other.example.point) for other in self.causes]
-        pairs = list(zip(self.causes, covered, strict=True))
-        cause.ids = {cause.found_in}.union(*(other.ids for other, gone in pairs if gone))
-        self.causes = [other for other, gone in pairs if not gone] + [cause]
+        """It takes the place of those that needed the same and a little more, unless it fails much less often."""
+        covered = [
+            other
+            for other in self.causes
+            if self._covers(cause, other.needs, other.example.point) and cause.least >= other.least
+        ]
+        cause.ids = {cause.found_in}.union(*(other.ids for other in covered))
+        cause.variants = tuple(variant for other in covered for variant in other.variants)
+        self.causes = [other for other in self.causes if other not in covered] + [cause]
+
+    def _merge(self, cause: Cause) -> Experiment[None]:
+        """With the causes whose inputs add up with its own. The mix of fewest inputs stands for them all."""
+        noise, probe, nearest = self._search.noise, self._probe(), dict[Cause, Cause]()
+        for other in self.causes[:-1]:
+            if mixes := [x for x in other.mixes if comparable(cause, x, self.design.categorical)]:
+                nearest[other] = min(mixes, key=lambda mix: len(mix.needs ^ cause.needs))
+        oracle = FreshSeeds(probe, noise.comparing) if noise else SameSeed(probe, cause.example.seed)
+        adding = yield from together(add_up(cause, mix, probe, oracle) for mix in nearest.values())
+        if any(adding):
+            merged = [*compress(nearest, adding), cause]
+            first, *rest = sorted((mix for x in merged for mix in x.mixes), key=lambda mix: len(mix.needs))
+            # A new object, so that the failures which its parts did not account for are tried against it.
+            whole = replace(first, ids=set().union(*(x.ids for x in merged)), variants=tuple(rest))
+            self.causes = [other for other in self.causes if other not in merged] + [whole]
 
 
 def _correlation(columns: Array, target: Array) -> Array:
@@ -282,6 +328,7 @@ class CauseSearch:
         self.noise = None
         if system.stochastic or not repeats:
             self.noise = Noise(noise_seeds(rng, LOOKS[-1]), noise_seeds(rng, TRIALS_IF_RARE), repeats)
+        self.usual_cost = COST_IF_NOISY if self.noise else USUAL_COST
         self.allowance = budget.budget
         """For one failure, so that a stubborn one leaves some budget to the other requirements."""
         stored = readings(system, known).items()
@@ -298,10 +345,10 @@ class CauseSearch:
     def _rounds(self) -> Experiment[None]:
         while (left := self.simulations.left) and (unfinished := [x for x in self.inquiries if x.waiting]):
             self.allowance = max(left // len(unfinished), LEAST_ALLOWANCE)
-            unfinished.sort(key=lambda inquiry: len(inquiry.causes))
+            unfinished.sort(key=lambda inquiry: (len(inquiry.causes), -len(inquiry.waiting)))
             reserve = int(FOR_COUNTING * self.simulations.budget.budget)
             counting = left <= reserve
             if not counting or not unfinished[0].causes:
-                unfinished = unfinished[: max(left // USUAL_COST, 1)]
+                unfinished = unfinished[: max(left // self.usual_cost, 1)]
             share = (left if counting else left - reserve) // len(unfinished)
             yield from together(inquiry.advance(share, counting) for inquiry in unfinished)

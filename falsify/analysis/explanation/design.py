@@ -40,7 +40,9 @@ class Design:
         """For each column, the place of its factor, or -1."""
         self.span = np.ones(len(self.nominal))
         self.categorical = np.zeros(len(self.nominal), dtype=bool)
+        self.whole = np.zeros(len(self.nominal), dtype=bool)
         for place, factor in enumerate(self.factors):
+            self.whole[factor.columns] = factor.variable.whole
             self.owner[factor.columns] = place
             self.span[factor.columns] = np.ptp(factor.variable.box()) or 1.0
             self.categorical[factor.columns] = factor.variable.choices is not None
@@ -52,6 +54,11 @@ class Design:
             if factor.spans:
                 point[factor.columns] = np.quantile(point[factor.columns], 0.5, method="lower")
         return point
+
+    def rounded(self, point: Array) -> Array:
+        """To the power of ten next below a twentieth of each column's range."""
+        digits = np.ceil(-np.log10(self.span / 20)).astype(int).tolist()
+        return np.array([round(*pair) for pair in zip(point.tolist(), digits, strict=True)])
 
     def distances(self, points: Array, baseline: Array) -> Array:
         """Of each column from the baseline, with their signs, in its range. Another choice is half a range away."""

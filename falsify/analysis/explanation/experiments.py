@@ -145,6 +145,7 @@ class Probe:
                 raise OutOfBudget
             self.spent += len(new)
             yield new
+            self.spent -= sum(trial not in self.simulations for trial in new)  # The budget ended.
         rows = np.array([self.simulations.reading(trial, self.requirement) for trial in trials]).reshape(
             -1, 3
         )

@@ -13,11 +13,12 @@ from falsify.analysis.trials import Likelihood, OutOfBudget
 from falsify.core.arrays import Array
 from falsify.ev.factors import Factor
 
-FEW = 4
-"""So many parts are tried one by one from the start."""
+FEW, FEW_IF_NOISY = 4, 8
+"""So many parts are tried one by one from the start. On fresh seeds, a part without effect costs least alone."""
 TRIALS, TRIALS_IF_RARE = 20, 100
 """The fresh seeds behind a cause's likelihood. It is rare if too few of the first would be expected to fail."""
 EXPECTED_FAILURES = 3
+"""Fewer failing seeds than this, among ten, are also too few to shrink a cause by."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,16 @@ class Cause:
     simulations: int = 0
     ids: set[int] = field(default_factory=set)
     """The run's failures that it accounts for."""
+    variants: tuple["Cause", ...] = ()
+    """Other mixes of inputs whose effects add up with this one's."""
+
+    @property
+    def mixes(self) -> tuple["Cause", ...]:
+        return (self, *self.variants)
+
+    @property
+    def contributors(self) -> frozenset[Need]:
+        return self.needs.union(*(variant.needs for variant in self.variants))
 
     @property
     def inputs(self) -> list[str]:
@@ -66,18 +77,19 @@ def parts_of(design: Design, point: Array, baseline: Array, weights: Array) -> l
     return sorted(parts, key=lambda part: -part.weight)
 
 
-def blocks_of(parts: list[Part]) -> list[list[Part]]:
-    return [[part] for part in parts] if len(parts) <= FEW else [parts[:FEW], parts[FEW:]]
+def blocks_of(parts: list[Part], few: int = FEW) -> list[list[Part]]:
+    return [[part] for part in parts] if len(parts) <= few else [parts[:FEW], parts[FEW:]]
 
 
 class Isolation:
-    """Call `isolate`, and then `confirm` and `conclude` as long as what the failure needs is new."""
+    """Call `isolate`, and then `recurs`, `confirm` and `conclude` as long as what the failure needs is new."""
 
     def __init__(
         self, probe: Probe, failure: Trial, baseline: Array, noise: Noise | None, found_in: int
     ) -> None:
         self.probe, self.design, self.noise, self.found_in = probe, probe.simulations.design, noise, found_in
         self.seed, self.state = failure.seed, Reduced(failure.point, [], [])
+        self._original = failure.point
         self.baseline = np.where(self.design.owner >= 0, baseline, failure.point)
 
     @property
@@ -93,11 +105,28 @@ class Isolation:
         blocks = blocks_of(parts_of(self.design, self.state.point, self.baseline, weights))
         self.state = yield from reduce(self.state.point, self.baseline, blocks, oracle)
 
+    def recurs(self, weights: Array) -> Experiment[float]:
+        """The share of a few fresh seeds with which it fails, from the best point to study.
+
+        An unlucky seed fails without inputs that most seeds need. So if what it left fails with none of them, the
+        whole failure is tried as well.
+        """
+        if not self.noise:
+            return 1.0
+        point, share = yield from self._deepened(self.state.point, self.state.needed)
+        self.state = self.state._replace(point=point)
+        if not share:
+            parts = parts_of(self.design, self._original, self.baseline, weights)
+            point, share = yield from self._deepened(self._original, parts)
+            if share:
+                self.state = Reduced(point, parts, [])
+        return share
+
     def confirm(self) -> Experiment[None]:
         """Drops the inputs that only drew other noise."""
         if self.noise:
-            yield from self._deepen(self.noise)
-            blocks = blocks_of(self.state.needed + self.state.untested)
+            parts = self.state.needed + self.state.untested
+            blocks = blocks_of(parts, FEW_IF_NOISY)
             self.state = yield from reduce(self.state.point, self.baseline, blocks, self._fresh())
 
     def conclude(self) -> Experiment[Cause | None]:
@@ -119,7 +148,9 @@ class Isolation:
             likelihood=likelihood,
         )
         # Less of a disturbance that seldom fails would hardly ever do so.
-        common = not likelihood or 2 * likelihood.failures >= likelihood.trials
+        common = not likelihood or (
+            likelihood.failures >= EXPECTED_FAILURES and likelihood.trials <= LOOKS[1]
+        )
         with suppress(OutOfBudget):
             point, conditions = yield from Bisection(self.probe, self.baseline, seed, common).least(
                 point, needed
@@ -145,17 +176,23 @@ class Isolation:
         assert self.noise
         return FreshSeeds(self.probe, self.noise.comparing)
 
-    def _deepen(self, noise: Noise) -> Experiment[None]:
-        """A failure that seldom recurs takes many seeds to study, so its constants are tried at their extremes."""
-        point, seeds = self.state.point, noise.comparing[: LOOKS[0]]
-        extreme = point.copy()
-        for factor in map(self._factor, self.state.needed):
+    def _deepened(self, point: Array, parts: list[Part]) -> Experiment[tuple[Array, float]]:
+        """A failure that seldom recurs takes many seeds to study, so its constants are tried at their extremes.
+
+        Returns the point that has the lower margins on a few fresh seeds, and the share of them that fail.
+        """
+        assert self.noise
+        extreme, seeds = point.copy(), self.noise.comparing[: LOOKS[0]]
+        for factor in map(self._factor, parts):
             if not factor.spans and factor.variable.choices is None:
                 (column,) = factor.columns
                 extreme[column] = factor.variable.box()[int(point[column] > self.baseline[column])]
-        usual = (yield from self.probe.read([point], seeds)).broken
-        if not usual.all() and (yield from self.probe.read([extreme], seeds)).broken.sum() > usual.sum():
-            self.state = self.state._replace(point=extreme)
+        usual = yield from self.probe.read([point], seeds)
+        if not usual.broken.all():
+            further = yield from self.probe.read([extreme], seeds)
+            if further.margin.sum() < usual.margin.sum():
+                return extreme, further.broken.mean()
+        return point, usual.broken.mean()
 
     def _typical_seed(self, noise: Noise) -> Experiment[tuple[int, Likelihood] | None]:
         """The fresh seed that fails by least, so that what fails with it fails with most. Or else the failure's own."""
@@ -163,6 +200,8 @@ class Isolation:
         for count in LOOKS:
             broken, kept, margin = yield from self.probe.read([point], noise.comparing[:count])
             likelihood = Likelihood(int(broken.sum()), int(np.sum(broken | kept)))
+            if broken.sum() < EXPECTED_FAILURES and count == LOOKS[0]:
+                continue
             if broken.any():
                 return int(noise.comparing[np.where(broken, margin, -np.inf).argmax()]), likelihood
             if (yield from self.probe.read([point], self.seed)).broken[0]:

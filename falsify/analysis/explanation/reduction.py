@@ -20,6 +20,9 @@ AS_OFTEN = 0.8
 """A scenario that fails this share as often as another still has what makes that one fail."""
 ENOUGH_FAILURES, ENOUGH_MARGINS = 15, 40
 """A difference that so many failures, or so many graded margins, do not show is too small to name."""
+FUTILE = 2.0
+"""A comparison of graded margins ends once its p-value exceeds this over the number of seeds: 0.2 after ten, and 0.1
+after twenty. It would hardly reach `LEVEL` by `ENOUGH_MARGINS`."""
 
 
 class Answer(NamedTuple):
@@ -53,7 +56,7 @@ class SameSeed:
 
 @dataclass(frozen=True)
 class FreshSeeds:
-    """A sequential paired t-test on the margins, with the same fresh seeds for both scenarios."""
+    """A sequential paired t-test on the margins and on the verdicts, with the same fresh seeds for both scenarios."""
 
     probe: Probe
     seeds: Array
@@ -70,23 +73,30 @@ class FreshSeeds:
                 if count == GLANCE:
                     continue
                 return Answer(None)
-            before, after = both.broken.reshape(2, count)[:, paired].sum(axis=1)
+            broken = both.broken.reshape(2, count)[:, paired].astype(int)
+            before, after = broken.sum(axis=1)
             change = margins[1, paired] - margins[0, paired]
             graded = len(np.unique(margins[0, paired])) > max(count / 2, 2)
             if (before >= LOOKS[0] and after >= AS_OFTEN * before) or (graded and not change.any()):
                 break
-            if (graded or len(change) >= LOOKS[0]) and _is_positive(change):
+            enough = len(change) >= LOOKS[0]
+            if (graded or enough) and _p_value(change) < LEVEL:
                 return Answer(False)
-            if before >= ENOUGH_FAILURES or (graded and count >= ENOUGH_MARGINS):
+            if enough and _p_value(broken[0] - broken[1]) < LEVEL:
+                return Answer(False)
+            halved = 2 * after < before and count <= ENOUGH_MARGINS
+            futile = count >= ENOUGH_MARGINS or (count >= LOOKS[1] and _p_value(change) > FUTILE / count)
+            if before >= ENOUGH_FAILURES or (graded and futile and not halved):
                 break
         return Answer(True, change.mean())
 
 
-def _is_positive(change: Array) -> bool:
+def _p_value(change: Array) -> float:
+    """Of a one-sided t-test that the mean is above zero. It is 1 if the mean is not."""
     if (mean := change.mean()) <= 0:
-        return False
+        return 1.0
     error = change.std(ddof=1) / np.sqrt(len(change))
-    return bool(error == 0 or stdtr(len(change) - 1, -mean / error) < LEVEL)
+    return float(stdtr(len(change) - 1, -mean / error)) if error else 0.0
 
 
 class Part(NamedTuple):

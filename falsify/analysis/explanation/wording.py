@@ -55,6 +55,7 @@ def _entry(number: int, cause: Cause, search: CauseSearch) -> dict[str, Any]:
         "noise_seed": cause.example.seed,
         "margin": float(search.simulations.reading(cause.example, cause.requirement)[2]),
         "conditions": [_condition(condition, point, cause.baseline) for condition in cause.conditions],
+        "adds_up": _contributors(cause, design),
         "untested": list(dict.fromkeys(condition.factor.name for condition in cause.untested)),
         "likelihood": cause.likelihood and cause.likelihood.figures(),
         "failures": len(cause.ids),
@@ -87,18 +88,35 @@ def _time(condition: Condition, point: Array) -> list[float] | None:
 
 
 def sentence(cause: Cause, design: Design) -> str:
-    subject = "The system fails" if cause.requirement == COST else f"`{cause.requirement}` breaks"
     text = _of_obstacles(cause, design) if design.interchangeable else _of_inputs(cause, design)
+    subject, verb = (
+        ("The system", "fail") if cause.requirement == COST else (f"`{cause.requirement}`", "break")
+    )
+    claim = f"{subject} {verb}s"
     if (likelihood := cause.likelihood) and likelihood.trials:
         if not cause.conditions and likelihood.failures < likelihood.trials:
             text = f"by chance, {text}"
-        share = (
-            f"{likelihood.failures / likelihood.trials:.0%}"
-            if likelihood.failures
-            else "its own seed, but none"
-        )
-        text += f"; {share} of {likelihood.trials} fresh seeds"
-    return f"{subject} {text}."
+        if likelihood.failures:
+            text += f"; {likelihood.failures / likelihood.trials:.0%} of {likelihood.trials} fresh seeds"
+        else:
+            claim = f"{subject} can {verb}"
+            text += f"; with seed {cause.example.seed}, but with none of {likelihood.trials} fresh seeds"
+    if not cause.variants:
+        return f"{claim} {text}."
+    mixed = _listed([f"{way} {name}" for name, way in _contributors(cause, design).items()], "inputs")
+    return f"{claim} {text}. Effects add up, so other mixes of {mixed} do it too."
+
+
+def _contributors(cause: Cause, design: Design) -> dict[str, str]:
+    """For each number in a cause's mixes, the sides of nominal on which it adds to the effect."""
+    ways: dict[str, str] = {}
+    for name in (name for mix in cause.mixes for name in mix.inputs if cause.variants):
+        if design.by_name[name].variable.choices is None:
+            sides = (
+                word for side, word in ((1, "higher"), (-1, "lower")) if (name, side) in cause.contributors
+            )
+            ways[name] = " or ".join(sides)
+    return ways
 
 
 def _of_inputs(cause: Cause, design: Design) -> str:
@@ -154,7 +172,7 @@ def _shown(factor: Factor, stored: float) -> str:
     return text if float(text := f"{value:.10g}") == value else f"{value:.6g}"
 
 
-def _listed(items: Sequence[str]) -> str:
+def _listed(items: Sequence[str], where: str = "as in its example") -> str:
     if len(items) > MOST_LISTED:
-        items = [*items[: MOST_LISTED - 1], f"{len(items) - MOST_LISTED + 1:,} more as in its example"]
+        items = [*items[: MOST_LISTED - 1], f"{len(items) - MOST_LISTED + 1:,} more {where}"]
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

@@ -139,7 +139,7 @@ def test_a_baseline_that_is_not_nominal_is_stated():
     found = explained(problem_of(lambda a, b, **_: max(a - 0.3, b - 0.8), a=[0, 1], b=[0, 1]))
     (of_b,) = (cause for cause in found["causes"] if cause["needs"] == ["b"])
     assert of_b["minimal"]["a"] < 0.3
-    assert ", while a is 0." in of_b["sentence"]
+    assert f", while a is {round(of_b['minimal']['a'], 2):g}, " in of_b["sentence"]
 
 
 @pytest.mark.parametrize("nominal", [{"x": 2}, {"x": "low"}, {"y": 0}, {"road": "mud"}, {"gear": 1.5}])
@@ -222,3 +222,46 @@ def test_obstacles_are_alike_so_a_cause_is_how_many_are_needed():
     assert [x < 0.05 for x, _ in one] == [True]
     assert [x > 0.8 for x, _ in two] == [True, True]
     assert found["unexplained"] == 0
+
+
+@pytest.mark.parametrize("noise", [0, 3])
+def test_effects_that_add_up_are_one_cause(noise):
+    def cost(speed, delay, grip, gap, seed, **_):
+        return speed * delay + speed**2 / (19.6 * grip) - gap + noise * normal(seed)
+
+    inputs = {"speed": [10, 30], "delay": [0.3, 1.5], "grip": [0.4, 1], "gap": [50, 90]}
+    found = explained(problem_of(cost, bool(noise), **inputs), budget=700)
+    (cause,) = found["causes"]
+    assert (cause["needs"], found["unexplained"]) == (["speed"], 0)
+    assert cause["adds_up"] == {"speed": "higher", "delay": "higher", "grip": "lower", "gap": "lower"}
+    assert "lower grip" in cause["sentence"]
+
+
+@pytest.mark.parametrize(
+    ("cost", "needs"),
+    [
+        (lambda a, b, c, **_: max(a + b - 1.6, a - c - 0.65), ["ab", "ac"]),
+        (lambda a, b, **_: max(a - 0.9, min(a - 0.6, b - 0.7)), ["a", "ab"]),
+        (lambda a, b, c, **_: max(a + b - 1.6, c - 0.9), ["ab", "c"]),
+    ],
+)
+def test_separate_defects_are_not_said_to_add_up(cost, needs):
+    causes = explained(problem_of(cost, a=[0, 1], b=[0, 1], c=[0, 1]))["causes"]
+    assert sorted("".join(cause["needs"]) for cause in causes) == needs
+    assert not any(cause["adds_up"] for cause in causes)
+
+
+def test_the_worst_failures_being_bad_luck_does_not_hide_the_cause_of_the_others():
+    def cost(x, seed, **_):
+        return 9.0 if seed % 40 == 0 else x - 0.8 + 0.1 * normal(seed)
+
+    found = explained(problem_of(cost, True, x=[0, 1]), budget=130)
+    assert [cause["needs"] for cause in found["causes"]] == [["x"]]
+
+
+def test_an_input_that_only_widens_the_scatter_is_named():
+    def cost(wind, seed, **_):
+        return np.exp(4 * wind * normal(seed, wind)) - 4
+
+    problem = problem_of(cost, True, wind=[0, 1])
+    assert explained(problem, nominal={"wind": 0})["causes"][0]["needs"] == ["wind"]
