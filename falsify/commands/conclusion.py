@@ -13,8 +13,8 @@ from falsify.analysis.modes import Modes, find_modes
 from falsify.analysis.review import Review, Reviewed
 from falsify.analysis.summary import cost_quantiles, diversity
 from falsify.analysis.trials import TrialBudget
-from falsify.commands.recording import Recording
 from falsify.commands.run_causes import find_causes
+from falsify.commands.search_state import SearchState
 from falsify.core.abilities import Traced
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
@@ -30,7 +30,7 @@ from falsify.store.tables import Table
 
 
 def conclude(
-    recording: Recording, sampler: Sampler, evaluations: Evaluations
+    recording: SearchState, sampler: Sampler, evaluations: Evaluations
 ) -> tuple[dict[str, Any], Table]:
     """Writes the folder's tables and page. Returns the summary and failures.csv."""
     settings = recording.settings
@@ -57,7 +57,7 @@ def conclude(
 
 
 def _analyse(
-    recording: Recording, evaluations: Evaluations
+    recording: SearchState, evaluations: Evaluations
 ) -> tuple[dict[str, Any], Findings, Table, Examples | None]:
     """More entries for the summary, the findings, failures.csv as it was written, and the causes' examples."""
     space, failures = recording.problem.system.space, evaluations[evaluations.failed]
@@ -83,7 +83,7 @@ def _cause_column(explanation: dict[str, Any] | None, evaluations: Evaluations) 
     return {"root_cause": np.array([first.get(row, "") for row in rows], dtype=object)}
 
 
-def _review(recording: Recording, evaluations: Evaluations) -> Review:
+def _review(recording: SearchState, evaluations: Evaluations) -> Review:
     if not isinstance(system := recording.problem.system, Reviewed):
         return Review({}, {}, {}, {})
     review = system.review(recording.problem, recording.settings, evaluations)
@@ -101,7 +101,7 @@ def show(summary: dict[str, Any], settings: Settings, folder: Path) -> None:
     show_run(summary, folder)
 
 
-def _investigate(recording: Recording, evaluations: Evaluations, modes: Modes) -> Findings:
+def _investigate(recording: SearchState, evaluations: Evaluations, modes: Modes) -> Findings:
     config, system = recording.settings.analysis, recording.problem.system
     with progress_bar("Classifying", config.budget) as progress:
         trial_budget = TrialBudget(config.budget, system.threshold, progress)
@@ -117,7 +117,7 @@ def _investigate(recording: Recording, evaluations: Evaluations, modes: Modes) -
 
 
 def _write_page(
-    recording: Recording,
+    recording: SearchState,
     summary: dict[str, Any],
     sampler: Sampler,
     evaluations: Evaluations,

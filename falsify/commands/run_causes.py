@@ -13,7 +13,7 @@ from falsify.analysis.explanation.design import design_for
 from falsify.analysis.explanation.wording import figures
 from falsify.analysis.trials import TrialBudget
 from falsify.commands.examples import write_examples
-from falsify.commands.recording import Recording
+from falsify.commands.search_state import SearchState
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Evaluations
 from falsify.core.sizes import MANY_INPUTS
@@ -35,7 +35,7 @@ CHEAP = 0.05
 
 
 def find_causes(
-    recording: Recording, evaluations: Evaluations
+    recording: SearchState, evaluations: Evaluations
 ) -> tuple[dict[str, Any] | None, Examples | None]:
     """The summary's `explanation`, which is None without failures, and the examples, which it also saves."""
     folder, settings, problem = recording.folder, recording.settings, recording.problem
@@ -69,7 +69,7 @@ def find_causes(
     return explanation, examples
 
 
-def _reason_to_skip(recording: Recording, simulations: int) -> str:
+def _reason_to_skip(recording: SearchState, simulations: int) -> str:
     settings, asked = recording.settings, recording.settings.analysis.causes
     if not recording.problem.system.simulates:
         return NO_SIMULATOR

@@ -12,9 +12,9 @@ from falsify.commands.added import added_scenario
 from falsify.commands.assemble import build_problem, build_sampler
 from falsify.commands.conclusion import conclude
 from falsify.commands.history import keep_history, read_history
-from falsify.commands.recording import Recording
 from falsify.commands.results import Run
 from falsify.commands.resume import require_same_settings
+from falsify.commands.search_state import SearchState
 from falsify.commands.source import require_same_columns
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
@@ -174,12 +174,12 @@ class Study:
             self.folder.write_json("summary.json", summary)
             self.folder.write_text("report.html", brief.render(summary))
 
-    def _state(self, trials: Trials, results: Evaluations) -> Recording:
+    def _state(self, trials: Trials, results: Evaluations) -> SearchState:
         given_up = trials.given_up[trials.without_result(_ids(results))]
         figures = {"open": int(np.sum(~given_up)), "given_up": int(np.sum(given_up))}
         analysis = self._settings.analysis.model_copy(update={"budget": 0})  # It would need a simulator.
         settings = self._settings.model_copy(update={"analysis": analysis})
-        state = Recording.of(settings, self._problem, self.folder)
+        state = SearchState.of(settings, self._problem, self.folder)
         state.more["study"] = figures
         state.stop = Stop.RUNNING if figures["open"] else Stop.TOLD
         return state

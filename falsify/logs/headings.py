@@ -1,17 +1,16 @@
 """Which of a table's columns holds the time, and which each signal."""
 
-import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from falsify.core.errors import InputError
 from falsify.logs.log import listed
 from falsify.logs.stamps import UNITS
+from falsify.readers.headings import WITH_UNIT, matching
 from falsify.readers.table import Column, plain_heading, quoted
 
 TIMES = ("time", r"(sim|simulation|elapsed)_?time|(time_?)?stamp|date_?time|elapsed|seconds|tout", "t")
 """The headings of a time column, from the likeliest."""
-_WITH_UNIT = re.compile(r"(.+?)\s*[\[(](?!\d+[\])])[^\[\]]*[\])]")  # In `obs[2]`, the 2 is no unit.
 
 
 class Places(NamedTuple):
@@ -33,8 +32,8 @@ def place(header: list[str], sources: Mapping[str, str]) -> Places:
     signals, missing = {}, {}
     for name, source in sources.items():
         # A mapping to a topic is for bags, which may lie beside tables.
-        found = _matching(header, source, sources.values())
-        found = found or (_matching(header, name, sources.values()) if source.startswith("/") else [])
+        found = matching(header, source, sources.values())
+        found = found or (matching(header, name, sources.values()) if source.startswith("/") else [])
         if len(found) == 1:
             signals[name] = found[0]
         elif found:
@@ -47,23 +46,6 @@ def place(header: list[str], sources: Mapping[str, str]) -> Places:
         raise InputError(missing["time"])
     time = signals.pop("time") if "time" in signals else _time(header)
     return Places(time, _time_unit(header[time]), signals, missing)
-
-
-def _matching(header: list[str], wanted: str, taken: Collection[str]) -> list[int]:
-    """The very heading, or else one that differs by case and punctuation, or else by a unit too."""
-    if wanted in header:
-        return [index for index, heading in enumerate(header) if heading == wanted]
-    free = {index: heading for index, heading in enumerate(header) if heading not in taken}
-    bare = {index: parts[1] for index, heading in free.items() if (parts := _WITH_UNIT.fullmatch(heading))}
-    for headings in (free, bare):
-        if found := [index for index, heading in headings.items() if _loose(heading) == _loose(wanted)]:
-            return found
-    return []
-
-
-def _loose(heading: str) -> str:
-    """Other marks are kept, since x' and |x| are not x."""
-    return re.sub(r"(?<=\w)[\s._-]+(?=\w)", "_", heading.casefold()).replace(" ", "")
 
 
 def _time(header: list[str]) -> int:
@@ -81,7 +63,7 @@ def _time(header: list[str]) -> int:
 
 def unit_of(heading: str) -> str:
     """The one in brackets, in lower case and with `_` for any punctuation."""
-    parts = _WITH_UNIT.fullmatch(heading)
+    parts = WITH_UNIT.fullmatch(heading)
     return plain_heading(heading[parts.end(1) :]) if parts else ""
 
 

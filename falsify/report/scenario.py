@@ -22,6 +22,8 @@ WIDTH, PANEL, FONT = 7.5, 1.4, 11
 LEAST_HEIGHT, SIDE, TOP, BOTTOM = 2.8, 0.75, 0.3, 0.55
 FEW_SAMPLES = 50
 """With fewer, each is marked."""
+STRETCHES = 3000
+"""Of a long signal. With even steps, each is narrower than a pixel."""
 PAUSE = 0.8
 """At the end of each replay [s]."""
 
@@ -116,9 +118,8 @@ def signals(
         figure.subplots_adjust(SIDE / WIDTH, BOTTOM / height, 1 - SIDE / WIDTH, 1 - TOP / height, hspace=0.3)
     for axes, name in zip(panels, drawn, strict=True):
         values = along(axes.yaxis, recorded[name])
-        axes.plot(
-            time, values, color=DRIVEN, marker="." if len(values) < FEW_SAMPLES else "", label="controller"
-        )
+        shown, marker = _extremes(values), "." if len(values) < FEW_SAMPLES else ""
+        axes.plot(time[shown], values[shown], color=DRIVEN, marker=marker, label="controller")
         if name in witness:
             axes.plot(witness["time"], witness[name], "--", color=GREEN, label="witness")
         _mark(axes, time, name, [part for part in blamed if name in part.signals], recorded)
@@ -132,6 +133,15 @@ def signals(
         )
     panels[-1].set_xlabel("time", fontsize=FONT)
     return figure
+
+
+def _extremes(values: Array) -> Array | slice:
+    """The samples that draw the same line as all would: the least and the greatest of each short stretch."""
+    if (size := len(values) // STRETCHES) <= 2:
+        return slice(None)
+    stretches = values[: size * STRETCHES].reshape(STRETCHES, size)
+    rows = size * np.arange(STRETCHES) + np.stack([stretches.argmin(axis=1), stretches.argmax(axis=1)])
+    return np.unique(np.r_[0, rows.ravel(), size * STRETCHES - 1 : len(values)])
 
 
 def _worth_drawing(recorded: Mapping[str, Array], blamed: Sequence[Blame]) -> list[str]:

@@ -83,5 +83,7 @@ def _advice(summary: Mapping[str, Any], folder: Path) -> str:
         return f"open {folder / 'report.html'} to see how it fails."
     if summary["errors"]:
         return f"fix the simulator; the inputs that broke it are in {folder / 'errors.csv'}."
+    if "study" in summary:
+        return f"run more scenarios from `falsify ask {shlex.quote(f'out={folder}')}`."
     config = shlex.quote(f"config={folder / 'config.yaml'}")
     return f"search for longer with `falsify run {config} budget={10 * summary['simulations']}`."

@@ -28,3 +28,11 @@ def test_the_broken_signal_comes_first_with_its_stretch_and_limits(text, limits,
     (shading,) = first.collections[0].get_paths()
     np.testing.assert_allclose(shading.get_extents().intervalx, [start, end])
     assert not second.collections
+
+
+def test_a_long_signal_is_thinned_but_keeps_its_ends_and_every_spike():
+    time, gap = np.arange(100_001.0), np.zeros(100_001)
+    gap[[17, 54_321, 99_999]] = -3, 8, -1
+    x, y = scenario.signals({"time": time, "gap": gap}, {}).axes[0].lines[0].get_data()
+    assert len(x) < 8000
+    assert (x[0], x[-1], x[y != 0].tolist()) == (0, 100_000, [17, 54_321, 99_999])
