@@ -49,7 +49,8 @@ def _convergence(course: Mapping[int, Estimate]) -> Figure:
     if last.method != "monte carlo":
         plain = np.array([monte_carlo_interval(last, count) for count in counts])
         axes.fill_between(counts, *plain.T, color=PASSED, alpha=0.5, linewidth=0, label="Monte Carlo's")
-    axes.fill_between(counts, low, high, color=DRIVEN, alpha=0.35, linewidth=0, label="95% interval")
+    label = "95% interval" if last.covers == "everything" else "95% interval, regions found"
+    axes.fill_between(counts, low, high, color=DRIVEN, alpha=0.35, linewidth=0, label=label)
     if last.probability:
         axes.plot(counts, probability, ".-", color=INK, linewidth=1, label="Estimate")
     typical = last.probability or last.high

@@ -99,8 +99,9 @@ class Adaptation:
         guesses = np.vstack([self._centres, *(centre for centre in centres if centre is not None)])
         self._centres = refined(guesses, self._simulated)
         own = []
-        for x, step, _ in failed:
-            own += candidates(Sample(x, np.ones(len(x)), np.zeros(len(x), int))) + around(x[-1], step)
+        for chain in failed:
+            x = chain.settled
+            own += candidates(Sample(x, np.ones(len(x)), np.zeros(len(x), int))) + around(x[-1], chain.step)
         return [(EACH_CHAIN, Mixture.of(own)), *self._by_half_spaces(FIRST_HALF_SPACES)] if own else []
 
     def _found(self) -> Sample:
@@ -118,7 +119,7 @@ class Adaptation:
 
     def _fitted(self, sample: Sample) -> Mixture:
         others = [Gaussian.round(centre) for centre in self._centres]
-        others += [Gaussian.round(x.mean(axis=0), step) for x, step, _ in self._chains if step < NARROW]
+        others += [Gaussian.round(c.settled.mean(axis=0), c.step) for c in self._chains if c.step < NARROW]
         return fit(sample, self._rng, others)
 
     def _refitted(self, sample: Sample, others: Parts) -> Mixture:

@@ -5,12 +5,15 @@ draws there; every simulation counts. A failure too rare for that, given a large
 searches only learn a proposal, and the estimate comes from fresh draws of it, so poor learning adds no bias.
 """
 
+from collections.abc import Generator
+from typing import TypeAlias, TypeVar
+
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from falsify.analysis.probability.adaptation import Adaptation
 from falsify.analysis.probability.events import Events
-from falsify.analysis.probability.exploration import Exploration, out_of_reach, wave_shape
+from falsify.analysis.probability.exploration import Exploration, wave_shape
 from falsify.analysis.probability.mixture import Mixture
 from falsify.analysis.probability.proposal import (
     FINE,
@@ -40,17 +43,23 @@ LEAST_SUPPORT = 0.01  # With constraints that keep less of the prior, a pool tak
 
 SMALL_BUDGET, FEWEST_CHAINS = 2000, 7
 """Searches need a larger budget than this, and this many chains a wave."""
-BUDGET_PER_FAILURE = 10_000
-"""They also need a pilot with at most one failure for so much of the learning budget."""
+LARGE_BUDGET, BUDGET_PER_FAILURE = 8000, 1500
+"""They also need a pilot with at most one failure for so much of the learning budget beyond the first."""
 PILOT_PERCENT, USUAL_PILOT, MOST_PILOT_PERCENT, BEHIND_PERCENT = 10, 1000, 25, 10
 """A small budget has a pilot of more than its share, to see one failure in some hundreds. More draws run behind it."""
 LEARNING_BUDGET = 60_000
 """The stages before the count grow with the budget up to here."""
 AFTER_PILOT_PERCENT = 89  # The share of the learning budget that must be left after the pilot.
 WIDE_PERCENT, ROUND_PERCENT, FIRST_COUNT_PERCENT = 5, 8, 10
+STEP_PER_PLAIN = 8  # A plain draw runs behind every so many of a search's step, while its slowest ends.
 BATCH = 4096
 COURSE_POINTS = 30
 CONFINED = "the constraints reject nearly every draw"
+BY_CHANCE = "a failure did not recur when approached, so chance alone may cause failures anywhere"
+
+T = TypeVar("T")
+Stage: TypeAlias = Generator[Array, None, T]
+"""It yields latent points, and goes on once all results are in, unless it lowers `Estimator._needed` first."""
 
 
 class _PriorIsBest(Exception):
@@ -82,7 +91,8 @@ class Estimator:
         self._reason: str | None = None
         self._asked = self._told = self._needed = 0
         """Counts of simulations. The last is of those whose results the next proposal depends on."""
-        self._results: list[Evaluations] = []
+        self._results: dict[int, Evaluations] = {}
+        """The batches that were told, by their first rows."""
         self._threads = ThreadpoolController()
         self._plan = self._stages()
 
@@ -92,17 +102,16 @@ class Estimator:
         return self._told >= self._needed
 
     def ask(self) -> Proposal:
-        # A stage is sent the last batch if it waited for that. One that will not wait lowers `_needed`.
-        waited, self._needed = 0 < self._asked == self._needed, self._budget
+        self._needed = self._budget
         # Matrices this small gain nothing from threads, whose number would change the rounding.
         with self._threads.limit(limits=1):
-            latent = self._plan.send(_points(self._results[-1])) if waited else next(self._plan)
+            latent = next(self._plan)
         self._asked += len(latent)
         self._needed = min(self._needed, self._asked)
         return Proposal(latent, noise_seeds(self._noise, len(latent)))
 
     def tell(self, evaluations: Evaluations) -> None:
-        self._results.append(evaluations)
+        self._results[self._told] = evaluations
         self._told += len(evaluations)
 
     def estimate(self, evaluations: Evaluations) -> Estimate:
@@ -129,9 +138,9 @@ class Estimator:
 
     def _first(self, count: int) -> Evaluations:
         """Later results may have been told too, but nothing may depend on whether they were."""
-        return Evaluations.concatenate(self._results)[:count]
+        return Evaluations.concatenate(list(self._results.values()))[:count]
 
-    def _plain(self, end: int, needed: int = 0) -> Simulating[list[Array]]:
+    def _plain(self, end: int, needed: int = 0) -> Stage[list[Array]]:
         """Plain draws up to row `end`. What follows them depends on only the first `needed` results."""
         batches = []
         while count := min(end - self._asked, BATCH):
@@ -142,7 +151,7 @@ class Estimator:
             yield batches[-1]
         return batches
 
-    def _round(self, proposal: Defensive, count: int) -> Simulating[tuple[Points, Array]]:
+    def _round(self, proposal: Defensive, count: int) -> Stage[tuple[Points, Array]]:
         """The points, and the logs of their weights. They count once the learning is over."""
         rows = slice(self._asked, self._asked + count)
         latent, self._draws.plain[rows] = proposal.sample(self._rng, count)
@@ -151,16 +160,31 @@ class Estimator:
         if self._basis:
             self._draws.weight[rows] = self._own_weight[rows]
             self._draws.near_hidden[rows] = self._search.near_hidden(latent)
-        return (yield latent), log_weights
+        yield latent
+        return _points(self._results[rows.start]), log_weights
 
-    def _stages(self) -> Simulating[None]:
+    def _searching(self, search: Simulating[T]) -> Stage[T]:
+        """Run a search, with plain draws between its steps for the workers that would wait."""
+        try:
+            latent = next(search)
+            while True:
+                first, end = self._asked, self._asked + len(latent)
+                if behind := len(latent) // STEP_PER_PLAIN:
+                    self._needed = 0
+                yield latent
+                yield from self._plain(end + behind, needed=end)
+                latent = search.send(_points(self._results[first]))
+        except StopIteration as stop:
+            return stop.value
+
+    def _stages(self) -> Stage[None]:
         try:
             yield from self._choose()
         except _PriorIsBest as reason:
             self._reason = str(reason)
         yield from self._plain(self._budget)
 
-    def _choose(self) -> Simulating[None]:
+    def _choose(self) -> Stage[None]:
         prior, budget = self._prior, self._budget
         _require(budget >= LEAST_BUDGET, f"the budget is below {LEAST_BUDGET}")
         _require(prior.dim <= MOST_DIMENSIONS, f"the prior has over {MOST_DIMENSIONS} dimensions")
@@ -175,11 +199,11 @@ class Estimator:
         if budget > SMALL_BUDGET and wave_shape(prior.dim, scale)[0] >= FEWEST_CHAINS:
             plain += yield from self._plain(size + behind, needed=size)
             pilot = _points(self._first(size))
-            if pilot.failed.sum() <= scale // BUDGET_PER_FAILURE:
+            if pilot.failed.sum() <= max(scale - LARGE_BUDGET, 0) // BUDGET_PER_FAILURE:
                 return (yield from self._measure_rare(pilot, support, scale))
         yield from self._target(plain, support)
 
-    def _target(self, plain: list[Array], support: Mass) -> Simulating[None]:
+    def _target(self, plain: list[Array], support: Mass) -> Stage[None]:
         """`plain` are the latent points so far."""
         prior, budget = self._prior, self._budget
         _require(support.share >= LEAST_SUPPORT, CONFINED)
@@ -197,7 +221,7 @@ class Estimator:
         latent, self._basis = planned
         yield latent
 
-    def _measure_rare(self, pilot: Points, support: Mass, scale: int) -> Simulating[None]:
+    def _measure_rare(self, pilot: Points, support: Mass, scale: int) -> Stage[None]:
         """What this leaves of the budget goes to plain draws."""
         proposal, check = yield from self._learn(pilot, support, scale)
         self._proposal, self._basis = proposal, check
@@ -207,8 +231,8 @@ class Estimator:
         while count := min(end - self._asked, BATCH):
             yield from self._round(proposal, count)
 
-    def _learn(self, pilot: Points, support: Mass, scale: int) -> Simulating[tuple[Defensive, CrossCheck]]:
-        """A proposal, for at most 70% of `scale` simulations."""
+    def _learn(self, pilot: Points, support: Mass, scale: int) -> Stage[tuple[Defensive, CrossCheck]]:
+        """A proposal, for at most about 75% of `scale` simulations."""
         prior, rng = self._prior, self._rng
         _require(pilot.unknown.mean() < 0.5, "most simulations gave no verdict")
 
@@ -220,13 +244,13 @@ class Estimator:
         wide, widened = pilot[:0], Mixture.centred(prior.dim, WIDENINGS)
         if (proposal := Defensive(prior, support, widened, rng, ROUGH)).usable:
             wide, _ = yield from self._round(proposal, scale * WIDE_PERCENT // 100)
-        drawn = Points.join(pilot, wide)
-        _require(not out_of_reach(drawn, self._threshold), "the costs come nowhere near failing")
         search = self._search = Exploration(prior, rng, pilot, wide, scale)
-        chains = yield from search.first_wave()
-        _require(any(chain.failed for chain in chains), "the searches reached no failure")
+        if reason := (yield from self._searching(search.trial(self._threshold))):
+            raise _PriorIsBest(reason)
+        chains = yield from self._searching(search.first_wave())
+        _require(not search.by_chance, BY_CHANCE)
 
-        adaptation = Adaptation(prior, rng, drawn, chains)
+        adaptation = Adaptation(prior, rng, Points.join(pilot, wide), chains)
         for first in (True, False):
             proposal = confined(adaptation.mixture())
             points, log_weights = yield from self._round(proposal, scale * ROUND_PERCENT // 100)
@@ -234,7 +258,9 @@ class Estimator:
             if first:
                 rough = np.exp(log_weights[points.failed]).sum() / len(points)
                 proposal, met = confined(adaptation.mixture()), _points(self._first(self._asked))
-                chains = yield from search.second_wave(adaptation.novel, proposal, rough, met[met.failed])
+                wave = search.second_wave(adaptation.novel, proposal, rough, met[met.failed])
+                chains = yield from self._searching(wave)
+                _require(not search.by_chance, BY_CHANCE)
                 adaptation.extend(chains)
 
         proposal = confined(adaptation.mixture(), FINE)

@@ -21,6 +21,8 @@ FIRST_STEP = 0.4
 FROM_SUBSET, FROM_WIDE = 1 / 4, 5 / 12  # Shares of the first wave's starts. The rest are peaks of the pilot.
 FROM_NOVEL, FROM_NEGLECTED = 2 / 3, 1 / 8  # And of the second's.
 PEAK_CANDIDATES = 6  # The best points that are looked at for each peak.
+TRIAL = 0.3  # The share of the first wave that goes ahead, to see if the rest is worth running.
+EXTENSIONS, PROMISING = 2, 0.5  # Its best chain may go on this often, while its `promise` is above that.
 
 REPEATS = 10  # Simulations that measure the noise.
 NOISY_STEP, STRONG_NOISE = 0.3, 0.15  # The least step, under noise of this share of the cost's range.
@@ -51,15 +53,28 @@ def peaks(points: Points, count: int) -> Points:
 
 
 class Chain(NamedTuple):
-    settled: Array
-    """Its failing states, less the first third; none if it never failed."""
+    states: Points
+    """After each move."""
     step: float
     """Its last step size, which measures the width of its region."""
     simulated: Points
 
     @property
     def failed(self) -> bool:
-        return len(self.settled) > 0
+        return bool(self.states.failed[-1])
+
+    @property
+    def settled(self) -> Array:
+        """Its failing states, less the first third."""
+        failing = self.states.latent[self.states.failed]
+        return failing[len(failing) // 3 :]
+
+    def promise(self, threshold: float) -> float:
+        """What the last third of its moves gained, as a share of the way that is left."""
+        earlier, last = map(float, self.states.score[[len(self.states) * 2 // 3, -1]])
+        if last <= earlier:
+            return 0.0
+        return (last - earlier) / (threshold - last) if last < threshold else np.inf
 
 
 def failed_by_chance(points: Points) -> bool:
@@ -88,26 +103,19 @@ def is_hidden(chain: Chain, usual: float, closest: float) -> bool:
     return failing - top > CLIFF * (top - bottom) and not leads_here
 
 
-def climb(kernel: PCN, starts: Points, moves: int) -> Simulating[list[Chain]]:
+def climb(kernel: PCN, starts: Points, moves: int, first_step: float) -> Simulating[list[Chain]]:
     """Chains that never go down. They do not compete, so a steep decoy cannot starve a gentle slope.
 
     Once a chain fails it samples the prior within the failure set, which carries it to the likely part.
     """
-    if not len(starts):
-        return []
-    states, step, history = starts, np.full(len(starts), FIRST_STEP), []
+    states, step, history = starts, np.full(len(starts), first_step), []
     for _ in range(moves):
         moved, step = yield from kernel.climb(states, step)
         states = moved.states
         history.append(moved)
     visited, _, simulated, owners = zip(*history, strict=True)
     path, points, owner = Points.join(*visited), Points.join(*simulated), np.concatenate(owners)
-    chains = []
-    for index in range(len(starts)):
-        own = path[index :: len(starts)]
-        failing = own.latent[own.failed]
-        chains.append(Chain(failing[len(failing) // 3 :], step[index], points[owner == index]))
-    return chains
+    return [Chain(path[k :: len(starts)], step[k], points[owner == k]) for k in range(len(starts))]
 
 
 def wave_shape(dim: int, scale: int) -> tuple[int, int]:
@@ -127,24 +135,47 @@ class Exploration:
         self._count, self._moves = wave_shape(prior.dim, scale)
         self._spare = self._subset_population = pilot[:0]
         self._subset_probability = self._subset_low = self._confirmed = self._unseen = 0.0
+        self._trial: list[Chain] = []
         self._arrived: list[Chain] = []
-        self._by_chance = False
+        self.by_chance = False
+        """Whether a failure was met that nothing near it resembles."""
+
+    def trial(self, threshold: float) -> Simulating[str | None]:
+        """Why the waves would be in vain, if so. A few chains tell that, and leave most of the budget to plain draws.
+
+        None are needed if only widened draws failed, as is usual for a rare failure.
+        """
+        yield from self._measure_noise()
+        drawn = self._pilot if self._pilot.failed.any() else Points.join(self._pilot, self._wide)
+        if out_of_reach(drawn, threshold):
+            return "the costs come nowhere near failing"
+        if drawn.failed.any() and not self._pilot.failed.any():
+            return None
+        self._trial = yield from self._wave(peaks(drawn, int(TRIAL * self._count)))
+        for _ in range(EXTENSIONS):
+            promises = [chain.promise(threshold) for chain in self._trial]
+            if self._arrived or max(promises) < PROMISING:
+                break
+            best = self._trial.pop(int(np.argmax(promises)))
+            self._trial += yield from self._wave(best.states[-1:], best.step)
+        if not self._arrived:
+            return "the searches reached no failure"
+        if self._pilot.failed.any() and (self.by_chance or self._hidden().any()):
+            return "plain draws failed where the costs give no sign of it"
+        return None
 
     def first_wave(self) -> Simulating[list[Chain]]:
-        rng, count = self._kernel.rng, self._count
-        yield from self._measure_noise()
+        """It takes in the chains of the trial."""
+        rng, count, trial = self._kernel.rng, self._count, self._trial
         yield from self._subset_simulation()
         risen = self._subset_population
         risen = risen[np.lexsort((rng.random(len(risen)), -risen.score))[: int(np.ceil(FROM_SUBSET * count))]]
-        starts = Points.join(risen, peaks(self._wide, int(FROM_WIDE * count)))
-        hills = peaks(self._pilot, 2 * count - len(starts))
+        from_wide = int(FROM_WIDE * count) - (0 if self._wide.failed.any() else len(trial))
+        starts = Points.join(risen, peaks(self._wide, from_wide))
+        hills = peaks(self._pilot, 2 * count - len(starts) - len(trial))
         hills = hills[rng.permutation(len(hills))]
         starts, self._spare = Points.join(starts, hills[:-count]), hills[-count:]
-        chains = yield from self._wave(starts)
-        if not any(chain.failed for chain in chains):
-            starts, self._spare = self._spare, self._spare[:0]
-            chains += yield from self._wave(starts)
-        return chains
+        return trial + (yield from self._wave(starts))
 
     def second_wave(
         self, novel: Callable[[Array], Array], proposal: Defensive, probability: float, failures: Points
@@ -153,8 +184,6 @@ class Exploration:
 
         Also from those of all `failures` that the proposal serves worst: a search may have met one in passing.
         """
-        if not len(self._spare):
-            return []
         unexplained = self._wide[self._wide.failed & novel(self._wide.latent)]
         suspects = peaks(unexplained, int(FROM_NOVEL * self._count))
         count = max(int(FROM_NEGLECTED * self._count), 1)
@@ -183,15 +212,13 @@ class Exploration:
         """`met` is all that failed or had no verdict so far, and `own` the weights that it was drawn with."""
         wide, subset = (points.latent[points.failed] for points in (self._wide, self._subset_population))
         unseen = float(max(self._unseen, self._confirmed * novel(wide).sum() / (len(wide) + 1)))
-        if self._arrived:
-            unseen = 1 - (1 - unseen) * RISK ** (1 / len(self._arrived))
+        unseen = 1 - (1 - unseen) * RISK ** (1 / len(self._arrived))
         # A draw that was light under its own proposal has shown already that its surroundings are unlikely.
         heaviness = np.minimum(np.exp(proposal.log_weights(met.latent)), own)
         return CrossCheck(
             error=proposal.error,
             unseen=unseen,
             earlier=earlier,
-            by_chance=self._by_chance,
             subset_probability=self._subset_probability or None,
             subset_low=self._subset_low,
             subset_weights=np.exp(proposal.log_weights(subset)),
@@ -226,9 +253,9 @@ class Exploration:
         )
         self._subset_low = self._subset_probability / float(np.clip(200 / chains, *SUBSET_SCATTER))
 
-    def _wave(self, starts: Points) -> Simulating[list[Chain]]:
-        chains = yield from climb(self._kernel, starts, self._moves)
+    def _wave(self, starts: Points, step: float = FIRST_STEP) -> Simulating[list[Chain]]:
+        chains = yield from climb(self._kernel, starts, self._moves, step)
         self._arrived += [chain for chain in chains if chain.failed]
         for row, chain in enumerate(chains):
-            self._by_chance |= failed_by_chance(Points.join(starts[row : row + 1], chain.simulated))
+            self.by_chance |= failed_by_chance(Points.join(starts[row : row + 1], chain.simulated))
         return chains

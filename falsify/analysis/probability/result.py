@@ -52,8 +52,6 @@ class CrossCheck(NamedTuple):
     """The share of regions that the searches seem to have left undiscovered."""
     earlier: float
     """The estimate from the independent draws before the count: far noisier, but as unbiased."""
-    by_chance: bool
-    """Whether a failure was met that nothing near it resembles."""
     subset_probability: float | None
     subset_low: float
     """The least that subset simulation allows. It may lose regions, so it sets no upper limit."""
@@ -214,7 +212,6 @@ def _rare(
         "a narrow region that the cost does not lead to was met, and is probably larger than was measured": (
             check.hidden and hidden_probability * np.sum(~counted) < LUCK
         ),
-        "a failure did not recur when approached, so chance alone may cause failures anywhere": check.by_chance,
         "the searches may well have missed regions that fail": missed > MOST_MISSED,
     }
     doubts = tuple(doubt for doubt, raised in checks.items() if raised)

@@ -164,11 +164,38 @@ def test_a_prior_that_is_not_normal_is_only_drawn_from():
     assert result.low <= 0.01 <= result.high
 
 
-def test_no_failure_gives_a_bound_from_the_plain_draws_alone():
-    result = estimate(Normal(2), lambda x, _: -1e-3 - x[:, 0] ** 2)
+@pytest.mark.parametrize("budget", [5000, 20_000])
+@pytest.mark.parametrize(
+    "cost",
+    [
+        lambda x, _: -1e-3 - x[:, 0] ** 2,
+        lambda x, _: -0.05 - np.sum((x - 1) ** 2, axis=1),
+        lambda x, seed: np.tanh(x[:, :3]).sum(axis=1) + seed % 100 / 500 - 3.3,
+    ],
+    ids=["ridge", "hill", "noisy corner"],
+)
+def test_a_system_that_only_comes_close_to_failing_loses_a_tenth_of_its_plain_draws(cost, budget):
+    result = estimate(Normal(6), cost, budget)
     assert (result.status, result.probability, result.low) == ("upper bound", None, 0)
-    assert 2000 < result.draws < 4000
+    assert result.method_reason == "the searches reached no failure"
+    assert 0.89 * budget < result.draws < budget
     assert result.high == pytest.approx(1 - 0.025 ** (1 / result.draws))
+
+
+def test_a_failure_that_the_trial_is_still_approaching_is_measured():
+    result = estimate(Normal(4), lambda x, _: 0.004 - np.linalg.norm(x - 0.3, axis=1), 10_000)
+    assert_measures(result, stats.ncx2(4, 4 * 0.3**2).cdf(0.004**2), 0.6)
+
+
+def test_a_large_budget_searches_for_one_failure_in_five_hundred():
+    result = estimate(Normal(5), lambda x, _: 1.0 * (np.abs(x[:, 0]) > 3.1), 20_000)
+    assert_measures(result, 2 * tail(3.1), 0.2)
+
+
+def test_plain_failures_that_the_cost_does_not_lead_to_end_the_searches():
+    result = estimate(Normal(3), lambda x, seed: np.where(seed % 500, x[:, 0] - 4.5, 1.0), 20_000)
+    assert (result.status, result.method) == ("estimated", "monte carlo")
+    assert result.low <= 0.002 <= result.high and result.draws > 18_000
 
 
 @pytest.mark.parametrize("cost", [lambda x, _: -1 - x[:, 0] ** 2, lambda x, _: np.full(len(x), -1.0)])
@@ -185,7 +212,7 @@ def test_a_rare_region_without_verdicts_widens_the_interval_by_its_probability(k
             return np.where(lost, np.nan, x[:, 0] - 4.5)
         return Results(x[:, 0] - 4.5, unconverged=lost)
 
-    result = estimate(Normal(2), cost)
+    result = estimate(Normal(2), cost, 8000)
     assert 0.8 * tail(4.5) < result.low < tail(4.5)
     assert tail(4.5) + tail(3.8) < result.high < 2 * tail(3.8)
 
@@ -288,7 +315,7 @@ def test_intervals_hold_where_half_of_the_failures_are_hidden():
 
 @pytest.mark.parametrize(
     ("budget", "distance", "waits"),
-    [(303, 1.5, 1), (3000, 2, 2), pytest.param(3000, 5, None, marks=pytest.mark.exhaustive)],
+    [(303, 1.5, 1), (3000, 2, 2), pytest.param(5000, 5, None, marks=pytest.mark.exhaustive)],
 )
 def test_asking_ahead_changes_no_proposal(budget, distance, waits):
     prior = Normal(2)
@@ -307,7 +334,7 @@ def test_asking_ahead_changes_no_proposal(budget, distance, waits):
 
     (ahead, behind), (in_turn, _) = proposals(True), proposals(False)
     assert len(ahead) == budget and np.array_equal(ahead, in_turn)
-    assert waits is None or behind == [1] * waits  # A batch is still running at each decision.
+    assert behind == [1] * waits if waits else np.mean(behind) > 0.5  # A batch still runs at a decision.
 
 
 def test_a_small_run_cut_short_keeps_its_promise():

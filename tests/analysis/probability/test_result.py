@@ -8,7 +8,6 @@ CLEAN = CrossCheck(
     error=0.0,
     unseen=0.0,
     earlier=1e-6,
-    by_chance=False,
     subset_probability=1e-6,
     subset_low=2e-7,
     subset_weights=np.full(99, 1e-6),
@@ -87,7 +86,6 @@ def test_the_bound_for_everything_is_never_the_lower_of_the_two():
         (concluded(EVEN, CLEAN._replace(heaviest_failure=1e-3)), "hardly reach"),
         (concluded(EVEN, CLEAN._replace(hidden=True), near_hidden=50), "narrow region"),
         (concluded(EVEN, CLEAN._replace(earlier=1e-4)), "an earlier draw failed"),
-        (concluded(EVEN, CLEAN._replace(by_chance=True)), "did not recur"),
     ],
 )
 def test_a_doubt_leaves_only_the_plain_draws_upper_bound(result, doubt):
@@ -153,6 +151,6 @@ def test_counting_stops_once_it_is_precise_or_in_doubt():
     outcome, draws = counted(EVEN)  # Half of the draws fail, so 2,500 give a standard error of 2%.
     assert draws_wanted(table(outcome), draws, CLEAN, 9000) == pytest.approx(1500, abs=1)
     assert draws_wanted(table(outcome), draws, CLEAN, 700) == 700
-    assert draws_wanted(table(outcome), draws, CLEAN._replace(by_chance=True), 9000) == 0
+    assert draws_wanted(table(outcome), draws, CLEAN._replace(unseen=0.5), 9000) == 0
     outcome, draws = counted(np.full(10, 1e-4))
     assert [draws_wanted(table(outcome), draws, CLEAN, left) for left in (1000, 9000)] == [0, 9000]
