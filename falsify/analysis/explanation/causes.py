@@ -47,8 +47,8 @@ SCREEN_COST = 4
 """The same for trying a failure against a cause."""
 FOR_COUNTING = 0.25
 """The last share of the budget goes to finding how many failures the known causes account for."""
-LEAST_ALLOWANCE = 300
-"""Simulations that one failure may take, however many requirements wait."""
+LEAST_ALLOWANCE = 5
+"""One failure may take this many times the usual cost, however many requirements wait."""
 LEAST_WEIGHT = 0.05
 """Of a column that does not go with the margin at all. It may still be needed."""
 FIRST_SCREEN, MOST_AT_ONCE = 8, 256
@@ -344,7 +344,7 @@ class CauseSearch:
 
     def _rounds(self) -> Experiment[None]:
         while (left := self.simulations.left) and (unfinished := [x for x in self.inquiries if x.waiting]):
-            self.allowance = max(left // len(unfinished), LEAST_ALLOWANCE)
+            self.allowance = max(left // len(unfinished), LEAST_ALLOWANCE * self.usual_cost)
             unfinished.sort(key=lambda inquiry: (len(inquiry.causes), -len(inquiry.waiting)))
             reserve = int(FOR_COUNTING * self.simulations.budget.budget)
             counting = left <= reserve

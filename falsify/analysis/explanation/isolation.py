@@ -13,8 +13,8 @@ from falsify.analysis.trials import Likelihood, OutOfBudget
 from falsify.core.arrays import Array
 from falsify.ev.factors import Factor
 
-FEW, FEW_IF_NOISY = 4, 8
-"""So many parts are tried one by one from the start. On fresh seeds, a part without effect costs least alone."""
+FEW = 4
+"""So many parts are tried one by one from the start."""
 TRIALS, TRIALS_IF_RARE = 20, 100
 """The fresh seeds behind a cause's likelihood. It is rare if too few of the first would be expected to fail."""
 EXPECTED_FAILURES = 3
@@ -77,8 +77,8 @@ def parts_of(design: Design, point: Array, baseline: Array, weights: Array) -> l
     return sorted(parts, key=lambda part: -part.weight)
 
 
-def blocks_of(parts: list[Part], few: int = FEW) -> list[list[Part]]:
-    return [[part] for part in parts] if len(parts) <= few else [parts[:FEW], parts[FEW:]]
+def blocks_of(parts: list[Part]) -> list[list[Part]]:
+    return [[part] for part in parts] if len(parts) <= FEW else [parts[:FEW], parts[FEW:]]
 
 
 class Isolation:
@@ -125,8 +125,7 @@ class Isolation:
     def confirm(self) -> Experiment[None]:
         """Drops the inputs that only drew other noise."""
         if self.noise:
-            parts = self.state.needed + self.state.untested
-            blocks = blocks_of(parts, FEW_IF_NOISY)
+            blocks = blocks_of(self.state.needed + self.state.untested)
             self.state = yield from reduce(self.state.point, self.baseline, blocks, self._fresh())
 
     def conclude(self) -> Experiment[Cause | None]:
