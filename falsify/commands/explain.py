@@ -31,10 +31,8 @@ from falsify.requirements import gate
 from falsify.store.run_folder import FORMAT, RunFolder, require_unused
 from falsify.store.suite import read_checks
 
-FOR_CAUSES = 200
-"""The causes may spend this many simulations, or half of the budget if that is more. The envelope has the rest."""
-PER_PICTURE = 40
-"""One simulation in so many is kept for the pictures of the causes."""
+FOR_CAUSES, LARGEST_SHARE = 200, 0.8
+"""The causes may spend half of the budget or, of a small one, this many up to that share. The envelope has the rest."""
 CHECK = MOST + 2 * NOISY_SCENARIOS
 """The most that a check of the stored results takes. A budget under twice that checks only the failures it uses."""
 
@@ -89,7 +87,7 @@ class _Explainer:
         checked = budget >= 2 * CHECK
         self._changed = checked and not self._checks.still_gives(known)
         self._problem.system.stochastic |= self._past.repeats is False
-        allowed = max(budget // 2, min(budget - budget // PER_PICTURE, FOR_CAUSES)) - self._checks.simulations
+        allowed = max(budget // 2, min(round(LARGEST_SHARE * budget), FOR_CAUSES)) - self._checks.simulations
         self._trials = TrialBudget(allowed, self._problem.system.threshold, lambda _: progress(self._spent))
         rng, self._envelope_rng = np.random.default_rng(source.settings.seed).spawn(2)
         repeats, verified = self._past.repeats is not False, checked and not self._changed

@@ -96,7 +96,7 @@ def remarks(explanation: Mapping[str, Any], run: Path | str | None = None) -> li
         lines.append(f"A brief look for causes {result}. To go on: `{command}`")
     elif count := explanation["unexplained"]:
         unexamined = explanation["unexamined"]
-        more = f" {unexamined:,} of them were not examined: give `falsify explain` a larger budget."
+        more = f" {unexamined:,} of them were not examined before it ended. A larger budget reaches more."
         lines.append(f"{count:,} of {total:,} failures remain unexplained.{more if unexamined else ''}")
     elif total:
         lines.append("No failure remains unexplained.")
