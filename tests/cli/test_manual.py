@@ -98,5 +98,7 @@ def test_the_tutorial_runs_as_printed():
     (shown,) = (text for language, _, text in BLOCK.findall(page.read_text("utf-8")) if language == "yaml")
     assert shown == Path("falsify.yaml").read_text()
     (estimate,) = (json.loads(path.read_text()) for path in Path().glob("outputs/*/estimate.json"))
-    assert estimate["low"] < 0.01 < estimate["high"]
+    assert (
+        estimate["low"] < 0.023 < estimate["high"]
+    )  # By quadrature over friction, of the speed that just stops.
     assert max(Path().glob("outputs/*/replay.csv")).read_text().count(",fixed,") == 50
