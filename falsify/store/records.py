@@ -88,7 +88,7 @@ def _settings(folder: RunFolder) -> dict[str, str]:
     settings = {
         ".".join(key): value if isinstance(value, str) else _as_json(value)
         for key, value in leaves(folder.read_config())
-        if value not in (None, {})
+        if value not in (None, {}) and (key, value) != (("lookahead",), 0)  # Runs without that setting had 0.
     }
     for key, digest in (folder.read_json(FILES) or {}).items():
         if text := settings.get(key):
