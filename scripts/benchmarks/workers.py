@@ -1,11 +1,13 @@
 """How busy many workers are with run times that vary five-fold, and what the search loses by not waiting.
 
 Busy is the share of the workers' time that went on simulating, from the start of a command's first simulation to the
-end of its last, checks included. The simulator only sleeps, so a few cores stand in for many licences.
+end of its last, checks included. The simulator only sleeps, so a few cores stand in for many licences. On Dask each
+thread loads the simulator when it first needs it, so there the time counts from when the last has done so.
 """
 
 import argparse
 import importlib.util
+import json
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, chdir, contextmanager
@@ -24,17 +26,14 @@ from falsify.search.loop import Limits, search
 
 MODEL = """
 import os, random, time
-def cost(x, seconds, margin):
+def cost(x, seconds, margin, log):
     began = time.time()
     time.sleep(seconds * random.Random(x.tobytes()).uniform(1, 5))
-    with open(os.environ["TIMES"], "a") as times:
-        print(began, time.time(), file=times)
+    with open(log, "a") as times:
+        print(began, time.time(), os.getpid(), file=times)
     return float(max(x[:3].sum() - 2.4, 0.1 - ((x[3:6] - 0.3) ** 2).sum() ** 0.5) - margin)
 """
-SETTINGS = """
-system: {{name: function, cost: model.py:cost, low: {low}, high: {high}, kwargs: {{seconds: {seconds}, margin: 0.0}}}}
-report: brief
-"""
+COMMANDS = ("run", "estimate", "replay", "repair")
 FOUR_DEFECTS = OUTSIDE / "cases/idle-workers/aeb.py"
 BUDGETS = (100, 200, 400)
 
@@ -48,33 +47,33 @@ def cluster(threads: int) -> Iterator[str]:
         yield f"dask.scheduler={running.scheduler_address}"
 
 
-def busy(workers: int, *words: str, status: int = 0) -> str:
-    (log := Path("times").absolute()).unlink(missing_ok=True)
-    command(*words, status=status, TIMES=str(log))
-    began, ended = np.loadtxt(log).T
-    return f"{np.sum(ended - began) / workers / (ended.max() - began.min()):.0%} of {len(began):,}"
+def busy(log: Path, workers: int, dask: bool) -> str:
+    began, ended, process = np.loadtxt(log).T
+    log.unlink()
+    start = max(began[process == each].min() for each in np.unique(process)) if dask else began.min()
+    spent = np.sum(np.maximum(ended - np.maximum(began, start), 0))
+    return f"{spent / workers / (ended.max() - start):.0%} of {len(began):,}"
 
 
-def utilisation(workers: int, seconds: float, dask: bool) -> list[object]:
+def utilisation(workers: int, seconds: float, dask: bool, commands: list[str]) -> list[object]:
     with ExitStack() as stack:
         stack.enter_context(chdir(stack.enter_context(tempfile.TemporaryDirectory())))
         Path("model.py").write_text(MODEL)
-        Path("falsify.yaml").write_text(SETTINGS.format(low=[0] * 14, high=[1] * 14, seconds=seconds))
+        log, cells = Path("times").absolute(), list[object]()
+        system = {"name": "function", "cost": "model.py:cost", "low": [0] * 14, "high": [1] * 14}
+        system["kwargs"] = {"seconds": seconds, "margin": 0.0, "log": str(log)}
+        Path("falsify.yaml").write_text(json.dumps({"system": system, "report": "brief"}))
         where = stack.enter_context(cluster(workers)) if dask else f"workers={workers}"
-        cells = [
-            busy(workers, "run", where, "out=run"),
-            busy(workers, "estimate", where),
-            busy(workers, "replay", where, "source=run", status=1),
-            busy(
-                workers,
-                "repair",
-                where,
-                "source=run",
-                "tune.margin=[0,1]",
-                "rounds=1",
-                f"effort={200 * workers}",
-            ),
-        ]
+        tuning = ["tune.margin=[0,1]", "rounds=1", f"effort={200 * workers}"]
+        words = {
+            "run": ["out=run"],
+            "estimate": [],
+            "replay": ["source=run"],
+            "repair": ["source=run", *tuning],
+        }
+        for name in commands:
+            command(name, where, *words[name], status=int(name == "replay"))
+            cells.append(busy(log, workers, dask))
     return [f"{workers} on Dask" if dask else workers, *cells]
 
 
@@ -108,12 +107,15 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--workers", type=int, nargs="+", default=[16, 64])
     parser.add_argument("--seconds", type=float, default=0.2, help="of the quickest simulation")
     parser.add_argument("--dask", action="store_true")
+    parser.add_argument(
+        "--commands", nargs="+", choices=COMMANDS, default=COMMANDS, help="beginning with run"
+    )
     parser.add_argument("--seeds", type=int, default=40)
     parser.add_argument("--first-seed", type=int, default=1000)
     args = parser.parse_args(argv)
     if args.what == "busy":
-        rows = [utilisation(workers, args.seconds, args.dask) for workers in args.workers]
-        table(["Workers", "run", "estimate", "replay", "repair"], rows)
+        rows = [utilisation(workers, args.seconds, args.dask, args.commands) for workers in args.workers]
+        table(["Workers", *args.commands], rows)
         return
     rows = []
     for name, problems in four_defects(args.seeds):
