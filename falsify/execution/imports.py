@@ -141,7 +141,8 @@ class Imports:
             here = os.getcwd()  # noqa: PTH109
         except OSError:  # The user's code has removed the folder that it was in.
             here = str(self._home)
-            os.chdir(here)
+            with suppress(OSError):
+                os.chdir(here)
         if here != self._directory:
             with suppress(OSError):
                 os.chdir(self._directory)
