@@ -265,7 +265,7 @@ def test_only_the_sound_system_passes(kind, in_workers, request):
     everything = request.config.getoption("--exhaustive")
     if (kind, in_workers) == ("fmu", False):
         pytest.skip("An FMU made by pythonfmu corrupts the process in which it fails.")
-    if in_workers and not everything and kind not in SAMPLED_IN_WORKERS:
+    if not everything and (kind not in SAMPLED_IN_WORKERS if in_workers else kind == "acc"):
         pytest.skip("needs --exhaustive")
     mutations = IN_WORKERS | MUTATIONS if kind == "fmu" else IN_WORKERS if in_workers else MUTATIONS
     trials = [(name, command) for name in mutations if applies(kind, name) for command in COMMANDS]

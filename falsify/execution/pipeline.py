@@ -15,6 +15,8 @@ SLICE_SECONDS = 0.5
 """Slices grow while they are quicker than this. So a slow simulator's results are saved as they come."""
 SHARED_SLICE_SECONDS = 0.05
 """The same where several run at once, and a worker soon has the next."""
+SLOW_SECONDS = 0.01
+"""Simulations that take this long are worth saving one by one."""
 LEAST_GRACE, GRACE_FACTOR = 2.0, 2
 """Slices whose results nobody wants may go on for so many seconds, or so many times the longest one so far."""
 MOST_THREADS = 4096
@@ -33,9 +35,17 @@ class Pipeline(Generic[T]):
     Leaving it ends the slices in flight: at once after an exception, and otherwise only those that seem to hang.
     """
 
-    def __init__(self, system: System, may_start: Callable[[int], bool] = lambda row: True) -> None:
-        """`may_start` is asked of each slice's first row. The results end at the first that it refuses."""
-        self._system, self._may_start = system, may_start
+    def __init__(
+        self,
+        system: System,
+        may_start: Callable[[int], bool] = lambda row: True,
+        keep: Callable[[slice, T], None] = lambda rows, result: None,
+    ) -> None:
+        """`may_start` is asked of each slice's first row. The results end at the first that it refuses.
+
+        `keep` gets each slow slice's result as soon as its worker has another, in any order and from any thread.
+        """
+        self._system, self._may_start, self._keep = system, may_start, keep
         self._waiting: deque[_Rows[T] | Future[T]] = deque()
         self._started: deque[Future[T]] = deque()
         self._threads = ThreadPoolExecutor(MOST_THREADS)
@@ -96,8 +106,7 @@ class Pipeline(Generic[T]):
                 most = self._system.concurrency
                 if most == 1 or self._running >= most or not (taken := self._take()):
                     return
-                self._running += 1
-                self._started.append(self._threads.submit(self._run_and_feed, *taken))
+                self._started.append(self._threads.submit(self._run, *taken))
 
     def _take(self) -> tuple[Callable[[slice], T], slice] | None:
         if self._ended or not self._waiting or isinstance(rows := self._waiting[0], Future):
@@ -109,31 +118,28 @@ class Pipeline(Generic[T]):
         self._waiting[0] = rows._replace(first=end)
         if end == rows.end:
             self._waiting.popleft()
+        self._running += 1
         return rows.work, slice(rows.first, end)
 
     def _run(self, work: Callable[[slice], T], rows: slice) -> T:
-        began = time.monotonic()
-        result = work(rows)
-        seconds = time.monotonic() - began
-        quick = SLICE_SECONDS if self._system.concurrency == 1 else SHARED_SLICE_SECONDS
-        with self._lock:
-            self._longest = max(self._longest, seconds)
-            if seconds < quick and rows.stop - rows.start == self._size:
-                self._size *= 2
-            elif seconds > 4 * quick:
-                self._size //= 2
-        return result
-
-    def _run_and_feed(self, work: Callable[[slice], T], rows: slice) -> T:
+        began, count = time.monotonic(), rows.stop - rows.start
         try:
-            return self._run(work, rows)
+            result = work(rows)
+            seconds = time.monotonic() - began
+            quick = SLICE_SECONDS if self._system.concurrency == 1 else SHARED_SLICE_SECONDS
+            with self._lock:
+                self._longest, self._running = max(self._longest, seconds), self._running - 1
+                if seconds < quick and count == self._size:
+                    self._size *= 2
+                elif seconds > 4 * quick:
+                    self._size //= 2
+                self._feed()
+            if seconds >= SLOW_SECONDS * count:
+                self._keep(rows, result)
         except BaseException:
             self._ended = True
             raise
-        finally:
-            with self._lock:
-                self._running -= 1
-                self._feed()
+        return result
 
 
 def in_slices(system: System, work: Callable[[slice], T], count: int) -> Iterator[T]:

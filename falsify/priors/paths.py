@@ -28,7 +28,9 @@ class PathPrior(Prior):
     def __init__(self, space: Paths, dim: int, signals: Signals, parameters: Any) -> None:
         self.dim = dim + 1 if space.anchored else dim
         self._space = space
-        self._signals = lambda latent: signals(parameters, latent[:dim], jnp.asarray(space.times()))
+
+        def controls(parts: tuple[Any, ...], scenario: dict[str, jax.Array]) -> dict[str, jax.Array]:
+            return {"signals": signals(parts[1], scenario["ev"][:dim], parts[2])}
 
         def render(parts: tuple[Any, ...], scenario: dict[str, jax.Array]) -> dict[str, jax.Array]:
             generator, parameters, times = parts
@@ -38,6 +40,7 @@ class PathPrior(Prior):
         parts = (space.generator, parameters, space.times())
         # Each is compiled for one form of scenario, and only the second takes weights.
         self._decode, self._pull_back = (Compiled(render, parts, 16, gpu_chunk=2048) for _ in range(2))
+        self._controls = Compiled(controls, parts, 16)
         self._decode.prepare({"ev": np.zeros((1, self.dim))}, gradient=False)
 
     def coordinates(self, dim: int) -> Coordinates:
@@ -46,7 +49,7 @@ class PathPrior(Prior):
         steps = len(times)
 
         def encode(found: Evaluations) -> Array:
-            signals = np.asarray(jax.vmap(self._signals)(found.latent.astype(np.float32)), dtype=float)
+            signals = self._controls({"ev": found.latent}, ["signals"])["signals"].astype(float)
             return np.column_stack(
                 [*signals.T.swapaxes(1, 2), special.ndtr(found.latent[:, -1]) * space.anchored]
             )

@@ -18,8 +18,6 @@ from falsify.execution.pipeline import Pipeline
 
 ROUNDS_AHEAD = 2
 """Scenarios for each worker. They last as long as a simulation that takes twice the mean time."""
-SLOW_SECONDS = 0.01
-"""Simulations that take this long are worth saving one by one."""
 
 
 def usual_lookahead(system: System, workers: int | None = None) -> int:
@@ -62,7 +60,7 @@ class Schedule:
         storage: Storage,
     ) -> None:
         self._problem, self._sampler, self._budget, self._lookahead = problem, sampler, budget, lookahead
-        self._earlier, self._journal = storage.earlier, storage.journal
+        self._earlier = storage.earlier
         self._stored = np.arange(len(storage.earlier or ())) if storage.rows is None else storage.rows
         self.unbroken = int(np.sum(self._stored == np.arange(len(self._stored))))
         """The stored results before the first gap."""
@@ -71,7 +69,9 @@ class Schedule:
         """The sizes of those that have been proposed and not told."""
         self._asked = self._told = 0
         self._arrived: list[Evaluations] = []
-        self.pipeline = Pipeline[Evaluations](problem.system, self._may_start)
+        self.pipeline = Pipeline[Evaluations](
+            problem.system, self._may_start, lambda rows, part: storage.journal(rows.stop - len(part), part)
+        )
 
     def __iter__(self) -> Iterator[Evaluations]:
         """It ends before the budget only at the time limit."""
@@ -140,14 +140,10 @@ class Schedule:
 
     def _work(self, proposal: Proposal, ev: Array, origin: int, first: int, rows: slice) -> Evaluations:
         own, sampler = slice(rows.start - origin, rows.stop - origin), self._sampler
-        ev, seeds, began = ev[own], proposal.noise_seed[own], time.monotonic()
+        ev, seeds = ev[own], proposal.noise_seed[own]
         results = self._problem.simulate(ev, seeds, sampler.uses_gradient, uses_traces(sampler))
-        slow = time.monotonic() - began >= SLOW_SECONDS * len(ev)
         part = self._problem.table(proposal.latent[own], ev, seeds, results)
-        part = part[first - rows.start :] if rows.start < first else part
-        if slow:
-            self._journal(rows.stop - len(part), part)
-        return part
+        return part[first - rows.start :] if rows.start < first else part
 
     def _may_start(self, row: int) -> bool:
         """The time counts from the first scenario after all the stored ones, so that none of those is left out."""

@@ -20,7 +20,9 @@ MANUAL = "\n".join((Path(__file__).parents[2] / f"docs/{page}.md").read_text("ut
 SECTIONS = {part.partition("\n")[0]: part for part in MANUAL.split("\n## ") if "```sh" in part}
 
 
-@pytest.mark.parametrize("title", SECTIONS)
+@pytest.mark.parametrize(
+    "title", [pytest.param(title, marks=[pytest.mark.exhaustive] * ("JAX" in title)) for title in SECTIONS]
+)
 def test_the_example_finds_a_failure(title, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")

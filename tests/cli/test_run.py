@@ -129,7 +129,10 @@ def test_help_imports_nothing_heavy():
     assert printed.endswith("set()\n")
 
 
-@pytest.mark.parametrize(("signum", "status"), [(signal.SIGKILL, -9), (signal.SIGTERM, 130)])
+@pytest.mark.parametrize(
+    ("signum", "status"),
+    [(signal.SIGKILL, -9), pytest.param(signal.SIGTERM, 130, marks=pytest.mark.exhaustive)],
+)
 def test_a_killed_run_keeps_its_results(tmp_path, signum, status):
     (tmp_path / "slow.py").write_text("import time\ndef cost(x):\n    time.sleep(0.01)\n    return x[0]\n")
     words = "run system=function system.cost=slow.py:cost system.low=[0] system.high=[1] system.threshold=0.5"

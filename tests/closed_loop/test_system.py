@@ -35,6 +35,7 @@ def test_an_added_requirement_fails_by_its_own_bound_whatever_the_threshold():
     assert found.failed.sum() > plain.failed.sum()
 
 
+@pytest.mark.exhaustive
 def test_gradients_follow_a_requirement_that_replaces_the_default():
     tracker, ev = system(*LQR, "system.requirements='always speed < 6'"), draws(*LQR).ev[:4]
     assert list(tracker.requirements) == ["R1"]

@@ -231,7 +231,7 @@ def test_it_tries_every_discrete_scenario_before_it_repeats_one(tmp_path):
     "words",
     [
         "system=lqr",
-        "system=lqr prior=fourier",
+        pytest.param("system=lqr prior=fourier", marks=pytest.mark.exhaustive),
         pytest.param("system=sqp", marks=pytest.mark.exhaustive),
         "system=acc",
     ],
