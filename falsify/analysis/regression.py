@@ -14,6 +14,7 @@ from falsify.core.scenarios import Scenarios
 from falsify.core.space import Space
 from falsify.core.system import System
 from falsify.ev.inputs import Inputs
+from falsify.search.distances import farthest_points
 from falsify.store.suite import StoredScenarios
 
 ROUNDING = 8 * float(np.finfo(np.float32).eps)
@@ -38,14 +39,7 @@ def require_fit(system: System, ev: Array) -> None:
 def spread(scenarios: StoredScenarios, space: Space, count: int) -> StoredScenarios:
     """The worst, and then each time the one farthest from those chosen. Copies of one are never chosen."""
     rows = np.argsort(-scenarios.cost, kind="stable")[:: math.ceil(len(scenarios) / MOST_CANDIDATES)]
-    unit, chosen = space.unit(scenarios.ev[rows]), list[int]()
-    distance = np.full(len(rows), np.inf)
-    while len(chosen) < count and distance.max() > 0:
-        chosen.append(row := int(distance.argmax()))
-        apart = np.sum((unit - unit[row]) ** 2, axis=1)
-        # The same EV with another seed is no copy, but comes last.
-        apart += 1e-30 * (scenarios.noise_seed[rows] != scenarios.noise_seed[rows[row]])
-        distance = np.minimum(distance, apart)
+    chosen = farthest_points(space.unit(scenarios.ev[rows]), count, scenarios.noise_seed[rows])
     return scenarios[np.sort(rows[chosen])]
 
 

@@ -21,7 +21,7 @@ from falsify.core.errors import InputError
 from falsify.core.nested import get
 from falsify.core.settings import Settings
 from falsify.store.digests import UserFiles
-from falsify.store.run_folder import FILES, RunFolder, holds_run
+from falsify.store.run_folder import RunFolder, holds_run
 
 _UNUSED = ("stop_after", "time_limit", "resume", "start_from", "analysis")
 """Settings of a search that would mean nothing here. A test that stopped on its results would not be valid."""
@@ -149,13 +149,11 @@ def _project_of(name: str, file: Path) -> Path:
 
 
 def _require_unchanged(folder: Path, settings: Settings) -> None:
-    today = UserFiles(settings).digests
-    for key, digest in (RunFolder(folder).read_json(FILES) or {}).items():
-        if today.get(key) != digest:
-            raise InputError(
-                f"the files of {key} have changed since {folder} was run, and a run keeps no code. "
-                "Name a checkout of that version, as made by `git worktree add ../before COMMIT`."
-            )
+    if changed := RunFolder(folder).changed_files(UserFiles(settings).digests):
+        raise InputError(
+            f"the files of {changed[0]} have changed since {folder} was run, and a run keeps no code. "
+            "Name a checkout of that version, as made by `git worktree add ../before COMMIT`."
+        )
 
 
 @contextmanager

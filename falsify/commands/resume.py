@@ -42,12 +42,11 @@ def require_same(folder: RunFolder, settings: Settings, command: str, digests: M
         )
     if (done := results[1][-1] + 1) > settings.budget:
         raise InputError(f"{refusal} with budget={settings.budget}: it already holds {done} simulations.")
-    for key, digest in (folder.read_json(FILES) or {}).items():
-        if digests.get(key) != digest:
-            raise InputError(
-                f"{refusal}: the file that {key} names has changed. Choose a new out=DIR; or, if the change "
-                f"cannot alter any result, delete {folder.path / FILES}."
-            )
+    if changed := folder.changed_files(digests):
+        raise InputError(
+            f"{refusal}: the file that {changed[0]} names has changed. Choose a new out=DIR; or, if the change "
+            f"cannot alter any result, delete {folder.path / FILES}."
+        )
 
 
 def require_same_settings(folder: RunFolder, settings: Settings, refusal: str) -> None:

@@ -23,7 +23,7 @@ from falsify.core.nested import leaves, mapped
 from falsify.core.section import AbsolutePath, Choice, Section, setting
 
 FREE_KEYS = ("budget", "workers", "lookahead", "time_limit", "dask")
-"""The settings that change no simulation, so that a resumed run may have others."""
+"""The settings that change no stored result, so that a resumed run may have others."""
 
 ORDERED = (("system", "inputs"), ("ev", "signals"))
 """The settings that name inputs. Their order is that of an EV's columns."""
@@ -134,7 +134,7 @@ class Settings(Section):
     )
     report: Literal["full", "brief"] = setting("full", "With brief, one line and no pictures.", exclude=True)
     dask: Dask = Field(default_factory=Dask, exclude=True)
-    """Never stored: results do not depend on it, and opening a run must not send code to anyone's scheduler."""
+    """Never stored: `lookahead` has its one effect on results, and opening a run must not send code to a scheduler."""
     origin: Origin | None = Field(default=None, exclude=True)
     references: tuple[FromEnvironment, ...] = Field(default=(), exclude=True, repr=False)
     variables: dict[str, str] = Field(default_factory=dict, exclude=True, repr=False)

@@ -27,3 +27,18 @@ def nearest_better(x: Array, known: Array, better: Array, count: int) -> tuple[A
     squares = np.where(better, squared_distances(x, known), np.inf)
     nearest = np.argsort(squares, axis=1)[:, :count]
     return nearest, np.take_along_axis(squares, nearest, axis=1)
+
+
+def farthest_points(points: Array, count: int, labels: Array | None = None) -> list[int]:
+    """Up to `count` rows: the first, and then each time the one farthest from those chosen (Gonzalez, 1985).
+
+    Copies are never chosen. The same point with another of the `labels` is no copy, but comes last.
+    """
+    chosen, distance = list[int](), np.full(len(points), np.inf)
+    while len(chosen) < count and distance.max() > 0:
+        chosen.append(row := int(distance.argmax()))
+        apart = np.sum((points - points[row]) ** 2, axis=1)
+        if labels is not None:
+            apart += 1e-30 * (labels != labels[row])
+        distance = np.minimum(distance, apart)
+    return chosen

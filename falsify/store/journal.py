@@ -25,16 +25,18 @@ class Journal:
     def with_table(self) -> tuple[Evaluations, Array] | None:
         """All of the run's results in order, and their rows."""
         parts = [self._run.read_evaluations()] if self._run.has_evaluations() else []
-        rows = list(range(sum(map(len, parts))))
+        done = sum(map(len, parts))
+        rows = [np.arange(done)]
         for first, end, path in self._entries():
-            if end > (start := max(first, rows[-1] + 1 if rows else 0)):
+            if end > (start := max(first, done)):
                 parts.append(self._folder.read_evaluations(path.name)[start - first :])
-                rows += range(start, end)
-        if not parts:
-            return None
+                rows.append(np.arange(start, end))
+                done = end
+        if len(parts) < 2:
+            return (parts[0], np.concatenate(rows)) if parts else None
         shared = set.intersection(*(set(part.columns()) for part in parts))
         tables = ({name: x for name, x in part.columns().items() if name in shared} for part in parts)
-        return Evaluations.concatenate(list(map(Evaluations.from_columns, tables))), np.array(rows)
+        return Evaluations.concatenate(list(map(Evaluations.from_columns, tables))), np.concatenate(rows)
 
     def forget(self, count: int) -> None:
         """The first so many rows."""

@@ -278,6 +278,10 @@ class RunFolder:
                 return None
             raise InputError(f"{self.path / name} is damaged: {error}") from error
 
+    def changed_files(self, digests: Mapping[str, str]) -> list[str]:
+        """The keys whose files had other digests when the run was made."""
+        return [key for key, digest in (self.read_json(FILES) or {}).items() if digests.get(key) != digest]
+
     def has_evaluations(self) -> bool:
         return (self.path / "evaluations.npz").is_file()
 

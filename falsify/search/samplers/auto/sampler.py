@@ -139,9 +139,8 @@ class Auto:
 
     def _plan(self) -> tuple[int, Array]:
         """The objectives take turns by their weights, as in deficit round robin (Shreedhar and Varghese, 1995)."""
-        if (
-            self._asked and not self._told
-        ):  # With nothing to go on yet, it explores as a hunt and a coverage begin.
+        # With nothing to go on yet, it explores as a hunt and a coverage begin.
+        if self._asked and not self._told:
             count = max(self._least_batch, 2)
             return count, self._context.mutations.fresh(count // 2 if self._context.effort.hunts else 0)
         broken = np.array([objective.broken for objective in self._objectives])

@@ -11,7 +11,7 @@ import numpy as np
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Outcome
 from falsify.core.sizes import MANY_INPUTS, affordable
-from falsify.search.distances import squared_distances
+from falsify.search.distances import farthest_points, squared_distances
 from falsify.search.mcmc import Points
 from falsify.search.samplers.auto.context import Context
 from falsify.search.samplers.auto.local_search import OFFSPRING, LocalSearch
@@ -34,7 +34,9 @@ class WarmStart:
     def __init__(self, context: Context, latent: Array, cost: Array) -> None:
         self._context, worst = context, np.argsort(-cost, kind="stable")
         failures = latent[worst[: np.sum(cost > 0)]]
-        self._retries = failures[_spread(context.unit(failures))] if len(failures) else failures
+        self._retries = (
+            failures[farthest_points(context.unit(failures), MOST_RETRIED)] if len(failures) else failures
+        )
         half = affordable(MEMORY, latent.shape[1], least=64) // 2
         rows = np.r_[worst[:half], context.rng.permutation(worst[half:])[:half]]
         self._latent, self._cost, self._earlier = latent[rows], cost[rows], len(rows)
@@ -106,12 +108,3 @@ class WarmStart:
     def _features(self, latent: Array, today: Array | bool = True) -> Array:
         """The last says whether it is today's, so that the model can learn how the system has changed."""
         return np.column_stack([self._context.features(latent), np.broadcast_to(today, len(latent))])
-
-
-def _spread(units: Array) -> list[int]:
-    """The first row, and then each time the one farthest from those before it."""
-    rows, gaps = [0], np.sum((units - units[0]) ** 2, axis=1)
-    while len(rows) < MOST_RETRIED and gaps.max() > 0:
-        rows.append(int(gaps.argmax()))
-        gaps = np.minimum(gaps, np.sum((units - units[rows[-1]]) ** 2, axis=1))
-    return rows
