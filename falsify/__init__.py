@@ -50,7 +50,7 @@ if TYPE_CHECKING:
     from falsify.ev.inputs import Inputs
     from falsify.export.target import Target
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [
     "Check",
     "Comparison",

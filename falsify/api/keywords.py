@@ -18,7 +18,7 @@ from falsify.simulators.settings import FunctionConfig, SimulatorConfig
 
 _OF_SYSTEM = {*FunctionConfig.model_fields, *SimulatorConfig.model_fields} - {"name"}
 """These need no `system.` before them."""
-_WHOLE = ("inputs", "requirements", "signals", "tune")
+_WHOLE = ("inputs", "requirements", "signals", "tune", "disturbances")
 """Their own keys may hold dots, so they are given as one value."""
 _DATA = ("kwargs", "params")
 """What is below these reaches the user's code as it is stored."""

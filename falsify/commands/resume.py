@@ -68,7 +68,7 @@ def _changes(
     fields = dict(model) if isinstance(model, BaseModel) else {}
     for key in {**after, **before}:
         old, new = before.get(key), after.get(key)
-        if fields and key not in before:
+        if fields and key not in before and not (key == "disturbances" and new):
             continue  # The setting is newer than the run.
         if isinstance(old, dict) and isinstance(new, dict) and old.get("name") == new.get("name"):
             for below, was, now in _changes(old, new, fields.get(key)):

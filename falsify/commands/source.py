@@ -45,8 +45,9 @@ class Source:
 
 def require_same_columns(stored: Mapping[str, Any], settings: Settings) -> None:
     today = settings.model_dump()
-    for group, key in ORDERED:
-        _require_same(get(stored, (group, key)), today[group].get(key), f"{group}.{key}", key)
+    for keys in ORDERED:
+        if isinstance(new := get(today, keys), dict):
+            _require_same(get(stored, keys), new, ".".join(keys), keys[-1])
     old = _timings(stored.get("ev"))
     for name, timing in _timings(today["ev"]).items():
         if {old.get(name), timing} == set(get_args(Timing)):

@@ -6,12 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from falsify.core.nested import KeyPath, Tree, leaves
-from falsify.core.options import option_name
-from falsify.core.settings import Settings
+from falsify.core.options import GROUPS, option_name
+from falsify.core.settings import TESTED, Settings
 from falsify.store.run_folder import stored_form
-
-TESTED = ("system", "controller", "ev")
-"""The groups that a scenario's result depends on."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +38,7 @@ class Basis:
         today = stored_form(settings.stored(*TESTED))
         for group in TESTED:
             old, new = self.stored.get(group) or {}, today.get(group) or {}
-            if option_name(old) != option_name(new):
+            if group in GROUPS and option_name(old) != option_name(new):
                 yield f"{group} from {option_name(old)} to {option_name(new)}"
             elif isinstance(old, dict):
                 before, after = dict(leaves(old)), dict(leaves({key: new[key] for key in new if key in old}))

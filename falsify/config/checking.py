@@ -9,6 +9,7 @@ from falsify.core.nested import mapped
 from falsify.core.options import GROUPS, option, require_fit
 from falsify.core.section import check
 from falsify.core.settings import ORDERED, FromEnvironment, Settings
+from falsify.ev.disturbances import Disturbance
 from falsify.priors.settings import NpoConfig
 from falsify.simulators.settings import BlackBoxConfig
 
@@ -19,6 +20,11 @@ def read_settings(config: Mapping[str, Any], objects: Mapping[str, Any] | None =
     sections = {
         group: check(option(group, name), config[group], group, objects) for group, name in names.items()
     }
+    if isinstance(given := config.get("disturbances"), dict):
+        # One that a file gives is taken out again by null.
+        forms = {name: form for name, form in given.items() if form is not None}
+        checked = {name: check(Disturbance, form, f"disturbances.{name}") for name, form in forms.items()}
+        sections["disturbances"] = checked or None
     settings = check(Settings, {**config, **sections, "references": ()})
     if written := config.get("references"):
         references = tuple(_references(written, config, settings.model_dump(mode="json"), ()))
@@ -27,6 +33,11 @@ def read_settings(config: Mapping[str, Any], objects: Mapping[str, Any] | None =
         raise InputError(
             f"dask.scheduler is for your own simulators, and system={names['system']} is compiled for this "
             "machine. Drop it, and spread a sweep over machines with a Hydra launcher."
+        )
+    if settings.disturbances and not settings.system.disturbable:
+        raise InputError(
+            f"system={names['system']} takes no disturbances. They are for system=mppi, system=lqr and "
+            "system=gymnasium. In a simulator of your own, make each an input."
         )
     if settings.start_from and not isinstance(settings.prior, NpoConfig):
         raise InputError("start_from adds obstacles to earlier failures, which needs prior=npo.")

@@ -6,7 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
-from falsify.config.basis import TESTED
 from falsify.config.checkout import MODEL_KEYS, same_inputs
 from falsify.config.compose import Draft, draft
 from falsify.config.overrides import Override, given
@@ -16,7 +15,7 @@ from falsify.core.errors import InputError
 from falsify.core.nested import ABSENT, MISSING, KeyPath, Tree, get, leaves
 from falsify.core.options import GROUPS, option_name
 from falsify.core.reference import UNNAMED
-from falsify.core.settings import Origin
+from falsify.core.settings import TESTED, Origin
 
 _INPUTS = tuple(("system", key) for key in ("inputs", "low", "high"))
 _OF_THE_EV = tuple(("ev", key) for key in ("count", "points", "signals", "duration"))

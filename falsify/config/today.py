@@ -6,7 +6,7 @@ from contextlib import chdir
 from pathlib import Path
 
 from falsify.commands.settings import OPTIONS
-from falsify.config.basis import TESTED, Basis
+from falsify.config.basis import Basis
 from falsify.config.checkout import MODEL_KEYS, in_this_checkout, read_in_checkout, refuse_stray
 from falsify.config.compose import Draft, draft, finish, named_file, repeated, with_overrides
 from falsify.config.inferred_origin import assumed_origin, likely_sources, likeness, unplaced
@@ -17,7 +17,7 @@ from falsify.core.environment import escaped
 from falsify.core.errors import InputError
 from falsify.core.nested import ABSENT, KeyPath, Tree, get, leaves, mapped, merged, put
 from falsify.core.options import GROUPS, option_name
-from falsify.core.settings import ORDERED, Origin, Settings
+from falsify.core.settings import ORDERED, TESTED, Origin, Settings, inputs_section
 
 
 def compose_again(
@@ -141,8 +141,9 @@ def _keep_overrides(settings: Draft, origin: Origin, stored: SettingsFile) -> tu
                 }
             continue
         overrides[key] = now
-        if keys[:2] in ORDERED and len(keys) > 3 and isinstance(ends := get(tree, keys[:3]), list):
-            put(tree, keys[:3], dict(zip(("low", "high"), ends, strict=False)))
+        entry = keys[: len(inputs_section(keys)) + 1]
+        if 1 < len(entry) < len(keys) and isinstance(ends := get(tree, entry), list):
+            put(tree, entry, dict(zip(("low", "high"), ends, strict=False)))
         put(tree, keys, value)
         if keys[0] in TESTED and now:
             shown.append(key)

@@ -8,8 +8,8 @@ from falsify.config.overrides import Override
 from falsify.core.errors import InputError
 from falsify.core.nested import ABSENT, MISSING, KeyPath, Tree, get, merged, put
 from falsify.core.options import GROUPS
-from falsify.core.settings import ORDERED
-from falsify.ev.variable import SignalVariable
+from falsify.core.settings import ORDERED, inputs_section
+from falsify.ev.disturbances import Disturbance
 
 _OPEN_SECTIONS = (
     *ORDERED,
@@ -19,23 +19,24 @@ _OPEN_SECTIONS = (
     ("nominal",),
 )
 """Only the user knows the keys in these."""
-_OF_AN_INPUT = tuple(SignalVariable.model_fields)
+_OF_AN_INPUT = tuple(Disturbance.model_fields)
 
 
 def keys_of(key: str, tree: Tree, value: Any = None, others: Sequence[str] = ()) -> KeyPath:
     """An input's name may hold dots, as in `system.inputs.contact.e`. `others` are the other keys given."""
     parts = tuple(key.replace("[", ".").replace("]", "").split("."))
-    section, rest = parts[:2], parts[2:]
-    if section not in ORDERED or len(rest) < 2 or get(tree, (*section, ".".join(rest))) is not ABSENT:
-        return (*section, ".".join(rest)) if section in ORDERED and rest else parts
-    for cut in range(len(rest) - 1, 0, -1):
+    section = inputs_section(parts)
+    rest = parts[len(section) :]
+    if not section or len(rest) < 2 or get(tree, (*section, ".".join(rest))) is not ABSENT:
+        return (*section, ".".join(rest)) if section and rest else parts
+    name, last = ".".join(rest[:-1]), rest[-1]
+    whole = isinstance(value, dict) or (isinstance(value, list) and last not in ("choices", "weights", "of"))
+    for cut in range(0 if whole else len(rest) - 1, 0, -1):
         inner = (*section, ".".join(rest[:cut]), *rest[cut:])
         if get(tree, inner) is not ABSENT:
             return inner
-    name, last = ".".join(rest[:-1]), rest[-1]
     drawn = get(tree, (*section, name, "distribution")) is not ABSENT
     drawn |= ".".join((*section, name, "distribution")) in others
-    whole = isinstance(value, dict) or (isinstance(value, list) and last not in ("choices", "weights"))
     if not whole and (drawn or last in _OF_AN_INPUT):
         return (*section, name, last)
     return (*section, ".".join(rest))

@@ -19,14 +19,17 @@ from pydantic import (
 )
 
 from falsify.core.environment import Unresolved, escaped, fingerprint
-from falsify.core.nested import leaves, mapped
+from falsify.core.nested import KeyPath, leaves, mapped
 from falsify.core.section import AbsolutePath, Choice, Section, setting
 
 FREE_KEYS = ("budget", "workers", "lookahead", "time_limit", "dask")
 """The settings that change no stored result, so that a resumed run may have others."""
 
-ORDERED = (("system", "inputs"), ("ev", "signals"))
+ORDERED: tuple[KeyPath, ...] = (("system", "inputs"), ("ev", "signals"), ("disturbances",))
 """The settings that name inputs. Their order is that of an EV's columns."""
+
+TESTED = ("system", "controller", "ev", "disturbances")
+"""The settings that a scenario's result depends on."""
 
 RECORDED = ("origin", "references", "variables", "environment")
 """What falsify notes about the settings. They are not the user's to set."""
@@ -103,6 +106,9 @@ class Settings(Section):
     ev: Option
     prior: Option
     sampler: SerializeAsAny[Choice]
+    disturbances: dict[str, Option] | None = setting(
+        None, "Delay, noise, low grip and the like, by name. Each is searched as an input is."
+    )
     analysis: Analysis = Field(default_factory=Analysis)
     budget: int = setting(1000, "The simulations that the search may spend.", ge=1, le=100_000_000)
     seed: NonNegativeInt = setting(0, "The same settings and seed give the same results.")
@@ -183,6 +189,11 @@ class Settings(Section):
                 key: was for key, was in origin.overrides.items() if key.partition(".")[0] in stored
             },
         }
+
+
+def inputs_section(keys: KeyPath) -> KeyPath:
+    """Which of `ORDERED` these keys lie in. Empty if none."""
+    return next((section for section in ORDERED if keys[: len(section)] == section), ())
 
 
 def _put_back(stored: dict[str, Any], reference: FromEnvironment) -> None:

@@ -10,6 +10,7 @@ from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.section import check
 from falsify.core.space import Region, Space
+from falsify.ev.disturbances import Disturbance
 from falsify.ev.settings import SignalConfig
 from falsify.ev.variable import Interpolation, Variable
 from falsify.ev.waveform import Waveform
@@ -28,7 +29,7 @@ class Input:
     """The signal whose `Waveform.inner_times` these are. The user's code does not get them as an input."""
 
 
-def signal_inputs(config: SignalConfig, duration: float) -> list[Input]:
+def signal_inputs(config: SignalConfig, duration: float, section: str = "ev.signals") -> list[Input]:
     """The values of all the signals, and then the times of those whose timing is free."""
     inputs, times = [], []
     for name, variable in (config.signals or {}).items():
@@ -36,13 +37,20 @@ def signal_inputs(config: SignalConfig, duration: float) -> list[Input]:
         interpolation = variable.interpolation or ("hold" if variable.discrete else config.interpolation)
         if interpolation != "hold" and variable.discrete:
             raise InputError(
-                f"ev.signals.{name} takes separate values only, so its interpolation must be hold."
+                f"{section}.{name} takes separate values only, so its interpolation must be hold."
             )
         inputs.append(Input(name, variable, points, interpolation if points > 1 else "hold"))
         inner = points - (1 if interpolation == "hold" else 2)
         if (variable.timing or config.timing) == "free" and inner > 0:
             times.append(Input(f"{name}.time", Variable(low=0, high=duration), inner, times_of=name))
     return inputs + times
+
+
+def disturbance_inputs(given: Mapping[str, Disturbance], duration: float) -> list[Input]:
+    """The constants, and then the signals, which span this duration."""
+    signals = SignalConfig.model_construct(signals={name: x for name, x in given.items() if x.is_signal})
+    constants = [Input(name, form) for name, form in given.items() if not form.is_signal]
+    return constants + signal_inputs(signals, duration, "disturbances")
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from falsify.core.nested import get, mapped
 from falsify.core.problem import noise_seeds
 from falsify.core.scenarios import Scenarios
 from falsify.core.section import Plugin, damaged
-from falsify.core.settings import HERE, Settings
+from falsify.core.settings import HERE, TESTED, Settings
 from falsify.store.run_folder import FORMAT, RunFolder, require_format, stored_form
 from falsify.store.tables import rows_of
 
@@ -159,7 +159,7 @@ def write_suite(
     folder: RunFolder, scenarios: StoredScenarios, checks: PastChecks, settings: Settings
 ) -> list[str]:
     """Returns the paths outside the project, which stay absolute."""
-    sections = stored_form(settings.stored("system", "controller", "ev", "prior"))
+    sections = stored_form(settings.stored(*TESTED, "prior"))
     if isinstance(settings.sampler, Plugin) and (origin := sections.get("origin")):
         # The sampler's settings are not stored, and without its source this choice would be refused.
         origin["options"] = [word for word in origin["options"] if not word.startswith("sampler=")]

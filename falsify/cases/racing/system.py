@@ -9,11 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from falsify.analysis.review import Review
-from falsify.cases.racing import circuit, mppi, opponent
+from falsify.cases.racing import circuit, opponent
+from falsify.cases.racing.controllers import mppi
+from falsify.cases.racing.controllers.settings import MppiConfig
 from falsify.cases.racing.corners import Corners
 from falsify.cases.racing.encounters import Encounters
 from falsify.cases.racing.lap import Lap, drive_lap
-from falsify.cases.racing.settings import MppiConfig
 from falsify.cases.racing.windows import RUN_OUT, RUN_UP, Stretch, WindowObstacles
 from falsify.cases.racing.world import SIGNALS, Racing, RacingWorld, build_world
 from falsify.closed_loop.planar import PlanarLoop

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from falsify.cases.racing.settings import MppiConfig
+from falsify.cases.racing.controllers.settings import MppiConfig
 from falsify.cases.racing.world import Racing
 from falsify.core.controller import Observation, pytree, static
 from falsify.geometry.track import at_index

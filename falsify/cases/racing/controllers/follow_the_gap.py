@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
-from falsify.cases.racing.settings import FollowTheGapConfig
+from falsify.cases.racing.controllers.settings import FollowTheGapConfig
 from falsify.cases.racing.world import Racing
 from falsify.core.controller import Observation, pytree
 from falsify.vehicles.single_track import GRAVITY, Vehicle

@@ -1,0 +1,1 @@
+"""The racers that are built in."""
