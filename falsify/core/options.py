@@ -12,7 +12,8 @@ from falsify.core.section import Choice, SystemChoice
 GROUPS = ("system", "controller", "ev", "prior", "sampler")
 _MODULES = (
     *("cases.racing", "cases.tracking", "cases.avoidance", "cases.following", "cases.arch"),
-    *("cases.racing.controllers", "simulators", "closed_loop", "game", "ev", "priors", "search"),
+    *("cases.racing.controllers", "simulators", "simulators.gymnasium", "simulators.fmu"),
+    *("closed_loop", "game", "ev", "priors", "search"),
 )
 """Each has a module `settings`, whose `OPTIONS` lists classes by group."""
 

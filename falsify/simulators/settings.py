@@ -24,7 +24,7 @@ _Region = Annotated[
     | Annotated[Polygon, Field(min_length=3, max_length=10_000), Tag("polygon")],
     Discriminator(lambda value: "function" if isinstance(value, str) else "polygon"),
 ]
-_REQUIREMENTS = "A formula, a list of them, or a mapping from names to formulas."
+REQUIREMENTS_HELP = "A formula, a list of them, or a mapping from names to formulas."
 
 
 def _split(command: Any) -> Any:
@@ -72,7 +72,7 @@ class SimulatorConfig(PythonConfig):
     simulate: Reference = setting(
         REQUIRED, "FILE.py:FUNCTION, from the inputs to `time` and signals by name."
     )
-    requirements: Requirements = setting(REQUIRED, _REQUIREMENTS)
+    requirements: Requirements = setting(REQUIRED, REQUIREMENTS_HELP)
     step: PositiveFloat | None = setting(
         None, "Passed as `step`. The analysis confirms failures at half of it."
     )
@@ -93,41 +93,6 @@ class ProgramConfig(BlackBoxConfig):
     kwargs: dict[str, Any] | None = setting(None, "Sent to it with each scenario, such as gains.")
 
 
-class GymnasiumConfig(BlackBoxConfig):
-    """A policy in a Gymnasium environment."""
-
-    factory = "falsify.simulators.gymnasium.system:build"
-    tuned_only_by_name = ("inputs", "kwargs")
-
-    name: str = "gymnasium"
-    env: Annotated[str, reference_if(lambda text: ".py:" in text)] = setting(
-        REQUIRED, "An id such as CartPole-v1, PACKAGE:ID, or a FILE.py:FUNCTION that makes the environment."
-    )
-    kwargs: dict[str, Any] | None = setting(None, "For making the environment.")
-    policy: Reference = setting(REQUIRED, "FILE.py:NAME, from an observation to an action.")
-    setup: Reference | None = setting(None, "FILE.py:FUNCTION, called on the environment after its reset.")
-    signals: Reference | None = setting(None, "FILE.py:FUNCTION, from the environment to more signals.")
-    requirements: Requirements = setting(REQUIRED, _REQUIREMENTS)
-    dt: PositiveFloat | None = setting(None, "The time of one step [s]. The default is the environment's.")
-    steps: int | None = setting(
-        None, "The length of an episode that does not end sooner.", ge=1, le=10_000_000
-    )
-
-
-class FmuConfig(BlackBoxConfig):
-    """A Functional Mock-up Unit, as Simulink and Modelica tools export."""
-
-    factory = "falsify.simulators.fmu.system:build"
-
-    name: str = "fmu"
-    path: AbsolutePath = setting(REQUIRED, "The .fmu file.")
-    requirements: Requirements = setting(REQUIRED, _REQUIREMENTS)
-    duration: PositiveFloat | None = setting(None, "In seconds. The default is ev.duration, or the model's.")
-    step: PositiveFloat | None = setting(
-        None, "Between samples and exchanges [s]. The default is the model's."
-    )
-
-
 class ExternalConfig(BlackBoxConfig):
     """No simulator: you run each scenario yourself, and tell a study its result."""
 
@@ -146,14 +111,4 @@ class CustomSystemConfig(Plugin, SystemChoice):
     threshold: float | None = setting(None, "A cost above this is a failure. The default is the class's own.")
 
 
-OPTIONS = {
-    "system": [
-        FunctionConfig,
-        SimulatorConfig,
-        ProgramConfig,
-        GymnasiumConfig,
-        FmuConfig,
-        ExternalConfig,
-        CustomSystemConfig,
-    ]
-}
+OPTIONS = {"system": [FunctionConfig, SimulatorConfig, ProgramConfig, ExternalConfig, CustomSystemConfig]}

@@ -15,7 +15,7 @@ import pytest
 from falsify.cli.main import main
 from falsify.execution.user_code import load
 
-PAGES = ("own-system", "gymnasium-fmu", "settings")
+PAGES = ("own-system", "gymnasium", "fmu", "settings")
 MANUAL = "\n".join((Path(__file__).parents[2] / f"docs/{page}.md").read_text("utf-8") for page in PAGES)
 SECTIONS = {part.partition("\n")[0]: part for part in MANUAL.split("\n## ") if "```sh" in part}
 

@@ -24,9 +24,9 @@ from falsify.requirements.judge import Judge
 from falsify.requirements.stl.exact import SignalError, check_names
 from falsify.requirements.traces import INPUT, Unfinished
 from falsify.simulators.black_box import BlackBox
+from falsify.simulators.fmu.settings import FmuConfig
 from falsify.simulators.inputs import build_space
 from falsify.simulators.job import Job, Simulator
-from falsify.simulators.settings import FmuConfig
 
 try:
     import fmpy

@@ -22,9 +22,9 @@ from falsify.simulators.gymnasium.checks import check_new_attributes, count_repe
 from falsify.simulators.gymnasium.env import registered
 from falsify.simulators.gymnasium.episode import Hook, NoClock, Plan, Sample
 from falsify.simulators.gymnasium.inputs import Scenario, play, route, trial_scenarios
+from falsify.simulators.gymnasium.settings import GymnasiumConfig
 from falsify.simulators.inputs import build_space
 from falsify.simulators.job import Job, Simulator
-from falsify.simulators.settings import GymnasiumConfig
 
 MAX_STEPS = 10_000
 """Without `system.steps`, an episode that lasts longer is broken off."""
