@@ -3,8 +3,8 @@
 import shlex
 from pathlib import Path
 
+from falsify.commands.init_settings import InitOptions
 from falsify.commands.results import Result
-from falsify.commands.settings import InitOptions
 from falsify.commands.status import Status
 from falsify.core.errors import InputError
 from falsify.report.terminal import short_path

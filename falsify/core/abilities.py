@@ -61,6 +61,20 @@ class Traced(Protocol):
         """
 
 
+class Film(NamedTuple):
+    times: Sequence[float] = ()
+    frames: Sequence[Array] = ()
+    """Each is (height, width, 3)."""
+    lacking: str = ""
+    """Why there are none, if the simulator offers to draw and could not."""
+
+
+@runtime_checkable
+class Filmed(Protocol):
+    def film(self, ev: Array, noise_seed: int) -> Film:
+        """A few of the simulator's own pictures of one failure, up to the moment when it fails."""
+
+
 @runtime_checkable
 class Monitored(Protocol):
     judge: Any

@@ -67,6 +67,10 @@ class Choice(Section):
         """What results call the option."""
         return self.name
 
+    def files_beside(self, name: str) -> list[Path]:
+        """Those that are read with the file that this setting names, though no setting names them."""
+        return []
+
     def build(self, *arguments: Any) -> Any:
         return pkgutil.resolve_name(self.factory)(self, *arguments)
 

@@ -53,7 +53,7 @@ def _named(settings: Settings) -> Iterator[_Named]:
                     if isinstance(leaf, str | Path | list):
                         yield from _of_argument(".".join([key, *below]), leaf, folder)
             else:
-                yield _Named(key, _files(value))
+                yield _Named(key, _files(value) + getattr(settings, group).files_beside(name))
                 yield _imports(key, _sources(value), Path.cwd())
 
 
