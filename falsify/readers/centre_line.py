@@ -3,36 +3,21 @@
 from pathlib import Path
 
 import numpy as np
-import shapely
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.geometry.track import Track
-from falsify.readers.lines import SAME_POINT, coordinates, moved, read_lines
+from falsify.readers.lap import lap_rows
+from falsify.readers.lines import coordinates, read_lines
 from falsify.readers.table import Table
-
-MIN_POINTS = 4
-MAX_POINTS = 1_000_000
-MAX_TURN = np.radians(150)
-# A recorded lap may stop a little short. Beyond these, the closing straight would be our invention.
-GAP_IN_LONGEST_STEPS, GAP_IN_USUAL_STEPS, GAP_IN_LAPS = 1.5, 15, 0.1
 
 
 def read_centre_line(path: Path, width: float | None) -> Track:
     table = read_lines(path)
     points = coordinates(table)
     right, left = _widths(table) if width is None else np.full((2, len(points)), width / 2)
-    keep = np.flatnonzero(moved(points))
-    if np.linalg.norm(points[keep[-1]] - points[0]) <= SAME_POINT:
-        keep = keep[:-1]
-    if not MIN_POINTS <= len(keep) <= MAX_POINTS:
-        raise InputError(
-            f"{path} has {len(keep):,} distinct points. "
-            f"Give from {MIN_POINTS} to {MAX_POINTS:,}, once round the lap."
-        )
-    track = Track(points[keep], right[keep], left[keep])
-    _check_loop(table, track, keep)
-    return track
+    rows = lap_rows(table, points, float(np.median(right + left)))
+    return Track(points[rows], right[rows], left[rows])
 
 
 def _widths(table: Table) -> Array:
@@ -49,23 +34,3 @@ def _widths(table: Table) -> Array:
     positive = widths.min(axis=0) > 0
     table.require(positive, "a width must be above 0. Correct it, or replace all with system.track_width.")
     return widths
-
-
-def _check_loop(table: Table, track: Track, rows: Array) -> None:
-    lengths = np.linalg.norm(track.chords, axis=1)
-    steps, gap = lengths[:-1], lengths[-1]
-    short = min(GAP_IN_USUAL_STEPS * np.median(steps), GAP_IN_LAPS * steps.sum())
-    if gap > max(GAP_IN_LONGEST_STEPS * steps.max(), track.width, short):
-        raise InputError(
-            f"{table.path} is not a closed loop: its ends are {gap:.3g} m apart, after {steps.sum():.4g} m. "
-            "Add the points that complete the lap."
-        )
-    ahead = track.chords / lengths[:, None]
-    reversals = rows[np.sum(ahead * np.roll(ahead, 1, axis=0), axis=1) < np.cos(MAX_TURN)]
-    if len(reversals):
-        raise table.error(reversals[0], "the line doubles back. Give exactly one lap, in driving order.")
-    if not shapely.LinearRing(track.points).is_simple:
-        raise InputError(
-            f"{table.path}: the line crosses itself. "
-            "Give exactly one lap, in driving order, of a track with no bridge."
-        )

@@ -1,13 +1,15 @@
 """Lines in the plane from tables: centre lines, racelines and waypoints."""
 
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
-from falsify.readers.table import Column, Table, read_table
+from falsify.readers.recording import extent, spaced
+from falsify.readers.table import Column, Table, as_numbers, read_table
 
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "km": 1000.0, "ft": 0.3048} | dict.fromkeys(
     ["metres", "meters", "metre", "meter"], 1.0
@@ -28,7 +30,9 @@ COLUMNS = {
 }
 FARTHEST = 1e9  # m
 SAME_POINT = 1e-6  # m
-IN_STEP = 0.9  # the least mean resultant length of the differences between two angles that go together
+HEADING_STEP = 1 / 200  # of a line's extent
+MOST_LOGGED = 12  # columns
+IN_STEP = 0.8  # the least mean resultant length of the differences between two angles that go together
 
 
 def read_lines(path: Path, guess: bool = False) -> Table:
@@ -68,8 +72,10 @@ def _layout(table: Table, guess: bool) -> dict[str, int]:
         return {"x": 1, "y": 2}
     if not counts_up and (guess or table.width == 3):
         return {"x": 0, "y": 1}
-    if table.width == 4 and not counts_up:
-        return {"x": 0, "y": 1} if _holds_heading(table) else {"x": 0, "y": 1, "right": 2, "left": 3}
+    if not counts_up and 4 <= table.width <= MOST_LOGGED and _holds_heading(table):
+        return {"x": 0, "y": 1}
+    if not counts_up and table.width == 4:
+        return {"x": 0, "y": 1, "right": 2, "left": 3}
     raise InputError(
         f"{table.path} has {table.width} columns and no header, so it is unclear which are x and y. "
         "Add a first line that names the columns, with x_m and y_m among them."
@@ -77,13 +83,15 @@ def _layout(table: Table, guess: bool) -> dict[str, int]:
 
 
 def _holds_heading(table: Table) -> bool:
-    """F1Tenth's waypoint logger also writes four columns: x, y, yaw and speed."""
-    x, y, *others = (table.numbers_at(index) for index in range(4))
-    heading = np.arctan2(np.diff(y), np.diff(x))
+    """Waypoint loggers write x and y, then such columns as the speed and a yaw or its quaternion's z and w."""
+    points = coordinates(replace(table, found={"x": (0, 1.0), "y": (1, 1.0)}))
+    rows = spaced(points, extent(points) * HEADING_STEP)  # At rest, the steps point anywhere.
+    others = [as_numbers(table.text_at(index), table.decimal)[rows[:-1]] for index in range(2, table.width)]
+    yaws = [*others, *map(np.radians, others), *(2 * np.arctan2(z, w) for z, w in pairwise(others))]
+    heading = np.angle(np.diff(points[rows], axis=0) @ [1, 1j])
     # The resultant's length ignores a constant offset, as for headings counted from north.
-    return any(
-        np.ptp(angle) > np.pi and abs(np.mean(np.exp(1j * (angle[:-1] - sign * heading)))) > IN_STEP
-        for values in others
-        for angle in (values, np.radians(values))
+    return len(rows) > 1 and any(
+        np.ptp(yaw) > np.pi and abs(np.mean(np.exp(1j * (yaw - sign * heading)))) > IN_STEP
+        for yaw in yaws
         for sign in (1, -1)
     )

@@ -1,5 +1,6 @@
 """The user's own paths, on which a prior is trained."""
 
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -8,24 +9,36 @@ from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.readers.files import data_files, given_by, read_array
 from falsify.readers.lines import FARTHEST, coordinates, moved, read_lines
+from falsify.readers.recording import path_rows
 
 SUFFIXES = (".csv", ".tsv", ".npy")
 MAX_POINTS = 20_000_000
 EXTENTS = (0.05, 100_000.0)  # m; outside them the unit is not the metre
 JUMP_IN_STEPS, JUMP_IN_EXTENTS = 20, 0.5  # a step over both of these leads from one path to another
+LANE, LANE_IN_EXTENTS = 1.5, 0.1  # m; a path has no width, so the less of these tells a mishap from a bend
+
+log = logging.getLogger(__name__)
 
 
 @given_by("prior.data")
 def read_paths(path: Path) -> list[Array]:
     """Polylines (n, 2) in metres, with no repeated consecutive points, from a file or all below a folder."""
     paths: list[Array] = []
-    points = 0
+    points = dropped = 0
     for file in data_files(path, SUFFIXES, "paths"):
         lines = _from_array(file) if file.suffix.lower() == ".npy" else _from_table(file)
-        paths += [_checked(name, line) for name, line in lines.items()]
+        for name, line in lines.items():
+            recorded = _checked(name, line)
+            width = min(LANE, LANE_IN_EXTENTS * np.ptp(recorded, axis=0).max())
+            paths.append(recorded[path_rows(recorded, width)])
+            dropped += len(recorded) - len(paths[-1])
         points += sum(map(len, lines.values()))
         if points > MAX_POINTS:
             raise InputError(f"{path} is over the limit of {MAX_POINTS:,} points. Thin the paths out.")
+    if dropped:
+        log.warning(
+            "%s: dropped %s rows (waits, noise, jumps, reversing or loops).", path.name, f"{dropped:,}"
+        )
     return paths
 
 

@@ -63,8 +63,6 @@ def test_racelines_and_logged_waypoints_have_no_widths(tmp_path, columns, header
         ((CIRCLE[:75],), 2, "not a closed loop"),
         ((ANGLES, 0 * ANGLES), 2, "not a closed loop"),
         ((CIRCLE[:3],), 2, "3 distinct points"),
-        ((CIRCLE[[*range(100), 0, 1, 2]],), 2, "doubles back"),
-        ((np.vstack([CIRCLE, 1.01 * CIRCLE]),), 2, "crosses itself"),
         ((CIRCLE, WIDTHS - 1), None, "line 1: a width must be above 0"),
         ((1000 * CIRCLE, 1000 * WIDTHS), None, "in metres"),
         ((1000 * CIRCLE,), 2, "in metres"),
