@@ -85,6 +85,10 @@ def _recorded_lap(points: Array, width: float, place: Place) -> Array:
         raise InputError(f"the line doubles back at {place(farthest)}, and makes no lap. {ONE_LAP}")
     lap = onward[_first_lap(points[onward], width)]
     if not _is_closed(points[lap], width):
+        # Driving back along the lap after its end erases it, so try the recording up to where the car turned.
+        back = np.linalg.norm(points[onward[-2] :] - points[-1], axis=1)
+        if back.max() > back[0] + width:
+            return _recorded_lap(points[: onward[-2] + back.argmax() + 1], width, place)
         lengths = step_lengths(points[lap])
         raise InputError(
             f"the line is not a closed loop. After {lengths[:-1].sum():.4g} m it gets to {place(lap[-1])}, "

@@ -175,3 +175,8 @@ def test_a_recorded_path_loses_its_mishaps_but_keeps_its_laps(tmp_path, caplog):
     (path,) = read_paths(write(tmp_path, line))
     assert shapely.LineString(path).length == pytest.approx(1.5 * 38.754, rel=0.01)
     assert re.match(r"lap.csv: dropped [\d,]+ rows", caplog.messages[0])
+
+
+def test_driving_back_to_the_pits_along_the_lap_does_not_undo_it(tmp_path):
+    line = np.r_[LAP, LAP[:30], LAP[30::-1], LAP[:480:-1]]
+    assert read_centre_line(write(tmp_path, line), WIDTH).length == pytest.approx(38.754, abs=0.01)
