@@ -135,6 +135,8 @@ class Judge:
         self._checked = traces.layout
         if traces.broken_off:
             problems[0] = traces.broken_off
+        if traces.erred:
+            values[-values <= self.threshold] = np.nan
         values[list(with_nan)] = np.nan
         problems |= {row: f"Signal '{name}' holds a NaN." for row, name in with_nan.items()}
         # One requirement seen to fail settles the scenario, even if the trace ends too soon for another.

@@ -21,6 +21,8 @@ class Unfinished(NamedTuple):
 
     signals: Mapping[str, Any]
     reason: str
+    erred: bool = False
+    """Whether a fault stopped it. Its signals can then show a failure, but never a pass."""
 
 
 class Terminated(NamedTuple):
@@ -85,6 +87,7 @@ class Traces(Mapping[str, Array]):
         The inputs are signals too, unless the output has one of the same name.
         """
         self.broken_off = output.reason if isinstance(output, Unfinished) else ""
+        self.erred = isinstance(output, Unfinished) and output.erred
         self.terminated = isinstance(output, Terminated)
         output = as_signals(output)
         arrays = {str(name): _array(values, f"Signal '{name}'") for name, values in output.items()}

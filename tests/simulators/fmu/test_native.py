@@ -21,7 +21,7 @@ pytestmark = pytest.mark.skipif(
 # After the time `stall` the model discards its steps, and after `quit` it asks to end without an event.
 SOURCE = """
 #include <stdlib.h>
-enum { X, DX, RATE, LAPS, STALL, QUIT, TIME, DONE, SIZE };
+enum { X, DX, RATE, LAPS, STALL, QUIT, TIME, DONE, SIZE = 12 };
 typedef struct { int again, end, nominals, states, timed; double next; } Events;
 void *fmi2Instantiate() {
   double *m = calloc(SIZE, sizeof *m); m[X] = m[RATE] = 1; m[STALL] = m[QUIT] = 99; return m; }
@@ -62,6 +62,11 @@ DESCRIPTION = f"""<fmiModelDescription fmiVersion="2.0" modelName="m" guid="1" n
 <ScalarVariable name="stall" valueReference="4" {PARAMETER}><Real start="99" declaredType="Moment"/></ScalarVariable>
 <ScalarVariable name="quit" valueReference="5" {PARAMETER}><Real start="99"/></ScalarVariable>
 <ScalarVariable name="gear" valueReference="0" {PARAMETER}><Integer start="1"/></ScalarVariable>
+<ScalarVariable name="In1[1,1]" valueReference="8" causality="input"><Real start="0"/></ScalarVariable>
+<ScalarVariable name="In1[2,1]" valueReference="9" causality="input"><Real start="0"/></ScalarVariable>
+<ScalarVariable name="In1[1,2]" valueReference="10" causality="input"><Real start="0"/></ScalarVariable>
+<ScalarVariable name="In1[2,2]" valueReference="11" causality="input"><Real start="0"/></ScalarVariable>
+<ScalarVariable name="bus.echo[1, 2]" valueReference="10"><Real/></ScalarVariable>
 </ModelVariables><ModelStructure><Derivatives><Unknown index="2"/></Derivatives></ModelStructure>
 </fmiModelDescription>"""
 EXCHANGE = '<ModelExchange modelIdentifier="m"/>'
@@ -153,3 +158,10 @@ def test_a_requirement_on_a_parameter_alone_is_refused(model):
     with pytest.raises(InputError, match="reads only the input 'rate'"):
         simulate([[0.5]], *model(STEPPED, "always rate < 2", "rate:[0,1]"))
     assert simulate([[0.5]], *model(STEPPED, "always x < 1 + rate", "rate:[0,1]")).cost == [-0.5]
+
+
+def test_a_matrix_of_scalars_as_simulink_names_it(model):
+    words = model(STEPPED, "always bus.echo[1][2] < 0", "In1:[0,9]")
+    assert simulate([[1, 2, 3, 4]], *words).cost == [2]
+    words = model(STEPPED, "always `bus.echo[1,2]` < 0", "rate:[0,1]")
+    assert simulate([[1]], *words, "system.kwargs.In1=[[5,6],[7,8]]").cost == [6]
