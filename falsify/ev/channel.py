@@ -2,8 +2,10 @@
 
 import difflib
 import math
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain, repeat, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +26,17 @@ class Levels(NamedTuple):
     bias: Any = None
     noise: Any = None
     dropout: Any = None
+
+
+class Effects(NamedTuple):
+    """What happens to each number in one step or, along a first axis, in several. None where nothing does."""
+
+    age: Any
+    """Of the value that arrives, in steps."""
+    share: Any
+    """In it of the value before that."""
+    offset: Any
+    lost: Any
 
 
 class Memory(NamedTuple):
@@ -87,20 +100,87 @@ class Channel:
 
     def send(self, memory: Memory, value: Any, levels: Levels, normal: Any, uniform: Any) -> Memory:
         """What arrives is the new memory's `received`. `normal` has a draw for each number, and `uniform` is one."""
-        xp, sent = value.__array_namespace__(), memory.sent
+        xp, sent, columns = value.__array_namespace__(), memory.sent, np.arange(len(value))
         if self.depth > 1:
             sent = xp.concatenate([value[None], sent[:-1]])
+        effects = self.effects(levels, normal, uniform)
+        received = _arriving(value, lambda age: sent[age, columns], memory.received, xp.where, *effects)
+        return Memory(sent, received)
+
+    def effects(self, levels: Levels, normal: Any, uniform: Any) -> Effects:
+        age = share = None
+        if self.depth > 1:
             # The last pair also serves the longest delay, so that a delay has a gradient at both of its ends.
-            newer = xp.minimum(levels.delay.astype(int), self.depth - 2)
-            share, columns = levels.delay - newer, np.arange(len(value))
-            value = (1 - share) * sent[newer, columns] + share * sent[newer + 1, columns]
-        if levels.bias is not None:
-            value = value + levels.bias
+            age = levels.delay.__array_namespace__().minimum(levels.delay.astype(int), self.depth - 2)
+            share = levels.delay - age
+        offset = levels.bias
         if levels.noise is not None:
-            value = value + levels.noise * normal
-        if levels.dropout is not None:
-            value = xp.where(uniform < levels.dropout, memory.received, value)
-        return Memory(sent, value)
+            offset = levels.noise * normal if offset is None else offset + levels.noise * normal
+        return Effects(age, share, offset, None if levels.dropout is None else uniform < levels.dropout)
+
+    def stream(self, blocks: Iterable[tuple[int, Effects]]) -> Callable[[Any], Any]:
+        """`send` with its memory, for a loop in Python: it gives what arrives, and may keep what it is given.
+
+        Each block has a count of steps and their effects. NumPy takes a microsecond for any operation, so the
+        effects are worked out ahead, and those that change nothing are left out.
+        """
+        effects = chain.from_iterable(starmap(_by_step, blocks))
+        sent: deque[Any] = deque(maxlen=self.depth + 1)
+        columns, received = np.arange(len(self.blended)), None
+
+        def past(age: Any) -> Any:
+            return sent[age] if type(age) is int else np.array(sent)[age, columns]
+
+        def where(lost: Any, last: Any, value: Any) -> Any:
+            return last if lost is True else np.where(lost, last, value)
+
+        def send(value: Any) -> Any:
+            nonlocal received
+            if not sent:
+                sent.extend([received := value] * self.depth)
+            sent.appendleft(value)
+            age, share, offset, lost = next(effects)
+            received = _arriving(value, past, received, where, age, share, offset, lost)
+            return received
+
+        return send
+
+
+def _arriving(
+    value: Any,
+    past: Callable[[Any], Any],
+    last: Any,
+    where: Any,
+    age: Any,
+    share: Any,
+    offset: Any,
+    lost: Any,
+) -> Any:
+    """`past(age)` is what was sent so many steps ago, and `last` what arrived a step ago."""
+    if age is not None:
+        value = past(age)
+    if share is not None:
+        value = (1 - share) * value + share * past(age + 1)
+    if offset is not None:
+        value = value + offset
+    return value if lost is None else where(lost, last, value)
+
+
+def _by_step(count: int, effects: Effects) -> Iterator[tuple[Any, ...]]:
+    """An effect that is alike for all numbers is a plain number, and one that does nothing is None."""
+
+    def rows(effect: Any) -> Iterable[Any]:
+        if effect is None or not effect.any():
+            return repeat(None, count)
+        if (effect != effect[..., :1]).any():
+            return effect if effect.ndim > 1 else repeat(effect, count)
+        return [x or None for x in effect[:, 0].tolist()] if effect.ndim > 1 else [effect.item(0)] * count
+
+    age, share, offset, lost = effects
+    if age is not None:
+        age, share = age + (share == 1), share % 1
+    ages = [0 if x is None else x for x in rows(age)]
+    return zip(ages, rows(share), rows(offset), rows(lost), strict=True)
 
 
 def _mask(name: str, named: Sequence[str], parts: Mapping[str, Sequence[int]], able: Array) -> Array:

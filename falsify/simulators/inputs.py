@@ -1,5 +1,6 @@
 """The space of inputs that the settings of a user's system describe."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +9,8 @@ import numpy as np
 from falsify.core.errors import InputError
 from falsify.core.reference import is_live
 from falsify.core.settings import Settings
-from falsify.ev.inputs import Input, Inputs, signal_inputs
+from falsify.ev.disturbances import Disturbance
+from falsify.ev.inputs import Input, Inputs, disturbance_inputs, signal_inputs
 from falsify.ev.variable import Variable
 from falsify.execution.executor import Executor
 from falsify.execution.user_code import load
@@ -17,7 +19,11 @@ from falsify.simulators.settings import BlackBoxConfig, is_reference
 
 
 def build_space(
-    config: BlackBoxConfig, settings: Settings, duration: float | None = None, named: bool = False
+    config: BlackBoxConfig,
+    settings: Settings,
+    duration: float | None = None,
+    named: bool = False,
+    disturbances: Mapping[str, Disturbance] | None = None,
 ) -> Inputs:
     """`duration` is the default of `ev.duration`. `named` says that the system cannot take a plain vector."""
     inputs = _constants(config, settings.prior)
@@ -36,6 +42,10 @@ def build_space(
         if twice := settings.ev.signals.keys() & (config.inputs or {}):
             raise InputError(f"'{twice.pop()}' is in both system.inputs and ev.signals. Keep one.")
         inputs += signal_inputs(settings.ev, duration)
+    if disturbances:
+        if twice := disturbances.keys() & {item.name for item in inputs}:
+            raise InputError(f"'{min(twice)}' is both an input and a disturbance. Keep one.")
+        inputs += disturbance_inputs(disturbances, duration or 0.0)
     if not inputs:
         raise InputError(
             "There is nothing to search over. Give 'system.low=[0,0]' 'system.high=[1,1]', or names, as in "

@@ -6,15 +6,20 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
+from falsify.ev.disturbances import Disturbance, kind_of
+from falsify.simulators.gymnasium.bodies import PREFIX
 from falsify.simulators.gymnasium.env import attributes_read, layers, names_used
-from falsify.simulators.gymnasium.episode import Call, Hook, Plan, flatten
-from falsify.simulators.gymnasium.inputs import TRIALS, Scenario
+from falsify.simulators.gymnasium.episode import Hook, Plan
+from falsify.simulators.gymnasium.inputs import TRIALS, Scenario, course, play
+from falsify.simulators.gymnasium.physics import AXES, Physics
+from falsify.simulators.gymnasium.recording import flatten, same_signals
 
 _OBSERVERS = (
     "_get_obs",
@@ -42,13 +47,14 @@ def count_repeats(plan: Plan, trials: Sequence[Scenario]) -> int:
             *wrappers, base = layers(episode.env)
             if all(type(wrapper).__module__ == "gymnasium.wrappers.common" for wrapper in wrappers):
                 return 1
+            ended = False
             episode.reset()
             episode.set_up()
             base.step = partial(counted, base.step)
-            while len(counts) < TRIALS and not episode.ended:
+            while len(counts) < TRIALS and not ended:
                 counts.append(0)
-                episode.step(episode.env.action_space.sample())
-            whole = counts[:-1] if episode.ended and len(counts) > 1 else counts  # the end cuts repeats short
+                ended = any(episode.env.step(episode.env.action_space.sample())[2:4])
+            whole = counts[:-1] if ended and len(counts) > 1 else counts  # the end cuts repeats short
             return whole[0] if len(set(whole)) == 1 else 0
     return 0
 
@@ -66,14 +72,14 @@ def check_new_attributes(plan: Plan, trials: Sequence[Scenario], hooks: Sequence
     read = {name for hook in hooks for name in attributes_read(hook.function)}
     base: Any = None
 
-    def watched(hook: Call) -> Call:
-        def call(first: Any, context: Mapping[str, Any]) -> Any:
+    def watched(hook: Hook) -> Hook:
+        def call(first: Any, /, **named: Any) -> Any:
             before = set(vars(base))
-            result = hook(first, context)
+            result = hook.function(first, **named)
             added.update(vars(base).keys() - before)
             return result
 
-        return call
+        return replace(hook, function=call)
 
     watching = replace(
         plan,
@@ -87,7 +93,7 @@ def check_new_attributes(plan: Plan, trials: Sequence[Scenario], hooks: Sequence
             base = layers(episode.env)[-1]
             read.update(*(names_used(layer) for layer in layers(episode.env)))
             _note_reads(base, read)
-            for step, _ in enumerate(episode.samples()):
+            for step in episode.steps():
                 if (step or not policy_gets_env) and added <= read:
                     return
             finished = True
@@ -97,6 +103,54 @@ def check_new_attributes(plan: Plan, trials: Sequence[Scenario], hooks: Sequence
         advice = f"Did you mean env.{close[0]}?" if close else "Check its spelling, or remove it."
         raise InputError(
             f"Your code sets env.{name}, which the environment does not have and nothing reads. {advice}"
+        )
+
+
+def with_physics(plan: Plan, given: Mapping[str, Disturbance], trials: Sequence[Scenario]) -> Plan:
+    """The plan with these disturbances of MuJoCo and its bodies' signals. Refuses one that could do nothing."""
+    bodies = sorted(name for name in plan.read if name.startswith(PREFIX))
+    if not (given or bodies):
+        return plan
+    with plan.open(trials[0]) as episode:
+        physics = Physics.of(episode.env)
+    if not physics:
+        if given:
+            raise InputError(
+                f"disturbances.{next(iter(given))} is for environments that run on MuJoCo. In another, name the "
+                "argument or attribute that you mean under system.inputs."
+            )
+        return plan
+    for name, form in given.items():
+        for body, axis in physics.pushed(name, form):
+            if not physics.can_move(body, axis):
+                raise InputError(
+                    f"disturbances.{name}: '{physics.names('body')[body]}' cannot move along {AXES[axis]}. "
+                    "Name another body or axis, as in push.BODY.z."
+                )
+    plan = replace(plan, physical=given)
+    for name in (name for name in given if kind_of(name) != "push"):
+        _check_factor(plan, name, given[name], trials)
+    # The user's own signals come first.
+    own = play(plan, trials[0], until=_after(1)) if bodies else {}
+    return replace(plan, bodies=[name for name in bodies if not (isinstance(own, dict) and name in own)])
+
+
+def _after(steps: int) -> Callable[[], bool]:
+    states = count()
+    return lambda: next(states) >= steps
+
+
+def _check_factor(plan: Plan, name: str, form: Disturbance, trials: Sequence[Scenario]) -> None:
+    ends = [float(x) for x in form.choices or form.box()]
+    low, high = min(*ends, 1.0), max(*ends, 1.0)
+    for trial in trials[:TRIALS] if low < high else ():
+        least, most = (course(plan, {**trial, name: factor}) for factor in (low, high))
+        if not least or not same_signals(least, most):
+            return
+    if low < high:
+        hint = " Of two geoms in contact MuJoCo takes the higher friction, so name both, or neither."
+        raise InputError(
+            f"disturbances.{name} changes nothing in {TRIALS} trial episodes.{hint * (kind_of(name) == 'friction')}"
         )
 
 
@@ -120,7 +174,7 @@ class _Course(NamedTuple):
 
 
 def find_observer(plan: Plan, trials: Sequence[Scenario]) -> Callable[[Any], Any] | None:
-    """What gives the first observation, if `setup` outdates that of `reset` and returns no other."""
+    """What gives the first observation, if an attribute or `setup` outdates that of `reset`."""
     for trial in trials[:TRIALS]:
         stale = False
         with suppress(Exception), plan.open(trial) as episode:
@@ -129,8 +183,8 @@ def find_observer(plan: Plan, trials: Sequence[Scenario]) -> Callable[[Any], Any
             if episode.set_up():
                 continue
             like, after = copy.deepcopy(episode.observation), _views(episode.env)
-            episode.step(episode.env.action_space.sample())
-            seen, later = _Course(first, _numbers(like), _numbers(episode.observation)), _views(episode.env)
+            stepped = episode.env.step(episode.env.action_space.sample())[0]
+            seen, later = _Course(first, _numbers(like), _numbers(stepped)), _views(episode.env)
             # Without a method to ask, `state` is taken to be what the policy observes.
             methods = {name for name in _OBSERVERS if name in before} - vars(layers(episode.env)[-1]).keys()
             sources = methods or {*_OBSERVERS, "state"}
@@ -143,8 +197,9 @@ def find_observer(plan: Plan, trials: Sequence[Scenario]) -> Callable[[Any], Any
                 stale |= _outdates(view, seen, name in sources)
         if stale:
             raise InputError(
-                "system.setup changes the state that the policy observes, so the observation from reset is out "
-                "of date, and the environment offers no way to renew it. Return the new one from system.setup."
+                f"{'system.setup' if plan.setup else 'An input'} changes the state that the policy observes, so "
+                "the observation from reset is out of date, and the environment offers no way to renew it. "
+                "Return the new one from system.setup."
             )
     return None
 

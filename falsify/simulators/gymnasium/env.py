@@ -4,7 +4,7 @@ import dis
 import inspect
 import numbers
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from types import CodeType
 from typing import Any
@@ -45,15 +45,37 @@ def layers(env: Any) -> list[Any]:
     return [env, *layers(getattr(env, "env", base))]
 
 
+def is_plain(env: Any) -> bool:
+    """Whether it has only such wrappers as `gymnasium.make` adds."""
+    plain = ("TimeLimit", "OrderEnforcing", "PassiveEnvChecker")
+    kinds = map(type, layers(env)[:-1])
+    return all(kind.__module__ == "gymnasium.wrappers.common" and kind.__name__ in plain for kind in kinds)
+
+
+def reusable(env: Any) -> Any:
+    """The environment without its checking wrappers if `reset` is known to restore all of it, or else None.
+
+    Trials could not show that of any other: a counter may raise the difficulty after a thousand episodes.
+    """
+    import gymnasium
+
+    base, known = layers(env)[-1], ("gymnasium.envs.classic_control.", "gymnasium.envs.mujoco.")
+    if not (type(base).__module__.startswith(known) and is_plain(env) and base.render_mode is None):
+        return None
+    limit = step_limit(env)
+    return gymnasium.wrappers.TimeLimit(base, limit) if limit else base
+
+
 def names_used(layer: Any) -> frozenset[str]:
     """The attribute names and strings in the methods of a wrapper or an environment."""
     names = (x for code in _code_of(layer) for x in (*code.co_names, *code.co_consts))
     return frozenset(x for x in names if isinstance(x, str))
 
 
-def attributes_read(function: Any) -> set[str]:
-    """Those that a function, or any method of a callable object, may read of anything."""
-    steps = (step for code in _code_of(function) for step in dis.get_instructions(code))
+def attributes_read(owner: Any, ignored: Collection[str] = ()) -> set[str]:
+    """Those that a function, or any method of an object but the `ignored`, may read of anything."""
+    codes = (code for code in _code_of(owner) if code.co_name not in ignored)
+    steps = (step for code in codes for step in dis.get_instructions(code))
     return {step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")}
 
 
@@ -91,6 +113,12 @@ class EnvProxy:
             if inspect.getattr_static(layer, name, _ABSENT) is not _ABSENT:
                 return layer
         return next((x for x in reversed(self._layers) if name in names_used(x)), self._layers[-1])
+
+
+def step_limit(env: Any) -> int | None:
+    """The steps after which a `TimeLimit` wrapper ends an episode."""
+    limits = (getattr(layer, "__dict__", {}).get("_max_episode_steps") for layer in layers(env))
+    return next(filter(None, limits), None)
 
 
 def step_time(env: Any) -> float | None:

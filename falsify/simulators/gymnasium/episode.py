@@ -1,42 +1,43 @@
-"""One episode of a policy in a Gymnasium environment, as samples of its signals."""
+"""One episode of a policy in a Gymnasium environment."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
-from typing import Any
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 
 from falsify.core.errors import InputError
 from falsify.core.nested import KeyPath
+from falsify.ev.disturbances import Disturbance, kind_of
 from falsify.ev.waveform import Waveform
 from falsify.execution.user_code import check_call, parameters
 from falsify.execution.workers import SimulationError
 from falsify.requirements.traces import detached
+from falsify.simulators.gymnasium import attributes
+from falsify.simulators.gymnasium.bodies import Bodies
+from falsify.simulators.gymnasium.disturbances import Links
 from falsify.simulators.gymnasium.env import EnvProxy, step_time
+from falsify.simulators.gymnasium.physics import Physics
+from falsify.simulators.gymnasium.recording import IMMUTABLE, Signals, columns, copied, flatten, same_signals
 
-MAX_RECORDED = 4096
-"""An observation with more numbers than this, such as an image, is not kept as a signal."""
-
-Sample = dict[str, Any]
 Naming = Callable[[str, KeyPath], str]
 """From "arguments" or "options" and the path of an input in them, to the key that stands for its last part."""
 
 
+@dataclass(frozen=True)
 class Hook:
     """A function of the user's. After its first argument it gets, by name, whatever it asks for."""
 
-    def __init__(self, reference: str, function: Callable[..., Any], first: str, offered: set[str]) -> None:
-        self.function = function
-        self.parameters = list(parameters(function))[1:]
-        self.names = offered.intersection(self.parameters)
-        check_call(reference, function, [first], self.names)
+    function: Callable[..., Any]
+    names: Collection[str] = ()
+    parameters: Collection[str] = ()
 
-    def __call__(self, first: Any, context: Mapping[str, Any]) -> Any:
-        return self.function(first, **{name: context[name] for name in self.names})
-
-
-Call = Callable[[Any, Mapping[str, Any]], Any]
+    @classmethod
+    def of(cls, reference: str, function: Callable[..., Any], first: str, offered: set[str]) -> Self:
+        later = list(parameters(function))[1:]
+        check_call(reference, function, [first], names := offered.intersection(later))
+        return cls(function, names, later)
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,9 @@ class Plan:
 
     make: Callable[..., Any]
     kwargs: Mapping[str, Any]
-    new_policy: Callable[[], Call]
-    setup: Call | None
-    signals: Call | None
+    new_policy: Callable[[], Hook]
+    setup: Hook | None
+    signals: Hook | None
     steps: int
     read: Collection[str]
     """The signals that the requirements read."""
@@ -61,129 +62,209 @@ class Plan:
     """The inputs that go to the constructor."""
     options: tuple[str, ...] = ()
     """The inputs that go to `reset`."""
+    attributes: tuple[str, ...] = ()
+    """The inputs that are set as attributes: before the reset and after it, and a signal before each step."""
     observe: Callable[[Any], Any] | None = None
-    """From the environment to its observation, after a `setup` that moves it and returns none."""
+    """From the environment to its observation, after an attribute or a `setup` has moved it."""
+    links: Links = field(default_factory=lambda: Links({}))
+    physical: Mapping[str, Disturbance] = field(default_factory=dict)
+    """The disturbances that act in MuJoCo."""
+    bodies: Collection[str] = ()
+    """The signals that come from MuJoCo."""
+    reused: Any = None
+    """The environment of all episodes. Without it each has a new one, so that none depends on those before."""
 
     @contextmanager
     def open(self, inputs: Mapping[str, Any], naming: Naming | None = None) -> Iterator["Episode"]:
-        """In a new environment, so that no episode depends on those before it."""
-
         def nested(way: str, names: Collection[str]) -> dict[str, Any]:
             values = {tuple(name.split(".")): inputs[name] for name in names}
             return _nest(self.kwargs, values, lambda path: naming(way, path) if naming else path[-1])
 
-        roots = {name.partition(".")[0] for name in self.arguments}
-        fixed = {name: value for name, value in self.kwargs.items() if name not in roots}
-        with closing(self.make(**fixed, **nested("arguments", self.arguments))) as env:
-            yield Episode(self, env, inputs, nested("options", self.options))
+        with ExitStack() as stack:
+            if (env := self.reused) is None:
+                roots = {name.partition(".")[0] for name in self.arguments}
+                fixed = {name: value for name, value in self.kwargs.items() if name not in roots}
+                env = stack.enter_context(closing(self.make(**fixed, **nested("arguments", self.arguments))))
+            yield Episode(self, env, inputs, nested("options", self.options) if self.options else None, stack)
 
 
 class Episode:
-    def __init__(self, plan: Plan, env: Any, inputs: Mapping[str, Any], options: dict[str, Any]) -> None:
+    def __init__(
+        self, plan: Plan, env: Any, inputs: Mapping[str, Any], options: Any, stack: ExitStack
+    ) -> None:
         self.env, self._proxy = env, EnvProxy(env)
-        self._plan, self._inputs, self._options = plan, inputs, options
+        self._plan, self._inputs, self._options, self._stack = plan, inputs, options, stack
+        self._waveforms = {name: x for name, x in inputs.items() if isinstance(x, Waveform)}
         self.observation: Any = None
-        self.outcome: Sample = {"terminated": False, "truncated": False}
-        """What the last step said beside the observation."""
         self._info: Any = {}
-
-    @property
-    def ended(self) -> bool:
-        return bool(self.outcome["terminated"] or self.outcome["truncated"])
+        self.terminated = self.truncated = False
+        self.dt, self._has_clock = 1.0, False
+        self.late: set[str] = set()
+        """The signals that only `step` reports, once `signals` has been called."""
+        self._observations: list[Any] = []
+        self._rewards: list[Any] = [None]
+        self._infos: list[Any] = []
+        self._more: list[Any] = []
+        self._physics = Physics.of(env)
+        self._bodies: Bodies | None = None
 
     def reset(self) -> None:
-        seed = int(self._inputs["seed"])
-        self.env.action_space.seed(seed)
-        self.observation, self._info = self.env.reset(seed=seed, options=self._options or None)
+        plan, seed = self._plan, int(self._inputs["seed"])
+        if plan.reused is None:  # Nothing samples the actions of one that is reused.
+            self.env.action_space.seed(seed)
+        self.assign([name for name in plan.attributes if attributes.exists(self.env, name)], 0.0)
+        if self._physics and plan.physical:
+            self._stack.enter_context(self._physics.scaled(plan.physical, self._inputs))
+        self.observation, self._info = self.env.reset(seed=seed, options=self._options)
+        before, self._physics = self._physics, Physics.of(self.env)
+        if (
+            (plan.physical or plan.bodies)
+            and before
+            and not (self._physics and self._physics.data is before.data)
+        ):
+            raise InputError(
+                "The environment builds a new MuJoCo model in each reset, which falsify cannot disturb or read. "
+                "Use system.setup and system.signals."
+            )
 
     def set_up(self) -> bool:
         """Whether it gave a new observation."""
         plan = self._plan
-        observation = plan.setup(self._proxy, self._context(0.0)) if plan.setup else None
+        self.assign(plan.attributes, 0.0)
+        observation = self._call(plan.setup, self._proxy, 0.0) if plan.setup else None
         if observation is None and plan.observe:
             observation = plan.observe(self.env)
         if observation is None:
             return False
         if _is_from_reset(observation) and not _is_from_reset(self.observation):
             observation, self._info = observation
-        elif not same_samples(dict(flatten("obs", observation)), dict(flatten("obs", self.observation))):
+        elif not same_signals(dict(flatten("obs", observation)), dict(flatten("obs", self.observation))):
             self._info = {}  # it too describes the state before
         self.observation = observation
         return True
 
-    def step(self, action: Any) -> None:
-        if isinstance(action, tuple) and len(action) == 2 and action[1] is None:
-            raise SimulationError(
-                "system.policy returned a pair, as Stable-Baselines3's predict does. Return the action alone: "
-                "model.predict(observation, deterministic=True)[0]."
-            )
-        self.observation, reward, terminated, truncated, self._info = self.env.step(action)
-        reward = np.asarray(detached(reward)).copy()
-        self.outcome = {"reward": reward, "terminated": bool(terminated), "truncated": bool(truncated)}
+    def steps(self) -> Iterator[int]:
+        """Plays it, and yields the count of steps so far whenever it has noted a state.
 
-    def samples(self) -> Iterator[Sample]:
-        """One after the reset, which has no reward, and one after each step."""
+        A step of CartPole takes ten microseconds, so this loop calls nothing that the episode does not need.
+        """
         plan, policy = self._plan, self._plan.new_policy()
         self.reset()
         self.set_up()
-        dt = plan.dt or plan.repeats * (step_time(self.env) or 0)
-        for step in range(plan.steps + 1):
-            time = step * (dt or 1.0)
-            context = self._context(time)
-            more = plan.signals(self._proxy, context) if plan.signals else {}
-            if not isinstance(more, Mapping):
-                raise SimulationError(f"system.signals must return a dict of numbers, not {more!r}.")
-            if not dt and (plan.timed_inputs or (plan.timed_requirements and "time" not in more)):
-                raise NoClock
-            # `info` holds all sorts of things; a NaN there matters only if a requirement reads it.
-            sample = {name: x for name, x in flatten("", self._info) if name in plan.read or (x == x).all()}
-            sample |= flatten("obs", self.observation)
-            sample |= self.outcome | {"time": time}
-            sample |= flatten("", more)
-            yield sample
-            if self.ended or step == plan.steps:
-                return
-            self.step(policy(self.observation, context))
+        self._start_clock()
+        sense, actuate = (
+            plan.links.open(x, self.env, self.dt, self._inputs) for x in ("observation", "action")
+        )
+        chores = self._chores()
+        observations, rewards, infos = self._observations, self._rewards, self._infos
+        act, asks, advance, last = policy.function, policy.names, self.env.step, plan.steps
+        observation, info, terminated, truncated = self.observation, self._info, False, False
+        for step in range(last + 1):
+            observations.append(copied(observation))
+            infos.append(copied(info) if info else None)
+            if chores or asks:
+                self.observation, self._info = observation, info
+                for chore in chores:
+                    chore(step * self.dt)
+            yield step
+            if terminated or truncated or step == last:
+                break
+            seen = sense(observation) if sense else observation
+            action = self._call(policy, seen, step * self.dt) if asks else act(seen)
+            if not step:
+                _check_action(action)
+            observation, reward, terminated, truncated, info = advance(actuate(action) if actuate else action)
+            rewards.append(reward if type(reward) in IMMUTABLE else copied(np.asarray(detached(reward))))
+        self.terminated, self.truncated = bool(terminated), bool(truncated)
+        if self._physics and self._physics.diverged:
+            raise SimulationError("MuJoCo met a NaN or a huge value in the state or in an action.")
 
-    def _context(self, time: float) -> dict[str, Any]:
-        now = {name: x(time) if isinstance(x, Waveform) else x for name, x in self._inputs.items()}
-        return {"env": self._proxy, "time": time, "observation": self.observation, "info": self._info} | now
+    def signals(self) -> Signals:
+        """With a sample after the reset and one after each step. They are true, whatever the policy was shown."""
+        steps = np.arange(len(self._observations))
+        found: Signals = {}
+        late: dict[str, bool] = {}
+
+        def take(name: str, values: list[Any], all_needed: bool = True) -> None:
+            for key, column, is_late in columns(name, values):
+                # `info` holds all sorts of things; a NaN there matters only if a requirement reads it.
+                if all_needed or key in self._plan.read or (column == column).all():
+                    found[key], late[key] = column, is_late
+
+        take("", self._infos, all_needed=False)
+        take("obs", self._observations)
+        take("reward", self._rewards)
+        found["time"], end = steps * self.dt, steps == steps[-1]
+        found["terminated"], found["truncated"] = end & self.terminated, end & self.truncated
+        late |= dict.fromkeys(("time", "terminated", "truncated"), False)
+        found |= self._bodies.signals() if self._bodies else {}
+        take("", self._more or [None])
+        self.late = {name for name in late if late[name]}
+        return found
+
+    def _start_clock(self) -> None:
+        plan = self._plan
+        dt = plan.dt or plan.repeats * (step_time(self.env) or 0)
+        self.dt, self._has_clock = dt or 1.0, bool(dt)
+        if not dt and (plan.timed_inputs or (plan.timed_requirements and not plan.signals)):
+            raise NoClock
+
+    def _chores(self) -> list[Callable[[float], Any]]:
+        """What else is to be done at the time of each state."""
+        plan, physics, chores = self._plan, self._physics, list[Callable[[float], Any]]()
+        if varying := [name for name in plan.attributes if name in self._waveforms]:
+            chores.append(lambda time: self.assign(varying, time))
+        if physics and "push" in map(kind_of, plan.physical):
+            pushes = physics.pushes(plan.physical, self._inputs, self.dt)
+            chores.append(lambda _: next(pushes))
+        if physics and plan.bodies:
+            bodies = self._bodies = Bodies(physics, plan.bodies)
+            chores.append(lambda _: bodies.note())
+        if plan.signals:
+            chores.append(self._note_signals)
+        return chores
+
+    def _note_signals(self, time: float) -> None:
+        assert self._plan.signals
+        more = self._call(self._plan.signals, self._proxy, time)
+        if not isinstance(more, Mapping):
+            raise SimulationError(f"system.signals must return a dict of numbers, not {more!r}.")
+        if not self._has_clock and self._plan.timed_requirements and "time" not in more:
+            raise NoClock
+        self._more.append(copied(more))
+
+    def assign(self, names: Collection[str], time: float) -> None:
+        if names:
+            attributes.assign(self.env, {name: self._input(name, time) for name in names})
+
+    def _input(self, name: str, time: float) -> Any:
+        return self._waveforms[name](time) if name in self._waveforms else self._inputs[name]
+
+    def _call(self, hook: Hook, first: Any, time: float) -> Any:
+        state = {"env": self._proxy, "time": time, "observation": self.observation, "info": self._info}
+        named = {x: self._input(x, time) if x in self._inputs else state[x] for x in hook.names}
+        return hook.function(first, **named)
 
 
 class NoClock(InputError):
     def __init__(self) -> None:
         super().__init__(
-            "An interval, a signal input or `time` needs a clock, and the environment does not say how long a "
-            "step lasts. Give system.dt in seconds, or system.dt=1 to count steps."
+            "A delay, an interval, a signal input or `time` needs a clock, and the environment does not say how "
+            "long a step lasts. Give system.dt in seconds, or system.dt=1 to count steps."
+        )
+
+
+def _check_action(action: Any) -> None:
+    if isinstance(action, tuple) and len(action) == 2 and action[1] is None:
+        raise SimulationError(
+            "system.policy returned a pair, as Stable-Baselines3's predict does. Give it the .zip itself, or "
+            "return the action alone: model.predict(observation, deterministic=True)[0]."
         )
 
 
 def _is_from_reset(value: Any) -> bool:
     """Whether it has the form of `(observation, info)`."""
     return isinstance(value, tuple) and len(value) == 2 and isinstance(value[1], Mapping)
-
-
-def same_samples(one: Sample, other: Sample) -> bool:
-    return one.keys() == other.keys() and all(
-        np.array_equal(x, other[name], equal_nan=np.asarray(x).dtype.kind == "f") for name, x in one.items()
-    )
-
-
-def flatten(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """The numbers and text in nested dicts and tuples."""
-    if isinstance(value, Mapping):
-        for key, item in value.items():
-            yield from flatten(f"{name}.{key}".lstrip("."), item)
-    elif isinstance(value, tuple):
-        for index, item in enumerate(value):
-            yield from flatten(f"{name}[{index}]", item)
-    elif isinstance(value, int | float | str | list) or hasattr(value, "__array__"):
-        try:
-            array = np.asarray(detached(value)).copy()  # environments reuse their arrays
-        except (ValueError, TypeError):  # a ragged list, or a type that NumPy lacks
-            return
-        if array.dtype.kind in "biufU" and array.size <= MAX_RECORDED:
-            yield name, array
 
 
 def _nest(

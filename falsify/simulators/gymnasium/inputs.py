@@ -16,7 +16,10 @@ from falsify.core.nested import KeyPath
 from falsify.ev.inputs import Inputs
 from falsify.execution.randomness import seed_generators
 from falsify.requirements.traces import INPUT
-from falsify.simulators.gymnasium.episode import Plan, Sample, same_samples
+from falsify.simulators.gymnasium import attributes
+from falsify.simulators.gymnasium.env import attributes_read, layers
+from falsify.simulators.gymnasium.episode import Plan
+from falsify.simulators.gymnasium.recording import Signals, same_signals
 
 Scenario = Mapping[str, Any]
 TRIALS = 3
@@ -83,7 +86,7 @@ class _Watch:
 
 
 def route(plan: Plan, names: Sequence[str], trials: Sequence[Scenario], known: Collection[str]) -> Plan:
-    """The plan that gives these inputs to `reset` or to the constructor. Refuses one that neither takes.
+    """The plan that gives these inputs to `reset`, the constructor or attributes. Refuses one that none takes.
 
     `plan.arguments` are those without which there is no environment. `known` are names to suggest.
     """
@@ -102,17 +105,60 @@ def route(plan: Plan, names: Sequence[str], trials: Sequence[Scenario], known: C
     def missing() -> list[str]:
         return [name for name in names if not watch.found(name)]
 
-    traces: list[list[Sample] | Exception] = []
+    traces: list[Signals | Exception] = []
     for trial in trials:
         if missing():
             traces.append(play(plan, trial, watch, until=lambda: not missing()))
-    played = [trace for trace in traces if isinstance(trace, list)]
-    for name in missing():
-        if INPUT + name in plan.read or (played and name in plan.read and name not in played[0][-1]):
+    played = [trace for trace in traces if isinstance(trace, dict)]
+    unknown = [name for name in missing() if not any(_matters(plan, name, x) for x in trials[:TRIALS])]
+    plan = as_attributes(plan, unknown, trials)
+    for name in (name for name in unknown if name not in plan.attributes):
+        if INPUT + name in plan.read or (played and name in plan.read and name not in played[0]):
             continue  # a requirement receives it
-        if not any(_matters(plan, name, trial) for trial in trials[:TRIALS]):
-            raise InputError(_refusal(name, known, None if played else traces[0]))
+        error = None if played or plan.attributes else traces[0]
+        raise InputError(_refusal(name, [*known, *attribute_names(plan, trials[0])], error))
     return plan
+
+
+def as_attributes(plan: Plan, names: Sequence[str], trials: Sequence[Scenario]) -> Plan:
+    """The plan that sets those of these inputs that name an attribute. Refuses one that nothing reads again."""
+    if not names:
+        return plan
+    bare, read, found = _without(plan, names), set[str](), []
+    with suppress(Exception), bare.open(trials[0]) as episode:
+        episode.reset()
+        read.update(*(attributes_read(x, ignored=("__init__", "render")) for x in layers(episode.env)))
+        found = [name for name in names if attributes.exists(episode.env, name)]
+    with suppress(Exception), replace(bare, attributes=tuple(found)).open(trials[0]) as episode:
+        episode.reset()
+        episode.assign(found, 0.0)
+        given = {name: attributes.read(episode.env, name) for name in found}
+        episode.set_up()
+        found = [
+            name for name in found if attributes.read(episode.env, name) == given[name]
+        ]  # or setup overwrote it
+    plan = replace(_without(plan, found), attributes=(*plan.attributes, *found))
+    for name in found:
+        if attributes.path(name)[0] not in read and not any(_matters(plan, name, x) for x in trials[:TRIALS]):
+            raise InputError(
+                f"The environment has an attribute '{name}', but does not read it once it is made. In "
+                "system.setup, set what it computed from that."
+            )
+    return plan
+
+
+def attribute_names(plan: Plan, trial: Scenario) -> list[str]:
+    with suppress(Exception), plan.open(trial) as episode:
+        return [x for layer in layers(episode.env) for x in vars(layer) if attributes.exists(episode.env, x)]
+    return []
+
+
+def _without(plan: Plan, names: Collection[str]) -> Plan:
+    ways: dict[str, Any] = {
+        way: tuple(name for name in getattr(plan, way) if name not in names)
+        for way in ("arguments", "options", "attributes")
+    }
+    return replace(plan, **ways)
 
 
 def _root(name: str) -> str:
@@ -127,48 +173,42 @@ def _makes(plan: Plan, trial: Scenario, watch: _Watch) -> bool:
 
 def play(
     plan: Plan, trial: Scenario, watch: _Watch | None = None, until: Callable[[], bool] = lambda: False
-) -> list[Sample] | Exception:
-    """The samples of a trial episode, or what it raised."""
+) -> Signals | Exception:
+    """The signals of a trial episode, or what it raised."""
     seed_generators(0)
-    samples = []
     try:
         with plan.open(trial, watch) as episode:
-            for sample in episode.samples():
-                samples.append(sample)
+            for _ in episode.steps():
                 if until():
                     break
+            return episode.signals()
     except Exception as error:
         return error
-    return samples
+
+
+def course(plan: Plan, trial: Scenario) -> Signals:
+    """Without the rest of `info`, which may hold timings or unseeded draws. Empty after a fault."""
+    signals, kept = play(plan, trial), ("obs", "reward", *plan.read)
+    return {} if isinstance(signals, Exception) else {n: x for n, x in signals.items() if n.startswith(kept)}
 
 
 def _matters(plan: Plan, name: str, trial: Scenario) -> bool:
     """For options that leave Python, as JSON for instance: whether the episode changes without this one."""
-
-    def course(plan: Plan) -> list[Sample]:
-        """Without the rest of `info`, which may hold timings or unseeded draws. Empty after a fault."""
-        samples, kept = play(plan, trial), ("obs", "reward", *plan.read)
-        if isinstance(samples, Exception):
-            return []
-        return [{key: x for key, x in sample.items() if key.startswith(kept)} for sample in samples]
-
-    def same(one: list[Sample], other: list[Sample]) -> bool:
-        return len(one) == len(other) and all(map(same_samples, one, other))
-
-    arguments, options = (tuple(n for n in way if n != name) for way in (plan.arguments, plan.options))
-    without = replace(plan, arguments=arguments, options=options)
-    given, withheld = course(plan), course(without)
-    if not given or same(given, withheld):
+    without = _without(plan, [name])
+    given, withheld = course(plan, trial), course(without, trial)
+    if not given or same_signals(given, withheld):
         return False
-    return same(given, course(plan)) and same(withheld, course(without))  # or it was only noise
+    # Or it was only noise.
+    return same_signals(given, course(plan, trial)) and same_signals(withheld, course(without, trial))
 
 
 def _refusal(name: str, known: Collection[str], error: Any) -> str:
     if error:
         return f"The environment had not looked up the input '{name}' when each trial episode ended with {error!r}."
-    close = difflib.get_close_matches(name, known)
+    close = difflib.get_close_matches(name, set(known) - {name})
     advice = f"Did you mean '{close[0]}'?" if close else "Check its spelling, or apply it in system.setup."
     return (
         f"Nothing receives the input '{name}'. No function of yours has a parameter of that name, and the "
-        f"environment uses it neither as an argument of its constructor nor as an option of reset. {advice}"
+        "environment has no option of reset, argument of its constructor or attribute of that name that holds "
+        f"one value. {advice}"
     )

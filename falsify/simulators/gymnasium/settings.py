@@ -1,13 +1,37 @@
 """The settings of `system=gymnasium`."""
 
-from typing import Annotated, Any
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import PositiveFloat
+from pydantic import AfterValidator, PositiveFloat, model_validator
 
 from falsify.core.reference import Reference, reference_if
-from falsify.core.section import REQUIRED, setting
+from falsify.core.section import REQUIRED, AbsolutePath, setting
 from falsify.requirements.settings import Requirements
 from falsify.simulators.settings import REQUIREMENTS_HELP, BlackBoxConfig
+
+
+def _is_policy_file(value: str | Path) -> bool:
+    return Path(value).suffix.lower() in (".onnx", ".zip")
+
+
+def _is_policy_code(value: str | Path) -> bool:
+    if not _is_policy_file(value) and ":" not in str(value):
+        raise ValueError("give an .onnx file, a Stable-Baselines3 .zip, or your code as FILE.py:NAME")
+    return not _is_policy_file(value)
+
+
+Env = Annotated[str, reference_if(lambda text: ".py:" in text)]
+Policy = Annotated[
+    str | Path,
+    reference_if(_is_policy_code),
+    AfterValidator(lambda value: Path(value).expanduser().absolute() if _is_policy_file(value) else value),
+]
+Normalisation = Literal[False] | AbsolutePath | None
+ENV_HELP = "An id such as CartPole-v1, PACKAGE:ID, or a FILE.py:FUNCTION that makes the environment."
+POLICY_HELP = "An .onnx file, a Stable-Baselines3 .zip, or FILE.py:NAME from an observation to an action."
+NORMALISATION_HELP = "A saved VecNormalize, or false for none. The default is the one beside a .zip."
 
 
 class GymnasiumConfig(BlackBoxConfig):
@@ -15,13 +39,14 @@ class GymnasiumConfig(BlackBoxConfig):
 
     factory = "falsify.simulators.gymnasium.system:build"
     tuned_only_by_name = ("inputs", "kwargs")
+    disturbable = True
 
     name: str = "gymnasium"
-    env: Annotated[str, reference_if(lambda text: ".py:" in text)] = setting(
-        REQUIRED, "An id such as CartPole-v1, PACKAGE:ID, or a FILE.py:FUNCTION that makes the environment."
-    )
+    env: Env = setting(REQUIRED, ENV_HELP)
     kwargs: dict[str, Any] | None = setting(None, "For making the environment.")
-    policy: Reference = setting(REQUIRED, "FILE.py:NAME, from an observation to an action.")
+    policy: Policy = setting(REQUIRED, POLICY_HELP)
+    normalisation: Normalisation = setting(None, NORMALISATION_HELP)
+    deterministic: bool = setting(True, "With false, a policy from a file draws its actions as in training.")
     setup: Reference | None = setting(None, "FILE.py:FUNCTION, called on the environment after its reset.")
     signals: Reference | None = setting(None, "FILE.py:FUNCTION, from the environment to more signals.")
     requirements: Requirements = setting(REQUIRED, REQUIREMENTS_HELP)
@@ -29,6 +54,29 @@ class GymnasiumConfig(BlackBoxConfig):
     steps: int | None = setting(
         None, "The length of an episode that does not end sooner.", ge=1, le=10_000_000
     )
+
+    @model_validator(mode="after")
+    def _is_for_a_file(self) -> Self:
+        if not isinstance(self.policy, Path) and (self.normalisation or not self.deterministic):
+            raise ValueError("normalisation and deterministic are for a policy in an .onnx or a .zip file")
+        return self
+
+    @property
+    def statistics(self) -> Path | None:
+        """The saved VecNormalize. By default it is where SB3's checkpoints, its Zoo or its hub models have it."""
+        policy = self.policy
+        if self.normalisation is not None or not isinstance(policy, Path) or policy.suffix.lower() != ".zip":
+            return self.normalisation or None
+        checkpoint = re.sub(r"_(?=\d+_steps$)", "_vecnormalize_", policy.stem)
+        names = [f"{checkpoint}.pkl"] * (checkpoint != policy.stem)
+        names += [f"{policy.stem}/vecnormalize.pkl", "vecnormalize.pkl", "vec_normalize.pkl"]
+        return next((path for name in names if (path := policy.parent / name).is_file()), None)
+
+    def files_beside(self, name: str) -> list[Path]:
+        if name != "policy" or not isinstance(self.policy, Path):
+            return []
+        weights = Path(f"{self.policy}.data")  # where PyTorch's exporter puts them
+        return [path for path in (weights, self.statistics) if path and path.is_file()]
 
 
 OPTIONS = {"system": [GymnasiumConfig]}

@@ -114,7 +114,7 @@ def test_noise_is_not_taken_for_the_effect_of_an_input():
     with pytest.raises(InputError, match="Nothing receives"):
         cost(
             [2],
-            "wind:[2,3]",
+            "gust:[2,3]",
             "always obs[0] < 0",
             world="def blow(self): return np.random.default_rng().random()",
         )
@@ -312,7 +312,7 @@ def test_how_an_episode_ends(monkeypatch):
     late = "eventually[0,9] obs[0] > 5"
     assert cost([0], "seed:0", late, "system.dt=1", world="goal = 2") == 5 - 2
     assert "is needed to decide" in cost([0], "seed:0", late, "system.dt=1")
-    monkeypatch.setattr("falsify.simulators.gymnasium.system.MAX_STEPS", 6)
+    monkeypatch.setattr("falsify.simulators.gymnasium.environment.MAX_STEPS", 6)
     assert "system.steps" in cost([0], "seed:0", "always obs[0] < 9", "system.steps=null")
     assert cost([0], "seed:0", "always obs[0] < 5", "system.steps=null") == 1
 

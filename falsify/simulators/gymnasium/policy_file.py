@@ -1,0 +1,63 @@
+"""A trained policy in a file, with the normalisation of its observations."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from falsify.core.errors import InputError
+from falsify.execution.bundle import Relocate
+from falsify.simulators.gymnasium.normalisation import read_normalisation
+from falsify.simulators.gymnasium.settings import GymnasiumConfig
+
+Act = Callable[[Any], Any]
+
+
+@dataclass(frozen=True)
+class PolicyFile:
+    path: Path
+    statistics: Path | None
+    unnormalised: bool
+    """Whether the user has said that it has no normalisation."""
+    deterministic: bool
+    files: tuple[Path, ...]
+    """All that loading it reads."""
+
+    @classmethod
+    def of(cls, config: GymnasiumConfig) -> Self:
+        path, statistics = Path(config.policy), config.statistics
+        for key, file in (("policy", path), ("normalisation", statistics)):
+            if file and not file.is_file():
+                raise InputError(f"system.{key}: there is no file {file}.")
+        files = (path, *config.files_beside("policy"))
+        return cls(path, statistics, config.normalisation is False, config.deterministic, files)
+
+    def relocated(self, relocate: Relocate) -> Self:
+        statistics = Path(relocate(str(self.statistics))) if self.statistics else None
+        return replace(self, path=Path(relocate(str(self.path))), statistics=statistics)
+
+    def load(self, env: Any) -> Callable[[], Act]:
+        """What begins an episode: it gives the policy with an empty memory."""
+        from falsify.simulators.gymnasium.onnx_policy import OnnxPolicy  # Gymnasium is an extra.
+        from falsify.simulators.gymnasium.sb3_policy import Sb3Policy
+
+        for key in ("observation_space", "action_space"):
+            if getattr(env, key, None) is None:
+                raise InputError(f"A policy from a file needs the environment's {key}, and it has none.")
+        kind = Sb3Policy if self.path.suffix.lower() == ".zip" else OnnxPolicy
+        policy = kind(self.path, env, self.deterministic)
+        if policy.needs_normalisation and not (self.statistics or self.unnormalised):
+            raise InputError(
+                f"{self.path} was trained with VecNormalize, and there is no vecnormalize.pkl beside it. Give "
+                "system.normalisation=FILE, or system.normalisation=false if only rewards were normalised."
+            )
+        if not self.statistics or not (
+            normalise := read_normalisation(self.statistics, env.observation_space)
+        ):
+            return policy.begin
+
+        def begin() -> Act:
+            act = policy.begin()
+            return lambda observation: act(normalise(observation))
+
+        return begin
