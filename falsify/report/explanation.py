@@ -13,6 +13,7 @@ from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
 from falsify.ev.inputs import Inputs
 from falsify.report import causes, input_maps, scenario, sheet
+from falsify.report.frames import filmed
 from falsify.report.illustration import Captioned, Illustrated, Subject
 
 SAMPLES = 400
@@ -39,6 +40,8 @@ def _picture(example: Example, design: Design) -> Pictured:
     subject = Subject(design.problem, example.evaluation, {}, [0], example.traces, overview=False)
     if isinstance(system, Illustrated) and example.traces:
         own = system.illustrate(subject).drawings.get(0)
+    elif isinstance(film := filmed(system, example.evaluation), scenario.Drawing):
+        own = film
     recorded = example.signals or subject.signals(0, "signal.")
     inputs = _needed_signals(example, design, recorded.get("time"))
     if not recorded and not inputs:

@@ -13,6 +13,7 @@ from falsify.core.environment import hidden
 from falsify.core.evaluations import Evaluations, Outcome, error_message
 from falsify.core.problem import Sampler
 from falsify.report import causes, explanation, input_maps, pictures, scenario, sheet, tables
+from falsify.report.frames import filmed
 from falsify.report.illustration import Illustration, Subject, pictured_failures
 from falsify.search.samplers.langevin import Chains
 
@@ -47,6 +48,7 @@ def render(
         drawings=drawings,
         shaded=len(drawings) > len(own.drawings),
         failures={row: float(evaluations.cost[row]) for row in pictured_failures(summary)},
+        films={row: filmed(system, evaluations[row : row + 1]) for row in pictured_failures(summary)[:1]},
         overviews=own.overviews,
         maps=input_maps.draw(system, evaluations, examples.search if examples else None),
         probability=Likelihood.of(evaluations.outcome).figures() if drawn_from_prior else None,
