@@ -9,8 +9,8 @@ from falsify.core.arrays import Array
 
 class PlanarLoop(ClosedLoop):
     def inspect(self, ev: Array, noise_seed: Array, variation: Variation) -> dict[str, Array]:
-        scenarios = self.scenarios(self.context(ev, variation), noise_seed, variation.noise)
-        outputs = self.judged_outputs(scenarios, motion := ("position", "heading", "moment"))
+        scenarios = self.scenarios(self.situation(ev, variation), noise_seed, variation.noise)
+        outputs = self.judged_outputs(scenarios, motion := self.drawn)
         steps = np.arange(outputs["signals"].shape[-1])
         signals = dict(zip(self.monitor.signals, outputs["signals"].swapaxes(0, 1), strict=True))
         signals["threshold"] = np.full((len(ev), len(steps)), self.threshold)

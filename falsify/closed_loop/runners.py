@@ -9,11 +9,13 @@ import jax
 import numpy as np
 
 from falsify.closed_loop.custom import Custom
-from falsify.closed_loop.world import Loop, Stepped, roll_out
+from falsify.closed_loop.rollout import roll_out
+from falsify.closed_loop.stepped import Stepped
+from falsify.closed_loop.world import Loop
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.nested import KeyPath
-from falsify.execution.compiled import Compiled
+from falsify.execution.compiled import Compiled, differentiated
 from falsify.execution.executor import Executor
 from falsify.execution.randomness import seeded
 from falsify.execution.runtime import configure_jax
@@ -161,7 +163,7 @@ class UserRunner:
                 messages[:] = answer.message
                 answer = self._runner.driven_by(self._controller.idle()).blank(part, keys, steps)
                 if gradient:
-                    answer["gradient"] = np.full(part["ev"].shape, np.nan)
+                    answer["gradient"] = np.nan * differentiated(part)
             outputs.append({"message": messages} | answer)
         return {key: np.concatenate([output[key] for output in outputs]) for key in outputs[0]}
 

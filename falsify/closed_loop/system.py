@@ -7,19 +7,23 @@ from dataclasses import replace
 from types import MappingProxyType
 from typing import Any, Self
 
+import jax
 import numpy as np
 
 from falsify.closed_loop.custom import Custom
+from falsify.closed_loop.disturbances import Disturbances
 from falsify.closed_loop.runners import Rows, Runner, UserRunner
-from falsify.closed_loop.world import Loop, Monitor, World
+from falsify.closed_loop.world import Loop, Monitor, Scenario, World
 from falsify.core.abilities import Variation
 from falsify.core.arrays import Array
+from falsify.core.controller import Observation
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Results
 from falsify.core.nested import KeyPath
 from falsify.core.section import Choice
 from falsify.core.settings import Settings
 from falsify.core.system import System
+from falsify.ev.composite import Composite, scene_of
 from falsify.execution.executor import choose_executor
 from falsify.requirements.judge import Judge, texts_in
 from falsify.requirements.settings import defaults_of, in_force
@@ -51,6 +55,8 @@ class ClosedLoop(System):
     pass_fail_only: tuple[str, ...] = ()
     """The default requirements that enter the cost only when they fail, since their margins would mask it."""
     outputs: tuple[str, ...] = ("cost", "guide")
+    drawn: tuple[str, ...] = ("position", "heading", "moment")
+    """The outputs that a trace keeps."""
     measured: tuple[str, ...] = ()
     """The further outputs that `performance` reads."""
 
@@ -70,7 +76,10 @@ class ClosedLoop(System):
         read = tuple(name for name in self.judge.signals if name not in _CONSTANTS)
         self.monitor = Monitor(self.threshold, read, own, not own or len(own) < len(texts), world.dt)
 
-        runner = Runner(Loop(world, controller, self.monitor), chunk, settings.workers, **options)
+        self.disturbances = self.disturbances_in(world)
+        runner = Runner(
+            Loop(world, controller, self.monitor, self.disturbances), chunk, settings.workers, **options
+        )
         self.runs_user_code = isinstance(controller, Custom)
         self.differentiable = not self.runs_user_code or controller.compiled
         self.stochastic |= self.runs_user_code  # It may use its key.
@@ -89,6 +98,23 @@ class ClosedLoop(System):
     def build(cls, config: Choice, settings: Settings) -> Self:
         """A case's own class takes the settings alone, since it needs those of its controller and EV too."""
         return cls(settings)  # type: ignore[call-arg]
+
+    @property
+    def scene(self) -> Any:
+        """The case's own space, without the disturbances. `context` takes its EVs."""
+        return scene_of(self.space)
+
+    def disturbances_in(self, world: Any) -> Disturbances | None:
+        if not isinstance(self.space, Composite):
+            return None
+        inputs, example = self.space.inputs, self.scenarios(self.example(), np.zeros(1))
+        scenario = {name: rows[0] for name, rows in example.items()} | {"inputs": inputs.low}
+
+        def first_seen(scenario: Scenario) -> Observation:
+            now = Disturbances(inputs, world.dt, (), None, None).at(scenario, 0)
+            return world.observe(world.begin(now), now, jax.numpy.array(0))
+
+        return Disturbances.of(inputs, world, jax.eval_shape(first_seen, scenario))
 
     def _check_requirement(self, formula: Formula) -> None:
         check_names(formula, [*self.signals, *_CONSTANTS])
@@ -111,6 +137,27 @@ class ClosedLoop(System):
         """The scenarios' arrays, other than their seeds and noise."""
         return {"ev": ev}
 
+    def situation(self, ev: Array, variation: Variation) -> dict[str, Array]:
+        """The `context` of whole EVs, with the values of their disturbances."""
+        if not isinstance(self.space, Composite):
+            return self.context(ev, variation)
+        scene, inputs = self.space.split(ev)
+        return self.context(scene, variation) | {"inputs": inputs}
+
+    def undisturbed(self, context: Rows) -> dict[str, Array]:
+        """One scenario's context, with the disturbances at their nominal values."""
+        return {**context, "inputs": self.disturbances.nominal} if self.disturbances else dict(context)
+
+    def out_of_range(self, ev: Array) -> Array:
+        if not isinstance(self.space, Composite):
+            return self.scene_out_of_range(ev)
+        scene, inputs = self.space.split(ev)
+        reasons = self.scene_out_of_range(scene)
+        return np.where(reasons == "", self.space.inputs.out_of_range(inputs), reasons)
+
+    def scene_out_of_range(self, ev: Array) -> Array:
+        return np.full(len(ev), "")
+
     def conclude(self, results: Results, context: Rows, outputs: Rows) -> Results:
         """Add what only this system knows."""
         return results
@@ -127,7 +174,7 @@ class ClosedLoop(System):
         return None if self.itemised else self.careful(ev, noise_seed)
 
     def prepare(self, gradient: bool) -> None:
-        self.run.prepare(self.scenarios(self.example(), np.zeros(1)), gradient)
+        self.run.prepare(self.scenarios(self.undisturbed(self.example()), np.zeros(1)), gradient)
         self.width = self.run.width
 
     def close(self) -> None:
@@ -147,23 +194,23 @@ class ClosedLoop(System):
         }
 
     def simulate(self, ev: Array, noise_seed: Array, gradient: bool = False) -> Results:
-        return self.results(self.context(ev, Variation()), noise_seed, gradient=gradient)
+        return self.results(self.situation(ev, Variation()), noise_seed, gradient=gradient)
 
     def simulate_monitored(self, ev: Array, noise_seed: Array) -> Results:
-        return self.results(self.context(ev, Variation()), noise_seed, monitored=True)
+        return self.results(self.situation(ev, Variation()), noise_seed, monitored=True)
 
     def vary(self, ev: Array, noise_seed: Array, variation: Variation) -> Results:
-        return self.results(self.context(ev, variation), noise_seed, variation.noise)
+        return self.results(self.situation(ev, variation), noise_seed, variation.noise)
 
     def measure(self, ev: Array, noise_seed: Array, names: Sequence[str]) -> Results:
         if unknown := [name for name in names if name not in self.allowances]:
             known = ", ".join(self.allowances) or "its cost"
             raise InputError(f"keep.{unknown[0]}: this system measures only {known}.")
-        return self.results(self.context(ev, Variation()), noise_seed, measuring=True)
+        return self.results(self.situation(ev, Variation()), noise_seed, measuring=True)
 
     def trace(self, ev: Array, noise_seed: Array) -> Rows:
-        keys = ("position", "heading", "moment")
-        outputs = self.judged_outputs(self.scenarios(self.context(ev, Variation()), noise_seed), keys)
+        keys = self.drawn
+        outputs = self.judged_outputs(self.scenarios(self.situation(ev, Variation()), noise_seed), keys)
         return {key: outputs[key] for key in keys} | {"dt": np.full(len(ev), self.world.dt)}
 
     def results(

@@ -1,6 +1,6 @@
-"""A controller in a world, step by step: compiled as one loop, or driven from Python for a Python controller."""
+"""A controller in a world: what a world offers, and the steps that every way of running them shares."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -8,11 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from falsify.closed_loop.custom import Custom
-from falsify.core.arrays import Array
-from falsify.core.controller import Controller, Observation, Planner, Taped, pytree, static
-from falsify.execution.randomness import seeded
-from falsify.execution.rematerialisation import rematerialised
-from falsify.execution.workers import Fault, attempt
+from falsify.closed_loop.disturbances import Disturbances
+from falsify.core.controller import Controller, Observation, pytree, static
 from falsify.requirements.stl.parser import parse
 from falsify.requirements.stl.semantics import Clock
 from falsify.requirements.stl.smooth import smooth_robustness
@@ -22,8 +19,11 @@ FAR = 1e4
 SMOOTHING = 0.02
 """Of the robustness of a user's requirement, where gradients follow it."""
 
-Scenario = dict[str, jax.Array]
-"""`ev`, `noise_seed`, `noise` (the strength of disturbances), and whatever else the system adds."""
+Scenario = dict[str, Any]
+"""`ev`, `noise_seed`, `noise` (the strength of the analysis's random pushes), and whatever else the system adds.
+
+With `Disturbances` it has their `inputs`, and a world also finds the `conditions` of the present step in it.
+"""
 
 
 class World(Protocol):
@@ -40,8 +40,10 @@ class World(Protocol):
 
     def observe(self, state: Any, scenario: Scenario, step: jax.Array) -> Observation: ...
 
-    def advance(self, state: Any, action: jax.Array, disturbance: jax.Array, /) -> tuple[Any, Any]:
-        """The next state, and a record for `measure`. The disturbance is four normal numbers times `noise`."""
+    def advance(
+        self, state: Any, action: jax.Array, noise: jax.Array, scenario: Scenario, /
+    ) -> tuple[Any, Any]:
+        """The next state, and a record for `measure`. The noise is four normal numbers times its strength."""
 
     def ends(self, before: Any, record: Any, scenario: Scenario, step: jax.Array) -> jax.Array:
         """Whether the scenario surely ends in this step, so that a Python controller is called no more."""
@@ -85,6 +87,7 @@ class Loop(NamedTuple):
     world: World
     controller: Controller | Custom
     monitor: Monitor
+    disturbances: Disturbances | None = None
 
 
 def deepest(clearance: jax.Array) -> jax.Array:
@@ -106,8 +109,8 @@ def from_start(values: jax.Array) -> jax.Array:
     return jnp.concatenate([values[:1], values])
 
 
-def _randomness(world: World, scenario: Scenario) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """For each step its number, a key for the controller, and a disturbance whose variance is half steady."""
+def randomness(world: World, scenario: Scenario) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """For each step its number, a key for the controller, and noise whose variance is half steady."""
     keys, noise_key = jax.random.split(jax.random.PRNGKey(scenario["noise_seed"]))
     noise = jax.lax.cond(
         scenario["noise"] > 0,
@@ -117,15 +120,49 @@ def _randomness(world: World, scenario: Scenario) -> tuple[jax.Array, jax.Array,
     return jnp.arange(world.steps), jax.random.split(keys, world.steps), (noise[0] + noise[1:]) / np.sqrt(2)
 
 
-def _observe(world: World, state: Any, scenario: Scenario, step: jax.Array, key: jax.Array) -> Observation:
-    return world.observe(state, scenario, step) | {"step": step, "time": step * world.dt, "key": key}
+class Carry(NamedTuple):
+    """The world's state, and what is on its way through each disturbed channel."""
+
+    state: Any
+    observations: Any = None
+    actions: Any = None
 
 
-def _measure(
-    world: World, monitor: Monitor, records: Any, actions: jax.Array, scenario: Scenario
-) -> dict[str, jax.Array]:
+def _at(loop: Loop, scenario: Scenario, step: jax.Array | int) -> Scenario:
+    return loop.disturbances.at(scenario, step) if loop.disturbances else scenario
+
+
+def begin(loop: Loop, scenario: Scenario) -> Carry:
+    state = loop.world.begin(now := _at(loop, scenario, 0))
+    if not loop.disturbances:
+        return Carry(state)
+    return Carry(state, *loop.disturbances.begin(loop.world.observe(state, now, jnp.array(0))))
+
+
+def observe(
+    loop: Loop, carry: Carry, scenario: Scenario, step: jax.Array, key: jax.Array
+) -> tuple[Carry, Observation]:
+    seen = loop.world.observe(carry.state, now := _at(loop, scenario, step), step)
+    if loop.disturbances:
+        memory, seen = loop.disturbances.sense(carry.observations, seen, now)
+        carry = carry._replace(observations=memory)
+    return carry, seen | {"step": step, "time": step * loop.world.dt, "key": key}
+
+
+def advance(
+    loop: Loop, carry: Carry, action: jax.Array, noise: jax.Array, scenario: Scenario, step: jax.Array
+) -> tuple[Carry, Any]:
+    now, memory = _at(loop, scenario, step), carry.actions
+    if loop.disturbances:
+        memory, action = loop.disturbances.act(memory, action, now, step)
+    state, record = loop.world.advance(carry.state, action, noise, now)
+    return Carry(state, carry.observations, memory), record
+
+
+def measure(loop: Loop, records: Any, actions: jax.Array, scenario: Scenario) -> dict[str, jax.Array]:
     """An action that is not a number is an error, even if saturation would hide it, unless it comes too late."""
-    outputs = world.measure(records, actions, scenario)
+    world, monitor = loop.world, loop.monitor
+    outputs = world.measure(records, actions, _at(loop, scenario, 0))
     signals, rows = outputs.pop("signals"), jnp.arange(world.steps + 1)
     ended = outputs.pop("ended", jnp.zeros(len(rows), dtype=bool))
     last = last_row(ended)
@@ -141,106 +178,3 @@ def _measure(
         "unconverged": jnp.array(False),
         "action": actions,
     }
-
-
-def roll_out(loop: Loop, scenario: Scenario) -> dict[str, jax.Array]:
-    """One scenario from start to end, as compiled code."""
-    world = loop.world
-    controller = loop.controller.make() if isinstance(loop.controller, Custom) else loop.controller
-
-    def advance(carry: tuple[Any, Any], inputs: tuple[jax.Array, ...]) -> tuple[tuple[Any, Any], Any]:
-        step, key, disturbance = inputs
-        action, memory = controller.step(carry[1], _observe(world, carry[0], scenario, step, key))
-        action = jnp.asarray(action, dtype=float)
-        # A NaN that the user's code returns after a crash must not reach the crash's depth or its guide.
-        applied = jnp.nan_to_num(action) if isinstance(loop.controller, Custom) else action
-        state, record = world.advance(carry[0], applied, disturbance)
-        return (state, memory), (record, action)
-
-    steps, keys, disturbances = _randomness(world, scenario)
-    state = world.begin(scenario)
-    memory = controller.reset(_observe(world, state, scenario, steps[0], ~keys[0]))
-
-    def taped(carry: tuple[Any, Any], inputs: tuple[Any, Any]) -> tuple[tuple[Any, Any], Any]:
-        after = rematerialised(advance)(carry, inputs[0], known=inputs[1])
-        return after[0], after
-
-    tape = jax.lax.scan(taped, (state, memory), ((steps, keys, disturbances), scenario.get("tape")))[1]
-    outputs = _measure(world, loop.monitor, tape[1][0], tape[1][1], scenario)
-    if isinstance(controller, Taped) and controller.taped:
-        outputs["tape"] = tape
-    if isinstance(controller, Planner):
-        outputs["unconverged"] = controller.unconverged(memory)
-    return outputs
-
-
-@jax.jit
-def _begin(world: World, scenario: Scenario) -> tuple[Any, tuple[jax.Array, ...]]:
-    return world.begin(scenario), _randomness(world, scenario)
-
-
-@jax.jit
-def _advance(
-    world: World, state: Any, action: jax.Array, disturbance: jax.Array, scenario: Scenario, step: jax.Array
-) -> tuple[Any, Any, jax.Array]:
-    after, record = world.advance(state, action, disturbance)
-    return after, record, world.ends(state, record, scenario, step)
-
-
-_compiled_observe, _compiled_measure = jax.jit(_observe), jax.jit(_measure)
-
-
-class Stepped:
-    """Runs a Python controller, with the world's compiled steps between its calls."""
-
-    width = 1
-
-    def __init__(self, loop: Loop, float64: bool) -> None:
-        assert isinstance(loop.controller, Custom)
-        self._controller, self._monitor, self._float64 = loop.controller, loop.monitor, float64
-        with jax.enable_x64(float64):
-            self._world = jax.device_put(jax.device_get(loop.world))
-
-    def prepare(self, example: Mapping[str, Array], gradient: bool) -> None:
-        """Compiles the world's steps, so that no timeout counts the compiler's time."""
-        Stepped(Loop(self._world, self._controller.idle(), self._monitor), self._float64)(example, ())
-
-    def __call__(
-        self, scenarios: Mapping[str, Array], keys: Collection[str], gradient: bool = False
-    ) -> dict[str, Array]:
-        rows = [
-            seeded(int(seed), self._run, {name: column[row] for name, column in scenarios.items()})
-            for row, seed in enumerate(scenarios["noise_seed"])
-        ]
-        outputs = {key: np.array([row[key] for row in rows]) for key in keys}
-        return outputs | {"message": np.array([row["message"] for row in rows], dtype=object)}
-
-    def _run(self, row: dict[str, Array]) -> dict[str, Any]:
-        """Once the scenario has ended, the last action is held, to see how deep a contact goes."""
-        controller = memory = None
-
-        def act(seen: Observation) -> Array:
-            nonlocal controller, memory
-            if controller is None:
-                controller = self._controller.make()
-                memory = controller.reset(seen | {"key": ~seen["key"]})
-            action, memory = controller.step(memory, seen)
-            return np.array(action, dtype=float)
-
-        with jax.enable_x64(self._float64):
-            world, scenario = self._world, jax.device_put(row)
-            state, randomness = _begin(world, scenario)
-            records, actions, message, over = [], [], "", False
-            for step, key, disturbance in zip(*jax.device_get(randomness), strict=True):
-                if not over:
-                    seen = _compiled_observe(world, state, scenario, step, key)
-                    action = attempt(act, {name: np.array(value)[()] for name, value in seen.items()})
-                    if isinstance(action, Fault):
-                        message, action = action.message, np.full(self._controller.action_shape, np.nan)
-                state, record, ends = _advance(world, state, action, disturbance, scenario, step)
-                over = over or bool(ends) or not np.isfinite(action).all()
-                records.append(record)
-                actions.append(action)
-            stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *records)
-            outputs = _compiled_measure(world, self._monitor, stacked, np.array(actions), scenario)
-        return jax.device_get(outputs) | {"message": message}

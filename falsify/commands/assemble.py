@@ -9,6 +9,7 @@ from falsify.core.errors import InputError
 from falsify.core.problem import History, Problem, Sampler, WarmStarting, uses_traces
 from falsify.core.settings import Settings
 from falsify.core.system import System
+from falsify.priors import product
 from falsify.store.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -20,7 +21,8 @@ MOST_BYTES = 8e9
 def build_problem(settings: Settings, system: System) -> Problem:
     """Trains the prior, if it is a learned one that the cache does not hold."""
     _require_room(settings.budget, system)
-    prior = settings.prior.build(system.space)
+    empty = settings.ev.name == "static" and not settings.ev.count and settings.prior.name != "custom"
+    prior = product.build(settings.prior, system.space, empty)
     if settings.start_from:
         earlier = RunFolder(settings.start_from).read_evaluations()
         prior.start_from(earlier.ev[earlier.failed])

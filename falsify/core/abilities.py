@@ -16,6 +16,8 @@ class Variation(NamedTuple):
     """Which obstacles are there (n, k). The others still decide where the scenario starts."""
     noise: float = 0.0
     """The strength of random disturbances to the dynamics; 1 is the system's idea of real hardware."""
+    opposed: Array | None = None
+    """In which scenarios (n,) the opponent is there, if the system has one."""
 
 
 @runtime_checkable

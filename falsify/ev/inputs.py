@@ -78,6 +78,10 @@ class Inputs(Space):
         return cls(low, high, tuple(inputs), tuple(map(slice, ends, ends[1:])), duration, named)
 
     @classmethod
+    def disturbing(cls, given: Mapping[str, Disturbance], duration: float) -> Self | None:
+        return cls.of(disturbance_inputs(given, duration), duration) if given else None
+
+    @classmethod
     def declare(cls, **inputs: Any) -> Self:
         """Constant inputs, each in any form of `system.inputs`. An EV has a column for each, in this order."""
         return cls.of([Input(name, check(Variable, form, name)) for name, form in inputs.items()])

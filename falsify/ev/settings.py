@@ -31,7 +31,7 @@ class StaticConfig(Choice):
     """Circular obstacles."""
 
     name: str = "static"
-    count: int = setting(2, "How many there are.", ge=1, le=200)
+    count: int = setting(2, "How many there are. A race may have none.", ge=0, le=200)
     radius: PositiveFloat | None = setting(None, "Of each [m]. By default it suits the track.")
 
 

@@ -101,6 +101,14 @@ class Compiled:
         return {name: column[rows] for name, column in scenarios.items()}
 
 
+def differentiated(scenarios: Mapping[str, Any]) -> Any:
+    """What a gradient is taken with respect to: `ev`, which is flattened if `inputs` follow it."""
+    ev = scenarios["ev"]
+    if "inputs" not in scenarios:
+        return ev
+    return ev.__array_namespace__().hstack([ev.reshape(len(ev), -1), scenarios["inputs"]])
+
+
 def _tape(outputs: Mapping[str, Any]) -> dict[str, Any]:
     return {"tape": outputs["tape"]} if "tape" in outputs else {}
 
@@ -110,8 +118,9 @@ def _program(simulation: Simulation, batched: bool, gradient: bool) -> Any:
     """Remembered, so that the jobs of a sweep trace a simulation once."""
 
     def slope(parameters: Any, scenario: dict[str, jax.Array]) -> dict[str, jax.Array]:
-        guide = jax.grad(lambda ev: simulation(parameters, scenario | {"ev": ev})["guide"])
-        return {"gradient": guide(scenario["ev"])}
+        varied = {name: scenario[name] for name in ("ev", "inputs") if name in scenario}
+        slopes = jax.grad(lambda varied: simulation(parameters, scenario | varied)["guide"])(varied)
+        return {"gradient": differentiated(jax.tree.map(lambda x: x[None], slopes))[0]}
 
     single = slope if gradient else simulation
 

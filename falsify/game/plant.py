@@ -82,7 +82,7 @@ class Plant:
         return {"state": state[0]}
 
     def advance(
-        self, state: tuple[jax.Array, jax.Array], action: jax.Array, disturbance: jax.Array
+        self, state: tuple[jax.Array, jax.Array], action: jax.Array, noise: jax.Array, scenario: Scenario
     ) -> tuple[Any, Step]:
         taken = self.step(state[0], action, state[1][0])
         return (taken.state, jnp.roll(state[1], -1, axis=0)), taken

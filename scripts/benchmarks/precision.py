@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from benchmarks.common import SPIELBERG, problem_of, table
 
-from falsify.closed_loop.world import Loop, roll_out
+from falsify.closed_loop.rollout import roll_out
+from falsify.closed_loop.world import Loop
 from falsify.core.abilities import Variation
 from falsify.core.arrays import Array
 from falsify.execution.compiled import Compiled

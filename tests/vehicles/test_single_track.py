@@ -5,6 +5,7 @@ import pytest
 from scipy.integrate import solve_ivp
 from support import system
 
+from falsify.cases.racing.world import RaceState
 from falsify.cases.tracking import bicycle
 from falsify.vehicles import trig
 from falsify.vehicles.single_track import VEHICLES, State, predict
@@ -44,7 +45,9 @@ def textbook(car, state, steer, accel):
 @pytest.mark.parametrize("name", VEHICLES)
 def test_the_simulated_car_follows_scipys_solution_through_a_slalom(name):
     car, world = VEHICLES[name], system("system=mppi").world
-    advance = jax.jit(lambda w, state, action: w.advance((state, jnp.zeros(())), action, jnp.zeros(4))[0][0])
+    advance = jax.jit(
+        lambda w, state, action: w.advance(RaceState(state, 0.0), action, jnp.zeros(4), {})[0][0]
+    )
     world = type(world)(**{**vars(world), "car": car})
     ours = exact = np.array([0, 0, 1, car.cruise, 0, 0, 0])
     for step in range(60):

@@ -69,7 +69,7 @@ class PlanningWorld:
         return dict(zip(("x", "y", "heading"), state, strict=True)) | {"obstacles": _centres(scenario)}
 
     def advance(
-        self, state: jax.Array, action: jax.Array, disturbance: jax.Array
+        self, state: jax.Array, action: jax.Array, noise: jax.Array, scenario: Scenario
     ) -> tuple[jax.Array, jax.Array]:
         # Not `clip`, which halves the gradient of a control that sits on its limit.
         action = jnp.where(jnp.abs(action) > self.limit, jnp.sign(action) * self.limit, action)
@@ -115,6 +115,8 @@ class Avoidance(PlanarLoop):
         config, self.radius = settings.system, settings.ev.radius or USUAL_RADIUS
         self._prior = settings.prior.name
         self.region = HalfRing(config.radius, config.width, 2 * self.radius)
+        if not settings.ev.count:
+            raise InputError("system=sqp has nothing to search with ev.count=0. Give it an obstacle.")
         if max(config.width / 2, self.radius) >= config.radius:
             raise InputError("system.radius must exceed ev.radius and half of system.width.")
         if (speed := np.pi * config.radius / (config.steps * config.dt)) > config.control_limit:
@@ -150,7 +152,7 @@ class Avoidance(PlanarLoop):
             details={**results.details, "cause": cause},
         )
 
-    def out_of_range(self, ev: Array) -> Array:
+    def scene_out_of_range(self, ev: Array) -> Array:
         return self.space.out_of_range(ev, self._prior)
 
     def illustrate(self, subject: Subject) -> Illustration:

@@ -66,7 +66,7 @@ class Lane:
         return state.pair._asdict() | {"gap": jnp.maximum(state.pair.gap, LEAST_SEEN_GAP)}
 
     def advance(
-        self, state: State, action: jax.Array | float, disturbance: jax.Array | None
+        self, state: State, action: jax.Array | float, noise: jax.Array | None, scenario: Scenario
     ) -> tuple[State, tuple[Pair, Step]]:
         pair, pending, profile, step = state
         commands = jnp.append(pending, jnp.clip(action, *self.accel))
@@ -104,7 +104,9 @@ def _history(scenario: Scenario, taken: Step) -> dict[str, jax.Array]:
 def _brake_fully(lane: Lane, scenario: Scenario) -> dict[str, jax.Array]:
     """The witness. No other input leaves the ego further back at any time, so if it crashes, all do."""
     taken = jax.lax.scan(
-        lambda state, _: lane.advance(state, lane.accel[0], None), lane.begin(scenario), length=lane.steps
+        lambda state, _: lane.advance(state, lane.accel[0], None, scenario),
+        lane.begin(scenario),
+        length=lane.steps,
     )[1][1]
     return _history(scenario, taken) | {"least_gap": taken.least_gap.min()}
 
@@ -225,7 +227,7 @@ class CarFollowing(Solvable):
         unavoidable = (outputs["cost"] > self.threshold) & (-best > self.threshold)
         return replace(results, unavoidable=unavoidable, details={**results.details, **details})
 
-    def out_of_range(self, ev: Array) -> Array:
+    def scene_out_of_range(self, ev: Array) -> Array:
         beyond = (ev[:, :3] > self.space.high[:3] * (1 + 1e-9)).any(axis=1)
         return np.where(beyond, "it starts beyond system.max_gap or system.top_speed", "")
 

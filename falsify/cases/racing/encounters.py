@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from falsify.cases.racing.windows import RUN_UP, first_and_spread
 from falsify.core.arrays import Array
 from falsify.geometry.course import Course
+from falsify.geometry.track import at_index
 from falsify.vehicles.single_track import Vehicle
 
 CLEARED = 0.3
@@ -41,6 +42,19 @@ class Encounters:
         due = np.where(touching & scenarios["present"], (times - began[:, None]) % course.lap_time, 0)
         laps, past = np.divmod(np.where(due < within, due, 0).max(axis=1) + CLEARED, course.lap_time)
         return start + laps * len(course.line) + (course.index_at(began + past) - start) % len(course.line)
+
+    def index_after(self, start: Array, seconds: float) -> Array:
+        """Where the plan is so long after these indices, counting on past the lap's end."""
+        course = self.course
+        return start + (course.index_at(course.time_at(start) + seconds) - start) % len(course.line)
+
+    def along_and_across(self, scenarios: Mapping[str, Array]) -> Array:
+        """Each obstacle's index, counting on from the start, and its offset from the course's line (n, k, 2)."""
+        course, centres, start = self.course, scenarios["ev"], scenarios["start_index"][:, None]
+        index = course.track.locate(centres).position
+        offset = np.sum((centres - at_index(course.line, index)) * at_index(course.normal, index), axis=-1)
+        ahead = np.where(scenarios["present"], start + (index - start) % len(course.line), 1e9)
+        return np.stack([ahead, offset], axis=-1)
 
     def unavoidable(self, scenarios: Mapping[str, Array], widths: Array) -> Array:
         """No gap of so many car widths (n,) is left, or an obstacle is so near the start that there is no run-up."""

@@ -11,7 +11,7 @@ from scipy.ndimage import gaussian_filter1d
 from falsify.cases.racing.lap import Lap
 from falsify.cases.racing.system import PASSABLE, Race
 from falsify.cases.racing.windows import RUN_OUT, RUN_UP
-from falsify.cases.racing.world import RacingWorld
+from falsify.cases.racing.world import RaceState, RacingWorld
 from falsify.core.abilities import Variation
 from falsify.core.arrays import Array
 from falsify.core.controller import Observation
@@ -177,11 +177,11 @@ class RaceExporter(Exporter):
             present = np.arange(len(ev)) < len(scenario.circles)
         others, track = jax.device_put({"ev": ev, "present": present}), race.course.track
 
-        def observe(step: int, state: Array, speed: float, last: Observation) -> Observation:
-            index = float(track.locate(state[:2]).position)
+        def observe(step: int, state: Any, speed: float, last: Observation) -> Observation:
+            index: Any = float(track.locate(state[:2]).position)
             before = float(last.get("track_index", index))  # It counts on past the lap's end.
             index = before + math.remainder(index - before, len(track.points))
-            return _observe(race.world, (state, index), others, step)
+            return _observe(race.world, RaceState(state, index), others, step)
 
         return Control(race.controller, observe, (-race.car.max_accel, race.car.max_accel), math.inf)
 

@@ -20,6 +20,7 @@ class RaceConfig(SystemChoice):
     factory = "falsify.cases.racing.system:Race.build"
     exporter = "falsify.cases.racing.export"
     controllers = ("mppi", "follow_the_gap", "custom")
+    disturbable = True
     priors = {"static": ("npo", "uniform"), "sequence": ("vae", "fourier", "parametric")}
     run_defaults = {"budget": 500, "analysis": {"budget": 4000}}
 
@@ -42,7 +43,8 @@ class RaceConfig(SystemChoice):
         None,
         "f1tenth, autorally or full_size. The default follows from the file's format or the track's width.",
     )
-    section: tuple[float, float] | None = setting(None, "[from, to] along the lap, for the obstacles [m].")
+    section: tuple[float, float] | None = setting(None, "[from, to] along the lap, for the scenarios [m].")
+    opponent: bool = setting(False, "Whether a second car races too. Its ways are searched as disturbances.")
     speed: float | None = setting(
         None, "On the straights [m/s]. The default is the vehicle's.", ge=0.5, le=100
     )

@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from falsify.analysis.review import Review
-from falsify.cases.racing import circuit, opponent
+from falsify.cases.racing import circuit, opponent_path
+from falsify.cases.racing.conditions import disturbances_of
 from falsify.cases.racing.controllers import mppi
 from falsify.cases.racing.controllers.settings import MppiConfig
 from falsify.cases.racing.corners import Corners
@@ -18,10 +19,11 @@ from falsify.cases.racing.lap import Lap, drive_lap
 from falsify.cases.racing.windows import RUN_OUT, RUN_UP, Stretch, WindowObstacles
 from falsify.cases.racing.world import SIGNALS, Racing, RacingWorld, build_world
 from falsify.closed_loop.planar import PlanarLoop
+from falsify.closed_loop.rollout import roll_out
 from falsify.closed_loop.runners import Rows
 from falsify.closed_loop.settings import LidarConfig
 from falsify.closed_loop.system import rms_rate
-from falsify.closed_loop.world import Loop, Monitor, roll_out
+from falsify.closed_loop.world import Loop, Monitor
 from falsify.core.abilities import Variation
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
@@ -29,9 +31,12 @@ from falsify.core.evaluations import Evaluations, Outcome, Results
 from falsify.core.nested import KeyPath
 from falsify.core.problem import Problem
 from falsify.core.settings import Settings
+from falsify.core.space import Space
+from falsify.ev.composite import composed
+from falsify.ev.inputs import Inputs
 from falsify.execution.compiled import Compiled
 from falsify.geometry.course import Course
-from falsify.geometry.track import Track
+from falsify.geometry.track import Track, at_index
 from falsify.report.illustration import Illustration, Subject
 from falsify.vehicles.single_track import GRAVITY, VEHICLES
 
@@ -83,14 +88,17 @@ class Race(PlanarLoop):
                 f"{self.duration:.1f} and {course.lap_time:.1f} s. Raise system.steps or lower system.speed."
             )
 
-        self.moving = ev.name == "sequence"
+        self.moving, self.empty = ev.name == "sequence", ev.name == "static" and not ev.count
+        scene: Space
         if self.moving:
             self.radius = ev.radius or 0.6 * car.length
-            self.space = opponent.paths(stretch, ev.points, self.duration, ev.speed or speed / 2, self.radius)
+            scene = opponent_path.paths(stretch, ev.points, self.duration, ev.speed or speed / 2, self.radius)
+        elif self.empty:
+            self.radius, scene = ev.radius or 0.2 * track.width, stretch.stations()
         else:
             self.radius = ev.radius or 0.2 * track.width
             low, high = np.tile(stretch.low, (ev.count, 1)), np.tile(stretch.high, (ev.count, 1))
-            self.space = WindowObstacles(low, high, stretch, self.radius, latest - RUN_UP)
+            scene = WindowObstacles(low, high, stretch, self.radius, latest - RUN_UP)
         if self.radius >= track.width:
             raise InputError(
                 f"ev.radius={self.radius} blocks the track, {track.width:.1f} m wide, wherever it lies."
@@ -98,7 +106,16 @@ class Race(PlanarLoop):
         self._encounters = Encounters(course, car, self.radius, self.duration)
         self.setup, driver = Racing(config.dt, car, course, self.radius), settings.controller
         lidar = driver if isinstance(driver, LidarConfig) else LidarConfig(name="none", beams=0)
-        world, gpu_chunk = build_world(config, self.setup, lidar, speed, self.moving), 256
+        forms = disturbances_of(settings.disturbances or {}, config.opponent, lidar.beams)
+        self.space = composed(scene, Inputs.disturbing(forms, self.duration))
+        self.opposed = "opponent_gap" in forms
+        if self.opposed and self.moving:
+            raise InputError(
+                "ev=sequence is an opponent already. Drop it, or system.opponent and its disturbances."
+            )
+        self.outputs += ("forced",) * bool(forms) + ("met_opponent",) * self.opposed
+        self.drawn += ("opponent",) * self.opposed
+        world, gpu_chunk = build_world(config, self.setup, lidar, speed, self.moving, self.opposed), 256
         if isinstance(driver, MppiConfig):
             self.stochastic = True
             gpu_chunk = int(np.clip(GPU_ROLLOUT_STEPS // (driver.samples * driver.horizon), 1, 4096))
@@ -108,14 +125,17 @@ class Race(PlanarLoop):
         return self._empty_track(np.zeros(7), 0.0)
 
     def _empty_track(self, start: Array, index: float) -> dict[str, Array]:
-        present = np.zeros((1, 1 if self.moving else len(self.space.low)), dtype=bool)
-        ev = self.space.high[None]
-        return {"ev": ev, "present": present, "start": start[None], "start_index": np.array([index])}
+        ev = np.zeros((1, 1, 2)) if self.empty else self.scene.high[None]
+        present = np.zeros((1, 1 if self.moving else ev.shape[1]), dtype=bool)
+        context = {"ev": ev, "present": present, "start": start[None], "start_index": np.array([index])}
+        return context | self._staging(context, np.zeros(1, dtype=bool), staged=False)
 
     @cached_property
     def lap(self) -> Lap:
         def run(start: Array, index: float) -> dict[str, Array]:
-            scenario = self.scenarios(self._empty_track(start, index), np.array([abs(int(index))]))
+            scenario = self.scenarios(
+                self.undisturbed(self._empty_track(start, index)), np.array([abs(int(index))])
+            )
             return {name: rows[0] for name, rows in self.run(scenario, ("states", "indices", "edge")).items()}
 
         return drive_lap(self.course, self.car, run)
@@ -129,15 +149,37 @@ class Race(PlanarLoop):
         vars(self).pop("lap", None)  # Scenarios start from the tuned controller's lap, as in a new run.
 
     def context(self, ev: Array, variation: Variation) -> dict[str, Array]:
-        centres, lead = (ev[:, :1], opponent.HEAD_START) if self.moving else (ev, RUN_UP)
+        if self.empty:  # An absent obstacle marks the place.
+            track = self.course.track
+            along = np.interp(ev % track.length, track.stations, np.arange(len(track.stations)))
+            ev, variation = (
+                at_index(track.points, along),
+                variation._replace(present=np.zeros(ev.shape, bool)),
+            )
+        centres, lead = (ev[:, :1], opponent_path.HEAD_START) if self.moving else (ev, RUN_UP)
         index = self._encounters.start_index(centres, lead)
         present = np.ones(centres.shape[:2], dtype=bool) if variation.present is None else variation.present
-        return {
+        context = {
             "ev": ev,
             "present": present,
             "start": self.lap.starts[index],
             "start_index": index.astype(float),
         }
+        opposed = np.ones(len(ev), dtype=bool) if variation.opposed is None else variation.opposed
+        return context | self._staging(context, opposed)
+
+    def _staging(self, context: Rows, opposed: Array, staged: bool = True) -> dict[str, Array]:
+        """What the world needs to know for its disturbances."""
+        if self.scene is self.space:
+            return {}
+        start = context["start_index"]
+        staging = {
+            "staged": np.full(len(start), staged),
+            "place": self._encounters.index_after(start, RUN_UP),
+        }
+        if self.opposed:
+            staging |= {"opposed": opposed, "obstacle_places": self._encounters.along_and_across(context)}
+        return staging
 
     def judged_outputs(
         self, scenarios: Rows, keys: Collection[str], gradient: bool = False, steps: int | None = None
@@ -173,9 +215,16 @@ class Race(PlanarLoop):
     def conclude(self, results: Results, context: Rows, outputs: Rows) -> Results:
         cases = [results.cost > self.threshold, outputs["contact"], outputs["too_slow"], outputs["stalled"]]
         cause = np.select(cases, [self.worst_broken(outputs, CAUSES), "contact", "too_slow", "stall"], "")
+        forced = (results.cost > self.threshold) & outputs.get("forced", False)
+        if self.opposed:
+            cause = np.where((cause == "collision") & outputs["met_opponent"], "opponent", cause)
         broken = sum(outputs[f"result.{name}"] == "failed" for name in self.requirements)
         widths = np.where((cause == "stall") & (broken == 1), PASSABLE, 1.0)
-        unavoidable = False if self.moving else self._encounters.unavoidable(context, widths)
+        unavoidable = forced | (False if self.moving else self._encounters.unavoidable(context, widths))
+        if self.empty and results.gradient is not None:  # The station chooses among the lap's stored states.
+            results = replace(
+                results, gradient=np.pad(results.gradient.reshape(len(cause), -1)[:, 2:], [(0, 0), (1, 0)])
+            )
         details = {
             **results.details,
             "cause": cause,
@@ -184,10 +233,12 @@ class Race(PlanarLoop):
         }
         return replace(results, details=details, unconverged=outputs["too_slow"], unavoidable=unavoidable)
 
-    def out_of_range(self, ev: Array) -> Array:
-        if isinstance(self.space, WindowObstacles):
-            return self.space.out_of_range(ev, self.settings.prior.name)
-        follows = opponent.follows(self.course.track, ev)
+    def scene_out_of_range(self, ev: Array) -> Array:
+        if self.empty:
+            return self.scene.out_of_range(ev)
+        if not self.moving:
+            return self.scene.out_of_range(ev, self.settings.prior.name)
+        follows = opponent_path.follows(self.course.track, ev)
         return np.where(follows, "", "the opponent does not follow today's track")
 
     def incidents(self) -> Mapping[Outcome, str]:
@@ -213,7 +264,7 @@ class Race(PlanarLoop):
 
     def careful(self, ev: Array, noise_seed: Array) -> Results | None:
         """MPPI with more samples and a longer horizon, from the same start, at 60% of the speed."""
-        scenarios = self.scenarios(context := self.context(ev, Variation()), noise_seed)
+        scenarios = self.scenarios(context := self.situation(ev, Variation()), noise_seed)
         outputs = self._careful(scenarios, ("cost", "indices"))
         # Stopping short of the obstacles proves nothing about a way past them. Behind an opponent it is fine.
         past = outputs["indices"][:, -1] > self._goal(context, self.duration)
@@ -223,7 +274,7 @@ class Race(PlanarLoop):
         """An opponent need not be passed."""
         if self.moving:
             return np.full(len(context["ev"]), -np.inf)
-        return self._encounters.goal(context, within)
+        return self._encounters.goal({**context, "present": context["present"] | self.empty}, within)
 
     @cached_property
     def _careful(self) -> Compiled:
@@ -233,7 +284,12 @@ class Race(PlanarLoop):
             self.world, steps=self.world.steps * (1 if self.moving else 2), scan_angles=jnp.zeros(0)
         )
         no_requirements = Monitor(threshold=0.0, signals=(), formulas=(), guided=True, dt=0.0)
-        loop = Loop(world, config.build(self.setup._replace(course=slow)), no_requirements)
+        loop = Loop(
+            world,
+            config.build(self.setup._replace(course=slow)),
+            no_requirements,
+            self.disturbances_in(world),
+        )
         return Compiled(roll_out, loop, 1, self.settings.workers)
 
     def facts(self) -> Mapping[str, float | str]:
@@ -275,7 +331,11 @@ class Race(PlanarLoop):
 
 def _take_overtime(outputs: dict[str, Array], rows: Array, longer: Rows) -> None:
     """Replace these rows of the outputs with those of a longer run."""
-    for key in longer.keys() & {"position", "heading"}:  # The other scenarios keep their last pose.
+    for key in longer.keys() & {
+        "position",
+        "heading",
+        "opponent",
+    }:  # The other scenarios keep their last pose.
         steps = np.arange(longer[key].shape[1])
         outputs[key] = outputs[key].take(steps, axis=1, mode="clip")
     for key in longer.keys() - _OF_THE_WINDOW:

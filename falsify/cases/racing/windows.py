@@ -12,6 +12,7 @@ import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
+from falsify.ev.inputs import Inputs
 from falsify.ev.static import Obstacles, redraw
 from falsify.geometry.course import Course
 
@@ -42,6 +43,15 @@ class Stretch:
             )
         opens, closes = np.interp(section, course.track.stations, course.times)
         return cls(course, opens, (closes - opens) % course.lap_time)
+
+    def stations(self) -> Inputs:
+        """The scene of a race without obstacles: a place on the stretch, which may count on past the lap's end."""
+        track, laps = (
+            self.course.track,
+            np.array([self.opens, self.opens + self.lasts]) / self.course.lap_time,
+        )
+        within = np.interp(laps % 1 * self.course.lap_time, self.course.times, track.stations)
+        return Inputs.declare(station=np.round(within + laps // 1 * track.length, 6).tolist())
 
     def time_of(self, points: Array) -> Array:
         """Since the stretch opened, or NaN for points that are not on it."""

@@ -1,21 +1,26 @@
 """A single-track car on a track with circular obstacles, and the geometry that judges it."""
 
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from falsify.cases.racing.conditions import grip, scanned
+from falsify.cases.racing.guide import guide
 from falsify.cases.racing.lidar import scan
+from falsify.cases.racing.opponent import Opponent, Place
 from falsify.cases.racing.settings import RaceConfig
+from falsify.closed_loop.disturbances import displaced
 from falsify.closed_loop.settings import LidarConfig
 from falsify.closed_loop.world import FAR, Scenario, deepest, from_start, last_row
 from falsify.core.controller import Observation, pytree, static
 from falsify.geometry.collision import edge_clearance, outline, swept_distance
 from falsify.geometry.course import Course
 from falsify.geometry.track import project
-from falsify.vehicles.single_track import LONGEST_SUBSTEP, State, Vehicle, roll
+from falsify.vehicles.single_track import GRAVITY, LONGEST_SUBSTEP, State, Vehicle, roll
 
 SIGNALS = ("clearance", "edge_clearance", "speed", "planned_speed", *State._fields)
 SURELY = 1e-5
@@ -35,11 +40,28 @@ class Racing(NamedTuple):
     obstacle_radius: float
 
 
+class RaceState(NamedTuple):
+    car: Array
+    along: Array
+    """The car's fractional index on the track."""
+    opponent: Any = None
+    """Its `Place`."""
+
+
+class Record(NamedTuple):
+    after: RaceState
+    poses: Array
+    """After each substep."""
+    edge: Array
+
+
 @pytree
 class RacingWorld:
     """A scenario has `ev`, `present` (k,), `start` (7,) and `start_index` on the track.
 
-    One that runs on past its window ends past the index `goal`, once it has had its `least_steps`.
+    One that runs on past its window ends past the index `goal`, once it has had its `least_steps`. With
+    disturbances it has the index `place` that it is about, and is `staged` unless it is part of the empty lap. With
+    an opponent it says whether that is there, as `opposed`, and has the `obstacle_places` that it avoids.
     """
 
     car: Vehicle
@@ -62,72 +84,92 @@ class RacingWorld:
     moving: bool = static()
     """Whether the EV is one opponent's path over the whole scenario, not the centres of obstacles."""
     pull_all: bool = static()
+    opponent: Opponent | None = None
+    action_parts: ClassVar = ("steer", "accel")
+    measured: ClassVar = State._fields
+    given: ClassVar = ("scan_angles", "obstacle_radii")
+    unblended: ClassVar = ("scan", "opponent")
 
-    def begin(self, scenario: Scenario) -> tuple[Array, Array]:
-        return scenario["start"], self._locate(scenario["start"], scenario["start_index"])
+    def begin(self, scenario: Scenario) -> RaceState:
+        start = scenario["start"]
+        if "conditions" in scenario:
+            start = jnp.where(scenario["staged"], displaced(start, scenario["conditions"]), start)
+        state = RaceState(start, self._locate(start, scenario["start_index"]))
+        if not self.opponent:
+            return state
+        ego = self.opponent.place_of(state.car, state.along)
+        return state._replace(
+            opponent=self.opponent.begin(ego, scenario["conditions"], scenario["obstacle_places"])
+        )
 
-    def observe(self, state: tuple[Array, Array], scenario: Scenario, step: Array) -> Observation:
+    def observe(self, state: RaceState, scenario: Scenario, step: Array) -> Observation:
         now, then = self._obstacles(scenario, step + jnp.arange(2.0))
-        observation = dict(zip(State._fields, state[0], strict=True))
-        observation |= {
-            "track_index": state[1],
-            "obstacles": now,
-            "obstacle_velocities": (then - now) / self.dt,
-        }
+        seen = dict(zip(State._fields, state.car, strict=True))
+        seen |= {"track_index": state.along, "obstacles": now, "obstacle_velocities": (then - now) / self.dt}
+        if self.opponent:
+            seen["opponent"] = other = self._opponent_motion(state.opponent, scenario)
+            seen["obstacles"] = jnp.vstack([now, other[:2]])
+            seen["obstacle_velocities"] = jnp.vstack([seen["obstacle_velocities"], other[3:]])
+            seen["obstacle_radii"] = jnp.append(jnp.full(len(now), self.radius), self.car.length / 2)
         if len(self.scan_angles):
-            walls = self.edges[:, self._around(state[1], self.scan_near)]
-            ranges = scan(state[0][:3], self.scan_angles, walls, now, self.radius, self.scan_range)
-            observation |= {"scan": ranges, "scan_angles": self.scan_angles}
-        return observation
+            look = partial(
+                scan, state.car[:3], self.scan_angles, centres=now, radius=self.radius, reach=self.scan_range
+            )
+            ranges = look(self.edges[:, self._around(state.along, self.scan_near)])
+            if self.opponent:
+                corners = outline(other[:3], self.car.length, self.car.width)[np.array([0, 1, 3, 2, 0])]
+                ranges = jnp.minimum(ranges, look(corners[None]))
+            seen |= {"scan": scanned(ranges, self.scan_range, scenario), "scan_angles": self.scan_angles}
+        return seen
 
-    def advance(self, state: tuple[Array, Array], action: Array, disturbance: Array) -> tuple[tuple, tuple]:
-        after, poses = roll(self.car, state[0], action, disturbance, self.dt, self.substeps)
-        index = self._locate(after, state[1])
-        rows = self.track[self._around(state[1], self.near)]
-        edge = edge_clearance(outline(poses, self.car.length, self.car.width).reshape(-1, 2), rows).min()
-        return (after, index), (after, index, poses, edge)
+    def advance(
+        self, state: RaceState, action: Array, noise: Array, scenario: Scenario
+    ) -> tuple[RaceState, Record]:
+        car, poses = roll(
+            self._on_surface(state.along, scenario), state.car, action, noise, self.dt, self.substeps
+        )
+        after = RaceState(car, self._locate(car, state.along))
+        if self.opponent:
+            ego = self.opponent.place_of(state.car, state.along)
+            other = self.opponent.advance(
+                state.opponent, ego, scenario["conditions"], scenario["obstacle_places"]
+            )
+            after = after._replace(opponent=other)
+        return after, Record(after, poses, self._edge(poses, state.along))
 
-    def ends(self, before: tuple[Array, Array], record: tuple, scenario: Scenario, step: Array) -> Array:
-        _, index, poses, edge = record
-        gaps = self._gaps(jnp.concatenate([before[0][None, :3], poses]), scenario, step)
-        return (jnp.minimum(gaps.min(), edge) < -SURELY) | self._arrived(index, scenario, step)
+    def ends(self, before: RaceState, record: Record, scenario: Scenario, step: Array) -> Array:
+        others = jax.tree.map(jnp.append, before.opponent, record.after.opponent)
+        gaps = self._gaps(jnp.concatenate([before.car[None, :3], record.poses]), others, scenario, step)
+        return (jnp.minimum(gaps.min(), record.edge) < -SURELY) | self._arrived(
+            record.after.along, scenario, step
+        )
 
-    def measure(self, records: tuple[Array, ...], actions: Array, scenario: Scenario) -> dict[str, Any]:
+    def measure(self, records: Record, actions: Array, scenario: Scenario) -> dict[str, Any]:
         """The cost is minus the least clearance to an obstacle or an edge, and at most the car's length."""
-        states, indices, poses, edge = records
-        poses = jnp.concatenate([scenario["start"][None, :3], poses.reshape(-1, 3)])
-        gaps, edge = self._gaps(poses, scenario, 0), jnp.maximum(edge, -self.car.length)
+        (states, indices, _), first = records.after, self.begin(scenario)
+        others = jax.tree.map(jnp.append, first.opponent, records.after.opponent)
+        poses = jnp.concatenate([first.car[None, :3], records.poses.reshape(-1, 3)])
+        gaps, edge = self._gaps(poses, others, scenario, 0), jnp.maximum(records.edge, -self.car.length)
         to_obstacle, to_edge = from_start(deepest(gaps.min(axis=1))), from_start(deepest(edge))
         clearance = jnp.minimum(to_obstacle, to_edge)
         ended = (clearance[1:] < 0) | self._arrived(indices, scenario, jnp.arange(self.steps))
         ended = jnp.append(False, ended)
         clearance = jnp.where(jnp.arange(len(ended)) <= last_row(ended), clearance, jnp.inf)
 
-        soft = 0.05 * self.car.width
-        nearest = gaps.min(axis=0)
-        if self.pull_all:  # Eq. 13's intent: the obstacle that is farthest from the car's path leads.
-            guide = -jnp.minimum(
-                soft * jax.nn.logsumexp(nearest / soft), jnp.where(edge.min() < 0, 0, jnp.inf)
-            )
-        else:
-            terms = -jnp.append(nearest, edge.min()) / soft
-            # Terms below float32's rounding get no gradient at all, so that the steps up to them can be skipped.
-            guide = soft * jax.nn.logsumexp(jnp.where(terms < terms.max() - 16, -jnp.inf, terms))
-
-        states_from_start = jnp.concatenate([scenario["start"][None], states])
+        states_from_start = jnp.concatenate([first.car[None], states])
         signals = dict(zip(State._fields, states_from_start.T, strict=True)) | {
             "clearance": to_obstacle,
             "edge_clearance": to_edge,
-            "speed": from_start(jnp.diff(indices, prepend=self.begin(scenario)[1]) * self.spacing / self.dt),
-            "planned_speed": from_start(self._planned(indices, scenario)),
+            "speed": from_start(jnp.diff(indices, prepend=first.along) * self.spacing / self.dt),
+            "planned_speed": from_start(self._planned(records.after, scenario)),
         }
         moment = clearance[1:].argmin() + 1
-        return {
+        outputs = {
             "signals": signals,
             "ended": ended,
             "contact": clearance.min() < 0,
             "cost": -clearance.min(),
-            "guide": guide,
+            "guide": guide(gaps, edge, self.car.width, self.pull_all),
             "stalled": (signals["speed"][-1] < self.crawl) & ~ended.any(),
             "moment": moment,
             "position": poses[:: self.substeps, :2],
@@ -136,19 +178,63 @@ class RacingWorld:
             "indices": indices,
             "edge": edge,
         }
+        if "conditions" not in scenario:
+            return outputs
+        outputs["forced"] = self._edge(poses[:1], first.along) < 0
+        if self.opponent:
+            ego = self.opponent.place_of(states_from_start.T, jnp.append(first.along, indices))
+            met = gaps[moment - 1, -1] <= jnp.minimum(gaps[moment - 1].min(), edge[moment - 1])
+            path = self._opponent_motion(others, scenario)[:, :3]
+            # Once it has hit an obstacle itself, no real race would have gone on as this one does.
+            hits = swept_distance(
+                path, self._obstacles(scenario, jnp.zeros(len(path))), self.car.length, self.car.width
+            )
+            crashed = ((hits.min(axis=1) < self.radius) & (jnp.arange(self.steps) < moment)).any()
+            forced = met & (self.opponent.forced(others, ego, moment) | crashed)
+            outputs |= {"forced": outputs["forced"] | forced, "met_opponent": met, "opponent": path}
+        return outputs
 
-    def _gaps(self, poses: Array, scenario: Scenario, first: Array | int) -> Array:
-        """From each obstacle in each step (steps, k), given the pose at the first step and after each substep."""
-        centres = self._obstacles(scenario, first + jnp.arange(len(poses)) / self.substeps)
+    def _on_surface(self, index: Array, scenario: Scenario) -> Vehicle:
+        """The car with the grip that it has here, which also limits how hard it can brake."""
+        if not any("friction" in name for name in scenario.get("conditions", ())):
+            return self.car
+        ahead = jnp.where(scenario["staged"], (index - scenario["place"]) * self.spacing, FAR)
+        width = self.track[:, 2:].sum(axis=1).mean()
+        friction: Any = self.car.friction * grip(scenario["conditions"], ahead, width, self.car.wheelbase)
+        limit: Any = jnp.minimum(self.car.max_accel, friction * GRAVITY)
+        return self.car._replace(friction=friction, max_accel=limit)
+
+    def _edge(self, poses: Array, index: Array) -> Array:
+        rows = self.track[self._around(index, self.near)]
+        return edge_clearance(outline(poses, self.car.length, self.car.width).reshape(-1, 2), rows).min()
+
+    def _opponent_motion(self, place: Place, scenario: Scenario) -> Array:
+        assert self.opponent
+        return self.opponent.motion(place).at[..., :2].add(jnp.where(scenario["opposed"], 0, FAR))
+
+    def _gaps(self, poses: Array, others: Place, scenario: Scenario, first: Array | int) -> Array:
+        """From each obstacle, and last from any opponent, in each step (steps, k).
+
+        The poses are at the first step and after each substep, and the opponent's places one for each step.
+        """
+        steps = jnp.arange(len(poses)) / self.substeps
+        centres = self._obstacles(scenario, first + steps)
         gaps = swept_distance(poses, centres, self.car.length, self.car.width) - self.radius
+        if self.opponent:
+            between = jax.tree.map(lambda column: jnp.interp(steps, jnp.arange(len(column)), column), others)
+            to_other = self.opponent.gaps(poses, self._opponent_motion(between, scenario)[:, :3])
+            gaps = jnp.column_stack([gaps, to_other])
         return gaps.reshape(-1, self.substeps, gaps.shape[-1]).min(axis=1)
 
     def _arrived(self, index: Array, scenario: Scenario, step: Array) -> Array:
         return (index > scenario.get("goal", jnp.inf)) & (step >= scenario.get("least_steps", 0))
 
-    def _planned(self, indices: Array, scenario: Scenario) -> Array:
+    def _planned(self, states: RaceState, scenario: Scenario) -> Array:
         """Following an opponent is allowed, so its least speed is all that is asked."""
-        planned = self.planned_speed[jnp.floor(indices).astype(int) % len(self.track)]
+        planned = self.planned_speed[jnp.floor(states.along).astype(int) % len(self.track)]
+        if self.opponent:
+            leads = scenario["opposed"] & (states.opponent.along > states.along)
+            return jnp.where(leads, jnp.minimum(planned, states.opponent.speed), planned)
         if not self.moving:
             return planned
         strides = jnp.linalg.norm(jnp.diff(jax.lax.stop_gradient(scenario["ev"]), axis=0), axis=1)
@@ -176,7 +262,7 @@ class RacingWorld:
 
 
 def build_world(
-    config: RaceConfig, setup: Racing, lidar: LidarConfig, speed: float, moving: bool
+    config: RaceConfig, setup: Racing, lidar: LidarConfig, speed: float, moving: bool, opposed: bool
 ) -> RacingWorld:
     """`speed` is that on the straights [m/s]."""
     track, car = setup.course.track, setup.vehicle
@@ -198,4 +284,5 @@ def build_world(
         scan_near=min(int((scan_range + 2 * track.width) / spacing), len(track.points) // 2),
         moving=moving,
         pull_all=config.guide == "all",
+        opponent=Opponent.on(setup.course, car, setup.obstacle_radius, config.dt) if opposed else None,
     )

@@ -72,12 +72,12 @@ class FloorWorld:
         return _observation(state, state[3], scenario["ev"])
 
     def advance(
-        self, state: jax.Array, action: jax.Array, disturbance: jax.Array
+        self, state: jax.Array, action: jax.Array, noise: jax.Array, scenario: Scenario
     ) -> tuple[jax.Array, jax.Array]:
         """The friction, the steering's zero and the motor's strength are off. The motor absorbs any push."""
-        steer = action[0] + DISTURBANCE * self.car.max_steer * disturbance[1]
-        accel = action[1] * (1 + DISTURBANCE * disturbance[2])
-        action, slippery = jnp.stack([steer, accel]), disturbance.at[1:].set(0)
+        steer = action[0] + DISTURBANCE * self.car.max_steer * noise[1]
+        accel = action[1] * (1 + DISTURBANCE * noise[2])
+        action, slippery = jnp.stack([steer, accel]), noise.at[1:].set(0)
         state, _ = roll(self.car, state, action, slippery, self.dt, self.substeps)
         return state, state
 

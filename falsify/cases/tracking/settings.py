@@ -11,6 +11,7 @@ class TrackingConfig(SystemChoice):
 
     factory = "falsify.cases.tracking.system:PathTracking.build"
     exporter = "falsify.cases.tracking.export"
+    disturbable = True
     controllers = ("lqr", "pure_pursuit", "custom")
     priors = {"sequence": ("vae", "fourier", "parametric")}
     run_defaults = {"analysis": {"budget": 2000}}

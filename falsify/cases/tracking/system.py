@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ import numpy as np
 
 from falsify.cases.tracking import bicycle
 from falsify.cases.tracking.bicycle import Bicycle, Tracking
+from falsify.closed_loop.disturbances import START, displaced
 from falsify.closed_loop.planar import PlanarLoop
 from falsify.closed_loop.system import rms_rate
 from falsify.closed_loop.world import Scenario, from_start
@@ -19,6 +20,9 @@ from falsify.core.controller import Observation, pytree, static
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Results
 from falsify.core.settings import Settings
+from falsify.ev.composite import composed
+from falsify.ev.disturbances import CHANNELS, fitted
+from falsify.ev.inputs import Inputs
 from falsify.ev.sequence import Paths
 from falsify.execution.compiled import Compiled
 from falsify.geometry.path import DEVIATION_SIGNALS, demands, deviation_signals, judge_deviation
@@ -58,17 +62,21 @@ class TrackingWorld:
     car: Bicycle
     dt: float
     steps: int = static()
+    action_parts: ClassVar = ("steer", "accel")
+    measured: ClassVar = ("x", "y", "heading", "speed")
+    given: ClassVar = ("path",)
+    unblended: ClassVar = ()
 
     def begin(self, scenario: Scenario) -> jax.Array:
-        return demands(scenario["ev"][:3], self.dt)[0, :4]
+        return displaced(demands(scenario["ev"][:3], self.dt)[0, :4], scenario.get("conditions", {}))
 
     def observe(self, state: jax.Array, scenario: Scenario, step: jax.Array) -> Observation:
-        return dict(zip(("x", "y", "heading", "speed"), state, strict=True)) | {"path": scenario["ev"]}
+        return dict(zip(self.measured, state, strict=True)) | {"path": scenario["ev"]}
 
     def advance(
-        self, state: jax.Array, action: jax.Array, disturbance: jax.Array
+        self, state: jax.Array, action: jax.Array, noise: jax.Array, scenario: Scenario
     ) -> tuple[jax.Array, jax.Array]:
-        error = DISTURBANCE * disturbance[:2] * jnp.stack([self.car.max_steer, self.car.max_accel])
+        error = DISTURBANCE * noise[:2] * jnp.stack([self.car.max_steer, self.car.max_accel])
         state = bicycle.step(self.car.wheelbase, state, bicycle.saturate(self.car, action) + error, self.dt)
         return state, state
 
@@ -91,7 +99,7 @@ def _best_effort(world: TrackingWorld, scenario: Scenario) -> dict[str, jax.Arra
 
     def cost(shares: jax.Array) -> jax.Array:
         records = jax.lax.scan(
-            lambda s, u: world.advance(s, u, jnp.zeros(4)), world.begin(scenario), shares * limit
+            lambda s, u: world.advance(s, u, jnp.zeros(4), scenario), world.begin(scenario), shares * limit
         )
         return world.measure(records[1], shares * limit, scenario)["cost"]
 
@@ -120,16 +128,16 @@ class PathTracking(PlanarLoop):
         car, speed = Bicycle(config.wheelbase, config.max_steer, config.max_accel), ev.speed or USUAL_SPEED
         # Distances between paths are measured against the square that a path could reach at its first speed.
         reach = np.full((ev.points, 2), speed * config.dt * (ev.points - 1))
-        self.space = Paths(
-            -reach, reach, OpenLoop(car, config.dt, speed), config.dt, anchored=False, speed=speed
-        )
+        paths = Paths(-reach, reach, OpenLoop(car, config.dt, speed), config.dt, anchored=False, speed=speed)
+        forms = fitted(settings.disturbances or {}, CHANNELS | START, "system=lqr")
+        self.space = composed(paths, Inputs.disturbing(forms, config.dt * (ev.points - 1)))
         self.threshold, self.car = config.threshold, car
         controller = settings.controller.build(Tracking(config.dt, car))
         world = TrackingWorld(car, config.dt, ev.points - 1)
         super().__init__(settings, world, controller, 16, gpu_chunk=2048)
 
     def example(self) -> dict[str, Array]:
-        return {"ev": self.space.low[None]}
+        return {"ev": self.scene.low[None]}
 
     def performance(self, outputs: Mapping[str, Array]) -> dict[str, Array]:
         limit = np.array([self.car.max_steer, self.car.max_accel])
@@ -145,6 +153,8 @@ class PathTracking(PlanarLoop):
         return Compiled(_best_effort, self.world, chunk=1)
 
     def careful(self, ev: Array, noise_seed: Array) -> Results | None:
+        if self.disturbances:  # It knows nothing of them.
+            return None
         return Results(self._optimiser({"ev": ev}, ["cost"])["cost"].astype(float))
 
     def illustrate(self, subject: Subject) -> Illustration:
