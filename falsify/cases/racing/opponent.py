@@ -5,6 +5,7 @@ It moves along the course's line and across it. Where it cannot keep clear, `for
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -19,10 +20,14 @@ from falsify.vehicles.single_track import GRAVITY, Vehicle
 EASING, BRAKING, SWERVING = 0.3, 0.9, 0.6
 """Shares of its limits: to reach its pace, to keep off the car ahead, and to move sideways. A car behind it can
 always brake harder than it eases off."""
-MOST_SLOPE = 0.35
+MOST_SLOPE = 0.4
 """Its sideways speed, as a share of its forward speed."""
-STEERING_TIME, FORESIGHT, REACTION = 0.25, 1.2, 0.3
-"""In which it aims to reach a line, how far ahead it sees obstacles, and what it leaves the car to react in [s]."""
+REACTION = 0.3
+"""What it leaves the car to react in [s]."""
+LINES, _TIMES = 61, 0.2 * np.arange(1, 9)
+"""It plans on a lattice of so many offsets at these times ahead [s]."""
+CLASH = 100.0
+"""The cost of a metre of overlap, where a metre from its wanted line costs 1."""
 ELBOW_ROOM = 0.4
 """What it keeps to each side, in car widths."""
 BLAME_TIME = 0.5
@@ -84,38 +89,29 @@ class Opponent:
         lane = self._lane(index := ego.along + distance / here.spacing)
         wanted = _across(lane, conditions["opponent_line"])
         me = Place(index, wanted, ego.speed * lane.speed / here.speed, jnp.zeros(()))
-        return me._replace(offset=self._free_line(me, wanted, *self._obstacles_ahead(me, obstacles)))
+        lines, costs = self._lattice(me, wanted, obstacles)
+        return me._replace(offset=lines[(costs[0] + _costs_to_go(me, lines, costs)[0]).argmin()])
 
     def advance(self, me: Place, ego: Place, conditions: Conditions, obstacles: Array) -> Place:
         car, lane, dt = self.car, self._lane(me.along), self.dt
         grip = car.friction * GRAVITY
-        longitudinal, lateral = jnp.minimum(grip, car.max_accel), SWERVING * grip
+        longitudinal = jnp.minimum(grip, car.max_accel)
         lead, closing = (me.along - ego.along) * lane.spacing, ego.speed - me.speed
         caught = jnp.maximum(closing, 0)
         safely_ahead = lead > 1.5 * car.length + REACTION * caught + caught**2 / longitudinal
-        blocking = jnp.where(safely_ahead, conditions["opponent_blocking"], 0)
+        blocking = jnp.where(lead > 0, conditions["opponent_blocking"], 0)
         wanted = (1 - blocking) * _across(lane, conditions["opponent_line"]) + blocking * ego.offset
+        wanted = jnp.where(safely_ahead | (lead < 0), wanted, me.offset)  # With the car close behind, it holds.
 
-        # The car is one more obstacle when it is near. Once they are in line, the one behind must keep clear.
+        # The car is in its way wherever they will be level, unless it is the car's turn to keep clear, from behind.
         apart, side = (1 + ELBOW_ROOM) * car.width, ego.offset + REACTION * ego.drift
-        in_line = jnp.abs(me.offset - ego.offset) < car.width
-        near = ~safely_ahead & (-lead < 2 * car.length + FORESIGHT * jnp.maximum(-closing, 0))
-        near &= ~(in_line & (lead > 0))
-        offsets, room = self._obstacles_ahead(me, obstacles)
-        target = self._free_line(me, wanted, jnp.append(offsets, side), jnp.append(room, near * apart))
-        level = near & (lead > -1.5 * car.length)  # It never crosses over the car.
-        kept = jnp.where(
-            me.offset > ego.offset,
-            jnp.maximum(target, jnp.minimum(side + apart, me.offset)),
-            jnp.minimum(target, jnp.maximum(side - apart, me.offset)),
-        )
-        target = jnp.clip(jnp.where(level, kept, target), lane.right, lane.left)
-
-        error = target - me.offset
-        most = jnp.minimum(MOST_SLOPE * me.speed, jnp.sqrt(lateral * jnp.abs(error) + 1e-6))
-        drift = me.drift + jnp.clip(
-            jnp.clip(error / STEERING_TIME, -most, most) - me.drift, -lateral * dt, lateral * dt
-        )
+        followed = (jnp.abs(me.offset - ego.offset) < car.width) & (lead > car.length)
+        level = (jnp.abs(lead - closing * _TIMES) < 1.5 * car.length) & ~followed
+        lines, costs = self._lattice(me, wanted, obstacles)
+        costs += 3 * CLASH * level[:, None] * jnp.maximum(apart - jnp.abs(lines - side), 0)
+        target = _best_line(me, lines, costs)
+        most, change = MOST_SLOPE * me.speed, SWERVING * grip * dt
+        drift = me.drift + jnp.clip(jnp.clip((target - me.offset) / _TIMES[1], -most, most) - me.drift, -change, change)
 
         pace = conditions["opponent_pace"] * lane.speed
         speed = me.speed + jnp.clip(pace - me.speed, -EASING * longitudinal * dt, longitudinal * dt / 2)
@@ -158,25 +154,39 @@ class Opponent:
     def _lane(self, index: Array) -> Lane:
         return Lane(*jnp.moveaxis(at_index(self.lanes, index), -1, 0))
 
-    def _obstacles_ahead(self, me: Place, obstacles: Array) -> tuple[Array, Array]:
-        """Their offsets, and the room to keep from each, which is 0 unless it is about to be passed."""
-        ahead, body = (
-            (obstacles[:, 0] - me.along) * self._lane(me.along).spacing,
-            self.radius + self.car.length,
-        )
-        due = (ahead > -body) & (ahead < body + FORESIGHT * me.speed)
-        return obstacles[:, 1], due * (self.radius + (0.5 + ELBOW_ROOM) * self.car.width)
+    def _lattice(self, me: Place, wanted: Array, obstacles: Array) -> tuple[Array, Array]:
+        """Offsets that it may drive at, among them the wanted one, and the cost of each at each of `_TIMES`."""
+        here = self._lane(me.along)
+        lines = wanted + (here.left - here.right + self.car.width) * np.linspace(-1, 1, LINES)
+        along = me.along + me.speed * _TIMES / here.spacing
+        lane, body = self._lane(along[:, None]), self.radius + self.car.length / 2 + me.speed * _TIMES[0] / 2
+        level = jnp.abs(obstacles[:, 0] - along[:, None]) * here.spacing < body
+        room = self.radius + (0.5 + ELBOW_ROOM) * self.car.width
+        intrusion = level @ jnp.maximum(room - jnp.abs(lines - obstacles[:, 1:]), 0)
+        outside = jnp.maximum(jnp.maximum(lines - lane.left, lane.right - lines), 0)
+        return lines, jnp.abs(lines - wanted) + CLASH * (intrusion + 10 * outside)
 
-    def _free_line(self, me: Place, wanted: Array, offsets: Array, room: Array) -> Array:
-        """The offset that keeps the room from all, or most nearly does. It changes sides only for a good reason."""
-        lane = self._lane(me.along)
-        lines = jnp.clip(
-            jnp.concatenate([wanted[None], offsets + room, offsets - room]), lane.right, lane.left
-        )
-        intrusion = jnp.maximum(room - jnp.abs(lines[:, None] - offsets), 0).sum(axis=1)
-        crossed = ((lines[:, None] - offsets) * (me.offset - offsets) < 0) @ room
-        costs = 100 * intrusion + 3 * crossed + jnp.abs(lines - wanted)
-        return lines[costs.argmin()]
+
+def _swerve(me: Place, sideways: Array) -> Array:
+    """The cost of moving so far between two of `_TIMES`. It plans for less than it can do."""
+    return sideways**2 + 10 * CLASH * jnp.maximum(jnp.abs(sideways) - 0.8 * MOST_SLOPE * me.speed * _TIMES[0], 0)
+
+
+def _costs_to_go(me: Place, lines: Array, costs: Array) -> Array:
+    """From each point of the lattice to its end, by dynamic programming."""
+    swerves = _swerve(me, lines - lines[:, None])
+
+    def back(later: Array, cost: Array) -> tuple[Array, Array]:
+        return (swerves + cost + later).min(axis=1), later
+
+    return jax.lax.scan(back, jnp.zeros(LINES), jax.lax.stop_gradient(costs), reverse=True)[1]
+
+
+def _best_line(me: Place, lines: Array, costs: Array) -> Array:
+    """Where the cheapest way through the lattice is at the second of `_TIMES`."""
+    first = _swerve(me, lines - me.offset - 0.5 * me.drift * _TIMES[0]) + costs[0]
+    second = (first[:, None] + _swerve(me, lines - lines[:, None])).min(axis=0) + costs[1]
+    return lines[(second + _costs_to_go(me, lines, costs)[1]).argmin()]
 
 
 def _across(lane: Lane, share: Array) -> Array:
