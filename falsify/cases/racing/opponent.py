@@ -101,7 +101,9 @@ class Opponent:
         safely_ahead = lead > 1.5 * car.length + REACTION * caught + caught**2 / longitudinal
         blocking = jnp.where(lead > 0, conditions["opponent_blocking"], 0)
         wanted = (1 - blocking) * _across(lane, conditions["opponent_line"]) + blocking * ego.offset
-        wanted = jnp.where(safely_ahead | (lead < 0), wanted, me.offset)  # With the car close behind, it holds.
+        wanted = jnp.where(
+            safely_ahead | (lead < 0), wanted, me.offset
+        )  # With the car close behind, it holds.
 
         # The car is in its way wherever they will be level, unless it is the car's turn to keep clear, from behind.
         apart, side = (1 + ELBOW_ROOM) * car.width, ego.offset + REACTION * ego.drift
@@ -111,7 +113,9 @@ class Opponent:
         costs += 3 * CLASH * level[:, None] * jnp.maximum(apart - jnp.abs(lines - side), 0)
         target = _best_line(me, lines, costs)
         most, change = MOST_SLOPE * me.speed, SWERVING * grip * dt
-        drift = me.drift + jnp.clip(jnp.clip((target - me.offset) / _TIMES[1], -most, most) - me.drift, -change, change)
+        drift = me.drift + jnp.clip(
+            jnp.clip((target - me.offset) / _TIMES[1], -most, most) - me.drift, -change, change
+        )
 
         pace = conditions["opponent_pace"] * lane.speed
         speed = me.speed + jnp.clip(pace - me.speed, -EASING * longitudinal * dt, longitudinal * dt / 2)
@@ -169,7 +173,9 @@ class Opponent:
 
 def _swerve(me: Place, sideways: Array) -> Array:
     """The cost of moving so far between two of `_TIMES`. It plans for less than it can do."""
-    return sideways**2 + 10 * CLASH * jnp.maximum(jnp.abs(sideways) - 0.8 * MOST_SLOPE * me.speed * _TIMES[0], 0)
+    return sideways**2 + 10 * CLASH * jnp.maximum(
+        jnp.abs(sideways) - 0.8 * MOST_SLOPE * me.speed * _TIMES[0], 0
+    )
 
 
 def _costs_to_go(me: Place, lines: Array, costs: Array) -> Array:

@@ -144,15 +144,18 @@ def test_a_car_that_the_opponent_comes_across_is_not_blamed():
 
 
 @pytest.mark.exhaustive
-def test_the_opponent_steers_round_obstacles():
-    problem = built("system.opponent=true")
+def test_the_opponent_steers_round_the_obstacles_that_the_blind_car_hits():
+    problem = built("system.opponent=true", "disturbances.opponent_gap=0.8", "disturbances.opponent_pace=1")
     race, ev = problem.system, problem.prior.decode(problem.prior.sample(np.random.default_rng(0), 200))
-    path = race.trace(ev, np.arange(200))["opponent"]
-    centres = shapely.points(race.space.split(ev)[0])
-    gaps = (
-        shapely.distance(body(race.car, *np.moveaxis(path, -1, 0))[..., None], centres[:, None]) - race.radius
+    trace, centres = race.trace(ev, np.arange(200)), shapely.points(race.space.split(ev)[0])
+    own = np.concatenate([trace["position"], trace["heading"][..., None]], axis=-1)
+    blind, opponent = (
+        shapely.distance(body(race.car, *np.moveaxis(path, -1, 0))[..., None], centres[:, None]).min(
+            axis=(1, 2)
+        )
+        for path in (own, trace["opponent"])
     )
-    assert np.mean(gaps.min(axis=(1, 2)) < 0) < 0.05
+    assert np.mean(opponent < race.radius) < 0.05 < 0.5 < np.mean(blind < race.radius)
 
 
 @pytest.mark.parametrize(
