@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import math
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -19,6 +20,7 @@ from falsify.simulators.fmu.variables import Element, Sizes, shape_of
 
 MAX_ITERATIONS = 10_000
 """Of the discrete states, in one event."""
+_THREAD_KEY = "mmc_thread_data_key"
 
 
 class Instance:
@@ -31,6 +33,14 @@ class Instance:
         self.description, self._experiment = description, experiment
         interface = "ModelExchange" if experiment.solver else "CoSimulation"
         self.unit = instantiate_fmu(folder, description, interface, logger=lambda *entry: log(entry[-1]))
+
+    def free(self) -> None:
+        """OpenModelica 1.27 takes a thread key for each instance and keeps it. A process has 1,024, then crashes."""
+        leaks = os.name == "posix" and hasattr(self.unit.dll, _THREAD_KEY)
+        key = ctypes.c_uint.in_dll(self.unit.dll, _THREAD_KEY).value if leaks else 0
+        self.unit.freeInstance()
+        if key:
+            ctypes.CDLL(None).pthread_key_delete(ctypes.c_ulong(key))
 
     def ports(self, elements: Iterable[Element], sizes: Sizes) -> list["Port"]:
         """For the variables that these elements belong to."""

@@ -17,11 +17,14 @@ MAX_EVENTS = 10_000
 
 
 def co_simulate(instance: Instance, experiment: Experiment, stimulus: Stimulus, recorder: Recorder) -> None:
+    interpolates = instance.version == 2 and instance.description.coSimulation.canInterpolateInputs
     instance.unit.exitInitializationMode()
     recorder.sample(experiment.start)
     for time, target in itertools.pairwise(experiment.times(np.array(stimulus.jumps)).tolist()):
         stimulus.jump(time)
         stimulus.write_smooth(time)
+        if interpolates:
+            stimulus.write_slopes(time, target)
         ended = instance.do_step(time, experiment.step if experiment.constant_step else target - time)
         recorder.sample(target if ended is None else ended)
         if ended is not None:

@@ -125,6 +125,13 @@ class Stimulus:
         self._write_held = self._writer(lambda _, value: isinstance(value, _Held))
         self.write_smooth = self._writer(lambda _, value: isinstance(value, _Smooth))
 
+    def write_slopes(self, time: float, target: float) -> None:
+        """For an FMU of FMI 2 that can interpolate its inputs over a step, where others hold them."""
+        smooth = {x.reference: signal for x, signal in self._values.items() if isinstance(signal, _Smooth)}
+        if smooth:
+            slopes = [(signal(target) - signal(time)) / (target - time) for signal in smooth.values()]
+            self._instance.unit.setRealInputDerivatives(list(smooth), [1] * len(smooth), slopes)
+
     def jumps_by(self, time: float) -> bool:
         return self._jumped < len(self.jumps) and self.jumps[self._jumped] <= time + self._slack
 

@@ -75,7 +75,7 @@ class Model(Simulator):
                 (integrate if experiment.solver else co_simulate)(instance, experiment, stimulus, recorder)
                 instance.unit.terminate()
             finally:
-                instance.unit.freeInstance()
+                instance.free()
         except Exception as error:  # FMPy raises plain exceptions
             fault = error
         said = "".join(f"{entry.decode(errors='replace')}\n" for entry in log if entry)

@@ -162,3 +162,10 @@ def test_any_text_is_parsed_or_refused(text):
         assert parse(text).horizon >= 0
     except InputError as error:
         assert str(error).endswith("^")
+
+
+def test_an_element_of_a_matrix_is_a_name_but_a_misspelt_operator_is_not():
+    formula = parse("always A[1,2] > B[2, 1].c and flag[1,1] until[0,2] x[3] < 2", "it")
+    assert set(formula.signals) == {"A[1,2]", "B[2, 1].c", "flag[1,1]", "x[3]"}
+    with pytest.raises(InputError, match="after 'alwys'"):
+        parse("alwys[0,5] x > 1", "it")

@@ -152,7 +152,7 @@ def test_an_element_is_set_and_the_others_keep_their_start_values(model, interfa
 
 
 def test_a_whole_array_is_an_input_for_each_element_that_is_not_named(model):
-    read = "always copy[0][1] + 10 * `copy[1,0]` + 100 * copy[1][2] < 0"
+    read = "always copy[0][1] + 10 * copy[1,0] + 100 * copy[1][2] < 0"
     config = model(read, inputs={"table": [0, 9], "table[0,1]": [7, 8]}, kwargs={"table[1][2]": 5})
     with problem_of(config) as problem:
         assert problem.system.space.names == (

@@ -1,5 +1,6 @@
 """On a small FMU in C, for what PythonFMU cannot export: model exchange, discarded steps and limits."""
 
+import ctypes
 import math
 import shutil
 import subprocess
@@ -18,12 +19,16 @@ pytestmark = pytest.mark.skipif(
 )
 
 # x' = -rate x, by Euler steps of 0.25 s in co-simulation. `laps` counts seconds, and the third ends the model.
+# Co-simulation adds the integral of In1[1,1] to x. Each instance leaks a thread key, as OpenModelica's do.
 # After the time `stall` the model discards its steps, and after `quit` it asks to end without an event.
 SOURCE = """
+#include <pthread.h>
 #include <stdlib.h>
-enum { X, DX, RATE, LAPS, STALL, QUIT, TIME, DONE, SIZE = 12 };
+pthread_key_t mmc_thread_data_key;
+enum { X, DX, RATE, LAPS, STALL, QUIT, TIME, DONE, IN = 8, SLOPE = 12, SIZE = 16 };
 typedef struct { int again, end, nominals, states, timed; double next; } Events;
 void *fmi2Instantiate() {
+  if (pthread_key_create(&mmc_thread_data_key, 0)) return 0;
   double *m = calloc(SIZE, sizeof *m); m[X] = m[RATE] = 1; m[STALL] = m[QUIT] = 99; return m; }
 void fmi2FreeInstance(double *m) { free(m); }
 int fmi2GetReal(double *m, unsigned *v, size_t n, double *x) { while (n--) x[n] = m[v[n]]; return 0; }
@@ -40,15 +45,18 @@ int fmi2NewDiscreteStates(double *m, Events *e) {
   *e = (Events){0, m[LAPS] == 3, 0, 0, 1, m[LAPS] + 1}; return 0; }
 int fmi2DoStep(double *m, double t, double h) {
   if (t + h > m[STALL]) return 2;
+  m[X] += h * (m[IN] + h / 2 * m[SLOPE]);
   for (; m[DONE] + 0.25 < t + h + 1e-9; m[DONE] += 0.25) m[X] -= 0.25 * m[RATE] * m[X];
   return 0; }
+int fmi2SetRealInputDerivatives(double *m, unsigned *v, size_t n, int *order, double *x) {
+  while (n--) m[v[n] - IN + SLOPE] = x[n]; return 0; }
 int fmi2GetBooleanStatus(double *m, int kind, int *value) { *value = 0; return 0; }
 """
 IDLE = """
 GetTypesPlatform GetVersion SetDebugLogging SetupExperiment EnterInitializationMode ExitInitializationMode
 Terminate Reset GetInteger GetBoolean GetString SetInteger SetBoolean SetString GetFMUstate SetFMUstate
 FreeFMUstate SerializedFMUstateSize SerializeFMUstate DeSerializeFMUstate GetDirectionalDerivative EnterEventMode
-EnterContinuousTimeMode GetEventIndicators SetRealInputDerivatives GetRealOutputDerivatives CancelStep GetStatus
+EnterContinuousTimeMode GetEventIndicators GetRealOutputDerivatives CancelStep GetStatus
 GetRealStatus GetIntegerStatus GetStringStatus
 """
 PARAMETER = 'causality="parameter" variability="fixed" initial="exact"'
@@ -165,3 +173,26 @@ def test_a_matrix_of_scalars_as_simulink_names_it(model):
     assert simulate([[1, 2, 3, 4]], *words).cost == [2]
     words = model(STEPPED, "always `bus.echo[1,2]` < 0", "rate:[0,1]")
     assert simulate([[1]], *words, "system.kwargs.In1=[[5,6],[7,8]]").cost == [6]
+
+
+@pytest.mark.parametrize(("can", "area"), [("true", 2), ("false", 2 - 0.25)])
+def test_a_ramp_is_held_unless_the_model_can_interpolate(model, can, area):
+    interface = STEPPED.replace("/>", f' canInterpolateInputs="{can}"/>')
+    ramp = "ev=signal", r"ev.signals={In1\[1\,1\]:[0,2]}", "ev.points=2", "ev.interpolation=linear"
+    assert simulate([[0, 0, 2]], *model(interface, "always x < 1", "rate:0"), *ramp).cost == pytest.approx(
+        [area]
+    )
+
+
+def test_an_instance_gives_back_the_thread_key_that_it_leaks(model):
+    libc, key = ctypes.CDLL(None), ctypes.c_uint()
+
+    def first_free_key():
+        assert libc.pthread_key_create(ctypes.byref(key), None) == libc.pthread_key_delete(key) == 0
+        return key.value
+
+    with problem_of(*model(STEPPED, "always x < 2", "rate:[0,1]")) as problem:
+        problem.system.simulate(np.ones((1, 1)), np.zeros(1, np.uint32))
+        before = first_free_key()
+        problem.system.simulate(np.ones((20, 1)), np.zeros(20, np.uint32))
+        assert first_free_key() == before
