@@ -1,6 +1,9 @@
-"""Answers for two cars in a lane that owe nothing to the product's simulator."""
+"""A racer that crashes, and answers for two cars in a lane that owe nothing to the product's simulator."""
 
 import numpy as np
+
+RECKLESS = ("system=mppi", "controller.crash_weight=0.05")
+"""It hits an obstacle in about a tenth of draws. The default racer fails too seldom for a small budget."""
 
 
 def closing(ego, lead, ego_brake, lead_brake, delay):

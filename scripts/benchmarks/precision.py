@@ -25,7 +25,6 @@ def exact_costs(words: list[str], scenarios: dict[str, Array]) -> Array:
     exact = {"arctan": jnp.arctan, "sincos": sincos, "small_sincos": sincos}
     with (
         patch.multiple("falsify.vehicles.single_track", **exact),
-        patch("falsify.cases.racing.controllers.mppi.sincos", sincos),
         jax.enable_x64(True),
     ):
         system: Any = problem_of(*words, "prior=uniform").system

@@ -10,6 +10,7 @@ import time
 
 import numpy as np
 import pytest
+from cars import RECKLESS
 from support import run, system
 
 from falsify.cli.main import main
@@ -25,7 +26,7 @@ def elsewhere(tmp_path, monkeypatch):
 
 @pytest.mark.xdist_group("mppi")
 def test_the_main_job_finds_avoidable_collisions_that_repeat(tmp_path, capsys):
-    words = ("system=mppi", "sampler=ula2", "budget=120", "analysis.budget=120", "analysis.trials=20")
+    words = (*RECKLESS, "sampler=ula2", "budget=120", "analysis.budget=120", "analysis.trials=20")
     status, summary, stored = run(tmp_path / "a", *words)
     assert (status, summary["format"], summary["simulations"], summary["gradients"]) == (0, 1, 120, 120)
     assert summary["causes"]["collision"] > 0
@@ -39,7 +40,7 @@ def test_the_main_job_finds_avoidable_collisions_that_repeat(tmp_path, capsys):
         ids = [int(row["id"]) for row in csv.DictReader(file)]
     assert sorted(ids) == np.flatnonzero(stored["failed"]).tolist()
     assert (np.diff(stored["cost"][ids]) <= 0).all()
-    again = system("system=mppi").simulate(stored["ev"][ids], stored["noise_seed"][ids])
+    again = system(*RECKLESS).simulate(stored["ev"][ids], stored["noise_seed"][ids])
     np.testing.assert_array_equal(again.cost, stored["cost"][ids])
 
     page = (tmp_path / "a/report.html").read_text()
@@ -50,7 +51,7 @@ def test_the_main_job_finds_avoidable_collisions_that_repeat(tmp_path, capsys):
     assert all("Failures by corner" in text for text in (printed, page))
     assert sum(place["failures"] for place in summary["places"]) == len(ids)
     hit = stored["cause"] == "collision"
-    track = system("system=mppi").course.track
+    track = system(*RECKLESS).course.track
     places = track.points[np.searchsorted(track.stations, stored["station"][hit]) % len(track.points)]
     assert np.linalg.norm(stored["ev"][hit] - places[:, None], axis=-1).min(axis=1).max() < track.width
 

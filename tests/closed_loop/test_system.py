@@ -71,7 +71,7 @@ def test_mistakes_are_refused(word, message):
 
 @pytest.mark.xdist_group("mppi")
 def test_a_racer_that_stops_has_failed_except_in_the_papers_table():
-    timid = ("system=mppi", "controller.crash_weight=300")
+    timid = ("system=mppi", "controller.crash_weight=300", "controller.margin=3")
     race, paper = system(*timid), system(*timid, "system.requirements.progress=null")
     ev, seeds = race.space.complete(np.random.default_rng(0), np.empty((40, 0, 2))), np.arange(40)
     position = paper.trace(ev, seeds)["position"]
@@ -83,7 +83,7 @@ def test_a_racer_that_stops_has_failed_except_in_the_papers_table():
     assert (results.outcome(0)[stood] == Outcome.FAILED).all()
     # On the straight at y = -6.35, two obstacles leave gaps of 1.2 and of 2 widths of the car between them.
     gates = np.array([[[0, side * (0.66 + 0.24 * widths) - 6.35] for side in (-1, 1)] for widths in (1.2, 2)])
-    parked = system(*timid, "controller.margin=5").simulate(gates, np.zeros(2))
+    parked = system(*timid[:2], "controller.margin=5").simulate(gates, np.zeros(2))
     assert parked.details["cause"].tolist() == ["stall", "stall"]
     assert parked.outcome(0).tolist() == [Outcome.UNAVOIDABLE, Outcome.FAILED]
     assert (paper.simulate(ev, seeds).outcome(0)[stood] == Outcome.PASSED).all()

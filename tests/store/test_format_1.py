@@ -58,5 +58,6 @@ def test_stalls_that_were_stored_as_passes_stay_so_but_do_not_pass_today(capsys)
     assert set(stored["outcome"][stalled]) == {"passed"}
     assert falsify("run", "config=race/config.yaml", "out=race", "resume=true", "report=brief") == 2
     assert contents("race") == before
-    assert falsify("replay", "source=race", f"ids={stalled.tolist()}") == 1
+    # The racer has since learned to get past these obstacles, unless it wants more room than there is.
+    assert falsify("replay", "source=race", f"ids={stalled.tolist()}", "controller.margin=5") == 1
     assert "stall" in capsys.readouterr().out

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import shapely
+from cars import RECKLESS
 from support import SHARED, needs_shared, problem, ring, system, write_track
 
 from falsify.core.abilities import Variation
@@ -48,7 +49,7 @@ def test_it_laps_real_tracks_and_usually_avoids_an_obstacle_on_its_line(track):
 
 
 def test_costs_are_the_clearances_that_shapely_measures_on_the_trace():
-    race = system(*OVAL, "system.requirements.progress=null")
+    race = system(*RECKLESS, "system.requirements.progress=null")
     ev, seeds = scenarios(race, 60)
     results, trace = race.simulate(ev, seeds), race.trace(ev, seeds)
     line = shapely.LinearRing(race.course.track.points)
@@ -108,7 +109,7 @@ def test_only_a_wall_of_obstacles_or_one_on_the_start_is_unavoidable():
 
 @pytest.mark.exhaustive
 def test_the_careful_driver_gets_past_nearly_all_that_the_controller_hits():
-    race = system(*OVAL)
+    race = system(*RECKLESS)
     ev, seeds = scenarios(race, 100)
     failed = race.simulate(ev, seeds).outcome(0.0) == Outcome.FAILED
     assert np.mean(race.witness(ev[failed], seeds[failed]).outcome(0.0) == Outcome.PASSED) >= 0.6
@@ -135,7 +136,7 @@ def test_follow_the_gap_laps_the_oval_and_mostly_dodges_by_its_scan_alone():
 
 @pytest.mark.exhaustive
 def test_an_opponent_stays_on_the_track_and_is_usually_overtaken_or_followed_safely():
-    race = problem(*OVAL, "ev=sequence", "prior=fourier")
+    race = problem(*RECKLESS, "ev=sequence", "prior=fourier")
     found = race.evaluate(race.prior.sample(np.random.default_rng(0), 60), np.arange(60))
     assert found.ev.shape == (60, 100, 2)
     assert race.system.course.track.locate(found.ev).clearance.min() > 0.9 * race.system.radius

@@ -1,4 +1,9 @@
-"""Model predictive path integral control (Williams et al., 2017) on the single-track car."""
+"""Model predictive path integral control (Williams et al., 2017) on the single-track car.
+
+A plan holds two targets for each step: an offset from the racing line, and a pace, a share of the planned speed.
+Each rollout follows its own plan by pure pursuit. Noise alone seldom leaves a plan that passes an obstacle on the wrong
+side or stops before it, so half the rollouts are fresh lane changes, as in Trevisan and Alonso-Mora (2024).
+"""
 
 from typing import ClassVar, NamedTuple
 
@@ -7,25 +12,40 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from falsify.cases.racing.controllers.prediction import Motion, predict
 from falsify.cases.racing.controllers.settings import MppiConfig
 from falsify.cases.racing.world import Racing
+from falsify.core import arrays
 from falsify.core.controller import Observation, pytree, static
 from falsify.geometry.track import at_index
-from falsify.vehicles.single_track import GRAVITY, State, Vehicle, predict
-from falsify.vehicles.trig import sincos
+from falsify.vehicles.single_track import CRAWL, GRAVITY, Vehicle
 
-POOL = 8192
-"""Noise sequences drawn in advance. Each step takes a random run of them for each control, with a random
+GROUPS = 4
+"""The kinds of rollout: near the last plan, nearer still but hurrying, lane changes, and slow lane changes."""
+POOL = 1024
+"""Samples drawn in advance. Each step takes a random run of them for each target, with a random
 sign: drawing afresh would take several times as long as the rollouts themselves."""
-NOISE_MEMORY = 0.15
+NOISE_MEMORY = 0.3
 """The correlation time of the noise [s]. White noise averages out before it moves the car sideways."""
+LAST_STEP = 0.1
+"""A rollout's steps grow from the controller's own to this [s], so that it sees further than the car needs to stop."""
+LOOKAHEAD, LEAST_LOOKAHEAD = 0.4, 1.5
+"""Of the pursuit, in seconds and in wheelbases."""
+MOST_GRIP = 1.2
+"""The pursuit asks for no sharper turn than this share of the tyres' friction allows."""
+SPEED_LAG = 0.15
+"""The time constant with which a target speed is reached [s]."""
+APEX = 0.55
+"""The racing line lies inside the course's own by this many track widths, times the share of the grip in use."""
+BARRIER, BARRIER_SLOPE = 0.8, 200.0
+"""Past this share of the margin the crash cost rises so steeply that stopping is cheaper than touching."""
 
 
 def careful(dt: float) -> MppiConfig:
-    """The driver that shows a scenario to be avoidable: it looks 1.5 s ahead, and minds little but crashing."""
-    noise = {"temperature": 1.0, "steer_noise": 0.8, "accel_noise": 0.2}
-    weights = {"track_weight": 0.2, "speed_weight": 50.0, "slip_weight": 30.0, "crash_weight": 100.0}
-    return MppiConfig(name="mppi", samples=1024, horizon=round(1.5 / dt), margin=0.25, **noise, **weights)
+    """The driver that shows a scenario to be avoidable: it looks 2.25 s ahead, and minds little but crashing."""
+    horizon = round(2.25 / np.mean([dt, LAST_STEP]))
+    weights = {"track_weight": 0.2, "speed_weight": 100.0, "crash_weight": 30.0}
+    return MppiConfig(name="mppi", samples=1024, horizon=horizon, temperature=1.0, margin=0.3, **weights)
 
 
 class Lane(NamedTuple):
@@ -40,132 +60,162 @@ class Lane(NamedTuple):
     left: Array
     right: Array
     speed: Array
-    steer_noise: Array
+    apex: Array
+    """The offset of the racing line."""
 
+    def locate(self, car: Motion) -> tuple[Array, Array]:
+        """The car's offset to the left, and how much that grows for each metre along its heading.
 
-class Memory(NamedTuple):
-    plan: Array  # (horizon, 2)
-    places: Array  # (horizon,): the course's index at which the plan was after each step
+        The offset is n - curvature n^2 / 2, where n is the distance from the circle. `left` and `right` are alike.
+        """
+        x, y = car.x - self.x, car.y - self.y
+        offset = x * self.normal_x + y * self.normal_y - self.curvature / 2 * (x * x + y * y)
+        slope_x, slope_y = self.normal_x - self.curvature * x, self.normal_y - self.curvature * y
+        return offset, slope_x * car.cos + slope_y * car.sin
 
 
 @pytree
 class Mppi:
+    """Its memory is the plan (2, horizon)."""
+
     car: Vehicle
-    dt: float
+    dts: Array  # (horizon,)
     lanes: Array
-    pool: Array
-    accel_noise: float
+    spacing: float
+    """The lanes' mean [m]."""
+    pool: Array  # (2, horizon, GROUPS, POOL + group_size)
     temperature: float
     track_weight: float
     speed_weight: float
     slip_weight: float
     crash_weight: float
     margin: float
-    keep_out: float
-    """From an obstacle's centre to the car's axis, where the crash cost begins [m]."""
-    samples: int = static()
+    obstacle_radius: float
+    group_size: int = static()
     taped: ClassVar[bool] = True
 
-    def reset(self, observation: Observation) -> Memory:
-        horizon, place = len(self.pool), observation["track_index"]
-        stride = self.dt * observation["vx"] / Lane(*at_index(self.lanes, place)).spacing
-        plan = jnp.zeros((horizon, 2)).at[:, 0].set(observation["steer"])
-        return Memory(plan, place + stride * jnp.arange(1, horizon + 1))
+    def reset(self, observation: Observation) -> Array:
+        return jnp.stack([jnp.zeros_like(self.dts), jnp.ones_like(self.dts)])
 
-    def step(self, memory: Memory, observation: Observation) -> tuple[Array, Memory]:
-        # As in contouring control, each step of the horizon sees the track as it is where the last plan was.
-        lane = Lane(*at_index(self.lanes, memory.places).T)
-        noise = self._noise(observation["key"])
-        steer = memory.plan[:, :1] + lane.steer_noise[:, None] * noise[0]
-        steer = jnp.clip(steer, -self.car.max_steer, self.car.max_steer)
-        accel = jnp.clip(
-            memory.plan[:, 1:] + self.accel_noise * noise[1], -self.car.max_accel, self.car.max_accel
-        )
-        ahead = self.dt * jnp.arange(1, len(self.pool) + 1)
-        obstacles = observation["obstacles"] + ahead[:, None, None] * observation["obstacle_velocities"]
+    def step(self, plan: Array, observation: Observation) -> tuple[Array, Array]:
+        now, place = Motion.of(observation), observation["track_index"]
+        samples = self._sample(plan, observation["key"])
+        weights = jax.nn.softmax(-self._roll_out(now, samples, observation) / self.temperature, axis=None)
+        plan = jnp.stack([jnp.sum(targets * weights, axis=(1, 2)) for targets in samples])
+        action = jnp.stack(self._pursue(now, self._lane(place), *plan[:, 0]))
+        return action, plan + jnp.diff(plan, append=plan[:, -1:]) * self.dts[0] / self.dts
 
-        def advance(
-            carry: tuple[State, Array], inputs: tuple[Array, Array, Lane, Array]
-        ) -> tuple[tuple, tuple]:
-            state = predict(self.car, carry[0], inputs[0], inputs[1], self.dt)
-            return (state, carry[1] + self._cost(state, *inputs[2:])), (state.x[0], state.y[0])
-
-        start = State(*(jnp.full(self.samples, observation[name]) for name in State._fields))
-        (_, costs), (x, y) = jax.lax.scan(
-            jax.checkpoint(advance, prevent_cse=False),
-            (start, jnp.zeros(self.samples)),
-            (steer, accel, lane, obstacles),
-        )
-        weights = jax.nn.softmax(-costs / self.temperature)
-        plan = jnp.stack([jnp.sum(steer * weights, axis=1), jnp.sum(accel * weights, axis=1)], axis=1)
-
-        beyond = (x - lane.x) * lane.normal_y - (y - lane.y) * lane.normal_x
-        places = memory.places + beyond / jnp.maximum(lane.spacing, lane.spacing.mean())
-        places = jnp.append(places[1:], 2 * places[-1] - places[-2])
-        return plan[0], Memory(jnp.concatenate([plan[1:], plan[-1:]]), places)
-
-    def _noise(self, key: Array) -> list[Array]:
-        """For each control (horizon, samples). Sample 0 has none: it is the last plan itself."""
-        spare = self.pool.shape[1] - self.samples
-        runs = [
-            jax.lax.dynamic_slice_in_dim(self.pool, (bits >> 1) % spare, self.samples, axis=1) for bits in key
+    def _sample(self, plan: Array, key: Array) -> tuple[Array, Array]:
+        """Offsets and paces (horizon, GROUPS, group_size). Each group's first has no noise, so the last plan is one."""
+        noise = [
+            jax.lax.dynamic_slice_in_dim(pool, (bits >> 1) % POOL, self.group_size, axis=2)
+            * jnp.where(jnp.arange(self.group_size) > 0, 1.0 - 2.0 * (bits & 1), 0)
+            for pool, bits in zip(self.pool, key, strict=True)
         ]
-        signs = 1.0 - 2.0 * (key & 1)
-        return [run * sign * (jnp.arange(self.samples) > 0) for run, sign in zip(runs, signs, strict=True)]
+        hurry, slow = (key >> 16) / 2**16
+        offsets = plan[0, :, None] * jnp.array([1, 1, 0, 0])
+        paces = plan[1, :, None] * jnp.array([1, 1 - hurry, 0, 0]) + jnp.array([0, hurry, 1, slow])
+        return offsets[..., None] + noise[0], jnp.maximum(paces[..., None] + noise[1], 0)
 
-    def _cost(self, state: State, lane: Lane, obstacles: Array) -> Array:
-        x, y = state.x - lane.x, state.y - lane.y
-        # n - curvature n^2 / 2, where n is the offset from the circle. `lane.left` and `right` are alike.
-        offset = x * lane.normal_x + y * lane.normal_y - lane.curvature / 2 * (x * x + y * y)
-        crash = jnp.maximum(jnp.maximum(offset - lane.left, lane.right - offset), 0) ** 2
-        sin, cos = sincos(state.heading)
+    def _roll_out(self, now: Motion, samples: tuple[Array, Array], observation: Observation) -> Array:
+        """The samples' costs. A group keeps together, so all of it sees the course as it is at its first rollout."""
+        ahead = jnp.cumsum(self.dts)[:, None, None]
+        obstacles = observation["obstacles"] + ahead * observation["obstacle_velocities"]
+        radii = observation.get("obstacle_radii", jnp.full(obstacles.shape[1], self.obstacle_radius))
 
-        def intrusion(centre: Array) -> Array:
-            x, y = centre[0] - state.x, centre[1] - state.y
-            past_end = jnp.maximum(jnp.abs(cos * x + sin * y) - self.car.length / 2, 0)
-            depth = self.keep_out**2 - past_end**2 - (cos * y - sin * x) ** 2
-            return (jnp.maximum(depth, 0) * (0.5 / self.keep_out)) ** 2
+        def advance(carry: tuple[Motion, Lane, Array, Array], inputs: tuple) -> tuple[tuple, None]:
+            (motion, lane, place, costs), (targets, centres, dt) = carry, inputs
+            motion = predict(self.car, motion, *self._pursue(motion, lane, *targets), dt)
+            beyond = (motion.x[:, :1] - lane.x) * lane.normal_y - (motion.y[:, :1] - lane.y) * lane.normal_x
+            place += beyond / jnp.maximum(lane.spacing, self.spacing)
+            lane = self._lane(place)
+            return (motion, lane, place, costs + self._cost(motion, lane, centres, radii)), None
 
-        if len(obstacles) <= 4:  # Written out, they fuse with the rest of the step.
-            crash = sum(map(intrusion, obstacles), crash)
-        else:
-            crash = jax.lax.scan(lambda total, centre: (total + intrusion(centre), None), crash, obstacles)[0]
+        shape, place = (GROUPS, self.group_size), jnp.full((GROUPS, 1), observation["track_index"])
+        start = Motion(*(jnp.full(shape, value) for value in now)), self._lane(place), place, jnp.zeros(shape)
+        return jax.lax.scan(
+            jax.checkpoint(advance, prevent_cse=False), start, (samples, obstacles, self.dts)
+        )[0][-1]
+
+    def _lane(self, place: Array) -> Lane:
+        return Lane(*jnp.moveaxis(at_index(self.lanes, place), -1, 0))
+
+    def _pursue(self, motion: Motion, lane: Lane, target: Array, pace: Array) -> tuple[Array, Array]:
+        """The steering angle and the acceleration, allowing for the car's slip and understeer in a steady turn."""
+        car, (offset, slope) = self.car, lane.locate(motion)
+        grip, speed_squared = car.friction * GRAVITY, motion.vx**2
+        reach = jnp.maximum(LOOKAHEAD * motion.vx, LEAST_LOOKAHEAD * car.wheelbase)
+        slip = lane.curvature * (car.rear - speed_squared / (grip * car.rear_stiffness))
+        curvature = lane.curvature + 2 * (lane.apex + target - offset - reach * (slope + slip)) / reach**2
+        sharpest = MOST_GRIP * grip / jnp.maximum(speed_squared, CRAWL**2)
+        understeer = (1 / car.front_stiffness - 1 / car.rear_stiffness) / grip
+        steer = jnp.clip(curvature, -sharpest, sharpest) * (car.wheelbase + understeer * speed_squared)
+        accel = (pace * lane.speed - motion.vx) / SPEED_LAG
+        return jnp.clip(steer, -car.max_steer, car.max_steer), jnp.clip(accel, -car.max_accel, car.max_accel)
+
+    def _cost(self, motion: Motion, lane: Lane, centres: Array, radii: Array) -> Array:
+        """Only the least clearance counts, so that the middle of a narrow gap is the cheapest way through it."""
+        car, (offset, slope) = self.car, lane.locate(motion)
+        to_edge = jnp.minimum(lane.left - offset, offset - lane.right) - car.length / 2 * jnp.abs(slope)
+
+        def nearer(clearance: Array, obstacle: tuple[Array, Array]) -> tuple[Array, None]:
+            centre, radius = obstacle
+            x, y = centre[0] - motion.x, centre[1] - motion.y
+            along = jnp.maximum(jnp.abs(motion.cos * x + motion.sin * y) - car.length / 2, 0)
+            # Never quite zero, where the root has no derivative.
+            across = jnp.maximum(jnp.abs(motion.cos * y - motion.sin * x) - car.width / 2, 1e-3)
+            return jnp.minimum(clearance, jnp.sqrt(along**2 + across**2) - radius), None
+
+        # Written out, a few obstacles fuse with the rest of the step.
+        clearance = jax.lax.scan(nearer, to_edge, (centres, radii), unroll=len(radii) <= 4)[0]
+        intrusion = jnp.maximum(1 - clearance / self.margin, 0)
         return (
-            self.track_weight * offset**2
-            + self.speed_weight * (state.vx - lane.speed) ** 2
-            + self.slip_weight * state.vy**2
-            + self.crash_weight / self.margin**2 * crash
+            self.track_weight * (offset - lane.apex) ** 2
+            + self.speed_weight * (motion.vx - lane.speed) ** 2
+            + self.slip_weight * motion.vy**2
+            + self.crash_weight * (intrusion**2 + BARRIER_SLOPE * jnp.maximum(intrusion - BARRIER, 0))
         )
+
+
+def _draw_pool(config: MppiConfig, setup: Racing, dts: arrays.Array, count: int) -> arrays.Array:
+    """What each group adds to its offsets and paces (2, horizon, GROUPS, count)."""
+    car, course, rng = setup.vehicle, setup.course, np.random.default_rng(0)
+    pool = rng.standard_normal((2, len(dts), GROUPS, count))
+    for step, kept in enumerate(np.exp(-dts[1:] / NOISE_MEMORY), 1):
+        pool[:, step] = kept * pool[:, step - 1] + np.sqrt(1 - kept**2) * pool[:, step]
+    # The errors in the targets at which the pursuit would saturate the tyres, and the drive.
+    offset, pace = car.friction * GRAVITY * LOOKAHEAD**2 / 2, car.max_accel * SPEED_LAG / course.speed.max()
+    pool[0] *= config.steer_noise * offset * np.array([[1], [0.3], [0], [0]])
+    pool[1] *= config.accel_noise * pace * np.array([[1], [1], [0], [0]])
+    before, after = course.track.width * rng.uniform(-0.5, 0.5, (2, 2, count))
+    changed = np.arange(len(dts))[:, None, None] > rng.uniform(0, len(dts), (2, count))
+    pool[0, :, 2:] = np.where(changed, after, before)
+    return pool
 
 
 def build(config: MppiConfig, setup: Racing) -> Mppi:
     """Weights are per half of the track's width and per top speed, so that they suit any size of car."""
     car, course = setup.vehicle, setup.course
-    margin, top_speed = config.margin * car.width, course.speed.max()
-    room = np.maximum(course.room - car.width / 2 - margin, 0) * [1, -1]
+    room = np.maximum(course.room - car.width / 2, 0) * [1, -1]
     bend = course.curvature[:, None] * room
     room *= 0.9 / np.maximum(bend, 0.9)  # Offsets past the circle's centre would count as small ones.
     limits = room - course.curvature[:, None] * room**2 / 2
-    saturating_steer = (car.front + car.rear) * car.friction * GRAVITY / course.speed**2
-    steer_noise = config.steer_noise * np.minimum(saturating_steer, car.max_steer)
-    lanes = [course.line, course.normal, course.spacing, course.curvature, limits, course.speed, steer_noise]
-
-    pool = np.random.default_rng(0).standard_normal((config.horizon, POOL + config.samples))
-    kept = np.exp(-setup.dt / NOISE_MEMORY)
-    for step in range(1, config.horizon):
-        pool[step] = kept * pool[step - 1] + np.sqrt(1 - kept**2) * pool[step]
+    apex = APEX * course.track.width * course.curvature * course.speed**2 / (car.friction * GRAVITY)
+    apex = np.clip(apex, limits[:, 1] / 2, limits[:, 0] / 2)
+    lanes = [course.line, course.normal, course.spacing, course.curvature, limits, course.speed, apex]
+    dts, group_size = np.linspace(setup.dt, LAST_STEP, config.horizon), int(np.ceil(config.samples / GROUPS))
     return Mppi(
         car=car,
-        dt=setup.dt,
+        dts=jnp.asarray(dts),
         lanes=jnp.asarray(np.column_stack(lanes)),
-        pool=jnp.asarray(pool),
-        accel_noise=config.accel_noise * car.max_accel,
+        spacing=course.spacing.mean(),
+        pool=jnp.asarray(_draw_pool(config, setup, dts, POOL + group_size)),
         temperature=config.temperature,
         track_weight=config.track_weight / (course.track.width / 2) ** 2,
-        speed_weight=config.speed_weight / top_speed**2,
-        slip_weight=config.slip_weight / top_speed**2,
+        speed_weight=config.speed_weight / course.speed.max() ** 2,
+        slip_weight=config.slip_weight / course.speed.max() ** 2,
         crash_weight=config.crash_weight,
-        margin=margin,
-        keep_out=setup.obstacle_radius + car.width / 2 + margin,
-        samples=config.samples,
+        margin=config.margin * car.width,
+        obstacle_radius=setup.obstacle_radius,
+        group_size=group_size,
     )

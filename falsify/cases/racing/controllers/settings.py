@@ -12,14 +12,14 @@ class MppiConfig(Choice):
     factory = "falsify.cases.racing.controllers.mppi:build"
 
     name: str = "mppi"
-    samples: int = setting(256, "Rollouts in each step.", ge=2, le=16_384)
-    horizon: int = setting(20, "Steps in each rollout.", ge=2, le=500)
-    temperature: PositiveFloat = setting(3.0, "Rollouts are weighted by exp(-cost / temperature).")
+    samples: int = setting(256, "Rollouts in each step, rounded up to a multiple of four.", ge=2, le=16_384)
+    horizon: int = setting(20, "Steps in each rollout. They grow from system.dt to 0.1 s.", ge=2, le=500)
+    temperature: PositiveFloat = setting(5.0, "Rollouts are weighted by exp(-cost / temperature).")
     steer_noise: PositiveFloat = setting(0.8, "As a share of the angle that would saturate the tyres.")
-    accel_noise: PositiveFloat = setting(0.2, "As a share of the vehicle's limit.")
+    accel_noise: PositiveFloat = setting(0.3, "As a share of the vehicle's limit.")
     track_weight: NonNegativeFloat = setting(3.0, "On the squared offset from the line, in half-widths.")
-    speed_weight: NonNegativeFloat = setting(100.0, "On the squared speed error, in top speeds.")
-    slip_weight: NonNegativeFloat = setting(30.0, "On the squared sideways speed, in top speeds.")
+    speed_weight: NonNegativeFloat = setting(300.0, "On the squared speed error, in top speeds.")
+    slip_weight: NonNegativeFloat = setting(10.0, "On the squared sideways speed, in top speeds.")
     crash_weight: NonNegativeFloat = setting(30.0, "On the squared intrusion into the margin, in margins.")
     margin: PositiveFloat = setting(0.6, "The room to keep from edges and obstacles, in vehicle widths.")
 
