@@ -1,8 +1,8 @@
-"""The settings of `falsify deploy` and `falsify score`."""
+"""The settings of `falsify deploy`, `falsify drive` and `falsify score`."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, model_validator
 
 from falsify.core.reference import reference_if
 from falsify.core.section import REQUIRED, AbsolutePath, Section, setting
@@ -68,4 +68,22 @@ class ScoreOptions(Section):
     )
     tolerance: float = setting(0.02, "A miss by less than this is undecided [m].", ge=0, le=1)
     gate: bool = setting(False, "Whether to exit with status 1 if the log fails, and 3 if it is undecided.")
+    out: AbsolutePath | None = setting(None, OUT)
+
+
+class DriveOptions(Section):
+    source: AbsolutePath = setting(
+        REQUIRED, "What `falsify deploy target=f1tenth` wrote, or one folder of it."
+    )
+    controller: Any = setting(
+        None,
+        "In place of the run's, as for `run`. controller.KEY=VALUE alone changes a setting of the run's.",
+    )
+    dt: float | None = setting(
+        None, "Between the controller's steps [s]. The default is the run's.", ge=0.01, le=0.1
+    )
+    branch: Literal["main", "v1.0.0"] | None = setting(None, "Of the gym, if both are installed.")
+    seed: int = setting(0, "For the gym's lidar, the disturbances and the controller.", ge=0, lt=2**32)
+    timeout: PositiveFloat = setting(120.0, "For one drive [s].")
+    resume: bool = setting(True, "Whether to carry on where the same command was interrupted.")
     out: AbsolutePath | None = setting(None, OUT)
