@@ -18,6 +18,7 @@ from falsify.commands.results import (
     Diff,
     Estimate,
     Explanation,
+    Lap,
     Repair,
     Replay,
     Result,
@@ -47,6 +48,11 @@ def run(*overrides: Argument, allow_errors: bool = False, **settings: Any) -> Ru
 def estimate(*overrides: Argument, allow_errors: bool = False, **settings: Any) -> Estimate:
     """The probability of failure under the prior, with a 95% interval. It takes what `run` takes."""
     return _call("estimate", *_with_function(overrides, settings), allow_errors)
+
+
+def lap(*overrides: str, allow_errors: bool = False, **settings: Any) -> Lap:
+    """Drive round the empty track from rest: `lap("system.track=map.yaml", controller="drivers.py:Mine").time`."""
+    return _call("lap", overrides, settings, allow_errors)
 
 
 def sweep(*overrides: Argument, allow_errors: bool = False, **settings: Any) -> Comparison:

@@ -74,7 +74,7 @@ def execute(job: Job) -> Result:
         source = Source.open(Path(job.config["source"]), settings) if job.command in OF_A_RUN else None
         if job.basis:
             say(job.basis.describe(settings, source.settings if source else settings))
-        return command(source, options) if source else command(settings or options)
+        return command(source, options) if source else command(*filter(None, (settings, options)))
 
 
 def _refuse_doubtful_pass(job: Job, basis: Basis) -> None:

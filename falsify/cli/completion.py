@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from falsify.cli.help import COMMANDS, choices
-from falsify.commands.settings import SEARCHES, sections
+from falsify.commands.settings import OF_A_SYSTEM, sections
 from falsify.core.errors import InputError
 from falsify.core.nested import leaves
 from falsify.core.options import GROUPS
@@ -57,7 +57,7 @@ def _candidates(words: Sequence[str], word: str) -> list[str]:
 
 def _settings(command: str, overrides: Sequence[str]) -> dict[str, object]:
     """The keys that the options chosen so far bring, with their defaults."""
-    if command not in SEARCHES:
+    if command not in OF_A_SYSTEM:
         own = (section for section in sections(command) if section is not Settings)
         return {key: default for section in own for key, default, _ in section.described()}
     from falsify.config.compose import draft, named_file

@@ -21,6 +21,13 @@ COMMANDS = {
             "falsify run out=outputs/EARLIER_RUN resume=true budget=5000",
         ),
     ),
+    "lap": Command(
+        "Drive a controller round the empty track from rest: its lap time, a picture, and each incident.",
+        (
+            "falsify lap controller=drivers.py:GapFollower system.track=map.yaml",
+            "falsify lap system.start=raceline.csv laps=2 disturbances.action_delay=0.05",
+        ),
+    ),
     "explain": Command(
         "Find the causes of a run's failures by experiment, and a region in which the system is safe.",
         ("falsify explain", "falsify explain source=outputs/RUN budget=5000"),
@@ -102,8 +109,8 @@ COMMANDS = {
         ("falsify study", "falsify study out=track gate=true"),
     ),
     "init": Command(
-        "Write a small project for your own system: model.py and falsify.yaml.",
-        ("falsify init out=my_project",),
+        "Write a small project for your own system, or for a trained policy.",
+        ("falsify init out=my_project", "falsify init env=Hopper-v5 policy=hopper.zip"),
     ),
 }
 
@@ -147,6 +154,10 @@ def command_help(name: str, overrides: Sequence[str] = ()) -> str:
     for group, _, option in (text.partition("=") for text in overrides):
         if group in GROUPS and option in built_in(group):
             parts.append(f"Settings of {group}={option}:\n{_lines(built_in(group)[option].described(group))}")
+    if name == "lap":
+        parts.append(
+            "It takes `out`, `seed`, `report`, `disturbances`, and the settings of system=mppi and its controller."
+        )
     if name in OF_A_RUN:
         origin = "read from today's project files" if name in OF_TODAY else "as stored with the run"
         parts.append(f"All else is {origin}, unless you override it: controller.KEY=VALUE.")

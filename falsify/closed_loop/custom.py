@@ -49,6 +49,12 @@ class Factory:
 
     def check(self) -> None:
         arguments = ", ".join(self.inputs) if self._is_function else "setup"
+        if not hasattr(self._loaded, "step") and any(
+            hasattr(self._loaded, x) for x in ("process_lidar", "plan")
+        ):
+            raise InputError(
+                f"{self.source} is a racer for the F1Tenth gym. It needs system=mppi and controller.backend=python."
+            )
         with blaming(f"Cannot build {self.source}({arguments}, **params):"):
             first = self({})
         for method in ("reset", "step"):
@@ -122,6 +128,11 @@ class Checked:
 def build(config: CustomControllerConfig, setup: Any) -> Custom:
     # Other mistakes show only once the code is loaded, after the prior is trained.
     require_file(config.source)
+    if unused := [key for key in config.FOR_THE_GYM if getattr(config, key) not in (None, {}, "step")]:
+        raise InputError(
+            f"controller.{unused[0]} is for a racer for the F1Tenth gym, which has process_lidar or plan, and needs "
+            "system=mppi. See docs/racing.md."
+        )
     action_shape, inputs = (setup.action_shape, setup.inputs) if isinstance(setup, Signature) else ((2,), ())
     return Custom(
         {}, Factory(config.source, config.params, setup, inputs), config.backend == "jax", action_shape

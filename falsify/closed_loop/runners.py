@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Collection, Mapping
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from falsify.closed_loop.custom import Custom
 from falsify.closed_loop.rollout import roll_out
-from falsify.closed_loop.stepped import Stepped
+from falsify.closed_loop.stepped import RESUMED, SNAPSHOTS, Stepped
 from falsify.closed_loop.world import Loop
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
@@ -24,6 +25,8 @@ from falsify.execution.workers import Fault, Pool
 
 Rows = Mapping[str, Array]
 """Named arrays with a row for each scenario."""
+MOST_WINDOWS = 5
+"""A simulation that is longer than so many scenarios, such as a lap, gets a timeout to match."""
 
 
 @dataclass
@@ -46,6 +49,10 @@ class Runner:
     def driven_by(self, controller: Custom) -> "Runner":
         return replace(self, loop=self.loop._replace(controller=controller))
 
+    def lasting(self, steps: int | None) -> "Runner":
+        world: Any = self.loop.world
+        return replace(self, loop=self.loop._replace(world=replace(world, steps=steps))) if steps else self
+
     def prepare(self, example: Rows, gradient: bool, steps: int | None = None) -> None:
         self._run(steps).prepare(example, gradient)
 
@@ -56,23 +63,21 @@ class Runner:
 
     def blank(self, scenarios: Rows, keys: Collection[str], steps: int | None) -> dict[str, Array]:
         """Outputs of the right shapes, with NaN in every number."""
+        scenarios = {name: column for name, column in scenarios.items() if name != RESUMED}
         with jax.enable_x64(self.float64):
-            shapes = jax.eval_shape(jax.vmap(roll_out, (None, 0)), self._lasting(steps), scenarios)
-        wanted = {key: shapes[key] for key in keys}
-        return {
-            key: np.full(x.shape, np.nan if x.dtype.kind == "f" else 0, x.dtype) for key, x in wanted.items()
+            shapes = jax.eval_shape(jax.vmap(roll_out, (None, 0)), self.lasting(steps).loop, scenarios)
+        blank = {
+            key: np.full(x.shape, np.nan if x.dtype.kind == "f" else 0, x.dtype) for key, x in shapes.items()
         }
+        blank[SNAPSHOTS] = np.full(len(scenarios["ev"]), {})
+        return {key: blank[key] for key in keys}
 
     def close(self) -> None:
         pass
 
-    def _lasting(self, steps: int | None) -> Loop:
-        world: Any = self.loop.world
-        return self.loop._replace(world=replace(world, steps=steps)) if steps else self.loop
-
     def _run(self, steps: int | None) -> Compiled | Stepped:
         if steps not in self._runs:
-            loop = self._lasting(steps)
+            loop = self.lasting(steps).loop
             if isinstance(loop.controller, Custom) and not loop.controller.compiled:
                 self._runs[steps] = Stepped(loop, self.float64)
             else:
@@ -146,6 +151,11 @@ class UserRunner:
         self, scenarios: Rows, keys: Collection[str], gradient: bool = False, steps: int | None = None
     ) -> dict[str, Array]:
         """With a `message` for each scenario. One that ends its worker has NaN in every number."""
+        windows = (steps or 0) / self._runner.loop.world.steps
+        if self._executor.timeout and windows > MOST_WINDOWS:
+            executor = self._executor._replace(workers=1, timeout=windows * self._executor.timeout)
+            with closing(UserRunner(self._runner.lasting(steps), self._controller, executor)) as patient:
+                return patient(scenarios, keys)
         with self._starting:
             self.prepare(_take(scenarios, slice(1)), gradient, steps)
             pool = self._pool

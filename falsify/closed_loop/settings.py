@@ -1,36 +1,80 @@
 """The settings of the user's own controller for a built-in system."""
 
 import math
-from typing import ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import PositiveFloat
+from pydantic import AfterValidator, PositiveFloat
 
-from falsify.core.section import Choice, Plugin, setting
+from falsify.core.section import REQUIRED, AbsolutePath, Choice, Command, Plugin, setting
+
+
+def _both(parts: tuple[str, str]) -> tuple[str, str]:
+    if parts[0] == parts[1]:
+        raise ValueError("write [speed,steer] or [steer,speed]")
+    return parts
+
+
+_Part = Literal["speed", "steer"]
 
 
 class LidarConfig(Choice):
     """Of a controller that may ask for a range scan."""
 
     WIDEST: ClassVar[float] = math.tau
-    tuned_only_by_name = ("field_of_view", "range")
+    tuned_only_by_name: ClassVar[tuple[str, ...]] = ("field_of_view", "range")
 
-    beams: int = setting(0, "Of a lidar scan, for system=mppi. With 0 there is none.", ge=0, le=4096)
+    beams: int | None = setting(
+        None,
+        "Of a lidar scan, for system=mppi. The default is 1080 for a program or a racer for the gym, else 0.",
+        ge=0,
+        le=4096,
+    )
     field_of_view: float = setting(4.7, "Of the scan [rad].", gt=0, le=WIDEST)
-    range: PositiveFloat | None = setting(None, "Of the scan [m]. The default is 5 track widths.")
+    range: PositiveFloat | None = setting(
+        None, "Of the scan [m]. The default is 30, or 5 track widths if that is more."
+    )
 
 
 class CustomControllerConfig(Plugin, LidarConfig):
     """Your own controller. `controller=my.py:Mine` chooses it and sets `source`."""
 
     factory = "falsify.closed_loop.custom:build"
+    FOR_THE_GYM: ClassVar = ("method", "returns", "param_files", "calls", "aliases")
 
     backend: Literal["python", "jax"] = setting("python", "With jax it is compiled, and gives gradients.")
     timeout: PositiveFloat | None = setting(None, "For one scenario [s].")
     isolate: bool = setting(True, "With false it runs in falsify's own process, where a debugger works.")
+    method: str | None = setting(
+        None,
+        "The one that drives. Any but `step` is a racer for the F1Tenth gym. The default is the first of "
+        "step, process_lidar and plan that the class has.",
+    )
+    returns: Annotated[tuple[_Part, _Part], AfterValidator(_both)] | None = setting(
+        None,
+        "What a racer's method returns: [speed,steer] or [steer,speed]. Only process_lidar has a default.",
+    )
+    param_files: dict[str, AbsolutePath] = setting({}, "A racer's params that are read from YAML files.")
+    calls: dict[str, Any] = setting({}, "Methods to call on a new racer, each with its arguments.")
+    aliases: dict[str, str] = setting({}, "A racer's own names for observations, as in {lidar:scan}.")
 
     @property
     def label(self) -> str:
         return self.name
 
 
-OPTIONS = {"controller": [CustomControllerConfig]}
+class ProgramControllerConfig(LidarConfig):
+    """A controller in any language, which answers each observation with a line of JSON."""
+
+    factory = "falsify.closed_loop.program:build"
+    isolate: ClassVar[bool] = True
+    timeout: ClassVar[None] = None
+    tuned_only_by_name = (*LidarConfig.tuned_only_by_name, "step_timeout")
+
+    name: str = "program"
+    command: Command = setting(REQUIRED, "The program and its arguments. No shell reads them.")
+    folder: AbsolutePath = setting(".", "Where it runs.")
+    params: dict[str, Any] = setting({}, "Passed to it at the start of each scenario.")
+    step_timeout: PositiveFloat = setting(10.0, "For one answer [s]. Its first may take six times as long.")
+
+
+OPTIONS = {"controller": [CustomControllerConfig, ProgramControllerConfig]}

@@ -191,6 +191,18 @@ class Check(_Gated):
         return self.table("check.csv")
 
 
+class Lap(_Gated):
+    @property
+    def time(self) -> float | None:
+        """Of the first lap, from rest [s]. None if the car did not finish it."""
+        return next(iter(self.summary["lap_times"]), None)
+
+    @property
+    def incidents(self) -> list[dict[str, Any]]:
+        """Each with its `cause`, `time`, `station`, `place` and more."""
+        return list(self.summary["incidents"])
+
+
 class SimulatorError(Exception):
     """Simulations erred, so the result proves nothing about them. All else was saved, and is in `result`."""
 
@@ -205,6 +217,7 @@ _DESCRIBED = {
     "explain.json": Explanation,
     "diff.json": Diff,
     "check.json": Check,
+    "lap.json": Lap,
 }
 """The results that one file describes."""
 

@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field, StrictInt, model_validator
 
 from falsify.analysis.difference.settings import DiffOptions
 from falsify.analysis.explanation.settings import ExplainOptions
+from falsify.commands.init_settings import InitOptions
 from falsify.core.section import AbsolutePath, Section, setting
 from falsify.core.settings import OUT, Settings
 from falsify.export.settings import Request, ScoreOptions
@@ -13,6 +14,8 @@ from falsify.logs.settings import CheckOptions
 
 SEARCHES = ("run", "estimate")
 """The commands that record a search, which can be resumed and compared. They have no settings of their own."""
+OF_A_SYSTEM = (*SEARCHES, "lap")
+"""Those that choose a system and its options, from the project's file and the command line."""
 OF_A_RUN = ("suite", "deploy", "replay", "repair", "explain")
 """Those that start from the settings of the run that `source` names."""
 OF_TODAY = ("replay", "repair")
@@ -50,8 +53,8 @@ class CompareOptions(Section):
     out: AbsolutePath | None = setting(None, OUT)
 
 
-class InitOptions(Section):
-    out: AbsolutePath | None = setting(None, "The project's folder. The default is the working folder.")
+class LapOptions(Section):
+    laps: int = setting(1, "How many to drive. All but the first start at speed.", ge=1, le=20)
 
 
 class SuiteOptions(Section):
@@ -157,6 +160,7 @@ class StudyOptions(_OfAStudy):
 OPTIONS: dict[str, type[Section]] = {
     "compare": CompareOptions,
     "init": InitOptions,
+    "lap": LapOptions,
     "suite": SuiteOptions,
     "replay": ReplayOptions,
     "repair": RepairOptions,
@@ -175,6 +179,6 @@ def sections(command: str) -> list[type[Section]]:
     """All that the command can be given, but for the options of the groups."""
     if command in SEARCHES:
         return [ConfigFile, Settings]
-    if command == "check":
-        return [ConfigFile, CheckOptions, Settings]
+    if command in ("check", "lap"):
+        return [ConfigFile, OPTIONS[command], Settings]
     return [StoredRun, OPTIONS[command], Settings] if command in OF_A_RUN else [OPTIONS[command]]

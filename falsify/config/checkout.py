@@ -17,7 +17,7 @@ from falsify.core.options import GROUPS, option_name
 
 MODEL_KEYS = (
     *(("system", key) for key in ("cost", "simulate", "env", "policy", "path", "command", "track", "source")),
-    ("controller", "source"),
+    *(("controller", key) for key in ("source", "command")),
 )
 """The settings that say what is tested, where the others say how it is set up."""
 

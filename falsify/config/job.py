@@ -10,7 +10,7 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from falsify.commands.settings import OF_A_RUN, OF_TODAY, OPTIONS, SEARCHES
+from falsify.commands.settings import OF_A_RUN, OF_A_SYSTEM, OF_TODAY, OPTIONS
 from falsify.config.basis import Basis
 from falsify.config.checking import read_settings
 from falsify.config.compose import chosen_by, compose
@@ -74,7 +74,7 @@ def configure(command: str, overrides: Sequence[Override], say: Say = say) -> Jo
         source = locate(str(given_path(with_source(overrides, say), "source")))
         overrides = [*overrides, path_override("source", source)]
         return Job(command, *compose_again(source, overrides, command, command in OF_TODAY))
-    if command in (*SEARCHES, CHECK):
+    if command in (*OF_A_SYSTEM, CHECK):
         overrides = with_project_file(overrides, say)
     return Job(command, compose(overrides, command))
 

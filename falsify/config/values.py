@@ -15,7 +15,15 @@ _OPEN_SECTIONS = (
     *ORDERED,
     *((group, "params") for group in GROUPS),
     *(("system", key) for key in ("states", "control", "disturbance")),
-    *(("system", "requirements"), ("system", "kwargs"), ("tune",), ("keep",), ("signals",)),
+    *(
+        ("system", "requirements"),
+        ("system", "kwargs"),
+        ("system", "car"),
+        ("tune",),
+        ("keep",),
+        ("signals",),
+    ),
+    *(("controller", key) for key in ("param_files", "calls", "aliases")),
     ("nominal",),
 )
 """Only the user knows the keys in these."""

@@ -1,6 +1,7 @@
 """The base of all settings. A setting's type, range, default and help text are written once, in its class."""
 
 import pkgutil
+import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, TypeVar
@@ -20,6 +21,16 @@ AbsolutePath = Annotated[
     AfterValidator(lambda path: path.expanduser().absolute()),
 ]
 """A path that means the same when a stored config is read from another folder."""
+
+
+def _split(command: Any) -> Any:
+    if isinstance(command, list):
+        return [str(word) if type(word) in (int, float) else word for word in command]
+    return shlex.split(command) if isinstance(command, str) else command
+
+
+Command = Annotated[list[str], Field(min_length=1), BeforeValidator(_split)]
+"""A program and its arguments, as a list or as one text."""
 
 
 def setting(default: Any, help: str, **constraints: Any) -> Any:

@@ -31,7 +31,7 @@ class OwnGameConfig(SystemChoice):
     """Your own dynamics and safety margin, as a game between your controller and a disturbance."""
 
     factory = "falsify.game.system:OwnGame"
-    controllers = ("custom",)
+    controllers = ("custom", "program")
     priors = {"signal": ("piecewise",)}
 
     name: str = "game"

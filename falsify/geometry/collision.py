@@ -24,14 +24,32 @@ def swept_distance(poses: Any, centres: Any, length: float, width: float) -> Any
     In the body's frame a point moves along a segment, and the nearest approach of a segment to a rectangle
     is at one of its ends or opposite one of the corners. Takes NumPy or JAX arrays.
     """
+    x, y = _in_body_frame(poses, centres)
+    return _from_polylines(x, y, length, width, _CORNERS)
+
+
+def wall_clearance(poses: Any, segments: Any, length: float, width: float) -> Any:
+    """The least distance from the body at any of the poses (T, 3) to any of the segments (k, 2, 2).
+
+    A segment that cuts right across the body is deepest opposite its centre.
+    """
+    x, y = _in_body_frame(poses, segments.swapaxes(0, 1)[:, None])
+    return _from_polylines(x, y, length, width, (*_CORNERS, (0, 0))).min()
+
+
+def _in_body_frame(poses: Any, points: Any) -> tuple[Any, Any]:
     xp = poses.__array_namespace__()
     cos, sin = xp.cos(poses[:, 2:]), xp.sin(poses[:, 2:])
-    east, north = centres[..., 0] - poses[:, :1], centres[..., 1] - poses[:, 1:2]
-    x, y = cos * east + sin * north, cos * north - sin * east
-    ends = _from_box(x, y, length, width)
+    east, north = points[..., 0] - poses[:, :1], points[..., 1] - poses[:, 1:2]
+    return cos * east + sin * north, cos * north - sin * east
+
+
+def _from_polylines(x: Any, y: Any, length: float, width: float, opposite: Any) -> Any:
+    """Of each segment along the first axis, the least of `_from_box` at its ends and `opposite` these corners."""
+    xp, ends = x.__array_namespace__(), _from_box(x, y, length, width)
     x, y, dx, dy = x[:-1], y[:-1], xp.diff(x, axis=0), xp.diff(y, axis=0)
     least = xp.minimum(ends[:-1], ends[1:])
-    for ahead, left in _CORNERS:
+    for ahead, left in opposite:
         along = (ahead * length / 2 - x) * dx + (left * width / 2 - y) * dy
         share = xp.clip(along / (dx * dx + dy * dy + 1e-12), 0, 1)
         least = xp.minimum(least, _from_box(x + share * dx, y + share * dy, length, width))

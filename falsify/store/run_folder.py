@@ -44,7 +44,7 @@ RESULTS = (
     *("junit.xml", "replay.csv", "replay.json", "suite.json", "what_if.csv"),
     *("comparison.csv", "comparison.md", "curves.csv", "runs.csv"),
     *("explain.json", "explain.npz", "diff.json", "diff.csv", "diff.npz", "check.json", "check.csv"),
-    *("exports.csv", "scenario.json", "score.json"),
+    *("exports.csv", "scenario.json", "score.json", "lap.json", "lap.csv", "lap.png"),
     *("repair.json", "repaired.yaml", "trials.csv", "fresh.npz"),
     *(FILES, "discovery.json", "value.npz", "tests.npz", "curves_*.png"),
     "history.npz",

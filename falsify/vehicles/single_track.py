@@ -1,5 +1,6 @@
 """A 7-state single-track car with Pacejka tyres."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -39,6 +40,10 @@ class Vehicle(NamedTuple):
     max_steer_rate: float
     max_accel: float
     cruise: float  # the speed to aim for, unless the config gives one
+    # Only speed commands and the gym's model use these three.
+    max_speed: float = 20.0
+    max_reverse: float = 5.0
+    switch_speed: float = 7.319  # above it the motor's power limits the acceleration
 
     @property
     def wheelbase(self) -> float:
@@ -53,7 +58,9 @@ VEHICLES = {
     # AutoRally's geometry and friction. It publishes no tyre curve or servo rate: those are our choice.
     "autorally": Vehicle(21.76, 1.124, 0.34, 0.23, 0.12, 0.9, 0.48, 0.75, 6.0, 7.5, 0.3665, 3.2, 5.0, 6.0),
     # A typical saloon, for full-size circuits.
-    "full_size": Vehicle(1400.0, 2400.0, 1.2, 1.5, 0.5, 4.5, 1.8, 1.0, 12.0, 15.0, 0.6, 1.0, 7.0, 20.0),
+    "full_size": Vehicle(
+        1400.0, 2400.0, 1.2, 1.5, 0.5, 4.5, 1.8, 1.0, 12.0, 15.0, 0.6, 1.0, 7.0, 20.0, 50.0, 14.0
+    ),
 }
 
 
@@ -101,25 +108,35 @@ def derivative(car: Vehicle, state: State, steer: Array, accel: Array) -> State:
     )
 
 
+def perturbed(car: Vehicle, noise: Array) -> tuple[Vehicle, Array]:
+    """From four numbers of strength 1, the car with its friction off, and a push on the rates of its state."""
+    friction: Any = car.friction * (1 + 2 * DISTURBANCE * noise[0])
+    push = DISTURBANCE * car.friction * GRAVITY * noise[1:] / jnp.stack([1, 1, car.length / 2])
+    return car._replace(friction=friction), jnp.pad(push, (3, 1))
+
+
+def runge_kutta(rate: Callable[[Array], Array], before: Array, h: float) -> Array:
+    """One step of the classical method."""
+
+    def stage(carry: tuple[Array, Array], weights: Array) -> tuple[tuple, None]:
+        slope = rate(before + h * weights[0] * carry[0])
+        return (slope, carry[1] + h * weights[1] * slope), None
+
+    tableau = jnp.array([[0, 1 / 6], [0.5, 1 / 3], [0.5, 1 / 3], [1, 1 / 6]])
+    unroll = jax.default_backend() != "cpu"  # On a GPU each turn of a loop launches kernels.
+    return before + jax.lax.scan(stage, (jnp.zeros(7), jnp.zeros(7)), tableau, unroll=unroll)[0][1]
+
+
 def roll(
     car: Vehicle, state: Array, action: Array, disturbance: Array, dt: float, substeps: int
 ) -> tuple[Array, Array]:
-    """The state after `dt`, and the pose after each substep of classical Runge-Kutta."""
-    friction: Any = car.friction * (1 + 2 * DISTURBANCE * disturbance[0])
-    slippery, h = car._replace(friction=friction), dt / substeps
-    push = DISTURBANCE * car.friction * GRAVITY * disturbance[1:] / jnp.stack([1, 1, car.length / 2])
-    push = jnp.pad(push, (3, 1))
-
-    def stage(carry: tuple[Array, Array, Array], weights: Array) -> tuple[tuple, None]:
-        before, slope, total = carry
-        slope = jnp.stack(derivative(slippery, State(*(before + h * weights[0] * slope)), *action)) + push
-        return (before, slope, total + h * weights[1] * slope), None
+    """The state after `dt`, and the pose after each substep."""
+    slippery, push = perturbed(car, disturbance)
 
     def substep(before: Array, _: None) -> tuple[Array, Array]:
-        tableau = jnp.array([[0, 1 / 6], [0.5, 1 / 3], [0.5, 1 / 3], [1, 1 / 6]])
-        unroll = jax.default_backend() != "cpu"  # On a GPU each turn of a loop launches kernels.
-        carry = (before, jnp.zeros(7), jnp.zeros(7))
-        after = before + jax.lax.scan(stage, carry, tableau, unroll=unroll)[0][2]
+        after = runge_kutta(
+            lambda x: jnp.stack(derivative(slippery, State(*x), *action)) + push, before, dt / substeps
+        )
         return after, after[:3]
 
     return jax.lax.scan(substep, state, length=substeps)

@@ -14,7 +14,7 @@ class AvoidanceConfig(SystemChoice):
 
     factory = "falsify.cases.avoidance.system:Avoidance.build"
     exporter = "falsify.cases.avoidance.export"
-    controllers = ("sqp", "custom")
+    controllers = ("sqp", "custom", "program")
     priors = {"static": ("npo", "uniform")}
     run_defaults = {"budget": 600, "analysis": {"budget": 1000}}
 

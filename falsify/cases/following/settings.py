@@ -19,7 +19,7 @@ class FollowingConfig(SystemChoice):
 
     factory = "falsify.cases.following.system:CarFollowing.build"
     exporter = "falsify.cases.following.export"
-    controllers = ("acc", "idm", "custom")
+    controllers = ("acc", "idm", "custom", "program")
     priors = {"signal": ("svdd", "bounds")}
 
     name: str = "acc"

@@ -1,7 +1,8 @@
 """The track that a race is on, its direction, and the vehicle that suits it."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -11,8 +12,11 @@ import numpy as np
 from falsify.cases.racing.readers import maps
 from falsify.cases.racing.readers.track import read_track
 from falsify.cases.racing.settings import RaceConfig
+from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.geometry.track import Track, oval
+from falsify.readers.files import given_by
+from falsify.readers.lines import coordinates, read_lines
 
 POINTS_PER_WIDTH = 12
 AUTORALLY_LANE, FULL_SIZE_LANE = 2.8, 7.0
@@ -27,6 +31,10 @@ class Circuit(NamedTuple):
     vehicle: str
     facts: Mapping[str, str] = MappingProxyType({})
     """What the run's summary should say of how these were chosen."""
+    walls: Sequence[Array] = ()
+    """A map's own, as closed outlines, if they count rather than the lane's edges."""
+    start: Array | None = None
+    """The pose from which a lap from rest begins."""
 
 
 def choose(config: RaceConfig) -> Circuit:
@@ -41,9 +49,62 @@ def choose(config: RaceConfig) -> Circuit:
     against = config.direction == ("counter-clockwise" if track.clockwise else "clockwise")
     if against != config.reverse:
         track = track.reversed()
+    start = _start(config, track.width)
+    if start is not None and _faces_backwards(config, start, track.resampled(track.width / POINTS_PER_WIDTH)):
+        track, facts["direction_from"] = track.reversed(), "system.start"
+    elif start is not None and facts.get("direction_from", "").startswith("a guess"):
+        facts["direction_from"] = "system.start"
     track = track.resampled(track.width / POINTS_PER_WIDTH)
     vehicle, ground = (config.vehicle, None) if config.vehicle else _vehicle(config, track)
-    return Circuit(track, vehicle, facts | ({"vehicle_from": ground} if ground else {}))
+    circuit = Circuit(track, vehicle, facts | ({"vehicle_from": ground} if ground else {}), start=start)
+    is_ros_map = config.track and maps.VEHICLES.get(config.track.suffix.lower()) == "f1tenth"
+    return (
+        _with_walls(circuit, config)
+        if is_ros_map and config.model == "gym" and not config.track_width
+        else circuit
+    )
+
+
+def _with_walls(circuit: Circuit, config: RaceConfig) -> Circuit:
+    """The gym's lidar and its test of contact use a map's cells, and know nothing of a lane."""
+    from falsify.cases.racing.readers.ros_map import read_ros_map
+    from falsify.cases.racing.walls import map_outlines, widened
+
+    assert config.track
+    grid = read_ros_map(config.track)
+    if circuit.facts.get("origin_yaw") == "ignored":
+        grid = replace(grid, origin=(*grid.origin[:2], 0.0))
+    walls = map_outlines(grid, circuit.track)
+    return circuit._replace(track=widened(circuit.track, walls, grid.resolution), walls=walls)
+
+
+def _start(config: RaceConfig, width: float) -> Array | None:
+    if not isinstance(config.start, Path):
+        return None if config.start is None else np.array(config.start)
+    with given_by("system.start"):
+        line = coordinates(read_lines(config.start, guess=True))
+        away = line[np.linalg.norm(line - line[0], axis=1) > width / POINTS_PER_WIDTH] - line[0]
+        if not len(away):
+            raise InputError(f"{config.start} never leaves its first point, so it shows no heading.")
+    return np.append(line[0], np.arctan2(away[0, 1], away[0, 0]))
+
+
+def _faces_backwards(config: RaceConfig, start: Array, track: Track) -> bool:
+    """Refuses a start off the track, or against a direction that the settings give."""
+    place, pose = track.locate(start[:2]), "x={:.2f}, y={:.2f}, heading={:.2f}".format(*start)
+    if place.clearance < 0:
+        raise InputError(
+            f"system.start ({pose}) is {-place.clearance:.2f} m off the track. Give it in the track's frame."
+        )
+    backwards = (
+        track.chords[int(place.position) % len(track.points)] @ [np.cos(start[2]), np.sin(start[2])] < 0
+    )
+    if backwards and (config.direction or config.reverse):
+        key = "system.reverse" if config.reverse else f"system.direction={config.direction}"
+        raise InputError(
+            f"system.start ({pose}) faces against {key}. Its heading is in radians from the x axis."
+        )
+    return bool(backwards)
 
 
 def as_found(config: RaceConfig, stored: Mapping[str, Any], facts: Mapping[str, Any]) -> RaceConfig:

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
+from falsify.cases.racing.entry import settled
 from falsify.cases.racing.lap import Lap
 from falsify.cases.racing.system import PASSABLE, Race
 from falsify.cases.racing.windows import RUN_OUT, RUN_UP
@@ -42,6 +43,7 @@ class RaceOnTarget(TargetSystem, Race):
     judged_by = ("no_collision", "on_track")
 
     def __init__(self, source: Race, settings: Settings, vehicle: str, scale: float | None) -> None:
+        settings = settled(settings)
         car, track, config = VEHICLES[vehicle], source.course.track, settings.system
         natural = car.width / source.car.width  # The gaps that matter are measured in widths of the car.
         self.scale = scale = scale or natural
@@ -69,7 +71,8 @@ class RaceOnTarget(TargetSystem, Race):
         self._window = round(steps)
         steps = self.lead_in + self._window
         system = {"vehicle": vehicle, "speed": speed, "steps": steps, "threshold": scale * config.threshold}
-        system |= {"track": None, "track_width": None, "reverse": False, "section": None}
+        system |= {"track": None, "track_width": None, "reverse": False, "section": None, "start": None}
+        system |= {"car": None} if vehicle != source.vehicle else {}
         ev: dict[str, Any] = {"points": steps + 1, "speed": None} if source.moving else {}
         ev |= {"radius": scale * source.radius}
         Race.__init__(self, changed(settings, system=system, ev=ev), self.track)

@@ -1,6 +1,7 @@
 """A lap without obstacles, whose states are the starts of scenarios."""
 
 from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,10 @@ class Lap(NamedTuple):
     """The median over the time that it drove on the track [m/s]."""
     error: str = ""
     """What the controller raised, if it did. The lap was then given up."""
+    pace: Array | None = None
+    """The speed along the line at each point, for a controller that is not told one [m/s]."""
+    controllers: Mapping[int, bytes] = MappingProxyType({})
+    """For some of the points, the user's controller as it was there, pickled."""
 
     def __str__(self) -> str:
         if self.error:
@@ -27,20 +32,24 @@ class Lap(NamedTuple):
         return f"incidents at {stations}" if stations else "clean"
 
 
-def drive_lap(course: Course, car: Vehicle, run: Callable[[Array, float], Mapping[str, Array]]) -> Lap:
-    """`run` drives one window from a state and its index. Where the controller cannot, starts are on the line."""
-    count = len(course.line)
+def on_line(course: Course, car: Vehicle) -> Array:
+    """For each point, the state (7,) of a car that keeps to the line and its speed."""
     heading = np.arctan2(-course.normal[:, 0], course.normal[:, 1])
-    steer = np.clip(np.arctan((car.front + car.rear) * course.curvature), -car.max_steer, car.max_steer)
-    on_line = np.column_stack(
+    steer = np.clip(np.arctan(car.wheelbase * course.curvature), -car.max_steer, car.max_steer)
+    return np.column_stack(
         [course.line, heading, course.speed, 0 * steer, course.speed * course.curvature, steer]
     )
-    starts, incidents, speeds = on_line.copy(), [], []
+
+
+def drive_lap(course: Course, car: Vehicle, run: Callable[[Array, float], Mapping[str, Array]]) -> Lap:
+    """`run` drives one window from a state and its index. Where the controller cannot, starts are on the line."""
+    count, planned = len(course.line), on_line(course, car)
+    starts, incidents, speeds = planned.copy(), [], []
     one_width = course.track.width * count / course.track.length
 
     # It sets off two seconds early, so as to have settled at the start of the lap.
     index = float(np.floor(course.index_at(np.array(-min(2.0, course.lap_time / 2))))) - count
-    state = on_line[int(index)]
+    state = planned[int(index)]
     while index < count:
         window = run(state, index)
         states, indices = window["states"], window["indices"]
@@ -56,6 +65,6 @@ def drive_lap(course: Course, car: Vehicle, run: Callable[[Array, float], Mappin
             reached = max(index, float(indices[np.logical_and.accumulate(sound)].max(initial=index)))
             incidents.append((float(course.track.stations[int(reached) % count]), bool(sound.all())))
             index = float(np.ceil(reached + 2 * one_width))
-            state = on_line[int(index) % count]
+            state = planned[int(index) % count]
     starts[:, 2] = (starts[:, 2] + np.pi) % (2 * np.pi) - np.pi
     return Lap(starts, incidents, round(float(np.median(speeds or 0)), 2), error)

@@ -19,7 +19,7 @@ class RaceConfig(SystemChoice):
 
     factory = "falsify.cases.racing.system:Race.build"
     exporter = "falsify.cases.racing.export"
-    controllers = ("mppi", "follow_the_gap", "custom")
+    controllers = ("mppi", "follow_the_gap", "custom", "program")
     disturbable = True
     priors = {"static": ("npo", "uniform"), "sequence": ("vae", "fourier", "parametric")}
     run_defaults = {"budget": 500, "analysis": {"budget": 4000}}
@@ -43,13 +43,40 @@ class RaceConfig(SystemChoice):
         None,
         "f1tenth, autorally or full_size. The default follows from the file's format or the track's width.",
     )
+    car: dict[str, Any] | AbsolutePath | None = setting(
+        None, "Any of the vehicle's parameters, by our names or the gym's, or a YAML file with them."
+    )
+    model: Literal["pacejka", "gym"] | None = setting(
+        None,
+        "Of the car: pacejka, or gym for the F1Tenth gym's. That is the default for a racer for the gym.",
+    )
+    contact: Literal["body", "axles"] | None = setting(
+        None,
+        "What hits walls and obstacles: the body, or with model=gym by default only its part between the axles.",
+    )
+    start: tuple[float, float, float] | AbsolutePath | None = setting(
+        None, "Where a lap from rest begins: [x, y, heading], or a raceline's file for its first point."
+    )
     section: tuple[float, float] | None = setting(None, "[from, to] along the lap, for the scenarios [m].")
     opponent: bool = setting(False, "Whether a second car races too. Its ways are searched as disturbances.")
     speed: float | None = setting(
-        None, "On the straights [m/s]. The default is the vehicle's.", ge=0.5, le=100
+        None,
+        "On the straights [m/s]. The default is the vehicle's, or the own pace of a racer for the gym.",
+        ge=0.5,
+        le=100,
     )
-    steps: int = setting(100, "The controller's steps in one scenario.", ge=2, le=10_000)
-    dt: float = setting(0.05, "The time between them [s].", ge=0.005, le=0.1)
+    steps: int | None = setting(
+        None,
+        "The controller's steps in one scenario. The default is 100, or 5 s of a racer for the gym.",
+        ge=2,
+        le=10_000,
+    )
+    dt: float | None = setting(
+        None,
+        "The time between them [s]. The default is 0.05, or 0.01 for a racer for the gym.",
+        ge=0.005,
+        le=0.1,
+    )
     threshold: float = setting(0.0, "At -0.1, passing within 0.1 m of anything is a failure.", le=0)
     guide: Literal["nearest", "all"] = setting("nearest", "Gradients move the nearest obstacle, or all.")
     requirements: BuiltInRequirements = requirements_over(

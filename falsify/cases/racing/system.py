@@ -1,15 +1,17 @@
 """A car races on a track with obstacles or an opponent: case 3 of Parashar et al. (2024)."""
 
 from collections.abc import Collection, Mapping
+from contextlib import closing
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from types import MappingProxyType
+from typing import Any, Self
 
-import jax.numpy as jnp
+import loky
 import numpy as np
 
 from falsify.analysis.review import Review
-from falsify.cases.racing import circuit, opponent_path
+from falsify.cases.racing import circuit, entry, opponent_path, stints
 from falsify.cases.racing.conditions import disturbances_of
 from falsify.cases.racing.controllers import mppi
 from falsify.cases.racing.controllers.settings import MppiConfig
@@ -21,7 +23,8 @@ from falsify.cases.racing.world import SIGNALS, Racing, RacingWorld, build_world
 from falsify.closed_loop.planar import PlanarLoop
 from falsify.closed_loop.rollout import roll_out
 from falsify.closed_loop.runners import Rows
-from falsify.closed_loop.settings import LidarConfig
+from falsify.closed_loop.settings import CustomControllerConfig, LidarConfig
+from falsify.closed_loop.stepped import RESUMED, SNAPSHOTS
 from falsify.closed_loop.system import rms_rate
 from falsify.closed_loop.world import Loop, Monitor
 from falsify.core.abilities import Variation
@@ -30,6 +33,8 @@ from falsify.core.errors import InputError
 from falsify.core.evaluations import Evaluations, Outcome, Results
 from falsify.core.nested import KeyPath
 from falsify.core.problem import Problem
+from falsify.core.reference import is_live
+from falsify.core.section import Choice
 from falsify.core.settings import Settings
 from falsify.core.space import Space
 from falsify.ev.composite import composed
@@ -38,7 +43,7 @@ from falsify.execution.compiled import Compiled
 from falsify.geometry.course import Course
 from falsify.geometry.track import Track, at_index
 from falsify.report.illustration import Illustration, Subject
-from falsify.vehicles.single_track import GRAVITY, VEHICLES
+from falsify.vehicles.single_track import GRAVITY
 
 CAUSES = {"no_collision": "collision", "on_track": "off_track", "progress": "stall"}
 """The default requirements, and what a failure of each is called."""
@@ -52,6 +57,10 @@ ROOMY = 6.5
 """On a track of fewer car widths than this, the default speed is lower."""
 CORNERING, BRAKING = 0.55, 0.4
 """The shares of the car's limits that the planned speeds use."""
+MOST_WORKERS = 8
+"""For a racer for the gym, by default. As many scenarios are under way on any machine, so that searches agree."""
+FLYING = 4.0
+"""A racer's own lap goes on for so long past its start, to pass there at speed [s]."""
 _OF_THE_WINDOW = ("guide", "signals", "states", "indices")
 """The outputs that overtime leaves as they are, so that gradients and performance compare between scenarios."""
 
@@ -65,13 +74,18 @@ class Race(PlanarLoop):
     measured = ("indices", "states")
     world: RacingWorld
 
-    def __init__(self, settings: Settings, track: Track | None = None) -> None:
-        """A `track` that is already evenly spaced takes the place of the config's."""
+    def __init__(self, settings: Settings, track: Track | None = None, lap: Lap | None = None) -> None:
+        """A `track` that is already evenly spaced takes the place of the config's.
+
+        A `lap` that the controller has driven on it sets the pace, in place of our plan.
+        """
+        settings = entry.settled(settings)
         config, ev = settings.system, settings.ev
         self.settings, self.threshold = settings, config.threshold
         self.circuit = circuit.Circuit(track, config.vehicle) if track else circuit.choose(config)
         track, self.vehicle = self.circuit.track, self.circuit.vehicle
-        self.car = car = VEHICLES[self.vehicle]
+        self.car = car = entry.car_of(config, self.vehicle)
+        self.for_the_gym = entry.for_the_gym(settings.controller)
         if (narrowest := (track.left + track.right).min()) < PASSABLE * car.width:
             raise InputError(
                 f"The track narrows to {narrowest:.2f} m, too little for system.vehicle={self.vehicle}, which is "
@@ -80,6 +94,9 @@ class Race(PlanarLoop):
         speed = config.speed or car.cruise * min(1.0, np.sqrt(track.width / (ROOMY * car.width)))
         grip = car.friction * GRAVITY
         self.course = course = Course.plan(track, speed, CORNERING * grip, BRAKING * min(grip, car.max_accel))
+        if lap and lap.pace is not None:
+            self.course = course = replace(course, speed=lap.pace)
+            self.lap, speed = lap, float(lap.pace.max())
         self._stretch = stretch = Stretch.of(course, config.section)
         self.duration = config.steps * config.dt
         if (latest := min(self.duration - RUN_OUT, course.lap_time - 0.5)) < RUN_UP + 0.1:
@@ -106,7 +123,7 @@ class Race(PlanarLoop):
         self._encounters = Encounters(course, car, self.radius, self.duration)
         self.setup, driver = Racing(config.dt, car, course, self.radius), settings.controller
         lidar = driver if isinstance(driver, LidarConfig) else LidarConfig(name="none", beams=0)
-        forms = disturbances_of(settings.disturbances or {}, config.opponent, lidar.beams)
+        forms = disturbances_of(settings.disturbances or {}, config.opponent, lidar.beams or 0)
         self.space = composed(scene, Inputs.disturbing(forms, self.duration))
         self.opposed = "opponent_gap" in forms
         if self.opposed and self.moving:
@@ -115,11 +132,36 @@ class Race(PlanarLoop):
             )
         self.outputs += ("forced",) * bool(forms) + ("met_opponent",) * self.opposed
         self.drawn += ("opponent",) * self.opposed
-        world, gpu_chunk = build_world(config, self.setup, lidar, speed, self.moving, self.opposed), 256
+        self._world = partial(
+            build_world,
+            lidar=lidar,
+            speed=speed,
+            moving=self.moving,
+            opposed=self.opposed,
+            walls=self.circuit.walls,
+        )
+        world, gpu_chunk = self._world(config, self.setup, by_speed=self.for_the_gym), 256
         if isinstance(driver, MppiConfig):
             self.stochastic = True
             gpu_chunk = int(np.clip(GPU_ROLLOUT_STEPS // (driver.samples * driver.horizon), 1, 4096))
-        super().__init__(settings, world, driver.build(self.setup), 1, gpu_chunk=gpu_chunk)
+        if shared := self.for_the_gym and not settings.workers and _has_own_processes(driver):
+            settings = settings.model_copy(
+                update={"workers": int(np.clip(loky.cpu_count(), 2, MOST_WORKERS))}
+            )
+        super().__init__(
+            settings, world, entry.controller_of(driver, self.setup, self.moving), 1, gpu_chunk=gpu_chunk
+        )
+        if shared:
+            self.concurrency = MOST_WORKERS
+
+    @classmethod
+    def build(cls, config: Choice, settings: Settings) -> Self:
+        """A racer for the gym is told no speed, so it first drives a lap to show its own."""
+        settings = entry.settled(settings)
+        if not entry.for_the_gym(settings.controller) or settings.system.speed:
+            return cls(settings)
+        with closing(cls(settings.model_copy(update={"workers": 1}))) as trial:
+            return cls(settings, lap=trial.lap)
 
     def example(self) -> dict[str, Array]:
         return self._empty_track(np.zeros(7), 0.0)
@@ -132,6 +174,10 @@ class Race(PlanarLoop):
 
     @cached_property
     def lap(self) -> Lap:
+        if self.for_the_gym:
+            driven = self.drive(1 + min(FLYING / self.course.lap_time, 0.5), (SNAPSHOTS,))
+            return stints.lap_of(driven, self.course, self.car, self.world.dt)
+
         def run(start: Array, index: float) -> dict[str, Array]:
             scenario = self.scenarios(
                 self.undisturbed(self._empty_track(start, index)), np.array([abs(int(index))])
@@ -139,6 +185,32 @@ class Race(PlanarLoop):
             return {name: rows[0] for name, rows in self.run(scenario, ("states", "indices", "edge")).items()}
 
         return drive_lap(self.course, self.car, run)
+
+    def drive(self, laps: float, keys: Collection[str] = ()) -> list[stints.Stint]:
+        """From rest on the empty track, with nominal disturbances. The stints have these outputs too."""
+        keys = {*keys, "states", "indices", "action", "ended", "moment"}
+        steps = stints.steps_for(laps * self.course.lap_time, self.world.dt)
+
+        def run(given: dict[str, Any]) -> dict[str, Any]:
+            context = self._empty_track(given["start"], given["start_index"])
+            context |= self._staging(
+                context, np.zeros(1, dtype=bool), given["staged"] and SNAPSHOTS not in keys
+            )
+            context |= {"goal": np.array([given["goal"]]), "lap": np.ones(1, dtype=bool)}
+            if given[RESUMED]:
+                context[RESUMED] = np.array([given[RESUMED]], dtype=object)
+            scenario = self.scenarios(
+                self.undisturbed(context), np.array([self.settings.seed * (SNAPSHOTS not in keys)])
+            )
+            return {
+                name: rows[0]
+                for name, rows in PlanarLoop.judged_outputs(self, scenario, keys, steps=steps).items()
+            }
+
+        driven = stints.drive(self.course, self.car, self.circuit.start, laps, run)
+        if self.for_the_gym and isinstance(self.settings.controller, CustomControllerConfig):
+            stints.require_order(driven[0], self.car)
+        return driven
 
     def prepare(self, gradient: bool) -> None:
         super().prepare(gradient)
@@ -157,7 +229,7 @@ class Race(PlanarLoop):
                 variation._replace(present=np.zeros(ev.shape, bool)),
             )
         centres, lead = (ev[:, :1], opponent_path.HEAD_START) if self.moving else (ev, RUN_UP)
-        index = self._encounters.start_index(centres, lead)
+        index = stints.with_memory(self.lap, self.course, self._encounters.start_index(centres, lead))
         present = np.ones(centres.shape[:2], dtype=bool) if variation.present is None else variation.present
         context = {
             "ev": ev,
@@ -186,6 +258,9 @@ class Race(PlanarLoop):
     ) -> dict[str, Array]:
         """A car that has neither failed nor got past its obstacles has not been tested yet, so it drives on."""
         keys = {*keys, "indices", "ended", "stalled", "moment"}
+        if kept := self.lap.controllers:
+            resumed = [kept.get(int(index), b"") for index in scenarios["start_index"]]
+            scenarios = {**scenarios, RESUMED: np.array(resumed, dtype=object)}
         outputs = self._with_station(super().judged_outputs(scenarios, keys, gradient))
         drives_on = "progress" in self.requirements and not self.moving
         # Under prior=npo every obstacle is meant to be met, also in a replay at a lower system.speed.
@@ -278,31 +353,41 @@ class Race(PlanarLoop):
 
     @cached_property
     def _careful(self) -> Compiled:
-        config = mppi.careful(self.world.dt)
+        system, dt = self.settings.system, max(self.world.dt, entry.USUAL_STEP * self.for_the_gym)
+        config, setup = mppi.careful(dt), self.setup._replace(dt=dt)
         slow = replace(self.course, speed=(0.3 if self.moving else 0.6) * self.course.speed)
-        world = replace(
-            self.world, steps=self.world.steps * (1 if self.moving else 2), scan_angles=jnp.zeros(0)
-        )
+        steps = round(self.duration / dt) * (1 if self.moving else 2)
+        blind = LidarConfig(name="none")
+        world = self._world(system.model_copy(update={"dt": dt, "steps": steps}), setup, lidar=blind)
         no_requirements = Monitor(threshold=0.0, signals=(), formulas=(), guided=True, dt=0.0)
         loop = Loop(
             world,
-            config.build(self.setup._replace(course=slow)),
+            config.build(setup._replace(course=slow)),
             no_requirements,
             self.disturbances_in(world),
         )
         return Compiled(roll_out, loop, 1, self.settings.workers)
 
     def facts(self) -> Mapping[str, float | str]:
-        driven = {"driven_speed": self.lap.speed} if self.runs_user_code else {}
+        driven: dict[str, float | str] = {"driven_speed": self.lap.speed} if self.runs_user_code else {}
+        if self.for_the_gym:
+            driven["controller_starts"] = "as it was on its own lap" if self.lap.controllers else "newly made"
         return {
-            "vehicle": self.vehicle,
+            **self.track_facts(),
             "top_speed": float(self.course.speed.max()),
             **driven,
             "obstacle_radius": self.radius,
+            "lap_without_obstacles": str(self.lap),
+        }
+
+    def track_facts(self) -> dict[str, float | str]:
+        """What was settled about the track, the car, and how the controller is called."""
+        return {
+            "vehicle": self.vehicle,
+            **entry.facts(self.settings, self.world, self.vehicle, bool(self.circuit.walls)),
             "lap_length": self.course.track.length,
             "direction": "clockwise" if self.course.track.clockwise else "counter-clockwise",
             **self.circuit.facts,
-            "lap_without_obstacles": str(self.lap),
         }
 
     @cached_property
@@ -327,6 +412,11 @@ class Race(PlanarLoop):
         from falsify.cases.racing import pictures  # Matplotlib is slow to import.
 
         return pictures.illustrate(subject)
+
+
+def _has_own_processes(driver: Any) -> bool:
+    """Copies of a program may share a port or a topic, and an object of the Python API runs where it is."""
+    return isinstance(driver, CustomControllerConfig) and driver.isolate and not is_live(driver.source)
 
 
 def _take_overtime(outputs: dict[str, Array], rows: Array, longer: Rows) -> None:

@@ -1,5 +1,6 @@
 """A single-track car on a track with circular obstacles, and the geometry that judges it."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
@@ -13,22 +14,29 @@ from falsify.cases.racing.guide import guide
 from falsify.cases.racing.lidar import scan
 from falsify.cases.racing.opponent import Opponent, Place
 from falsify.cases.racing.settings import RaceConfig
+from falsify.cases.racing.walls import Walls, lane_outlines
 from falsify.closed_loop.disturbances import displaced
 from falsify.closed_loop.settings import LidarConfig
 from falsify.closed_loop.world import FAR, Scenario, deepest, from_start, last_row
 from falsify.core.controller import Observation, pytree, static
-from falsify.geometry.collision import edge_clearance, outline, swept_distance
+from falsify.geometry.collision import edge_clearance, outline, swept_distance, wall_clearance
 from falsify.geometry.course import Course
 from falsify.geometry.track import project
-from falsify.vehicles.single_track import GRAVITY, LONGEST_SUBSTEP, State, Vehicle, roll
+from falsify.vehicles.chassis import Chassis
+from falsify.vehicles.single_track import GRAVITY, LONGEST_SUBSTEP, State, Vehicle
 
 SIGNALS = ("clearance", "edge_clearance", "speed", "planned_speed", *State._fields)
 SURELY = 1e-5
 """Two compiled programs round differently, so a Python controller is stopped only by a deeper contact [m]."""
 CRAWL = 0.1
 """Below this share of the least planned speed, a car has stalled."""
-USUAL_RANGE = 5
-"""Of a scan, in track widths."""
+USUAL_RANGE, RANGE_IN_WIDTHS = 30.0, 5
+"""Of a scan: in metres, or on a very wide track in its widths."""
+GYM_SCAN_NOISE = 0.01
+"""The standard deviation of each range in the F1Tenth gym [m]."""
+PATIENCE = 5.0
+"""On a lap, a car that has not got its own length further in this time has stalled [s]."""
+_SCAN_STREAM = 3
 
 
 class Racing(NamedTuple):
@@ -46,6 +54,10 @@ class RaceState(NamedTuple):
     """The car's fractional index on the track."""
     opponent: Any = None
     """Its `Place`."""
+    chassis: Any = None
+    """The memory of the car's model."""
+    waiting: Any = None
+    """On a lap, the index that the car must pass next, and the seconds since it passed the last."""
 
 
 class Record(NamedTuple):
@@ -59,7 +71,8 @@ class Record(NamedTuple):
 class RacingWorld:
     """A scenario has `ev`, `present` (k,), `start` (7,) and `start_index` on the track.
 
-    One that runs on past its window ends past the index `goal`, once it has had its `least_steps`. With
+    One that runs on past its window ends past the index `goal`, once it has had its `least_steps`. A `lap`
+    also ends when the car stalls. With
     disturbances it has the index `place` that it is about, and is `staged` unless it is part of the empty lap. With
     an opponent it says whether that is there, as `opposed`, and has the `obstacle_places` that it avoids.
     """
@@ -68,7 +81,13 @@ class RacingWorld:
     dt: float
     radius: float
     track: Array  # (n, 4): x, y, left and right width
-    edges: Array
+    visible: Walls | None
+    """For the lidar."""
+    solid: Walls | None
+    """A map's own walls, which take the place of the lane's edges."""
+    contact_length: float
+    """Of the part of the car that walls and obstacles stop [m]."""
+    chassis: Chassis
     planned_speed: Array  # (n,)
     spacing: float
     """Of the track's points [m]."""
@@ -77,24 +96,34 @@ class RacingWorld:
     crawl: float
     """A car that ends slower than this along the track has stalled, or turned back."""
     steps: int = static()
-    substeps: int = static()
+    scan_noise: float = static()
     near: int = static()
     """How many of the track's points to each side can be the nearest to any part of the car."""
-    scan_near: int = static()
     moving: bool = static()
     """Whether the EV is one opponent's path over the whole scenario, not the centres of obstacles."""
     pull_all: bool = static()
     opponent: Opponent | None = None
-    action_parts: ClassVar = ("steer", "accel")
     measured: ClassVar = State._fields
     given: ClassVar = ("scan_angles", "obstacle_radii")
     unblended: ClassVar = ("scan", "opponent")
+
+    @property
+    def action_parts(self) -> tuple[str, ...]:
+        return ("steer", "speed" if self.chassis.by_speed else "accel")
+
+    @property
+    def substeps(self) -> int:
+        return self.chassis.substeps
 
     def begin(self, scenario: Scenario) -> RaceState:
         start = scenario["start"]
         if "conditions" in scenario:
             start = jnp.where(scenario["staged"], displaced(start, scenario["conditions"]), start)
-        state = RaceState(start, self._locate(start, scenario["start_index"]))
+        state = RaceState(
+            start, self._locate(start, scenario["start_index"]), chassis=self.chassis.begin(start)
+        )
+        if "lap" in scenario:
+            state = state._replace(waiting=jnp.stack([state.along, 0]))
         if not self.opponent:
             return state
         ego = self.opponent.place_of(state.car, state.along)
@@ -111,11 +140,14 @@ class RacingWorld:
             seen["obstacles"] = jnp.vstack([now, other[:2]])
             seen["obstacle_velocities"] = jnp.vstack([seen["obstacle_velocities"], other[3:]])
             seen["obstacle_radii"] = jnp.append(jnp.full(len(now), self.radius), self.car.length / 2)
-        if len(self.scan_angles):
+        if self.visible and len(self.scan_angles):
             look = partial(
                 scan, state.car[:3], self.scan_angles, centres=now, radius=self.radius, reach=self.scan_range
             )
-            ranges = look(self.edges[:, self._around(state.along, self.scan_near)])
+            ranges = look(self.visible.at(self._point(state.along)))
+            if self.scan_noise:
+                key = jax.random.fold_in(jax.random.PRNGKey(scenario.get("noise_seed", 0)), _SCAN_STREAM)
+                ranges += self.scan_noise * jax.random.normal(jax.random.fold_in(key, step), ranges.shape)
             if self.opponent:
                 corners = outline(other[:3], self.car.length, self.car.width)[np.array([0, 1, 3, 2, 0])]
                 ranges = jnp.minimum(ranges, look(corners[None]))
@@ -125,10 +157,15 @@ class RacingWorld:
     def advance(
         self, state: RaceState, action: Array, noise: Array, scenario: Scenario
     ) -> tuple[RaceState, Record]:
-        car, poses = roll(
-            self._on_surface(state.along, scenario), state.car, action, noise, self.dt, self.substeps
+        (car, memory), poses = self.chassis.roll(
+            self._on_surface(state.along, scenario), state.car, state.chassis, action, noise, self.dt
         )
-        after = RaceState(car, self._locate(car, state.along))
+        after = RaceState(car, self._locate(car, state.along), chassis=memory)
+        if "lap" in scenario:
+            further = jnp.stack([after.along + self.car.length / self.spacing, 0])
+            after = after._replace(
+                waiting=jnp.where(after.along > state.waiting[0], further, state.waiting.at[1].add(self.dt))
+            )
         if self.opponent:
             ego = self.opponent.place_of(state.car, state.along)
             other = self.opponent.advance(
@@ -140,19 +177,17 @@ class RacingWorld:
     def ends(self, before: RaceState, record: Record, scenario: Scenario, step: Array) -> Array:
         others = jax.tree.map(jnp.append, before.opponent, record.after.opponent)
         gaps = self._gaps(jnp.concatenate([before.car[None, :3], record.poses]), others, scenario, step)
-        return (jnp.minimum(gaps.min(), record.edge) < -SURELY) | self._arrived(
-            record.after.along, scenario, step
-        )
+        return (jnp.minimum(gaps.min(), record.edge) < -SURELY) | self._arrived(record.after, scenario, step)
 
     def measure(self, records: Record, actions: Array, scenario: Scenario) -> dict[str, Any]:
         """The cost is minus the least clearance to an obstacle or an edge, and at most the car's length."""
-        (states, indices, _), first = records.after, self.begin(scenario)
+        states, indices, first = records.after.car, records.after.along, self.begin(scenario)
         others = jax.tree.map(jnp.append, first.opponent, records.after.opponent)
         poses = jnp.concatenate([first.car[None, :3], records.poses.reshape(-1, 3)])
         gaps, edge = self._gaps(poses, others, scenario, 0), jnp.maximum(records.edge, -self.car.length)
         to_obstacle, to_edge = from_start(deepest(gaps.min(axis=1))), from_start(deepest(edge))
         clearance = jnp.minimum(to_obstacle, to_edge)
-        ended = (clearance[1:] < 0) | self._arrived(indices, scenario, jnp.arange(self.steps))
+        ended = (clearance[1:] < 0) | self._arrived(records.after, scenario, jnp.arange(self.steps))
         ended = jnp.append(False, ended)
         clearance = jnp.where(jnp.arange(len(ended)) <= last_row(ended), clearance, jnp.inf)
 
@@ -195,18 +230,24 @@ class RacingWorld:
         return outputs
 
     def _on_surface(self, index: Array, scenario: Scenario) -> Vehicle:
-        """The car with the grip that it has here, which also limits how hard it can brake."""
+        """The car with the grip that it has here, which also limits how hard it can brake, but not in the gym."""
         if not any("friction" in name for name in scenario.get("conditions", ())):
             return self.car
         ahead = jnp.where(scenario["staged"], (index - scenario["place"]) * self.spacing, FAR)
         width = self.track[:, 2:].sum(axis=1).mean()
         friction: Any = self.car.friction * grip(scenario["conditions"], ahead, width, self.car.wheelbase)
+        if self.chassis.of_the_gym:
+            return self.car._replace(friction=friction)
         limit: Any = jnp.minimum(self.car.max_accel, friction * GRAVITY)
         return self.car._replace(friction=friction, max_accel=limit)
 
     def _edge(self, poses: Array, index: Array) -> Array:
+        if self.solid:
+            return wall_clearance(
+                poses, self.solid.at(self._point(index)), self.contact_length, self.car.width
+            )
         rows = self.track[self._around(index, self.near)]
-        return edge_clearance(outline(poses, self.car.length, self.car.width).reshape(-1, 2), rows).min()
+        return edge_clearance(outline(poses, self.contact_length, self.car.width).reshape(-1, 2), rows).min()
 
     def _opponent_motion(self, place: Place, scenario: Scenario) -> Array:
         assert self.opponent
@@ -219,15 +260,21 @@ class RacingWorld:
         """
         steps = jnp.arange(len(poses)) / self.substeps
         centres = self._obstacles(scenario, first + steps)
-        gaps = swept_distance(poses, centres, self.car.length, self.car.width) - self.radius
+        gaps = (
+            swept_distance(
+                poses, centres, self.car.length if self.moving else self.contact_length, self.car.width
+            )
+            - self.radius
+        )
         if self.opponent:
             between = jax.tree.map(lambda column: jnp.interp(steps, jnp.arange(len(column)), column), others)
             to_other = self.opponent.gaps(poses, self._opponent_motion(between, scenario)[:, :3])
             gaps = jnp.column_stack([gaps, to_other])
         return gaps.reshape(-1, self.substeps, gaps.shape[-1]).min(axis=1)
 
-    def _arrived(self, index: Array, scenario: Scenario, step: Array) -> Array:
-        return (index > scenario.get("goal", jnp.inf)) & (step >= scenario.get("least_steps", 0))
+    def _arrived(self, state: RaceState, scenario: Scenario, step: Array) -> Array:
+        arrived = (state.along > scenario.get("goal", jnp.inf)) & (step >= scenario.get("least_steps", 0))
+        return arrived | (state.waiting[..., 1] > PATIENCE) if "lap" in scenario else arrived
 
     def _planned(self, states: RaceState, scenario: Scenario) -> Array:
         """Following an opponent is allowed, so its least speed is all that is asked."""
@@ -250,6 +297,9 @@ class RacingWorld:
         centres = ev + jnp.where(scenario["present"], 0, FAR)[:, None]
         return jnp.broadcast_to(centres, (len(steps), *centres.shape[-2:]))
 
+    def _point(self, index: Array) -> Array:
+        return jnp.floor(index).astype(int) % len(self.track)
+
     def _around(self, index: Array, count: int) -> Array:
         return (jnp.floor(index).astype(int) + jnp.arange(-count, count + 2)) % len(self.track)
 
@@ -262,26 +312,37 @@ class RacingWorld:
 
 
 def build_world(
-    config: RaceConfig, setup: Racing, lidar: LidarConfig, speed: float, moving: bool, opposed: bool
+    config: RaceConfig,
+    setup: Racing,
+    lidar: LidarConfig,
+    speed: float,
+    moving: bool,
+    opposed: bool,
+    by_speed: bool = False,
+    walls: Sequence[Any] = (),
 ) -> RacingWorld:
-    """`speed` is that on the straights [m/s]."""
+    """From settled settings. `speed` is that on the straights [m/s], and `walls` are the outlines of a map's."""
+    assert config.dt and config.steps
     track, car = setup.course.track, setup.vehicle
-    spacing, scan_range = track.length / len(track.points), lidar.range or USUAL_RANGE * track.width
+    spacing, beams = track.length / len(track.points), lidar.beams or 0
+    scan_range = lidar.range or max(USUAL_RANGE, RANGE_IN_WIDTHS * track.width)
     return RacingWorld(
         car=car,
         dt=config.dt,
         radius=setup.obstacle_radius,
         track=jnp.asarray(np.column_stack([track.points, track.left, track.right])),
-        edges=jnp.asarray(track.edges),
+        visible=Walls.within(scan_range, walls or lane_outlines(track), track) if beams else None,
+        solid=Walls.within(car.length + 2 * speed * config.dt, walls, track) if walls else None,
+        contact_length=car.wheelbase if config.contact == "axles" else car.length,
+        chassis=Chassis(config.model == "gym", by_speed, int(np.ceil(config.dt / LONGEST_SUBSTEP - 1e-9))),
         planned_speed=jnp.asarray(setup.course.speed),
         spacing=spacing,
-        scan_angles=jnp.asarray(np.linspace(-lidar.field_of_view / 2, lidar.field_of_view / 2, lidar.beams)),
+        scan_angles=jnp.asarray(np.linspace(-lidar.field_of_view / 2, lidar.field_of_view / 2, beams)),
         scan_range=scan_range,
         crawl=CRAWL * setup.course.speed.min(),
         steps=config.steps,
-        substeps=int(np.ceil(config.dt / LONGEST_SUBSTEP - 1e-9)),
+        scan_noise=GYM_SCAN_NOISE if by_speed and config.model == "gym" else 0.0,
         near=int(np.ceil((track.width + car.length / 2 + 2 * speed * config.dt) / spacing)),
-        scan_near=min(int((scan_range + 2 * track.width) / spacing), len(track.points) // 2),
         moving=moving,
         pull_all=config.guide == "all",
         opponent=Opponent.on(setup.course, car, setup.obstacle_radius, config.dt) if opposed else None,

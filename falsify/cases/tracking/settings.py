@@ -12,7 +12,7 @@ class TrackingConfig(SystemChoice):
     factory = "falsify.cases.tracking.system:PathTracking.build"
     exporter = "falsify.cases.tracking.export"
     disturbable = True
-    controllers = ("lqr", "pure_pursuit", "custom")
+    controllers = ("lqr", "pure_pursuit", "custom", "program")
     priors = {"sequence": ("vae", "fourier", "parametric")}
     run_defaults = {"analysis": {"budget": 2000}}
 

@@ -73,7 +73,7 @@ def test_a_line_beside_the_map_settles_its_direction_and_frame(
     folder = tmp_path_factory.mktemp("map")
     line = turned(np.roll(LINE, first, axis=0)[:: -1 if clockwise else 1], yaw * applied)
     write_line(folder / "waypoints.csv", line)
-    track, _, facts = chosen(write_map(folder, yaw=yaw))
+    track, _, facts, *_ = chosen(write_map(folder, yaw=yaw))
     assert track.clockwise == clockwise
     assert np.abs(track.locate(line).offset).max() < 0.1
     assert (facts["direction_from"], facts["origin_yaw"]) == (
@@ -90,7 +90,7 @@ def test_a_line_beside_the_map_settles_its_direction_and_frame(
 def test_what_is_no_lap_has_no_say_and_the_guess_is_called_one(tmp_path, points):
     write_line(tmp_path / "lab.csv", points)
     (tmp_path / "README.txt").write_text("Notes")
-    track, _, facts = chosen(write_map(tmp_path, yaw=0.001))
+    track, _, facts, *_ = chosen(write_map(tmp_path, yaw=0.001))
     assert not track.clockwise
     assert "guess" in facts["direction_from"] and "system.direction" in facts["direction_from"]
     assert facts["origin_yaw"] == "applied" and "system.origin_yaw=ignored" in facts["origin_yaw_from"]
@@ -128,11 +128,11 @@ def test_scenarios_of_the_first_format_keep_their_car_direction_and_frame(tmp_pa
     path = write_map(tmp_path, width=3.2, yaw=1)
     write_line(tmp_path / "lab.csv", LINE[::-1])
     stored = {"track": "${here}/../lab_map.yaml", "track_width": None, "reverse": False, "vehicle": None}
-    track, vehicle, _ = choose(config(path).as_found(stored, facts))
+    track, vehicle, *_ = choose(config(path).as_found(stored, facts))
     assert (vehicle, track.clockwise) == ("autorally", False)
     np.testing.assert_allclose(track.points.mean(axis=0), turned(LINE, 1).mean(axis=0), atol=0.05)
     assert "system.vehicle=autorally" in caplog.text
-    track, vehicle, _ = choose(config(path, reverse=True, vehicle="f1tenth").as_found(stored, facts))
+    track, vehicle, *_ = choose(config(path, reverse=True, vehicle="f1tenth").as_found(stored, facts))
     assert (vehicle, track.clockwise) == ("f1tenth", True)
 
 
@@ -160,7 +160,7 @@ def test_a_suite_is_driven_as_its_run_was_while_the_settings_stay(tmp_path, reve
 def test_a_line_with_no_header_is_found_among_other_columns(tmp_path, layout):
     columns = {"x": LINE[::-1, 0], "y": LINE[::-1, 1], "s": np.arange(60), "0": np.zeros(60)}
     np.savetxt(tmp_path / "waypoints.csv", np.column_stack([columns[name] for name in layout]), delimiter=",")
-    track, _, facts = chosen(write_map(tmp_path))
+    track, _, facts, *_ = chosen(write_map(tmp_path))
     assert track.clockwise and facts["direction_from"] == "waypoints.csv"
 
 
