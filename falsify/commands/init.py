@@ -3,6 +3,7 @@
 import shlex
 from pathlib import Path
 
+from falsify.commands.init_policy import policy_project
 from falsify.commands.init_settings import InitOptions
 from falsify.commands.results import Result
 from falsify.commands.status import Status
@@ -37,17 +38,18 @@ budget: 500
 
 def init(options: InitOptions) -> Result:
     folder = short_path(options.out or Path())
-    for name in FILES:
+    for name in ["falsify.yaml"] if options.env else FILES:
         if (folder / name).exists():
             raise InputError(f"{folder / name} is already there. Start in a new folder: falsify init out=DIR")
+    files = {"falsify.yaml": policy_project(options, folder)} if options.env else FILES
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for name, text in FILES.items():
+        for name, text in files.items():
             (folder / name).write_text(text, encoding="utf-8")
     except OSError as error:
         raise InputError(
             f"Cannot write {error.filename}: {error.strerror}. Choose another out=DIR."
         ) from error
     enter = f"cd {shlex.quote(str(folder))} && " if options.out else ""
-    print(f"Wrote {' and '.join(str(folder / name) for name in FILES)}. Next: {enter}falsify run")
+    print(f"Wrote {' and '.join(str(folder / name) for name in files)}. Next: {enter}falsify run")
     return Result(folder, Status.DONE)

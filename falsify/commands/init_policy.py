@@ -22,7 +22,7 @@ DELAY_STEPS, NOISE, DROPOUT = 2, 0.1, 0.1
 FRICTION, MASS, PUSH, PUSH_POINTS = [0.7, 1.3], [0.8, 1.2], 0.1, 8
 """A push is a share of the robot's weight."""
 LOSS = 0.25
-"""Of the median return, by which an episode must fall short of the worst undisturbed one to fail."""
+"""To fail, a return falls short of the worst undisturbed one by this share of their median, and by their range."""
 
 
 def policy_project(options: InitOptions, folder: Path) -> str:
@@ -30,7 +30,8 @@ def policy_project(options: InitOptions, folder: Path) -> str:
     config = check(GymnasiumConfig, {**given, "requirements": "return > 0"})
     found = Executor(workers=1).call(partial(survey, environment_of(config)), ())
     low, high, ended = min(found.returns), max(found.returns), found.terminated
-    seen = f"In {EPISODES} undisturbed episodes the return was {low:.4g} to {high:.4g}"
+    span = " to ".join(dict.fromkeys(f"{end:.4g}" for end in (low, high)))
+    seen = f"In {EPISODES} undisturbed episodes the return was {span}"
     print(f"{seen}, and {ended or 'none'} terminated.")
     if config.statistics:
         print(f"Its observations are normalised by {os.path.relpath(config.statistics)}.")
@@ -68,7 +69,7 @@ def disturbances(found: Survey) -> list[tuple[str, Any, str]]:
 
 
 def _least_return(returns: list[float]) -> float:
-    margin = max(LOSS * abs(float(np.median(returns))), float(np.ptp(returns)) / 2) or 1.0
+    margin = max(LOSS * abs(float(np.median(returns))), float(np.ptp(returns))) or 1.0
     unit = 10.0 ** math.floor(math.log10(margin) - 1)
     return math.floor((min(returns) - margin) / unit) * unit
 

@@ -179,7 +179,7 @@ def _by_step(count: int, effects: Effects) -> Iterator[tuple[Any, ...]]:
     age, share, offset, lost = effects
     if age is not None:
         age, share = age + (share == 1), share % 1
-    ages = [0 if x is None else x for x in rows(age)]
+    ages = rows(age) if share is None or not share.any() else [0 if x is None else x for x in rows(age)]
     return zip(ages, rows(share), rows(offset), rows(lost), strict=True)
 
 

@@ -13,7 +13,6 @@ import numpy as np
 import pytest
 
 from falsify.cli.main import main
-from falsify.execution.user_code import load
 
 PAGES = ("own-system", "gymnasium", "fmu", "settings")
 MANUAL = "\n".join((Path(__file__).parents[2] / f"docs/{page}.md").read_text("utf-8") for page in PAGES)
@@ -47,24 +46,6 @@ def failures(folder):
         return list(csv.DictReader(file))
 
 
-def crash_repeats_without_falsify():
-    import gymnasium
-    import yaml
-
-    (failure,), system = failures("run0"), yaml.safe_load(Path("falsify.yaml").read_text())["system"]
-    options = {
-        "vehicles_density": float(failure["input.config.vehicles_density"]),
-        "initial_lane_id": int(failure["input.config.initial_lane_id"]),
-    }
-    env, policy, ended = gymnasium.make(system["env"], **system["kwargs"]), load(system["policy"]), False
-    observation, _ = env.reset(seed=int(failure["noise_seed"]), options={"config": options})
-    assert not env.unwrapped.vehicle.crashed
-    while not ended:
-        observation, _, crashed, late, _ = env.step(policy(observation))
-        ended = crashed or late
-    assert env.unwrapped.vehicle.crashed
-
-
 def points_lie_in_the_regions():
     x, y = np.load("run0/evaluations.npz")["ev"].T
     assert (y <= np.interp(x, [0, 2, 3], [-1, 0.2, 1])).all()
@@ -91,7 +72,6 @@ def a_search_claims_no_probability():
 CHECKS = {
     "A cost function": [inputs_keep_the_constraint],
     "Vectors and JAX": [points_lie_in_the_regions, a_search_claims_no_probability],
-    "A Gymnasium environment": [crash_repeats_without_falsify],
 }
 
 

@@ -83,3 +83,15 @@ def test_a_disturbance_that_means_nothing_is_refused(written, message):
 def test_an_unknown_part_is_refused():
     with pytest.raises(InputError, match=r"cannot act on 'c'.*a, b"):
         received(forms(action_bias__c=[0, 1]), {}, np.zeros((1, 2)))
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.lists(st.sampled_from([0, 0.1, 0.25, 0.3]), min_size=5, max_size=5))
+def test_a_stream_is_the_same_as_sending(strengths):
+    names = ("action_delay", "action_delay.a", "action_noise", "action_bias.b", "action_dropout.a")
+    given, values = forms(**dict.fromkeys(names, (0, 0.3))), dict(zip(names, strengths, strict=True))
+    channel = Channel.of("action", given, {"a": [0], "b": [1]}, DT, BOTH, BOTH)
+    rng, sent = np.random.default_rng(0), np.random.default_rng(1).standard_normal((12, 2))
+    draws = np.array([[*rng.standard_normal(2), rng.random()] for _ in sent]).reshape(2, 6, 3)
+    send = channel.stream((6, channel.effects(channel.levels(values), x[:, :2], x[:, 2:])) for x in draws)
+    assert np.array([send(value) for value in sent]) == pytest.approx(received(given, values, sent))

@@ -2,11 +2,11 @@
 
 import copy
 import difflib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import count
+from itertools import count, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,9 +17,9 @@ from falsify.ev.disturbances import Disturbance, kind_of
 from falsify.simulators.gymnasium.bodies import PREFIX
 from falsify.simulators.gymnasium.env import attributes_read, layers, names_used
 from falsify.simulators.gymnasium.episode import Hook, Plan
-from falsify.simulators.gymnasium.inputs import TRIALS, Scenario, course, play
+from falsify.simulators.gymnasium.inputs import TRIALS, Scenario, play
 from falsify.simulators.gymnasium.physics import AXES, Physics
-from falsify.simulators.gymnasium.recording import flatten, same_signals
+from falsify.simulators.gymnasium.recording import flatten
 
 _OBSERVERS = (
     "_get_obs",
@@ -141,13 +141,24 @@ def _after(steps: int) -> Callable[[], bool]:
 
 
 def _check_factor(plan: Plan, name: str, form: Disturbance, trials: Sequence[Scenario]) -> None:
+    def states(trial: Scenario, factor: float) -> Iterator[bytes]:
+        with plan.open({**trial, name: factor}) as episode:
+            physics = Physics.of(episode.env)
+            assert physics
+            for _ in episode.steps():
+                yield physics.data.qpos.tobytes() + physics.data.contact.friction.tobytes()
+
+    def differs(trial: Scenario) -> bool:
+        try:
+            return any(one != other for one, other in zip_longest(states(trial, low), states(trial, high)))
+        except InputError:
+            raise
+        except Exception:  # The scenarios will report it.
+            return True
+
     ends = [float(x) for x in form.choices or form.box()]
     low, high = min(*ends, 1.0), max(*ends, 1.0)
-    for trial in trials[:TRIALS] if low < high else ():
-        least, most = (course(plan, {**trial, name: factor}) for factor in (low, high))
-        if not least or not same_signals(least, most):
-            return
-    if low < high:
+    if low < high and not any(map(differs, trials[:TRIALS])):
         hint = " Of two geoms in contact MuJoCo takes the higher friction, so name both, or neither."
         raise InputError(
             f"disturbances.{name} changes nothing in {TRIALS} trial episodes.{hint * (kind_of(name) == 'friction')}"

@@ -52,18 +52,13 @@ def is_plain(env: Any) -> bool:
     return all(kind.__module__ == "gymnasium.wrappers.common" and kind.__name__ in plain for kind in kinds)
 
 
-def reusable(env: Any) -> Any:
-    """The environment without its checking wrappers if `reset` is known to restore all of it, or else None.
+def is_reusable(env: Any) -> bool:
+    """Whether `reset` is known to restore all of it.
 
     Trials could not show that of any other: a counter may raise the difficulty after a thousand episodes.
     """
-    import gymnasium
-
     base, known = layers(env)[-1], ("gymnasium.envs.classic_control.", "gymnasium.envs.mujoco.")
-    if not (type(base).__module__.startswith(known) and is_plain(env) and base.render_mode is None):
-        return None
-    limit = step_limit(env)
-    return gymnasium.wrappers.TimeLimit(base, limit) if limit else base
+    return type(base).__module__.startswith(known) and is_plain(env) and base.render_mode is None
 
 
 def names_used(layer: Any) -> frozenset[str]:

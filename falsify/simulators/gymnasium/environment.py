@@ -24,7 +24,7 @@ from falsify.simulators.gymnasium.checks import (
     with_physics,
 )
 from falsify.simulators.gymnasium.disturbances import PHYSICAL, Links
-from falsify.simulators.gymnasium.env import registered, reusable, step_limit, step_time
+from falsify.simulators.gymnasium.env import is_reusable, registered, step_limit, step_time
 from falsify.simulators.gymnasium.episode import Episode, Hook, NoClock, Plan
 from falsify.simulators.gymnasium.inputs import Scenario, as_attributes, play, route
 from falsify.simulators.gymnasium.policy_file import PolicyFile
@@ -194,9 +194,10 @@ class Environment(Simulator):
     def _reusing(self, plan: Plan) -> Plan:
         if not self._reuses:
             return plan
-        if (reused := reusable(env := plan.make(**plan.kwargs))) is None:
-            env.close()
-        return replace(plan, reused=reused)
+        if is_reusable(env := plan.make(**plan.kwargs)):
+            return replace(plan, reused=env)
+        env.close()
+        return replace(plan, reused=None)
 
     @cached_property
     def _operators(self) -> list[Temporal]:

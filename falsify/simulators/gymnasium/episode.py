@@ -17,9 +17,18 @@ from falsify.requirements.traces import detached
 from falsify.simulators.gymnasium import attributes
 from falsify.simulators.gymnasium.bodies import Bodies
 from falsify.simulators.gymnasium.disturbances import Links
-from falsify.simulators.gymnasium.env import EnvProxy, step_time
+from falsify.simulators.gymnasium.env import EnvProxy, step_limit, step_time
 from falsify.simulators.gymnasium.physics import Physics
-from falsify.simulators.gymnasium.recording import IMMUTABLE, Signals, columns, copied, flatten, same_signals
+from falsify.simulators.gymnasium.recording import (
+    IMMUTABLE,
+    Signals,
+    columns,
+    copied,
+    flatten,
+    packed_form,
+    same_signals,
+    unpacked,
+)
 
 Naming = Callable[[str, KeyPath], str]
 """From "arguments" or "options" and the path of an input in them, to the key that stands for its last part."""
@@ -102,6 +111,7 @@ class Episode:
         self.late: set[str] = set()
         """The signals that only `step` reports, once `signals` has been called."""
         self._observations: list[Any] = []
+        self._form: tuple[Any, Any] = None, None
         self._rewards: list[Any] = [None]
         self._infos: list[Any] = []
         self._more: list[Any] = []
@@ -146,7 +156,7 @@ class Episode:
     def steps(self) -> Iterator[int]:
         """Plays it, and yields the count of steps so far whenever it has noted a state.
 
-        A step of CartPole takes ten microseconds, so this loop calls nothing that the episode does not need.
+        A step of CartPole takes five microseconds, so this loop calls nothing that the episode does not need.
         """
         plan, policy = self._plan, self._plan.new_policy()
         self.reset()
@@ -155,12 +165,17 @@ class Episode:
         sense, actuate = (
             plan.links.open(x, self.env, self.dt, self._inputs) for x in ("observation", "action")
         )
-        chores = self._chores()
+        chores, self._form = self._chores(), packed_form(self.observation)
         observations, rewards, infos = self._observations, self._rewards, self._infos
-        act, asks, advance, last = policy.function, policy.names, self.env.step, plan.steps
+        act, asks, advance, limit = policy.function, policy.names, self.env.step, None
+        if plan.reused is not None:  # Its wrappers only count steps, and check what is known to be right.
+            advance, limit = self.env.unwrapped.step, step_limit(self.env)
+        last = min(plan.steps, limit or plan.steps)
         observation, info, terminated, truncated = self.observation, self._info, False, False
+        array, (dtype, shape) = np.ndarray, self._form
         for step in range(last + 1):
-            observations.append(copied(observation))
+            alike = type(observation) is array and observation.dtype is dtype and observation.shape == shape
+            observations.append(observation.tobytes() if alike else copied(observation))
             infos.append(copied(info) if info else None)
             if chores or asks:
                 self.observation, self._info = observation, info
@@ -175,7 +190,7 @@ class Episode:
                 _check_action(action)
             observation, reward, terminated, truncated, info = advance(actuate(action) if actuate else action)
             rewards.append(reward if type(reward) in IMMUTABLE else copied(np.asarray(detached(reward))))
-        self.terminated, self.truncated = bool(terminated), bool(truncated)
+        self.terminated, self.truncated = bool(terminated), bool(truncated) or step == limit
         if self._physics and self._physics.diverged:
             raise SimulationError("MuJoCo met a NaN or a huge value in the state or in an action.")
 
@@ -185,14 +200,14 @@ class Episode:
         found: Signals = {}
         late: dict[str, bool] = {}
 
-        def take(name: str, values: list[Any], all_needed: bool = True) -> None:
+        def take(name: str, values: Any, all_needed: bool = True) -> None:
             for key, column, is_late in columns(name, values):
                 # `info` holds all sorts of things; a NaN there matters only if a requirement reads it.
                 if all_needed or key in self._plan.read or (column == column).all():
                     found[key], late[key] = column, is_late
 
         take("", self._infos, all_needed=False)
-        take("obs", self._observations)
+        take("obs", unpacked(self._observations, *self._form))
         take("reward", self._rewards)
         found["time"], end = steps * self.dt, steps == steps[-1]
         found["terminated"], found["truncated"] = end & self.terminated, end & self.truncated

@@ -3,7 +3,9 @@
 import ctypes.util
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.execution.place import Place
 from falsify.execution.randomness import seeded
+from falsify.execution.user_code import parameters
 from falsify.execution.workers import Fault, Worker
 from falsify.requirements.stl.blame import blame
 from falsify.requirements.traces import Traces
@@ -111,10 +114,17 @@ class _Filming:
 
     def _drawn(self, inputs: dict[str, Any], steps: list[int]) -> tuple[Any, list[Array]]:
         plan = self._environment.plan
-        plan = replace(plan, kwargs={**plan.kwargs, "render_mode": "rgb_array"}, reused=None)
-        with plan.open(inputs) as episode:
+        with replace(plan, make=partial(_drawing, plan.make), reused=None).open(inputs) as episode:
             frames = [_checked(episode.env.render()) for step in episode.steps() if step in steps]
             return self._environment.output(episode), frames
+
+
+def _drawing(make: Callable[..., Any], /, **kwargs: Any) -> Any:
+    """A function of the user's that wraps an environment seldom takes the mode."""
+    if any(x.name == "render_mode" or x.kind is x.VAR_KEYWORD for x in parameters(make).values()):
+        return make(**kwargs | {"render_mode": "rgb_array"})
+    layers(env := make(**kwargs))[-1].render_mode = "rgb_array"
+    return env
 
 
 def _checked(frame: Any) -> Array:

@@ -186,7 +186,7 @@ def play(
         return error
 
 
-def course(plan: Plan, trial: Scenario) -> Signals:
+def _course(plan: Plan, trial: Scenario) -> Signals:
     """Without the rest of `info`, which may hold timings or unseeded draws. Empty after a fault."""
     signals, kept = play(plan, trial), ("obs", "reward", *plan.read)
     return {} if isinstance(signals, Exception) else {n: x for n, x in signals.items() if n.startswith(kept)}
@@ -195,11 +195,11 @@ def course(plan: Plan, trial: Scenario) -> Signals:
 def _matters(plan: Plan, name: str, trial: Scenario) -> bool:
     """For options that leave Python, as JSON for instance: whether the episode changes without this one."""
     without = _without(plan, [name])
-    given, withheld = course(plan, trial), course(without, trial)
+    given, withheld = _course(plan, trial), _course(without, trial)
     if not given or same_signals(given, withheld):
         return False
     # Or it was only noise.
-    return same_signals(given, course(plan, trial)) and same_signals(withheld, course(without, trial))
+    return same_signals(given, _course(plan, trial)) and same_signals(withheld, _course(without, trial))
 
 
 def _refusal(name: str, known: Collection[str], error: Any) -> str:

@@ -22,7 +22,8 @@ _REPEATS = 20
 class OnnxPolicy:
     """The observation is the first input, or a dict's entries are those of their names. The others are state."""
 
-    needs_normalisation = False
+    was_normalised = None
+    """The file does not say."""
 
     def __init__(self, path: Path, env: Any, deterministic: bool) -> None:
         try:

@@ -17,8 +17,8 @@ Act = Callable[[Any], Any]
 class PolicyFile:
     path: Path
     statistics: Path | None
-    unnormalised: bool
-    """Whether the user has said that it has no normalisation."""
+    stated: bool
+    """Whether the user has named its normalisation, or said that it has none."""
     deterministic: bool
     files: tuple[Path, ...]
     """All that loading it reads."""
@@ -30,7 +30,7 @@ class PolicyFile:
             if file and not file.is_file():
                 raise InputError(f"system.{key}: there is no file {file}.")
         files = (path, *config.files_beside("policy"))
-        return cls(path, statistics, config.normalisation is False, config.deterministic, files)
+        return cls(path, statistics, config.normalisation is not None, config.deterministic, files)
 
     def relocated(self, relocate: Relocate) -> Self:
         statistics = Path(relocate(str(self.statistics))) if self.statistics else None
@@ -46,10 +46,15 @@ class PolicyFile:
                 raise InputError(f"A policy from a file needs the environment's {key}, and it has none.")
         kind = Sb3Policy if self.path.suffix.lower() == ".zip" else OnnxPolicy
         policy = kind(self.path, env, self.deterministic)
-        if policy.needs_normalisation and not (self.statistics or self.unnormalised):
+        if policy.was_normalised and not (self.statistics or self.stated):
             raise InputError(
                 f"{self.path} was trained with VecNormalize, and there is no vecnormalize.pkl beside it. Give "
                 "system.normalisation=FILE, or system.normalisation=false if only rewards were normalised."
+            )
+        if policy.was_normalised is False and self.statistics and not self.stated:
+            raise InputError(
+                f"{self.path} was trained without VecNormalize, but {self.statistics.name} lies beside it. Give "
+                "system.normalisation=false, or name that file to apply it."
             )
         if not self.statistics or not (
             normalise := read_normalisation(self.statistics, env.observation_space)

@@ -34,7 +34,20 @@ def copied(value: Any) -> Any:
     return None
 
 
-def columns(name: str, values: list[Any]) -> Iterator[tuple[str, Array, bool]]:
+def packed_form(value: Any) -> tuple[Any, Any]:
+    """The type and shape of the arrays that are kept as their bytes, which takes a third of the time of a copy."""
+    packs = type(value) is np.ndarray and value.dtype.kind in "biuf" and 0 < value.size <= MAX_RECORDED
+    return (value.dtype, value.shape) if packs else (None, None)
+
+
+def unpacked(values: list[Any], dtype: Any, shape: Any) -> list[Any] | Array:
+    """From copies, and bytes of this form."""
+    if set(map(type, values)) == {bytes}:
+        return np.frombuffer(b"".join(values), dtype).reshape(-1, *shape)
+    return [np.frombuffer(x, dtype).reshape(shape) if type(x) is bytes else x for x in values]
+
+
+def columns(name: str, values: list[Any] | Array) -> Iterator[tuple[str, Array, bool]]:
     """Each signal that all these copies hold, and whether it is late.
 
     A late one, such as the reward, is missing after the reset. It is of the whole step, so the first begins at 0.

@@ -51,7 +51,8 @@ class Sb3Policy:
             self._network.load_state_dict(weights)
         self._deterministic, self._explores = deterministic, not deterministic and data.get("use_sde", False)
         # Off-policy algorithms keep the original observation whether or not they normalise it.
-        self.needs_normalisation = "buffer_size" not in data and data.get("_last_original_obs") is not None
+        known = "buffer_size" not in data and "_last_original_obs" in data
+        self.was_normalised = data["_last_original_obs"] is not None if known else None
 
     def begin(self) -> Callable[[Any], Any]:
         predict, deterministic, state = self._network.predict, self._deterministic, None

@@ -31,6 +31,7 @@ Policy = Annotated[
 Normalisation = Literal[False] | AbsolutePath | None
 ENV_HELP = "An id such as CartPole-v1, PACKAGE:ID, or a FILE.py:FUNCTION that makes the environment."
 POLICY_HELP = "An .onnx file, a Stable-Baselines3 .zip, or FILE.py:NAME from an observation to an action."
+STEPS_HELP = "The length of an episode that does not end sooner."
 NORMALISATION_HELP = "A saved VecNormalize, or false for none. The default is the one beside a .zip."
 
 
@@ -51,9 +52,7 @@ class GymnasiumConfig(BlackBoxConfig):
     signals: Reference | None = setting(None, "FILE.py:FUNCTION, from the environment to more signals.")
     requirements: Requirements = setting(REQUIRED, REQUIREMENTS_HELP)
     dt: PositiveFloat | None = setting(None, "The time of one step [s]. The default is the environment's.")
-    steps: int | None = setting(
-        None, "The length of an episode that does not end sooner.", ge=1, le=10_000_000
-    )
+    steps: int | None = setting(None, STEPS_HELP, ge=1, le=10_000_000)
 
     @model_validator(mode="after")
     def _is_for_a_file(self) -> Self:

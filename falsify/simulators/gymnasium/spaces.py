@@ -53,10 +53,10 @@ class Layout:
         if isinstance(space, spaces.Discrete):
             return lambda value: send(int(value))
         if self.is_vector:  # Most are, and this is quicker.
-            dtype, low, high, array = space.dtype, space.low, space.high, np.array
+            dtype, low, high, array, wide = space.dtype, space.low, space.high, np.array, np.dtype(float)
             if clip:
-                return lambda x: np.minimum(np.maximum(send(array(x, float)), low), high).astype(dtype)
-            return lambda x: send(array(x, float)).astype(dtype)
+                return lambda x: np.minimum(np.maximum(send(array(x, wide)), low), high).astype(dtype)
+            return lambda x: send(array(x, wide)).astype(dtype)
         return lambda value: self._restored(send(self.vector(value)), clip)
 
     def vector(self, value: Any) -> Array:

@@ -48,7 +48,7 @@ def survey(environment: Environment) -> Survey:
         episode.reset()
         env, physics = episode.env, Physics.of(episode.env)
         dt = plan.repeats * (step_time(env) or 0) or None
-        steps = None if step_limit(env) else MOST_STEPS
+        steps = None if environment.steps or step_limit(env) else MOST_STEPS
     layout = Layout(getattr(env, "observation_space", None), "observation")
     seen: list[Any] = []
     plan = replace(plan, steps=steps or plan.steps)
