@@ -44,8 +44,8 @@ BARRIER, BARRIER_SLOPE = 0.8, 200.0
 def careful(dt: float) -> MppiConfig:
     """The driver that shows a scenario to be avoidable: it looks 2.25 s ahead, and minds little but crashing."""
     horizon = round(2.25 / np.mean([dt, LAST_STEP]))
-    weights = {"track_weight": 0.2, "speed_weight": 100.0, "crash_weight": 30.0}
-    return MppiConfig(name="mppi", samples=1024, horizon=horizon, temperature=1.0, margin=0.3, **weights)
+    weights = {"track_weight": 0.2, "speed_weight": 300.0, "crash_weight": 30.0}
+    return MppiConfig(name="mppi", samples=1024, horizon=horizon, temperature=1.0, margin=0.15, **weights)
 
 
 class Lane(NamedTuple):
@@ -169,9 +169,12 @@ class Mppi:
         # Written out, a few obstacles fuse with the rest of the step.
         clearance = jax.lax.scan(nearer, to_edge, (centres, radii), unroll=len(radii) <= 4)[0]
         intrusion = jnp.maximum(1 - clearance / self.margin, 0)
+        onward = motion.vx * (
+            lane.normal_y * motion.cos - lane.normal_x * motion.sin
+        )  # Or it would turn back.
         return (
             self.track_weight * (offset - lane.apex) ** 2
-            + self.speed_weight * (motion.vx - lane.speed) ** 2
+            + self.speed_weight * (onward - lane.speed) ** 2
             + self.slip_weight * motion.vy**2
             + self.crash_weight * (intrusion**2 + BARRIER_SLOPE * jnp.maximum(intrusion - BARRIER, 0))
         )
