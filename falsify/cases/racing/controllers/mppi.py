@@ -19,6 +19,7 @@ from falsify.core import arrays
 from falsify.core.controller import Observation, pytree, static
 from falsify.geometry.track import at_index
 from falsify.vehicles.single_track import CRAWL, GRAVITY, Vehicle
+from falsify.vehicles.trig import sincos
 
 GROUPS = 4
 """The kinds of rollout: near the last plan, nearer still but hurrying, lane changes, and slow lane changes."""
@@ -119,8 +120,7 @@ class Mppi:
 
     def _roll_out(self, now: Motion, samples: tuple[Array, Array], observation: Observation) -> Array:
         """The samples' costs. A group keeps together, so all of it sees the course as it is at its first rollout."""
-        ahead = jnp.cumsum(self.dts)[:, None, None]
-        obstacles = observation["obstacles"] + ahead * observation["obstacle_velocities"]
+        obstacles = self._forecast(observation)
         radii = observation.get("obstacle_radii", jnp.full(obstacles.shape[1], self.obstacle_radius))
 
         def advance(carry: tuple[Motion, Lane, Array, Array], inputs: tuple) -> tuple[tuple, None]:
@@ -136,6 +136,18 @@ class Mppi:
         return jax.lax.scan(
             jax.checkpoint(advance, prevent_cse=False), start, (samples, obstacles, self.dts)
         )[0][-1]
+
+    def _forecast(self, observation: Observation) -> Array:
+        """The obstacles' centres after each step (horizon, k, 2). Those that move turn as the course does here."""
+        lane, (vx, vy) = self._lane(observation["track_index"]), observation["obstacle_velocities"].T
+        turn = (
+            lane.curvature
+            * (vx * lane.normal_y - vy * lane.normal_x)
+            * (jnp.cumsum(self.dts) - self.dts / 2)[:, None]
+        )
+        sin, cos = sincos(turn)
+        velocities = jnp.stack([vx * cos - vy * sin, vx * sin + vy * cos], axis=-1)
+        return observation["obstacles"] + jnp.cumsum(self.dts[:, None, None] * velocities, axis=0)
 
     def _lane(self, place: Array) -> Lane:
         return Lane(*jnp.moveaxis(at_index(self.lanes, place), -1, 0))
