@@ -14,6 +14,7 @@ from falsify.core.evaluations import Evaluations, Outcome, Results
 from falsify.core.problem import noise_seeds
 from falsify.core.settings import Analysis
 from falsify.core.system import System
+from falsify.ev.composite import scene_of
 
 WITNESS_TRIES = 3
 SUSPECTS = 3
@@ -30,7 +31,9 @@ class Classifier:
         self.system, self.config, self.trial_budget, self.rng = system, config, trial_budget, rng
         self.trials = config.trials if system.stochastic else 1
         self.exact = not system.stochastic
-        self.radius = system.space.radius if isinstance(system.space, Obstructed) else 0.0
+        scene = scene_of(system.space)
+        self.radius = scene.radius if isinstance(scene, Obstructed) else 0.0
+        self.obstacles = len(scene.low) if self.radius else 0
 
     def classify(self, evaluations: Evaluations, failure: int) -> dict[str, Any]:
         """As many of the findings as the budget allows; the others are absent."""
@@ -75,17 +78,17 @@ class Classifier:
 
     def _with_noise(self) -> Likelihood:
         ev, seeds = self._fresh(self.config.trials)
-        if self.radius:
-            ev = ev + self.config.placement_noise * self.radius * self.rng.standard_normal(ev.shape)
+        centres = ev.reshape(len(ev), -1)[:, : 2 * self.obstacles]
+        centres += self.config.placement_noise * self.radius * self.rng.standard_normal(centres.shape)
         return self._likelihood(self._try("noise", ev, seeds, Variation(noise=self.config.dynamics_noise)))
 
     def _with_only(self, obstacles: list[int], purpose: str, ev: Array, seeds: Array) -> Likelihood:
-        present = np.tile(np.isin(range(len(self._ev)), obstacles), (len(ev), 1))
+        present = np.tile(np.isin(range(self.obstacles), obstacles), (len(ev), 1))
         return self._likelihood(self._try(f"{purpose} {obstacles}", ev, seeds, Variation(present)))
 
     def _reduce(self) -> list[int]:
         """Obstacles that still fail with the failure's own seed, and no longer do if any one is taken away."""
-        needed, before = list(range(len(self._ev))), None
+        needed, before = list(range(self.obstacles)), None
         while needed != before:
             before = needed
             for obstacle in before:
@@ -98,7 +101,7 @@ class Classifier:
         """Eqs. 14 and 15 of Parashar et al. (2024), for any number of obstacles."""
         if not needed:
             return {"type": "no obstacle"}
-        suspects = list(range(len(self._ev)))
+        suspects = list(range(self.obstacles))
         if len(suspects) == 1:
             return {"type": "Type-1"}
         if len(suspects) > SUSPECTS and not self.exact:

@@ -14,6 +14,7 @@ from falsify.core.abilities import Recorded, Traced, Variation, Varied
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
 from falsify.core.scenarios import Scenarios
+from falsify.core.system import System
 
 MOST_EXAMPLES = 8
 """Of the causes that account for most failures. Each takes a simulation, and a screen of the page."""
@@ -33,13 +34,20 @@ class Located(Protocol):
         """In the words that users have for places there."""
 
 
+def place_of(system: System, one: Evaluations) -> str:
+    """Where one scenario failed, if the system can say. Results from before stations were stored cannot."""
+    if isinstance(system, Located) and "station" in one.details:
+        return system.place_at(float(one.details["station"][0]))
+    return ""
+
+
 @dataclass
 class Example:
     cause: Cause
     evaluation: Evaluations
     """One row."""
-    present: Array | None = None
-    """Which obstacles are there, if the scenario has obstacles."""
+    variation: Variation
+    """What is there in it."""
     signals: Mapping[str, Array] = field(default_factory=dict)
     """As a `Recorded` system gives them."""
     traces: Mapping[str, Array] = field(default_factory=dict)
@@ -63,12 +71,11 @@ class Examples:
         """With no more than so many simulations. Pictures come before the rates of obstacles alone."""
         design, limit = self.search.design, self._trials.spent + simulations
         for cause in self.search.causes[: min(MOST_EXAMPLES, simulations)]:
-            present = cause.example.point[: len(design.factors)] > 0 if design.interchangeable else None
-            example = Example(cause, self.search.simulations.evaluation(cause.example), present)
+            variation = design.variation(cause.example.point[None])
+            example = Example(cause, self.search.simulations.evaluation(cause.example), variation)
             self._watch(example)
             self.seen.append(example)
         for example in self.seen:
-            self._locate(example)
             self._try_alone(example, limit)
 
     def add_figures(self, entries: list[dict[str, Any]]) -> None:
@@ -83,22 +90,19 @@ class Examples:
             # A system that does not repeat itself may pass this time, and those signals would show nothing.
             example.signals = (results.details["signals"][0] or {}) if one.failed[0] else {}
         elif isinstance(system, Inspected):
-            present = None if example.present is None else example.present[None]
-            example.traces = dict(system.inspect(one.ev, one.noise_seed, Variation(present)))
+            present = example.variation.present
+            example.traces = dict(system.inspect(one.ev, one.noise_seed, example.variation))
             example.traces |= {} if present is None else {"present": present}
-        elif isinstance(system, Traced) and example.present is None:
+        elif isinstance(system, Traced) and not self.search.design.presences:
             example.traces = system.trace(one.ev, one.noise_seed)
         else:
             return
         self._trials.note(-1, "signals", one)
 
-    def _locate(self, example: Example) -> None:
-        if isinstance(self._system, Located):
-            example.figures["place"] = self._system.place_at(float(example.evaluation.details["station"][0]))
-
     def _try_alone(self, example: Example, limit: int) -> None:
         """Each of a pair of obstacles without the other, and both, all on the same fresh seeds."""
-        if example.present is None or example.present.sum() != 2 or not isinstance(self._system, Varied):
+        there = example.variation.present
+        if there is None or there.sum() != 2 or not isinstance(self._system, Varied):
             return
         noise, likelihood = self.search.noise, example.cause.likelihood
         if noise and not (likelihood and likelihood.trials):
@@ -109,9 +113,10 @@ class Examples:
         if self._trials.spent + 2 * len(seeds) > limit:
             return
         scenarios, alone = Scenarios(example.evaluation.ev.repeat(len(seeds), axis=0), seeds), {}
-        for obstacle in np.flatnonzero(example.present).tolist():
-            present = np.tile(np.arange(len(example.present)) == obstacle, (len(seeds), 1))
-            results = self._system.vary(scenarios.ev, seeds, Variation(present))
+        variation = self.search.design.variation(np.tile(example.cause.example.point, (len(seeds), 1)))
+        for obstacle in np.flatnonzero(there[0]).tolist():
+            present = np.tile(np.arange(there.size) == obstacle, (len(seeds), 1))
+            results = self._system.vary(scenarios.ev, seeds, variation._replace(present=present))
             found = scenarios.with_results(results, self._system.threshold)
             self._trials.note(-1, f"alone [{obstacle}]", found)
             broken = readings(self._system, found).get(example.cause.requirement)

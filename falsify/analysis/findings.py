@@ -7,7 +7,7 @@ import numpy as np
 
 from falsify.analysis.classify import Classifier
 from falsify.analysis.distinct import distinct
-from falsify.analysis.examples import Located
+from falsify.analysis.examples import place_of
 from falsify.analysis.modes import Modes
 from falsify.analysis.trials import OutOfBudget, TrialBudget
 from falsify.core.abilities import Recorded, Refinable
@@ -73,8 +73,8 @@ class Findings:
             finding["cause"] = str(evaluations.details["cause"][row])
         elif broken := [name for name, result in results.items() if result[row] == "failed"]:
             finding["broken"] = broken
-        if isinstance(self._system, Located) and "station" in evaluations.details:
-            finding["place"] = self._system.place_at(float(evaluations.details["station"][row]))
+        if place := place_of(self._system, evaluations[row : row + 1]):
+            finding["place"] = place
         if inputs := self._system.space.table(evaluations.ev[[row]]):
             finding["inputs"] = {name: column.item() for name, column in inputs.items()}
         return finding

@@ -27,6 +27,12 @@ class Varied(Protocol):
 
 
 @runtime_checkable
+class Opposed(Protocol):
+    opposed: bool
+    """Whether its scenarios have an opponent, which a `Variation` can take away."""
+
+
+@runtime_checkable
 class Obstructed(Protocol):
     """A space whose EVs (k, 2) are the centres of obstacles, which an analysis may misplace or take away."""
 

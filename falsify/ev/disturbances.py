@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from pydantic import Field, StrictInt
+from pydantic import Field, PrivateAttr, StrictInt
 
 from falsify.core.errors import InputError
 from falsify.ev.variable import SignalVariable, Variable
@@ -17,6 +17,11 @@ class Disturbance(SignalVariable):
 
     of: list[StrictInt | str] | None = Field(default=None, min_length=1)
     """The parts that it acts on. Without them it is the one after the dot in its name, or else all."""
+    _unit: str = PrivateAttr("")
+
+    @property
+    def unit(self) -> str:
+        return self._unit
 
     @property
     def is_signal(self) -> bool:
@@ -25,6 +30,7 @@ class Disturbance(SignalVariable):
 
 class Kind(NamedTuple):
     help: str
+    """It ends with the unit in brackets, if there is one."""
     neutral: float = 0.0
     """The value at which it changes nothing."""
     least: float = -math.inf
@@ -91,11 +97,11 @@ def _fitted(name: str, form: Disturbance, kind: Kind) -> Disturbance:
             f"{key} goes from {low:g} to {high:g}, but must be {limits}. Give it a low and a high. "
             f"It means: {kind.help}"
         )
-    if form.nominal is not None:
-        return form
     nearest = min(form.choices or (), key=lambda choice: abs(float(choice) - kind.neutral), default=None)
     nominal = min(max(kind.neutral, low), high) if nearest is None else nearest
-    return form.model_copy(update={"nominal": nominal})
+    form = form.model_copy(update={"nominal": nominal if form.nominal is None else form.nominal})
+    form._unit = "".join(f" {unit}" for unit in re.findall(r"\[(.+)\]\.$", kind.help))
+    return form
 
 
 def _support(form: Variable) -> tuple[float, float]:

@@ -27,6 +27,8 @@ class Input:
     """None for a constant."""
     times_of: str | None = None
     """The signal whose `Waveform.inner_times` these are. The user's code does not get them as an input."""
+    is_place: bool = False
+    """Whether it only says where a scenario takes place, so that it has no nominal value and no safe limit."""
 
 
 def signal_inputs(config: SignalConfig, duration: float, section: str = "ev.signals") -> list[Input]:

@@ -123,6 +123,11 @@ class Variable(Section):
         return self.whole or self.choices is not None
 
     @property
+    def unit(self) -> str:
+        """As it follows a number, with a space, if it is known."""
+        return ""
+
+    @property
     def law(self) -> Any:
         """The frozen SciPy distribution, before it is cut to [low, high]."""
         return _freeze(str(self.distribution), **self.model_extra or {})

@@ -53,7 +53,9 @@ def _value(value: Any) -> str:
 
 def details(cause: Mapping[str, Any], explanation: Mapping[str, Any]) -> list[str]:
     """The sentences that follow a cause's own."""
-    lines = [f"Where on the lap: {cause['place']}."] if "place" in cause else []
+    lines = (
+        [f"Where on the lap: {cause['place']}."] if cause.get("place", "") not in cause["sentence"] else []
+    )
     if alone := cause.get("alone"):
         rates = ", ".join(f"{tables.likelihood(figures)} with #{one} alone" for one, figures in alone.items())
         lines.append(f"It fails {rates}, and {tables.likelihood(cause['together'])} with both.")

@@ -11,7 +11,7 @@ from falsify.analysis.explanation.design import Design
 from falsify.analysis.explanation.envelope.result import Envelope
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
-from falsify.ev.inputs import Inputs
+from falsify.ev.composite import inputs_of
 from falsify.report import causes, input_maps, scenario, sheet
 from falsify.report.frames import filmed
 from falsify.report.illustration import Captioned, Illustrated, Subject
@@ -60,9 +60,9 @@ def _picture(example: Example, design: Design) -> Pictured:
 
 def _needed_signals(example: Example, design: Design, time: Array | None) -> dict[str, Array]:
     """The input signals that the cause needs, at these times, or else with a `time` of their own."""
-    space = design.problem.system.space
+    space = inputs_of(design.problem.system.space)
     names = [name for name in example.cause.inputs if design.by_name[name].spans]
-    if not isinstance(space, Inputs) or not names:
+    if not space or not (names := [name for name in names if name in space.names]):
         return {}
     own = {"time": (time := np.linspace(0, space.duration, SAMPLES))} if time is None else {}
     waveforms = space.arguments(example.evaluation.ev[0])
@@ -78,7 +78,7 @@ def page(
     if envelope and len(draws := envelope.draws) and draws.latent.shape[1] == known.latent.shape[1]:
         shown = _joined(draws, known)
     overviews: Sequence[Captioned] = ()
-    if isinstance(system, Illustrated) and search.design.interchangeable and len(known):
+    if isinstance(system, Illustrated) and search.design.has_place and len(known):
         overviews = system.illustrate(Subject(search.design.problem, known, {}, [], {})).overviews
     return sheet.render(
         "explain.html",

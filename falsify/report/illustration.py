@@ -9,6 +9,7 @@ import numpy as np
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
 from falsify.core.problem import Problem
+from falsify.ev.composite import scenes
 from falsify.report import tables
 
 MOST_PICTURES = 12
@@ -28,6 +29,11 @@ class Subject(NamedTuple):
     """With a row for each of them. It is empty unless the system is `Traced`."""
     overview: bool = True
     """Whether the page shows where the failures lie. If not, `evaluations` may be just those to draw."""
+
+    @property
+    def scenes(self) -> Array:
+        """Of the evaluations: their EVs without any disturbances."""
+        return scenes(self.problem.system.space, self.evaluations.ev)
 
     def trace(self, scenario: int) -> dict[str, Array]:
         return {name: rows[self.ids.index(scenario)] for name, rows in self.traces.items()}

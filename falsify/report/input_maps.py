@@ -14,19 +14,21 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
+from falsify.analysis.examples import Located
 from falsify.analysis.explanation.causes import CauseSearch
 from falsify.analysis.explanation.envelope.limits import Rule, Side, measure
 from falsify.analysis.explanation.experiments import COST, readings
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations, Outcome
 from falsify.core.system import System
-from falsify.ev.inputs import Inputs
+from falsify.ev.composite import each_input, inputs_of
 from falsify.report import pictures
 from falsify.report.illustration import Captioned
 from falsify.report.pictures import FAILED, GREEN, INK, PASSED, PURPLE
 
 MOST_MAPS = 4
 FAINT = 0.15
+PLACE = "place on the lap [m]"
 SKEWED = 20
 """If the worst margin is so many times the best, a linear scale would flatten all the passes."""
 JITTER = 0.18
@@ -52,11 +54,15 @@ def draw(
         return []
     errored = pictures.thinned(evaluations.outcome == Outcome.ERRORED, pictures.MOST_POINTS)
     sample = Evaluations.concatenate([pictures.shown(evaluations), evaluations[errored]])
-    causes = search.causes if search and not search.design.interchangeable else []
+    causes = search.causes if search else []
     columns, needs = _needed(search, sample) if search and causes else ({}, [])
     limited = _limited(rule, sample) if rule else {}
     first = list(columns or limited or (columns := _all_if_few(system, sample)))[:2]
     plans: dict[tuple[str, ...], str | None] = {tuple(first): None} if first else {}
+    if inputs_of(system.space) and isinstance(system, Located):  # Each input against the place comes first.
+        columns[PLACE] = Column(PLACE, sample.details["station"], {})
+        placed: list[tuple[str, ...]] = [(PLACE, label) for label in first] or [(PLACE,)]
+        plans = dict.fromkeys(placed) | (plans if first[1:] else {})
     for labels, requirement in [
         *zip(needs, (x.requirement for x in causes), strict=True),
         (list(limited), None),
@@ -76,7 +82,8 @@ def _needed(search: CauseSearch, sample: Evaluations) -> tuple[dict[str, Column]
     points, columns, needs = search.design.encode(sample), dict[str, Column](), []
     for number, cause in enumerate(search.causes):
         labels: list[str] = []
-        for condition in {x.factor.name: x for x in reversed(cause.conditions)}.values():
+        graded = [x for x in cause.conditions if x.factor.name not in search.design.presences]
+        for condition in {x.factor.name: x for x in reversed(graded)}.values():
             factor, label = condition.factor, condition.factor.name
             both = np.vstack([points, cause.example.point])[:, condition.columns]
             values = factor.variable.values(both)
@@ -112,8 +119,11 @@ def _limited(rule: Rule, sample: Evaluations) -> dict[str, Column]:
 
 
 def _all_if_few(system: System, sample: Evaluations) -> dict[str, Column]:
-    table = system.space.table(sample.ev) if isinstance(system.space, Inputs) else {}
-    varied = {name: Column(name, x, {}) for name, x in table.items() if np.any(x != x[0])}
+    table = inputs.table(sample.ev) if (inputs := inputs_of(system.space)) else {}
+    names = [
+        name for name in table if name not in {x.name for x, _ in each_input(system.space) if x.is_place}
+    ]
+    varied = {name: Column(name, x, {}) for name in names if np.any((x := table[name]) != x[0])}
     return varied if len(varied) <= 2 else {}
 
 

@@ -51,12 +51,12 @@ def draw_driven(axes: Axes, trace: Trace, alpha_after: float = 1.0) -> None:
     axes.plot(*position[0], "o", color=DRIVEN, markersize=4)
 
 
-def draw_body(axes: Axes, trace: Trace, body: Array) -> None:
+def draw_body(axes: Axes, trace: Trace, body: Array, colour: str = DRIVEN) -> None:
     """A rectangle of this length and width, where the vehicle is at the moment."""
     corners = np.array([[1, 1], [1, -1], [-1, -1], [-1, 1]]) * body / 2
     cos, sin = np.cos(trace["heading"][trace["moment"]]), np.sin(trace["heading"][trace["moment"]])
     outline = trace["position"][trace["moment"]] + corners @ [[cos, sin], [-sin, cos]]
-    axes.add_patch(Polygon(outline, color=DRIVEN, alpha=0.45, zorder=3))
+    axes.add_patch(Polygon(outline, color=colour, alpha=0.45, zorder=3))
 
 
 def zoom(axes: Axes, points: Array, margin: float) -> None:
@@ -73,7 +73,7 @@ def map_axes() -> Axes:
 
 def path_map(axes: Axes, subject: Subject) -> Captioned:
     """Of EVs that are paths."""
-    ev = subject.evaluations.ev
+    ev = subject.scenes
     for rows, colour, label in pictures.groups(subject.evaluations, MOST_PATHS):
         axes.add_collection(LineCollection(list(ev[rows]), colors=colour, linewidths=0.8, label=label))
     return _captioned(axes, f"The paths {_SAMPLED}")
@@ -81,7 +81,11 @@ def path_map(axes: Axes, subject: Subject) -> Captioned:
 
 def obstacle_map(axes: Axes, subject: Subject, edges: Array, radius: float) -> Captioned:
     """Of EVs that are the centres of obstacles between these edges."""
-    ev = subject.evaluations.ev
+    return point_map(axes, subject, subject.scenes, edges, radius, "The obstacles' centres")
+
+
+def point_map(axes: Axes, subject: Subject, ev: Array, edges: Array, radius: float, what: str) -> Captioned:
+    """Of some points (n, k, 2) for each of the evaluations."""
     _draw_density(axes, ev[subject.evaluations.failed].reshape(-1, 2), edges.reshape(-1, 2), radius)
     for rows, colour, label in pictures.groups(subject.evaluations, pictures.MOST_POINTS // ev.shape[1]):
         x, y = ev[rows].reshape(-1, 2).T
@@ -89,7 +93,7 @@ def obstacle_map(axes: Axes, subject: Subject, edges: Array, radius: float) -> C
     glow = " The glow is darkest where the search found most failures." * bool(
         subject.evaluations.failed.any()
     )
-    return _captioned(axes, f"The obstacles' centres {_SAMPLED}{glow}")
+    return _captioned(axes, f"{what} {_SAMPLED}{glow}")
 
 
 def _captioned(axes: Axes, caption: str) -> Captioned:

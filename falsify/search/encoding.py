@@ -5,7 +5,7 @@ from scipy.special import ndtr, ndtri
 
 from falsify.core.arrays import Array
 from falsify.core.problem import Problem
-from falsify.ev.inputs import Inputs
+from falsify.ev.composite import each_input
 from falsify.search.samplers.auto.layout import EXTREME
 
 FAR = 8.0  # In the prior's standard deviations.
@@ -35,7 +35,7 @@ def encode(problem: Problem, ev: Array) -> tuple[Array, Array]:
 
     # A whole number or a choice has a stretch of latent values, of which the middle one is taken.
     latent = ndtri((ndtr(edge(np.less)) + ndtr(edge(np.less_equal))) / 2).clip(-FAR, FAR)
-    for item, columns in zip(space.inputs, space.columns, strict=True) if isinstance(space, Inputs) else ():
+    for item, columns in each_input(space):
         if item.variable.weights:  # They may come in any order.
             grid = np.linspace(-FAR, FAR, GRID)
             chosen = decode(np.repeat(grid[:, None], prior.dim, axis=1))[:, columns.start]

@@ -13,7 +13,7 @@ from falsify.core.environment import hidden, reference_to
 from falsify.core.evaluations import Evaluations, Outcome
 from falsify.core.files import replacing
 from falsify.core.space import Space
-from falsify.ev.inputs import Inputs
+from falsify.ev.composite import each_input
 
 Table = Mapping[str, Any]
 """Columns by name, each an array or a list."""
@@ -75,8 +75,8 @@ def _inputs(space: Space, ev: Array) -> dict[str, Array]:
     if ev.size > _MOST_CELLS:
         return {}
     columns = dict(space.table(ev))
-    if isinstance(space, Inputs) and len(ev):
-        fixed = {item.name for item in space.inputs if len(item.variable.choices or ()) == 1}
+    if len(ev):
+        fixed = {item.name for item, _ in each_input(space) if len(item.variable.choices or ()) == 1}
         for name in fixed & columns.keys():
             if reference := reference_to(columns[name].item(0)):
                 columns[name] = np.full(len(ev), reference)

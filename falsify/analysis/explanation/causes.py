@@ -9,7 +9,7 @@ from itertools import compress
 import numpy as np
 
 from falsify.analysis.explanation.addition import add_up, comparable
-from falsify.analysis.explanation.design import Design, Need
+from falsify.analysis.explanation.design import OBSTACLE, Design, Need
 from falsify.analysis.explanation.experiments import (
     Experiment,
     Probe,
@@ -55,6 +55,8 @@ FIRST_SCREEN, MOST_AT_ONCE = 8, 256
 """Failures of one requirement that are tried against known causes in one batch. The number doubles."""
 PATIENCE = 80
 """Simulations that may go to failures which seldom recur, before no better ones are looked for."""
+PLACES = 12
+"""Of the mildest failures. A cause is also tried where they took place."""
 CURES = 8
 """Passes that are tried as a baseline, where the nominal scenario does not pass."""
 
@@ -86,6 +88,7 @@ class Inquiry:
         ids = ids[np.argsort(stored.margin[ids], kind="stable")]
         ids = ids[:: -(-len(ids) // affordable(MOST_FAILURES, len(self.baseline)))]
         points, seeds = self.design.encode(known[ids]), known.noise_seed[ids].tolist()
+        self._points = points
         depth = np.abs(self.design.distances(points, self.baseline)) @ self._weights**2
         order = np.lexsort((-depth, stored.margin[ids])).tolist()
         self.waiting = [Failure(int(ids[k]), Trial(points[k], seeds[k])) for k in order]
@@ -141,7 +144,7 @@ class Inquiry:
     def _choose_baseline(self) -> Experiment[None]:
         """If the nominal scenario does not pass, a pass of the run is shrunk towards it, and stands in for it."""
         design, noise, probe, first = self.design, self._search.noise, self._probe(), self.waiting[0].trial
-        if design.interchangeable:
+        if design.has_place:
             return
         nominal = np.where(design.owner >= 0, design.nominal, first.point)
         seeds = noise.comparing[: LOOKS[0]] if noise else np.array([first.seed])
@@ -170,7 +173,8 @@ class Inquiry:
     def _columns(self, point: Array, needs: Iterable[Need]) -> list[Array]:
         """For each need, the columns of this point that meet it. There may be none."""
         sides, factors = self.design.sides(point, self.baseline), self.design.by_name
-        return [(columns := factors[name].columns)[sides[columns] == side] for name, side in sorted(needs)]
+        named = sorted(need for need in needs if need[0] != OBSTACLE)
+        return [(columns := factors[name].columns)[sides[columns] == side] for name, side in named]
 
     def _reach(self, point: Array, cause: Cause) -> float:
         """The least share of the cause's disturbances that this point has. It is 0 if one is on the other side."""
@@ -183,7 +187,8 @@ class Inquiry:
 
     def _likeliest(self, failure: Failure) -> Cause | None:
         """Of the causes that may yet account for it. Obstacles are alike, so only shrinking tells."""
-        untried = [] if self.design.interchangeable else [x for x in self.causes if x not in failure.tried]
+        causes = [] if self.design.only_obstacles else self.causes
+        untried = [x for x in causes if x not in failure.tried and not _obstacles(x.needs)]
         for cause in untried:
             if cause not in failure.reach:
                 failure.reach[cause] = max(self._reach(failure.trial.point, mix) for mix in cause.mixes)
@@ -238,7 +243,8 @@ class Inquiry:
                     if (yield from self._postpones(failure, isolation)):
                         continue
                     yield from isolation.confirm()
-                    if not self._joins(isolation) and (cause := (yield from isolation.conclude())):
+                    mildest = self._mildest(isolation.needs)
+                    if not self._joins(isolation) and (cause := (yield from isolation.conclude(mildest))):
                         self._add(cause)
                         yield from self._merge(cause)
                 self.examined.add(isolation.found_in)
@@ -246,6 +252,13 @@ class Inquiry:
         if self.causes == before:
             self._shrunk = min(2 * len(failures), MOST_AT_ONCE)
             self._cost = 1 + max((isolation.probe.spent for isolation in isolations.values()), default=0)
+
+    def _mildest(self, needs: frozenset[Need]) -> Array:
+        """The points of the failures that are least disturbed, above all in these needs. Their places may be weak."""
+        named = [self.design.by_name[name].columns for name, _ in needs if name != OBSTACLE]
+        moved = np.abs(self.design.distances(self._points, self.baseline))
+        amount = sum((moved[:, columns].max(axis=1) for columns in named), moved.sum(axis=1))
+        return self._points[np.argsort(amount, kind="stable")[:PLACES]]
 
     def _postpones(self, failure: Failure, isolation: Isolation) -> Experiment[bool]:
         """Once, if it fails with few fresh seeds. The first cause that names an input need only recur at all."""
@@ -266,7 +279,7 @@ class Inquiry:
         return None
 
     def _covers(self, cause: Cause, needs: frozenset[Need], point: Array) -> bool:
-        if cause.needs == needs or self.design.interchangeable or not cause.needs:
+        if cause.needs == needs or _obstacles(cause.needs) != _obstacles(needs) or not cause.needs:
             return cause.needs == needs
         return cause.needs < needs and self._reach(point, cause) >= NEARLY
 
@@ -302,6 +315,10 @@ class Inquiry:
             # A new object, so that the failures which its parts did not account for are tried against it.
             whole = replace(first, ids=set().union(*(x.ids for x in merged)), variants=tuple(rest))
             self.causes = [other for other in self.causes if other not in merged] + [whole]
+
+
+def _obstacles(needs: frozenset[Need]) -> int:
+    return sum(name == OBSTACLE for name, _ in needs)
 
 
 def _correlation(columns: Array, target: Array) -> Array:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from falsify.analysis.explanation.bisection import Bisection, Condition
-from falsify.analysis.explanation.design import Design, Need
+from falsify.analysis.explanation.design import OBSTACLE, Design, Need
 from falsify.analysis.explanation.experiments import Experiment, Probe, Trial
 from falsify.analysis.explanation.reduction import LOOKS, FreshSeeds, Part, Reduced, SameSeed, reduce
 from falsify.analysis.trials import Likelihood, OutOfBudget
@@ -90,14 +90,14 @@ class Isolation:
         self.probe, self.design, self.noise, self.found_in = probe, probe.simulations.design, noise, found_in
         self.seed, self.state = failure.seed, Reduced(failure.point, [], [])
         self._original = failure.point
-        self.baseline = np.where(self.design.owner >= 0, baseline, failure.point)
+        self.baseline = self._at_place(baseline, failure.point)
 
     @property
     def needs(self) -> frozenset[Need]:
-        if self.design.interchangeable:
-            return frozenset(("", place) for place in range(len(self.state.needed)))
         sides = self.design.sides(self.state.point, self.baseline)
-        return frozenset((self._factor(part).name, int(sides[part.columns[0]])) for part in self.state.needed)
+        named = [part for part in self.state.needed if part.columns[0] >= self.design.obstacles]
+        obstacles = ((OBSTACLE, number) for number in range(len(self.state.needed) - len(named)))
+        return frozenset((self._factor(x).name, int(sides[x.columns[0]])) for x in named).union(obstacles)
 
     def isolate(self, weights: Array) -> Experiment[None]:
         """With the failure's own seed, unless the system does not repeat itself."""
@@ -128,8 +128,8 @@ class Isolation:
             blocks = blocks_of(self.state.needed + self.state.untested)
             self.state = yield from reduce(self.state.point, self.baseline, blocks, self._fresh())
 
-    def conclude(self) -> Experiment[Cause | None]:
-        """None if no seed was found with which what is left fails."""
+    def conclude(self, elsewhere: Array) -> Experiment[Cause | None]:
+        """None if no seed was found with which what is left fails. `elsewhere` are other failures' points."""
         point, seed, likelihood = self.state.point, self.seed, None
         if self.noise:
             if (chosen := (yield from self._typical_seed(self.noise))) is None:
@@ -154,14 +154,37 @@ class Isolation:
             point, conditions = yield from Bisection(self.probe, self.baseline, seed, common).least(
                 point, needed
             )
+            if common and self._may_move(conditions):
+                point, conditions = yield from self._at_weakest_place(point, conditions, seed, elsewhere)
             if self.noise and likelihood:
                 rare = TRIALS * likelihood.failures < EXPECTED_FAILURES * likelihood.trials
                 seeds = self.noise.measuring[: TRIALS_IF_RARE if rare else TRIALS]
                 broken, kept, _ = yield from self.probe.read([point], seeds)
                 cause.likelihood = Likelihood(int(broken.sum()), int(np.sum(broken | kept)))
             cause.example, cause.conditions, cause.least = Trial(point, seed), conditions, common
+            cause.baseline = self._at_place(self.baseline, point)
         cause.simulations = self.probe.spent
         return cause
+
+    def _may_move(self, conditions: list[Condition]) -> bool:
+        """Whether there is a disturbance to shrink, and no obstacle that ties it to its place."""
+        free = self.design.has_place and (OBSTACLE, 0) not in self.needs
+        return free and any(condition.ordered for condition in conditions)
+
+    def _at_place(self, point: Array, others: Array) -> Array:
+        return np.where(self.design.owner >= 0, point, others)
+
+    def _at_weakest_place(
+        self, point: Array, conditions: list[Condition], seed: int, elsewhere: Array
+    ) -> Experiment[tuple[Array, list[Condition]]]:
+        """Where another failure took place, this much may fail more clearly. Less is then enough there."""
+        with suppress(OutOfBudget):
+            tried = np.vstack([point, self._at_place(point, elsewhere)])
+            broken, _, margin = yield from self.probe.read(tried, seed)
+            if weakest := np.where(broken, margin, np.inf).argmin():
+                there = Bisection(self.probe, self._at_place(self.baseline, tried[weakest]), seed)
+                return (yield from there.least(tried[weakest], self._by_factor(self.state.needed)))
+        return point, conditions
 
     def _factor(self, part: Part) -> Factor:
         return self.design.factors[self.design.owner[part.columns[0]]]

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from falsify.analysis.examples import place_of
 from falsify.analysis.explanation.bisection import Condition
 from falsify.analysis.explanation.causes import CauseSearch
-from falsify.analysis.explanation.design import Design
+from falsify.analysis.explanation.design import THERE, Design
 from falsify.analysis.explanation.experiments import COST, readings
 from falsify.analysis.explanation.isolation import Cause
 from falsify.core.arrays import Array
+from falsify.ev.composite import inputs_of
 from falsify.ev.factors import Factor
 
 MOST_LISTED = 8
@@ -44,12 +46,13 @@ def figures(search: CauseSearch) -> dict[str, Any]:
 
 
 def _entry(number: int, cause: Cause, search: CauseSearch) -> dict[str, Any]:
-    design, point = search.design, cause.example.point
+    design, point, system = search.design, cause.example.point, search.design.problem.system
+    place = place_of(system, search.simulations.evaluation(cause.example))
     return {
         "id": number,
         "requirement": cause.requirement,
         "needs": cause.inputs,
-        "sentence": sentence(cause, design),
+        "sentence": sentence(cause, design, place if inputs_of(system.space) else ""),
         "minimal": design.scenario(point),
         "least": cause.least,
         "noise_seed": cause.example.seed,
@@ -62,7 +65,7 @@ def _entry(number: int, cause: Cause, search: CauseSearch) -> dict[str, Any]:
         "ids": sorted(cause.ids),
         "found_in": cause.found_in,
         "simulations": cause.simulations,
-    }
+    } | ({"place": place} if place else {})
 
 
 def _condition(condition: Condition, point: Array, baseline: Array) -> dict[str, Any]:
@@ -87,8 +90,9 @@ def _time(condition: Condition, point: Array) -> list[float] | None:
     return [float(spans[0, 0]), float(spans[-1, 1])]
 
 
-def sentence(cause: Cause, design: Design) -> str:
-    text = _of_obstacles(cause, design) if design.interchangeable else _of_inputs(cause, design)
+def sentence(cause: Cause, design: Design, place: str = "") -> str:
+    parts = [place and f"at {place}", _of_obstacles(cause, design), _of_inputs(cause, design)]
+    text = ", ".join(filter(None, parts))
     subject, verb = (
         ("The system", "fail") if cause.requirement == COST else (f"`{cause.requirement}`", "break")
     )
@@ -121,37 +125,47 @@ def _contributors(cause: Cause, design: Design) -> dict[str, str]:
 
 def _of_inputs(cause: Cause, design: Design) -> str:
     """Whatever is not nominal in the example is stated, though it may only belong to the baseline."""
-    point, stated = cause.example.point, np.zeros(len(design.nominal), dtype=bool)
+    if design.only_obstacles:
+        return ""
+    point, stated = cause.example.point, design.owner < design.obstacles
     for condition in cause.conditions + cause.untested:
         stated[condition.columns] = point[condition.columns] != cause.baseline[condition.columns]
-    others = [_clause(condition, point) for condition in cause.untested]
+    needs, others = (
+        [_clause(x, point) for x in conditions if x.columns[0] >= design.obstacles]
+        for conditions in (cause.conditions, cause.untested)
+    )
     for factor in design.factors:
         rest = factor.columns[~stated[factor.columns]]
         if len(rest) and point[rest[0]] != design.nominal[rest[0]]:
             otherwise = "otherwise " * (len(rest) < len(factor.columns))
             others.append(f"{factor.name} is {otherwise}{_shown(factor, point[rest[0]])}")
             stated[rest] = True
-    needed = _listed([_clause(condition, point) for condition in cause.conditions])
-    if not needed and not others:
-        return "in the nominal scenario itself"
+    if not (needed := _listed(needs)) and not others:
+        return "all else nominal" if design.centres(point) else "in the nominal scenario itself"
     parts = [needed and f"when {needed}", _listed(others) and f"while {_listed(others)}"]
     return ", ".join(filter(None, [*parts, "" if stated[design.owner >= 0].all() else "all else nominal"]))
 
 
 def _of_obstacles(cause: Cause, design: Design) -> str:
-    centres = design.scenario(cause.example.point).values()
+    if not design.obstacles:
+        return ""
+    centres = design.centres(cause.example.point).values()
     places = _listed([f"({x:.2f}, {y:.2f})" for x, y in centres])
     if len(centres) < 2:
-        return f"with one obstacle alone, at {places}" if centres else "without any obstacle"
-    each = "" if cause.untested or len(cause.conditions) < len(centres) else ", each of which is needed"
+        alone = " alone" * design.only_obstacles
+        return f"with one obstacle{alone}, at {places}" if centres else "without any obstacle"
+    needed = sum(condition.columns[0] < design.obstacles for condition in cause.conditions)
+    each = "" if cause.untested or needed < len(centres) else ", each of which is needed"
     return f"with {len(centres)} obstacles, at {places}{each}"
 
 
 def _clause(condition: Condition, point: Array) -> str:
     factor, values = condition.factor, point[condition.columns]
+    if factor.variable is THERE:
+        return f"the {factor.name} is there"
     shown = partial(_shown, factor)
     if condition.relation == "shaped" and condition.ordered:
-        text = f"varies between {values.min():.3g} and {values.max():.3g}"
+        text = f"varies between {values.min():.3g} and {values.max():.3g}{factor.variable.unit}"
     elif condition.relation == "shaped":
         text = f"switches to {_listed([shown(value) for value in np.unique(values)])}"
     elif condition.relation == "between" and condition.until is not None:
@@ -168,8 +182,8 @@ def _clause(condition: Condition, point: Array) -> str:
 def _shown(factor: Factor, stored: float) -> str:
     """A number that was rounded for the experiment has all its digits."""
     if not isinstance(value := factor.value(stored), float):
-        return str(value)
-    return text if float(text := f"{value:.10g}") == value else f"{value:.6g}"
+        return f"{value}{factor.variable.unit}"
+    return (text if float(text := f"{value:.10g}") == value else f"{value:.6g}") + factor.variable.unit
 
 
 def _listed(items: Sequence[str], where: str = "as in its example") -> str:

@@ -12,8 +12,9 @@ import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
-from falsify.ev.inputs import Inputs
+from falsify.ev.inputs import Input, Inputs
 from falsify.ev.static import Obstacles, redraw
+from falsify.ev.variable import Variable
 from falsify.geometry.course import Course
 
 RUN_UP = 1.6
@@ -51,7 +52,8 @@ class Stretch:
             np.array([self.opens, self.opens + self.lasts]) / self.course.lap_time,
         )
         within = np.interp(laps % 1 * self.course.lap_time, self.course.times, track.stations)
-        return Inputs.declare(station=np.round(within + laps // 1 * track.length, 6).tolist())
+        low, high = np.round(within + laps // 1 * track.length, 6).tolist()
+        return Inputs.of([Input("station", Variable(low=low, high=high), is_place=True)])
 
     def time_of(self, points: Array) -> Array:
         """Since the stretch opened, or NaN for points that are not on it."""

@@ -1,12 +1,12 @@
 """The page's pictures of a bicycle beside its path."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from falsify.core.arrays import Array
+from falsify.ev.composite import scenes
 from falsify.report import top_view
 from falsify.report.illustration import Illustration, Subject
 from falsify.report.pictures import DRIVEN, FAILED
@@ -19,9 +19,13 @@ BODY = np.array([1.75, 0.95])
 def illustrate(subject: Subject) -> Illustration:
     system: Any = subject.problem.system
     body = system.car.wheelbase * BODY
+
+    def draw(axes: Axes, ev: Array, trace: top_view.Trace) -> list[Shape]:
+        return draw_scenario(axes, scenes(system.space, ev[None])[0], trace, body)
+
     return Illustration(
         overviews=[top_view.path_map(top_view.map_axes(), subject)] if subject.overview else [],
-        drawings=top_view.replays(subject, partial(draw_scenario, body=body)),
+        drawings=top_view.replays(subject, draw),
         scene={"paths": True, "body": body},
     )
 

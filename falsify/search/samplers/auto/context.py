@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.special import ndtr
 
 from falsify.core.arrays import Array
 from falsify.core.problem import Problem
@@ -50,4 +51,7 @@ class Context:
         self.mutations = Mutations(problem.prior, self.layout, rng)
 
     def unit(self, latent: Array) -> Array:
+        """With a column for each coordinate, if the layout has inputs."""
+        if self.layout.shift:
+            return np.asarray(ndtr(latent))
         return self.problem.system.space.unit(self.problem.prior.decode(latent))

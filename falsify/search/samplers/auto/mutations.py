@@ -142,9 +142,7 @@ class Mutations:
         return np.exp(self._rng.uniform(np.log(low), np.log(high), (count, 1)))
 
     def _latent(self, quantiles: Array) -> Array:
-        if self._layout.inputs:  # This sorts the times of each signal.
-            quantiles = self._layout.inputs.canonical(quantiles)
-        latent = ndtri(quantiles.clip(ndtr(-EXTREME), ndtr(EXTREME)))
+        latent = ndtri(self._layout.canonical(quantiles).clip(ndtr(-EXTREME), ndtr(EXTREME)))
         if (free := ~self._layout.bounded & ~self._layout.timing).any():
             size = np.linalg.norm(latent[:, free], axis=1, keepdims=True)
             latent[:, free] *= np.minimum(np.sqrt(chdtri(free.sum(), RAREST)) / (size + 1e-12), 1)

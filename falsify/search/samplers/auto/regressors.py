@@ -74,7 +74,8 @@ class Causal(Whole):
         signals = (self._read(latent) - self._centre) / self._spread
         parts = [_filtered(np.hstack([signals, SQUARE_SIZE * (signals**2 - 1)]), self._bands)]
         if (constant := self._context.layout.constant).any():
-            constants = np.hstack([self._context.features(latent)[:, constant], self._bridges(latent)])
+            features = np.delete(self._context.features(latent), np.flatnonzero(~constant), axis=1)
+            constants = np.hstack([features, self._bridges(latent)])
             parts.append(np.broadcast_to(constants, (self.stretches, *constants.shape)))
         return np.concatenate([*parts, _filtered(signals, self._lags)], axis=2, dtype=np.float32)
 
