@@ -7,7 +7,7 @@ system:
   requirements:
     progress: null # the paper counts crashes alone
 controller:
-  crash_weight: 0.05
+  crash_weight: 0.042
 ev:
   radius: 0.7
 sampler:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from cars import RECKLESS
 
 import falsify
 from falsify.cli.main import main
@@ -116,7 +117,8 @@ def test_a_run_says_when_simulations_are_not_cheap(monkeypatch, capsys):
 @pytest.mark.parametrize("system", ["lqr", "transmission", "acc", "mppi"])
 def test_the_examples_of_built_in_systems_fail_again(system):
     Path("falsify.yaml").unlink()
-    found = falsify.explain(falsify.run(system=system, budget=300, report="brief"), budget=200)
+    words = RECKLESS if system == "mppi" else [f"system={system}"]
+    found = falsify.explain(falsify.run(*words, budget=300, report="brief"), budget=200)
     outcomes = [row["outcome"] for row in falsify.replay(found).rows]
     assert outcomes == ["failed"] * len(found.causes) != []
     assert np.load(found.path / "explain.npz")["ev"].shape[0] <= 200

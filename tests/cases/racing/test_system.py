@@ -28,7 +28,7 @@ def test_it_laps_the_oval_near_the_planned_speed_and_usually_avoids_an_obstacle_
     assert race.lap.incidents == []
     assert np.mean(race.lap.starts[:, 3] / race.course.speed) == pytest.approx(1, abs=0.1)
     results = on_its_line(race, 60)
-    assert np.mean((results.cost < 0) & (results.details["cause"] == "")) > 0.7
+    assert np.mean((results.cost < 0) & (results.details["cause"] == "")) > 0.9
 
 
 @needs_shared
@@ -45,7 +45,7 @@ def test_it_laps_real_tracks_and_usually_avoids_an_obstacle_on_its_line(track):
     assert race.vehicle == ("f1tenth" if "f1tenth" in track else "full_size")
     assert race.lap.incidents == []
     results = on_its_line(race, 40)
-    assert np.mean((results.cost < 0) & (results.details["cause"] == "")) > 0.7
+    assert np.mean((results.cost < 0) & (results.details["cause"] == "")) > 0.9
 
 
 def test_costs_are_the_clearances_that_shapely_measures_on_the_trace():
