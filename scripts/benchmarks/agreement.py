@@ -5,12 +5,12 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from benchmarks.common import command, problem_of, table
+from benchmarks.common import RECKLESS, command, problem_of, table
 
 from falsify.store.run_folder import RunFolder
 
 CASES = {
-    "system=mppi system.requirements.progress=null": 1000,
+    f"system=mppi {RECKLESS} system.requirements.progress=null": 1000,
     "system=lqr prior=fourier": 10_000,
     "system=sqp": 100,
 }

@@ -18,6 +18,8 @@ FALSIFY = shutil.which("falsify") or "falsify"
 OUTSIDE = Path(__file__).parents[3] / "shared"
 """Where yardsticks and real tracks are looked for by default. Rows that need them are left out without."""
 SPIELBERG = OUTSIDE / "data/tracks/f1tenth/Spielberg/Spielberg_centerline.csv"
+RECKLESS = "controller.crash_weight=0.05"
+"""For benchmarks that need many crashes, since the default racer has very few."""
 
 
 def problem_of(*words: str) -> Problem:

@@ -8,7 +8,7 @@ from unittest.mock import patch
 import jax
 import jax.numpy as jnp
 import numpy as np
-from benchmarks.common import SPIELBERG, problem_of, table
+from benchmarks.common import RECKLESS, SPIELBERG, problem_of, table
 
 from falsify.closed_loop.rollout import roll_out
 from falsify.closed_loop.world import Loop
@@ -41,7 +41,12 @@ def main(argv: list[str]) -> None:
     options = parser.parse_args(argv)
     rows = []
     for track in [None, options.track][: 1 + options.track.is_file()]:
-        words = ["system=mppi", "system.requirements.progress=null", f"system.track={track or 'null'}"]
+        words = [
+            "system=mppi",
+            RECKLESS,
+            "system.requirements.progress=null",
+            f"system.track={track or 'null'}",
+        ]
         problem, seeds = problem_of(*words), np.arange(options.count)
         system: Any = problem.system
         ev = problem.prior.decode(problem.prior.sample(np.random.default_rng(0), options.count))

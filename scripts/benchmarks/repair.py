@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from benchmarks.common import command, table
+from benchmarks.common import RECKLESS, command, table
 
 from falsify.analysis.repair.parameters import choose_parameters, with_values
 from falsify.config.checking import read_settings
@@ -17,7 +17,7 @@ from falsify.execution.runtime import configure_jax
 MANUAL = Path(__file__).parents[2] / "docs/repair.md"
 GAINS = "time_gap,standstill_gap,gap_gain,speed_gain,partial_trigger,partial_brake,full_trigger"
 CASES = {
-    "mppi": ("system=mppi", ""),
+    "mppi": (f"system=mppi {RECKLESS}", ""),
     "acc": ("system=acc sampler=game", ""),
     "acc-brake": ("system=acc sampler=game", f"tune=[{GAINS},comfort_brake]"),
     "lqr": ("system=lqr", ""),

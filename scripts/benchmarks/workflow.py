@@ -14,7 +14,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from benchmarks.common import command, environment, table
+from benchmarks.common import RECKLESS, command, environment, table
 
 FALSIFY = str(Path(sys.executable).with_name("falsify"))
 MODEL = """\
@@ -145,7 +145,16 @@ def compare(scratch: Path, options: argparse.Namespace) -> None:
 def marginal(scratch: Path, options: argparse.Namespace) -> None:
     """Replays MPPI's failures compiled for an old x86 processor, which rounds differently."""
     run, suite, rows = scratch / "run", scratch / "suite", []
-    command("run", "system=mppi", "seed=1", "budget=1000", "analysis.budget=0", "report=brief", f"out={run}")
+    command(
+        "run",
+        "system=mppi",
+        RECKLESS,
+        "seed=1",
+        "budget=1000",
+        "analysis.budget=0",
+        "report=brief",
+        f"out={run}",
+    )
     command("suite", f"source={run}", "count=1000", f"out={suite}")
     for name, flags in (("The same", ""), ("SSE 4.2", "--xla_cpu_max_isa=SSE4_2")):
         words = [FALSIFY, "replay", f"source={suite}", f"out={scratch / name}"]
