@@ -16,6 +16,7 @@ from falsify.commands.results import (
     Comparison,
     Deployment,
     Diff,
+    Drives,
     Estimate,
     Explanation,
     Lap,
@@ -108,6 +109,13 @@ def repair(source: Source = None, *overrides: str, allow_errors: bool = False, *
 def deploy(source: Source = None, *overrides: str, allow_errors: bool = False, **settings: Any) -> Deployment:
     """Export failures, one folder each: `deploy(run, target="f1tenth", count=5)`."""
     return _call("deploy", overrides, {"source": source} | settings, allow_errors)
+
+
+def drive(
+    source: str | os.PathLike[str], *overrides: str, allow_errors: bool = False, **settings: Any
+) -> Drives:
+    """Drive exports in the installed F1Tenth gym, and score each: `drive(exports, controller="mine.py:Racer")`."""
+    return _call("drive", overrides, {"source": source} | settings, allow_errors)
 
 
 def score(source: str | os.PathLike[str], *overrides: str, **settings: Any) -> Score:

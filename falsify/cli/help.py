@@ -80,6 +80,10 @@ COMMANDS = {
             "falsify deploy target=autorally 'ids=[12,40]'",
         ),
     ),
+    "drive": Command(
+        "Drive exports in your installed F1Tenth gym, with its lidar, and score each.",
+        ("falsify drive source=exports", "falsify drive source=exports/failure_12 controller=mine.py:Racer"),
+    ),
     "score": Command(
         "Score a logged drive of an exported scenario, and draw it over the prediction.",
         ("falsify score source=exports/failure_12 log=drive.csv",),

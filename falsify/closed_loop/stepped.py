@@ -82,10 +82,16 @@ class _Programs:
     def _turn(
         self, leaves: list[jax.Array], noises: jax.Array, flat: jax.Array, action: jax.Array
     ) -> jax.Array:
-        (loop, scenario), (*_, before, step) = self._structure.unflatten(leaves), self._unravel(flat)
-        carry, record = advance(loop, before, action, noises[step], scenario, step)
-        ends = loop.world.ends(before.state, record, scenario, step)
-        return ravel_pytree(_Turn(ends, record, *_look(loop, carry, scenario, step + 1), step + 1))[0]
+        """XLA makes one kernel of a loop, and of other code many that it hands between threads. So it loops once."""
+        loop, scenario = self._structure.unflatten(leaves)
+
+        def turn(now: jax.Array) -> jax.Array:
+            *_, before, step = self._unravel(now)
+            carry, record = advance(loop, before, action, noises[step], scenario, step)
+            ends = loop.world.ends(before.state, record, scenario, step)
+            return ravel_pytree(_Turn(ends, record, *_look(loop, carry, scenario, step + 1), step + 1))[0]
+
+        return jax.lax.while_loop(lambda now: now[-1] == flat[-1], turn, flat)
 
     def _finish(
         self,

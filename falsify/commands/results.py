@@ -203,6 +203,13 @@ class Lap(_Gated):
         return list(self.summary["incidents"])
 
 
+class Drives(_Gated):
+    @cached_property
+    def rows(self) -> Rows:
+        """Those of drives.csv."""
+        return self.table("drives.csv")
+
+
 class SimulatorError(Exception):
     """Simulations erred, so the result proves nothing about them. All else was saved, and is in `result`."""
 
@@ -214,6 +221,7 @@ class SimulatorError(Exception):
 _DESCRIBED = {
     "repair.json": Repair,
     "score.json": Score,
+    "drives.json": Drives,
     "explain.json": Explanation,
     "diff.json": Diff,
     "check.json": Check,

@@ -9,7 +9,7 @@ from falsify.analysis.explanation.settings import ExplainOptions
 from falsify.commands.init_settings import InitOptions
 from falsify.core.section import AbsolutePath, Section, setting
 from falsify.core.settings import OUT, Settings
-from falsify.export.settings import Request, ScoreOptions
+from falsify.export.settings import DriveOptions, Request, ScoreOptions
 from falsify.logs.settings import CheckOptions
 
 SEARCHES = ("run", "estimate")
@@ -21,7 +21,7 @@ OF_A_RUN = ("suite", "deploy", "replay", "repair", "explain")
 OF_TODAY = ("replay", "repair")
 """Those of them that read the project's files again."""
 OF_A_STUDY = ("ask", "tell", "study")
-UNSWEPT = ("compare", "init", *OF_A_STUDY)
+UNSWEPT = ("compare", "init", "drive", *OF_A_STUDY)
 """The commands that take no `-m`."""
 
 Ids = Annotated[
@@ -171,6 +171,7 @@ OPTIONS: dict[str, type[Section]] = {
     "tell": TellOptions,
     "study": StudyOptions,
     "deploy": Request,
+    "drive": DriveOptions,
     "score": ScoreOptions,
 }
 

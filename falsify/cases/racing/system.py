@@ -73,16 +73,20 @@ class Race(PlanarLoop):
     allowances = MappingProxyType({"speed": "-3%", "steering_rate": "+25%", "stalls": "+0.02"})
     measured = ("indices", "states")
     world: RacingWorld
+    build_world = staticmethod(build_world)
 
-    def __init__(self, settings: Settings, track: Track | None = None, lap: Lap | None = None) -> None:
-        """A `track` that is already evenly spaced takes the place of the config's.
+    def __init__(
+        self, settings: Settings, track: Track | circuit.Circuit | None = None, lap: Lap | None = None
+    ) -> None:
+        """A `track` that is already evenly spaced, or a whole circuit, takes the place of the config's.
 
         A `lap` that the controller has driven on it sets the pace, in place of our plan.
         """
         settings = entry.settled(settings)
         config, ev = settings.system, settings.ev
         self.settings, self.threshold = settings, config.threshold
-        self.circuit = circuit.Circuit(track, config.vehicle) if track else circuit.choose(config)
+        given = circuit.Circuit(track, config.vehicle) if isinstance(track, Track) else track
+        self.circuit = given or circuit.choose(config)
         track, self.vehicle = self.circuit.track, self.circuit.vehicle
         self.car = car = entry.car_of(config, self.vehicle)
         self.for_the_gym = entry.for_the_gym(settings.controller)
@@ -133,7 +137,7 @@ class Race(PlanarLoop):
         self.outputs += ("forced",) * bool(forms) + ("met_opponent",) * self.opposed
         self.drawn += ("opponent",) * self.opposed
         self._world = partial(
-            build_world,
+            self.build_world,
             lidar=lidar,
             speed=speed,
             moving=self.moving,
@@ -161,7 +165,7 @@ class Race(PlanarLoop):
         if not entry.for_the_gym(settings.controller) or settings.system.speed:
             return cls(settings)
         with closing(cls(settings.model_copy(update={"workers": 1}))) as trial:
-            return cls(settings, lap=trial.lap)
+            return cls(settings, trial.circuit, trial.lap)
 
     def example(self) -> dict[str, Array]:
         return self._empty_track(np.zeros(7), 0.0)

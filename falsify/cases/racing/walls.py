@@ -19,6 +19,8 @@ from falsify.geometry.track import Track
 
 STRIDE = 6
 """So many of the track's points share one list of segments."""
+ROOM = 0.8
+"""How far from the middle of its stretch a car can be, in the track's greatest width. It may be behind an island."""
 LANE_TOLERANCE = 0.002
 """How far a segment may be from the lane's edge, in track widths."""
 MAP_TOLERANCE, MAP_SMOOTHING, SPECK = 0.25, 1.0, 24
@@ -36,17 +38,27 @@ class Walls:
 
     @classmethod
     def within(cls, distance: float, outlines: Sequence[Array], track: Track) -> Self:
-        """Of closed outlines that have the track on their left. Walls that face away are hidden by others."""
+        """Of closed outlines that have the track on their left. Walls that are surely hidden are left out."""
         segments = np.concatenate([np.stack([ring[:-1], ring[1:]], axis=1) for ring in outlines])
-        starts, chords = segments[:, 0], segments[:, 1] - segments[:, 0]
-        normals = chords[:, ::-1] * [-1, 1] / np.linalg.norm(chords, axis=1, keepdims=True)
+        centres, chords = segments.mean(axis=1), segments[:, 1] - segments[:, 0]
+        lengths = np.linalg.norm(chords, axis=1)
+        normals = chords[:, ::-1] * [-1, 1] / lengths[:, None]
+        room = ROOM * (track.left + track.right).max()
+        # A line of sight from anywhere in the room stays this near the one from its middle.
+        lines = shapely.union_all([shapely.LineString(ring) for ring in outlines])
+        clear = shapely.union(
+            shapely.build_area(lines), lines.simplify(room / 20).buffer(1.05 * room, quad_segs=4)
+        )
+        shapely.prepare(clear)
         tree, lists = shapely.STRtree(shapely.linestrings(segments)), []
-        # An island makes the lane narrower than the room that a car has.
-        widest = np.maximum(ndimage.maximum_filter1d(track.left + track.right, 3 * STRIDE), track.width)
         for first in range(0, len(track.points), STRIDE):
-            middle, room = track.points[(first + STRIDE // 2) % len(track.points)], widest[first]
+            middle = track.points[(first + STRIDE // 2) % len(track.points)]
             rows = np.sort(tree.query(shapely.Point(middle), "dwithin", distance + room))
-            lists.append(rows[np.sum((middle - starts[rows]) * normals[rows], axis=1) > -room])
+            rows = rows[np.sum((middle - centres[rows]) * normals[rows], axis=1) > -room]
+            for share in (0.5, 0.25, 0.75, 0.125, 0.875):
+                between = middle + share * (centres[rows] - middle)
+                rows = rows[shapely.contains_xy(clear, between) | (lengths[rows] > 2 * room)]
+            lists.append(rows)
         nearby = np.full((len(lists), max(map(len, lists)) + 1), len(segments))
         for padded, rows in zip(nearby, lists, strict=True):
             padded[: len(rows)] = rows
