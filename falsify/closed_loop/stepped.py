@@ -26,6 +26,11 @@ from falsify.execution.workers import Fault, attempt
 RESUMED, SNAPSHOTS = "resumed", "snapshots"
 """A scenario may have a pickled controller to carry on with. As an output, those of a run can be asked for, by step."""
 SNAPSHOT_SECONDS, MOST_SNAPSHOT_BYTES = 0.2, 200e6
+_KEEP_IN_LOOP: dict[str, Any] = {"xla_disable_hlo_passes": "while-loop-invariant-code-motion"}
+
+# Handing a step to another thread takes longer than the step. JAX reads this as it makes its first array, which in a
+# worker is before any of our functions has run, and it has no environment variable.
+jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 
 class _Turn(NamedTuple):
@@ -63,7 +68,8 @@ class _Programs:
             lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(_first, loop, scenario)
         )
         self._unravel = ravel_pytree(self._example)[1]
-        self.start, self.turn, self.finish = jax.jit(self._start), jax.jit(self._turn), jax.jit(self._finish)
+        self.start, self.finish = jax.jit(self._start), jax.jit(self._finish)
+        self.turn = jax.jit(self._turn, compiler_options=_KEEP_IN_LOOP)
         end = 1 + sum(leaf.size for leaf in jax.tree.leaves(self._example.record))
         self.record, self._places = slice(1, end), []
         for name, leaf in sorted(self._example.seen.items()):

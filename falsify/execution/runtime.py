@@ -31,7 +31,6 @@ def configure_jax() -> None:
     defaults = {
         "JAX_COMPILATION_CACHE_DIR": str(compiled),
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.1",
-        "JAX_CPU_ENABLE_ASYNC_DISPATCH": "false",  # Each of our threads runs its own chunk.
         "JAX_DEFAULT_MATMUL_PRECISION": "highest",  # GPUs would otherwise round products to 10 bits.
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # Parallel jobs of a sweep share one GPU.
     }

@@ -21,9 +21,9 @@ STRIDE = 6
 """So many of the track's points share one list of segments."""
 ROOM = 0.8
 """How far from the middle of its stretch a car can be, in the track's greatest width. It may be behind an island."""
-LANE_TOLERANCE = 0.002
+LANE_TOLERANCE = 0.004
 """How far a segment may be from the lane's edge, in track widths."""
-MAP_TOLERANCE, MAP_SMOOTHING, SPECK = 0.25, 1.0, 24
+MAP_TOLERANCE, MAP_SMOOTHING, SPECK = 0.3, 1.5, 24
 """In cells: the same for a map's wall, the smoothing of its staircase, and an outline too short to smooth."""
 MOST_WIDENING = 2.0
 """In cells. A wall that is further from the lane's edge has a recess there."""

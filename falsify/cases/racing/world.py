@@ -34,6 +34,8 @@ USUAL_RANGE, RANGE_IN_WIDTHS = 30.0, 5
 """Of a scan: in metres, or on a very wide track in its widths."""
 GYM_SCAN_NOISE = 0.01
 """The standard deviation of each range in the F1Tenth gym [m]."""
+GYM_MARGIN = 0.03
+"""The gym finds contact in that noisy scan, and 5 ms ahead of time, and so at about this distance [m]."""
 PATIENCE = 5.0
 """On a lap, a car that has not got its own length further in this time has stalled [s]."""
 _SCAN_STREAM = 3
@@ -87,6 +89,8 @@ class RacingWorld:
     """A map's own walls, which take the place of the lane's edges."""
     contact_length: float
     """Of the part of the car that walls and obstacles stop [m]."""
+    contact_margin: float
+    """How near to that part they stop it [m]."""
     chassis: Chassis
     planned_speed: Array  # (n,)
     spacing: float
@@ -242,12 +246,11 @@ class RacingWorld:
         return self.car._replace(friction=friction, max_accel=limit)
 
     def _edge(self, poses: Array, index: Array) -> Array:
+        body = self.contact_length, self.car.width
         if self.solid:
-            return wall_clearance(
-                poses, self.solid.at(self._point(index)), self.contact_length, self.car.width
-            )
+            return wall_clearance(poses, self.solid.at(self._point(index)), *body) - self.contact_margin
         rows = self.track[self._around(index, self.near)]
-        return edge_clearance(outline(poses, self.contact_length, self.car.width).reshape(-1, 2), rows).min()
+        return edge_clearance(outline(poses, *body).reshape(-1, 2), rows).min() - self.contact_margin
 
     def _opponent_motion(self, place: Place, scenario: Scenario) -> Array:
         assert self.opponent
@@ -260,12 +263,9 @@ class RacingWorld:
         """
         steps = jnp.arange(len(poses)) / self.substeps
         centres = self._obstacles(scenario, first + steps)
-        gaps = (
-            swept_distance(
-                poses, centres, self.car.length if self.moving else self.contact_length, self.car.width
-            )
-            - self.radius
-        )
+        # The gym has an opponent as a second car, and obstacles as part of its map.
+        length, margin = (self.car.length, 0) if self.moving else (self.contact_length, self.contact_margin)
+        gaps = swept_distance(poses, centres, length, self.car.width) - self.radius - margin
         if self.opponent:
             between = jax.tree.map(lambda column: jnp.interp(steps, jnp.arange(len(column)), column), others)
             to_other = self.opponent.gaps(poses, self._opponent_motion(between, scenario)[:, :3])
@@ -334,6 +334,7 @@ def build_world(
         visible=Walls.within(scan_range, walls or lane_outlines(track), track) if beams else None,
         solid=Walls.within(car.length + 2 * speed * config.dt, walls, track) if walls else None,
         contact_length=car.wheelbase if config.contact == "axles" else car.length,
+        contact_margin=GYM_MARGIN if config.contact == "axles" else 0.0,
         chassis=Chassis(config.model == "gym", by_speed, int(np.ceil(config.dt / LONGEST_SUBSTEP - 1e-9))),
         planned_speed=jnp.asarray(setup.course.speed),
         spacing=spacing,
