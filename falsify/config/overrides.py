@@ -33,6 +33,8 @@ PATHS = (
     "new",
 )
 _NOT_A_PATH = re.compile(r"null$|$|['\"[]|.*\$\{|(range|choice)\(")
+_INDEXED_NAMES = ("system.inputs.", "system.kwargs.", "ev.signals.")
+_INDEX = re.compile(r"\[\d+(,\d+)*\]")
 _PREFIXES = {
     OverrideType.CHANGE: "",
     OverrideType.ADD: "+",
@@ -125,12 +127,19 @@ def _is_path(key: str, value: str) -> bool:
 
 
 def _by_hydra(text: str) -> Any:
+    """Hydra's grammar has no brackets in a key, so it does not see those of a name such as `u[0]`."""
+    key, equals, value = text.partition("=")
+    named = key.lstrip("+~")
+    plain = _INDEX.sub("", key) if named.startswith(_INDEXED_NAMES) else key
     try:
-        return _parser().parse_override(text)
+        override = _parser().parse_override(plain + equals + value)
     except HydraException as error:
         raise InputError(
             f"Cannot read '{text}'. Write key=value, and quote odd characters: \"key='a (b)'\"."
         ) from error
+    if plain != key:
+        override.key_or_group = named
+    return override
 
 
 _parser = cache(OverridesParser.create)

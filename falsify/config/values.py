@@ -30,9 +30,16 @@ _OPEN_SECTIONS = (
 _OF_AN_INPUT = tuple(Disturbance.model_fields)
 
 
-def keys_of(key: str, tree: Tree, value: Any = None, others: Sequence[str] = ()) -> KeyPath:
-    """An input's name may hold dots, as in `system.inputs.contact.e`. `others` are the other keys given."""
-    parts = tuple(key.replace("[", ".").replace("]", "").split("."))
+def keys_of(
+    key: str, tree: Tree, value: Any = None, others: Sequence[str] = (), typed: bool = False
+) -> KeyPath:
+    """An input's name may hold dots, as in `system.inputs.contact.e`. `others` are the other keys given.
+
+    Brackets are part of a name, as in `u[0]`, if the key was typed or the tree has that name. Others index a list.
+    """
+    parts, named = tuple(key.split(".")), key[: key.rfind("]") + 1].split(".", 2)
+    if not typed and get(tree, tuple(named)) is ABSENT:
+        parts = tuple(key.replace("[", ".").replace("]", "").split("."))
     section = inputs_section(parts)
     rest = parts[len(section) :]
     if not section or len(rest) < 2 or get(tree, (*section, ".".join(rest))) is not ABSENT:
@@ -55,7 +62,7 @@ def apply(tree: Tree, overrides: Sequence[Override], defaults: Tree, built_in: T
     names, done = [override.key for override in overrides], list[KeyPath]()
     for override in overrides:
         key, value = override.key, override.value
-        keys = keys_of(key, tree, value, names)
+        keys = keys_of(key, tree, value, names, typed=bool(override.typed))
         if override.prefix == "~":
             _delete(tree, keys, value, built_in)
         else:

@@ -52,6 +52,7 @@ def test_a_tilde_removes_what_the_file_set():
     ("words", "expected"),
     [
         ("contact.e=[0.5,0.9]", {"contact.e": [0.5, 0.9]}),
+        ("u[0]=[1,2] u[0].high=3 A[1,2]=4", {"u[0]": {"low": 1, "high": 3}, "A[1,2]": 4}),
         ("contact.e=0.7", {"contact.e": 0.7}),
         ("tank.high=[1,2] amp.scale=2", {"tank.high": [1, 2], "amp.scale": 2}),
         ("b.c.high=3", {"b.c": {"low": 0, "high": 3}}),
