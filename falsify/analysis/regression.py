@@ -1,7 +1,7 @@
 """Which stored scenarios to keep as a suite, and which of those rounding could flip."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from scipy.stats import rankdata
@@ -13,7 +13,7 @@ from falsify.core.evaluations import Evaluations, Outcome
 from falsify.core.scenarios import Scenarios
 from falsify.core.space import Space
 from falsify.core.system import System
-from falsify.ev.inputs import Inputs
+from falsify.ev.composite import each_input
 from falsify.search.distances import farthest_points
 from falsify.store.suite import StoredScenarios
 
@@ -32,8 +32,20 @@ def require_fit(system: System, ev: Array) -> None:
     if ev.shape[1:] != system.space.low.shape:
         raise InputError(
             f"The stored scenarios have the shape {ev.shape[1:]}, but these settings need {system.space.low.shape}. "
-            "Leave the `ev` and the inputs as they were."
+            "Leave the `ev`, the inputs, the disturbances and any opponent as they were."
         )
+
+
+def with_fixed(system: System, ev: Array, names: Collection[str]) -> Array:
+    """Stored EVs with a column for each of these inputs, which have one value, and which they were stored without."""
+    old = np.ones(system.space.low.size, dtype=bool)
+    for item, columns in each_input(system.space):
+        old[columns] = item.name not in names
+    if old.all() or old.sum() != ev[0].size:
+        return ev
+    whole = np.tile(system.space.low, (len(ev), 1))
+    whole[:, old] = ev.reshape(len(ev), -1)
+    return whole
 
 
 def spread(scenarios: StoredScenarios, space: Space, count: int) -> StoredScenarios:
@@ -100,9 +112,8 @@ def probe(system: System, scenarios: Scenarios, probes: int, progress: Progress)
     system.prepare(gradient=False)
     today = Evaluations.concatenate(list(simulate(system, scenarios, progress)))
     step = ROUNDING * np.maximum(np.abs(ev), 0.01 * (space.high - space.low))
-    if isinstance(space, Inputs):
-        for item, columns in zip(space.inputs, space.columns, strict=True):
-            step[:, columns] *= not item.variable.discrete
+    for item, columns in each_input(space):
+        step[:, columns] *= not item.variable.discrete
     rng, shape = np.random.default_rng(0), (probes, *ev.shape)
     moved = ev + step * rng.choice([-1, 1], shape) * rng.uniform(0.5, 1.5, shape)
     moved = moved.clip(np.minimum(space.low, ev), np.maximum(space.high, ev)).astype(ev.dtype)

@@ -15,6 +15,8 @@ from falsify.core.evaluations import Evaluations
 from falsify.core.scenarios import Scenarios
 from falsify.core.space import Space
 from falsify.core.system import System
+from falsify.ev.composite import each_input, inputs_of, scene_of
+from falsify.ev.disturbances import Disturbance
 from falsify.ev.inputs import Inputs
 from falsify.ev.variable import Variable
 
@@ -32,7 +34,8 @@ class Place(NamedTuple):
 
 def changed(scenarios: Scenarios, space: Space, inputs: Mapping[str, Any], seed: int | None) -> Scenarios:
     """`wind[2]` and `wind.2` both name one point of a signal."""
-    ev, known = space.canonical(scenarios.ev) if isinstance(space, Inputs) else scenarios.ev, places(space)
+    named, known = inputs_of(space), places(space)
+    ev = named.canonical(scenarios.ev) if named else scenarios.ev
     flat = ev.reshape(len(ev), -1).copy()
     for name, value in inputs.items():
         if place := known.get(name) or known.get(re.sub(r"\[(\d+)\]", r".\1", name)):
@@ -51,15 +54,18 @@ def changed(scenarios: Scenarios, space: Space, inputs: Mapping[str, Any], seed:
 
 def places(space: Space) -> dict[str, Place]:
     """All that can be changed, by name."""
-    columns = np.arange(space.low.size).reshape(space.low.shape)
-    found: dict[str, Place] = {}
-    if isinstance(space, Inputs):
-        for item, where in zip(space.inputs, space.columns, strict=True):
-            found[item.name] = Place(columns[where], item.variable)
-            if item.interpolation or item.times_of:  # The first point's time is 0, and is not stored.
-                points = enumerate(columns[where, None], 1 if item.times_of else 0)
-                found |= {f"{item.name}.{k}": Place(column, item.variable) for k, column in points}
-        return found
+    columns, scene = np.arange(space.low.size), scene_of(space)
+    found = {} if isinstance(scene, Inputs) else _scene_places(scene)
+    for item, where in each_input(space):
+        found[item.name] = Place(columns[where], item.variable)
+        if item.interpolation or item.times_of:  # The first point's time is 0, and is not stored.
+            points = enumerate(columns[where, None], 1 if item.times_of else 0)
+            found |= {f"{item.name}.{k}": Place(column, item.variable) for k, column in points}
+    return found
+
+
+def _scene_places(space: Space) -> dict[str, Place]:
+    columns, found = np.arange(space.low.size).reshape(space.low.shape), dict[str, Place]()
     # Of a space's named columns, those that are stored as they are, and not derived.
     probe = np.random.default_rng(0).uniform(space.low, space.high, (2, *space.low.shape))
     for name, values in space.table(probe).items():
@@ -76,7 +82,8 @@ def places(space: Space) -> dict[str, Place]:
 
 def named_inputs(space: Space, ev: Array) -> dict[str, Array]:
     """The space's own columns, and the places of obstacles as `changed` names them."""
-    flat, known = ev.reshape(len(ev), -1), places(space) if isinstance(space, Obstructed) else {}
+    flat, scene = ev.reshape(len(ev), -1), scene_of(space)
+    known = _scene_places(scene) if isinstance(scene, Obstructed) else {}
     single = {name: flat[:, place.columns[0]] for name, place in known.items() if len(place.columns) == 1}
     return single | dict(space.table(ev))
 
@@ -86,23 +93,30 @@ def _stored(name: str, value: Any, place: Place) -> list[float]:
     values = np.array(value, dtype=object).ravel().tolist()
     if len(values) != len(place.columns) and (isinstance(value, list) or not place.variable):
         raise InputError(f"input.{name} takes {len(place.columns)} values, but got {len(values)}.")
+    section = "disturbances" if isinstance(place.variable, Disturbance) else "system.inputs"
     if place.variable and (choices := place.variable.choices) is not None:
-        return [_choice(name, each, choices) for each in values]
+        return [_choice(name, each, choices, section) for each in values]
     if not all(type(each) in (int, float) and abs(each) < math.inf for each in values):
         raise InputError(f"input.{name}={value!r} must be a finite number.")
     if place.variable and place.variable.whole and any(each % 1 for each in values):
         raise InputError(f"input.{name}={value!r} must be a whole number.")
+    low, high = (
+        place.variable.reach(name) if isinstance(place.variable, Disturbance) else (-math.inf, math.inf)
+    )
+    if min(values) < low or max(values) > high:
+        raise InputError(
+            f"input.{name}={value!r} must lie from {low:g} to {high:g}. "
+            "A delay can be no longer than its range under `disturbances`, which you may widen here."
+        )
     return values
 
 
-def _choice(name: str, value: Any, choices: list[Any]) -> int:
+def _choice(name: str, value: Any, choices: list[Any], section: str) -> int:
     for same in ([each == value for each in choices], [str(each) == str(value) for each in choices]):
         if any(same):
             return same.index(True)
     if len(choices) == 1:
-        raise InputError(
-            f"input.{name} is fixed by the settings. Write system.inputs.{name}={value} instead."
-        )
+        raise InputError(f"input.{name} is fixed by the settings. Write {section}.{name}={value} instead.")
     raise InputError(f"input.{name}={value!r} is none of its choices: {', '.join(map(str, choices))}.")
 
 
@@ -139,6 +153,10 @@ def _over_time(trace: Mapping[str, Array], space: Space) -> Signals:
         names = ["signal.time", *(name for name in trace if name.startswith("signal."))]
         return {name.removeprefix("signal."): trace[name][kept] for name in names}
     signals = {name: x for name, x in trace.items() if x.ndim == 1 and not name.startswith("witness")}
+    if "opponent" in trace:
+        signals |= dict(
+            zip(("opponent.x", "opponent.y", "opponent.heading"), trace["opponent"].T, strict=True)
+        )
     if "position" in trace:
         signals = dict(zip("xy", trace["position"].T, strict=True)) | signals
     if not signals or not (dt := float(trace.get("dt", getattr(space, "dt", 0)))):

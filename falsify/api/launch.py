@@ -71,7 +71,11 @@ def execute(job: Job) -> Result:
         _refuse_doubtful_pass(job, job.basis)
     command = getattr(importlib.import_module(f"falsify.commands.{job.command}"), job.command)
     with job.in_project():
-        source = Source.open(Path(job.config["source"]), settings) if job.command in OF_A_RUN else None
+        source = (
+            Source.open(Path(job.config["source"]), settings, job.command == "replay")
+            if job.command in OF_A_RUN
+            else None
+        )
         if job.basis:
             say(job.basis.describe(settings, source.settings if source else settings))
         return command(source, options) if source else command(*filter(None, (settings, options)))
@@ -99,7 +103,7 @@ def _replayed(job: Job) -> Gate | None:
     try:
         settings, options = job.checked()
         with job.in_project():
-            replayed = judge(Source.open(Path(job.config["source"]), settings), options)
+            replayed = judge(Source.open(Path(job.config["source"]), settings, may_add=True), options)
     except InputError:
         return None
     if replayed.interrupted:

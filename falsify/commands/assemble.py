@@ -5,7 +5,10 @@ import logging
 import numpy as np
 
 from falsify.core.abilities import Monitored
+from falsify.core.arrays import Array
 from falsify.core.errors import InputError
+from falsify.core.nested import get
+from falsify.core.prior import Prior
 from falsify.core.problem import History, Problem, Sampler, WarmStarting, uses_traces
 from falsify.core.settings import Settings
 from falsify.core.system import System
@@ -21,12 +24,23 @@ MOST_BYTES = 8e9
 def build_problem(settings: Settings, system: System) -> Problem:
     """Trains the prior, if it is a learned one that the cache does not hold."""
     _require_room(settings.budget, system)
-    empty = settings.ev.name == "static" and not settings.ev.count and settings.prior.name != "custom"
-    prior = product.build(settings.prior, system.space, empty)
+    prior = build_prior(settings, system)
     if settings.start_from:
-        earlier = RunFolder(settings.start_from).read_evaluations()
-        prior.start_from(earlier.ev[earlier.failed])
+        prior.start_from(_failed_scenes(RunFolder(settings.start_from)))
     return Problem(system, prior)
+
+
+def build_prior(settings: Settings, system: System) -> Prior:
+    empty = settings.ev.name == "static" and not settings.ev.count and settings.prior.name != "custom"
+    return product.build(settings.prior, system.space, empty)
+
+
+def _failed_scenes(run: RunFolder) -> Array:
+    """In a run with disturbances, the obstacles are the first columns of each EV."""
+    found, count = run.read_evaluations(), get(run.read_config(), ("ev", "count"))
+    ev = found.ev[found.failed]
+    disturbed = ev.ndim == 2 and isinstance(count, int) and 0 < 2 * count < ev.shape[1]
+    return ev[:, : 2 * count].reshape(len(ev), count, 2) if disturbed else ev
 
 
 def build_sampler(settings: Settings, problem: Problem, history: History | None = None) -> Sampler:

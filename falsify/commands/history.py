@@ -10,7 +10,7 @@ from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.problem import COST, History, Problem
 from falsify.core.settings import Settings
-from falsify.ev.inputs import Inputs
+from falsify.ev.composite import inputs_of
 from falsify.readers.results import read_results
 from falsify.search.encoding import encode
 from falsify.search.schedule import from_prior
@@ -80,7 +80,7 @@ def _of_run(run: RunFolder, settings: Settings, problem: Problem) -> History:
 
 
 def _of_table(path: Path, problem: Problem) -> History:
-    if not isinstance(space := problem.system.space, Inputs):
+    if not (space := inputs_of(problem.system.space)) or space.columns[0].start:
         raise InputError(f"history={path}: this system's scenarios have no columns. Name a run's folder.")
     margins = [f"robustness.{name}" for name in problem.system.requirements]
     ev, columns = read_results(path, space, [*margins, "noise_seed"])

@@ -1,9 +1,10 @@
 """`falsify replay`: stored failures on today's code, as a regression test."""
 
 import time
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from falsify.analysis.regression import require_fit
+from falsify.analysis.regression import require_fit, with_fixed
 from falsify.analysis.replay import Replay, TestCase
 from falsify.commands import results
 from falsify.commands.gating import exit_status
@@ -58,6 +59,7 @@ def judge(source: Source, options: ReplayOptions) -> Judged:
     past, cases = read_checks(source.folder), _cases(scenarios, options)
     seeds = options.seeds if retries(source.folder) else options.seeds or 0
     with source.system() as system:
+        scenarios = replace(scenarios, ev=with_fixed(system, scenarios.ev, source.added))
         require_fit(system, scenarios.ev)
         versions, traced = versions_of(scenarios, system, options) if options.traced else {}, None
         with activity("Compiling the simulator"):

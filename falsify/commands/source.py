@@ -1,8 +1,9 @@
 """The stored run or suite that a command starts from, with the settings to use for it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any, Self, get_args
 
@@ -21,16 +22,20 @@ class Source:
     folder: RunFolder
     settings: Settings
     """Their `out` is the command's own."""
+    added: tuple[str, ...] = ()
+    """The fixed disturbances that the stored scenarios lack."""
 
     @classmethod
-    def open(cls, path: Path, settings: Settings) -> Self:
+    def open(cls, path: Path, settings: Settings, may_add: bool = False) -> Self:
         """What a system would otherwise guess, such as a map's direction, stays as it was for the scenarios."""
-        folder = RunFolder(path)
-        require_same_columns(config := folder.read_config(), settings)
+        config = (folder := RunFolder(path)).read_config()
+        fixed = (name for name, form in (settings.disturbances or {}).items() if len(form.choices or ()) == 1)
+        added = tuple(name for name in fixed if may_add and name not in (config.get("disturbances") or {}))
+        require_same_columns(config, settings, added)
         if isinstance(stored := config.get("system"), dict):
             system = settings.system.as_found(stored, folder.read_summary().get("system") or {})
             settings = settings.model_copy(update={"system": system})
-        return cls(folder, settings)
+        return cls(folder, settings, added)
 
     @contextmanager
     def system(self) -> Iterator[System]:
@@ -43,8 +48,15 @@ class Source:
             yield system
 
 
-def require_same_columns(stored: Mapping[str, Any], settings: Settings) -> None:
+def require_same_columns(stored: Mapping[str, Any], settings: Settings, added: Collection[str] = ()) -> None:
+    """But for the `added` disturbances."""
     today = settings.model_dump()
+    today["disturbances"] = {
+        name: x for name, x in (today["disturbances"] or {}).items() if name not in added
+    }
+    _require_same_disturbances(stored, today)
+    if added or today["disturbances"]:
+        _require_same_scene(stored.get("ev"), today["ev"])
     for keys in ORDERED:
         if isinstance(new := get(today, keys), dict):
             _require_same(get(stored, keys), new, ".".join(keys), keys[-1])
@@ -54,6 +66,33 @@ def require_same_columns(stored: Mapping[str, Any], settings: Settings) -> None:
             raise InputError(
                 f"The stored scenarios have {old[name]} timing for the signal {name}, but it is now {timing}. "
                 "Keep ev.timing, and the signal's own timing, as they were, or search again."
+            )
+
+
+def _require_same_disturbances(stored: Mapping[str, Any], today: Mapping[str, Any]) -> None:
+    """Those of an opponent are there without being named, so equal sizes show nothing."""
+    old, new = (settings.get("disturbances") or {} for settings in (stored, today))
+    if list(old) != list(new):
+        was, now = (", ".join(names) or "none" for names in (old, new))
+        raise InputError(
+            f"The stored scenarios' disturbances are {was}, and today's are {now}. Keep the names and their order, "
+            "or search again. `falsify replay` can add a fixed one, as in disturbances.action_delay=0.1."
+        )
+    for name, key in product(new, ("points", "timing")):
+        if isinstance(old[name], dict) and (was := old[name].get(key)) != (now := new[name].get(key)):
+            raise InputError(
+                f"The stored scenarios have disturbances.{name}.{key}={was}, and it is now {now}. "
+                "Keep it as it was, or search again."
+            )
+
+
+def _require_same_scene(old: Any, new: Mapping[str, Any]) -> None:
+    """Beside disturbances it is stored flat, so its shape no longer shows."""
+    for key in ("name", "count", "points"):
+        if isinstance(old, dict) and (was := old.get(key, new.get(key))) != new.get(key):
+            raise InputError(
+                f"The stored scenarios have ev.{key}={was}, and it is now {new.get(key)}. "
+                "Keep it as it was, or search again."
             )
 
 

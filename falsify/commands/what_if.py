@@ -7,6 +7,7 @@ import numpy as np
 
 from falsify.analysis.replay import detail
 from falsify.analysis.what_if import changed, observe
+from falsify.commands.assemble import build_prior
 from falsify.commands.settings import ReplayOptions
 from falsify.core.abilities import Bounded
 from falsify.core.errors import InputError
@@ -87,7 +88,7 @@ def what_if(
             rows,
             observed,
             system,
-            lambda: Problem(system, settings.prior.build(system.space)),
+            lambda: Problem(system, build_prior(settings, system)),
             _changes(options),
         )
     return WhatIf(report.title(_changes(options)), rows, tables, page)

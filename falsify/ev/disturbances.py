@@ -17,11 +17,17 @@ class Disturbance(SignalVariable):
 
     of: list[StrictInt | str] | None = Field(default=None, min_length=1)
     """The parts that it acts on. Without them it is the one after the dot in its name, or else all."""
-    _unit: str = PrivateAttr("")
+    _kind: "Kind | None" = PrivateAttr(None)
+    """Once it is `fitted` to a system."""
 
     @property
     def unit(self) -> str:
-        return self._unit
+        return "".join(f" {x}" for x in re.findall(r"\[(.+)\]\.$", self._kind.help if self._kind else ""))
+
+    def reach(self, name: str) -> tuple[float, float]:
+        """The values that can be simulated. A channel remembers only as much as the longest delay needs."""
+        least, most = (self._kind.least, self._kind.most) if self._kind else (-math.inf, math.inf)
+        return least, greatest(self) if kind_of(name).endswith("_delay") else most
 
     @property
     def is_signal(self) -> bool:
@@ -100,7 +106,7 @@ def _fitted(name: str, form: Disturbance, kind: Kind) -> Disturbance:
     nearest = min(form.choices or (), key=lambda choice: abs(float(choice) - kind.neutral), default=None)
     nominal = min(max(kind.neutral, low), high) if nearest is None else nearest
     form = form.model_copy(update={"nominal": nominal if form.nominal is None else form.nominal})
-    form._unit = "".join(f" {unit}" for unit in re.findall(r"\[(.+)\]\.$", kind.help))
+    form._kind = kind
     return form
 
 

@@ -29,6 +29,10 @@ class Product(Prior):
         (scene, inputs), (of_scene, of_inputs) = self.split(latent), self.space.split(gradient)
         return np.hstack([self.scene.pull_back(scene, of_scene), self.inputs.pull_back(inputs, of_inputs)])
 
+    def start_from(self, failures: Array) -> None:
+        """They are scenes. The inputs are drawn afresh."""
+        self.scene.start_from(failures)
+
     def sample(self, rng: np.random.Generator, count: int) -> Array:
         return np.hstack([self.scene.sample(rng, count), self.inputs.sample(rng, count)])
 

@@ -19,6 +19,7 @@ from falsify.core.prior import Prior
 from falsify.core.problem import Problem, noise_seeds
 from falsify.core.scenarios import Scenarios
 from falsify.core.sizes import MANY_INPUTS, affordable
+from falsify.ev.composite import inputs_of
 from falsify.ev.inputs import Inputs
 from falsify.priors.declared import Declared
 from falsify.search.loop import FIRST_ERRORS, Limits, Stop, search
@@ -177,8 +178,8 @@ class Experiment:
         for place, (name, direction) in enumerate(order):
             changed, left, names = groups[name, direction], end - len(self), None
             trials = min(max(left // (len(order) - place), USUAL_TRIALS), left)
-            if isinstance(space, Inputs) and trials > 1:
-                names = by_trials(both[changed], f"{direction} {name}", space, usual, trials, self._try)
+            if (inputs := inputs_of(space)) and trials > 1:
+                names = by_trials(both[changed], f"{direction} {name}", inputs, usual, trials, self._try)
             # Where inputs are drawn together, one that nothing reads follows the others.
             apart = not isinstance(space, Inputs) or (isinstance(prior, Declared) and not space.constraints)
             if names is None:

@@ -11,13 +11,15 @@ from falsify.core.section import Choice
 from falsify.core.sizes import affordable
 from falsify.core.space import Space
 from falsify.core.system import System
+from falsify.ev.composite import each_input, inputs_of, scene_of
 from falsify.ev.inputs import Input, Inputs
 
 SAME, ADDED, REMOVED, CHANGED = "same", "added", "removed", "changed"
 DRAWS = 4000
 """Never simulated: both priors must turn one seed into the same ones."""
 _ADVICE = (
-    "Give both the same: an override such as 'system.inputs.NAME=[0,1]' or prior=uniform applies to both."
+    "Give both the same: an override such as 'system.inputs.NAME=[0,1]', disturbances.NAME=0 or prior=uniform "
+    "applies to both."
 )
 
 
@@ -46,10 +48,11 @@ def require_same_length(old: Choice, new: Choice) -> None:
 
 
 def _difference(old: Space, new: Space) -> str:
-    if not isinstance(old, Inputs) or not isinstance(new, Inputs):
-        alike = type(old) is type(new) and old.low.shape == new.low.shape
-        return "" if alike else "they have different kinds or sizes of `ev`"
-    before, after = ({item.name: item for item in space.inputs} for space in (old, new))
+    first, second = scene_of(old), scene_of(new)
+    named = isinstance(first, Inputs) and isinstance(second, Inputs)
+    if not named and (type(first) is not type(second) or first.low.shape != second.low.shape):
+        return "they have different kinds or sizes of `ev`"
+    before, after = ({item.name: item for item, _ in each_input(space)} for space in (old, new))
     if alone := before.keys() ^ after.keys():
         return f"only the {'old' if min(alone) in before else 'new'} one has the input {min(alone)}"
     if list(before) != list(after):
@@ -57,8 +60,9 @@ def _difference(old: Space, new: Space) -> str:
     for name in before:
         if _meaning(before[name]) != _meaning(after[name]):
             return f"the input {name} has another range, other choices or other points"
-    signals = any(item.interpolation for item in old.inputs)
-    return "their signals last for different times" if signals and old.duration != new.duration else ""
+    durations = {inputs.duration for inputs in map(inputs_of, (old, new)) if inputs}
+    signals = any(item.interpolation for item in before.values())
+    return "their signals last for different times" if signals and len(durations) > 1 else ""
 
 
 def _meaning(item: Input) -> tuple[object, ...]:

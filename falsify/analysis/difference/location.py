@@ -14,6 +14,7 @@ from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
 from falsify.core.scenarios import Scenarios
 from falsify.core.space import Space
+from falsify.ev.composite import each_input, scene_of, scenes
 from falsify.ev.inputs import Inputs
 
 LEVEL = 0.001
@@ -91,10 +92,9 @@ def extents(names: list[str], space: Space, changed: Array, weights: Array) -> d
 
 def _columns(space: Space, ev: Array) -> dict[str, Array]:
     """A signal of numbers is told by its mean, and one of text by its first value."""
-    if not isinstance(space, Inputs):
-        return dict(space.features(ev))
-    columns = {}
-    for item, where in zip(space.inputs, space.columns, strict=True):
+    scene = scene_of(space)
+    columns = {} if isinstance(scene, Inputs) else dict(scene.features(scenes(space, ev)))
+    for item, where in each_input(space):
         values = item.variable.values(ev[:, where])
         columns[item.name] = (
             values.mean(axis=1) if item.points > 1 and values.dtype.kind in "if" else values[:, 0]

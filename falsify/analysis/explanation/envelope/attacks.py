@@ -13,6 +13,7 @@ from falsify.core.prior import Prior
 from falsify.core.problem import Problem
 from falsify.core.sizes import affordable
 from falsify.priors.declared import Constrained
+from falsify.priors.product import Product
 from falsify.search.loop import Limits, Stop, search
 from falsify.search.samplers.auto.sampler import Auto
 from falsify.search.settings import MOST_CHAINS, AutoConfig
@@ -54,11 +55,13 @@ class Confined(Prior):
         self.moves = np.ones((len(rule.sides), self.dim), bool)
         """For each side of the rule, the latent coordinates on which it may depend."""
         self._squeezed = np.zeros(self.dim, bool)
-        if isinstance(prior, Constrained):
+        if isinstance(prior, Constrained | Product):
+            shift = prior.dim - rule.space.low.size  # Inputs come last, in a latent point as in an EV.
             for row, side in zip(self.moves, rule.sides, strict=True):
-                row[:] = False
-                row[side.columns] = True
-            self._squeezed[:] = self.moves.any(axis=0)
+                if side.columns:
+                    row[:] = False
+                    row[side.columns.start + shift : side.columns.stop + shift] = True
+                    self._squeezed |= row
         quantiles = ndtr(draws[:, self._squeezed])
         self._low, self._span = quantiles.min(axis=0), np.ptp(quantiles, axis=0)
 
@@ -88,7 +91,8 @@ class Confined(Prior):
 
     def sample(self, rng: np.random.Generator, count: int) -> Array:
         # Constraints apply to the squeezed point, so the draws to be squeezed must not be held to them.
-        source = _StandardNormal(self.dim) if self._squeezed.any() else self.prior
+        constrained = isinstance(self.prior, Constrained) and self._squeezed.any()
+        source = _StandardNormal(self.dim) if constrained else self.prior
         return draw_inside(source, self.contains, rng, count)
 
     def energy(self, latent: Array) -> tuple[Array, Array]:

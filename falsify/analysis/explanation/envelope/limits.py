@@ -9,6 +9,7 @@ import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.core.space import Space
+from falsify.ev.composite import each_input, inputs_of, scene_of, scenes
 from falsify.ev.inputs import Inputs
 from falsify.ev.static import Obstacles
 from falsify.ev.variable import Variable
@@ -48,15 +49,14 @@ class Side:
 
 def sides_of(space: Space, ev: Array) -> list[Side]:
     """`ev` is any batch of its scenarios."""
-    if not isinstance(space, Inputs):
-        names = list(space.features(ev))
-        if isinstance(space, Obstacles) and len(space.low) > 1:
-            # They are alike, so a rule on the one that happens to be sorted second would mean nothing.
-            names = [name for name in names if not re.match(r"obstacle \d", name)]
-        return [Side(name, kind) for name in names for kind in ("low", "high")]
-    sides: list[Side] = []
-    for item, columns in zip(space.inputs, space.columns, strict=True):
-        if item.times_of:
+    scene = scene_of(space)
+    names = [] if isinstance(scene, Inputs) else list(scene.features(scenes(space, ev)))
+    if isinstance(scene, Obstacles) and len(scene.low) > 1:
+        # They are alike, so a rule on the one that happens to be sorted second would mean nothing.
+        names = [name for name in names if not re.match(r"obstacle \d", name)]
+    sides = [Side(name, kind) for name in names for kind in ("low", "high")]
+    for item, columns in each_input(space):
+        if item.times_of or item.is_place:
             continue
         sides += _sides(item.name, columns, item.variable, signal=item.interpolation is not None)
         for point in range(item.points if 1 < item.points <= MOST_POINTS else 0):
@@ -78,7 +78,7 @@ def measure(space: Space, sides: Sequence[Side], ev: Array) -> Array:
     values = np.empty((len(ev), len(sides)))
     if not values.size:
         return values
-    features = space.features(ev) if sides[0].variable is None else {}
+    features = space.features(ev) if any(side.variable is None for side in sides) else {}
     for column, side in enumerate(sides):
         if side.variable is None:
             values[:, column] = side.sign * np.asarray(features[side.name], float)
@@ -125,7 +125,7 @@ class Rule:
 
 def _range_end(space: Space, side: Side, end: int) -> Any:
     """The declared lowest (0) or highest (1) value of the side's input, or None if it has none."""
-    if side.variable is None or not (isinstance(space, Inputs) and space.bounded):
+    if side.variable is None or not ((inputs := inputs_of(space)) and inputs.bounded):
         return None
     if choices := side.variable.choices:
         return sorted(choices)[-end]

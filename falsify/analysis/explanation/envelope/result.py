@@ -93,6 +93,7 @@ class Envelope:
 
     def _clauses(self) -> Iterator[str]:
         verbs = {side.name: "stays" if side.signal else "is" for side in self.rule.sides}
+        units = {side.name: side.variable.unit for side in self.rule.sides if side.variable}
         for name, (low, high) in self.rule.bounds().items():
             kinds = {side.kind for side in self.rule.sides if side.name == name}
             if low == high:
@@ -103,7 +104,7 @@ class Envelope:
                 extent = f"at least {_number(low)}"
             else:
                 extent = f"between {_number(low)} and {_number(high)}"
-            yield f"{name} {verbs[name]} {extent}"
+            yield f"{name} {verbs[name]} {extent}{units.get(name, '')}"
         for name, choices in self.rule.choices().items():
             yield f"{name} {verbs[name]} {_listing([str(choice) for choice in choices], 'or')}"
 
