@@ -15,6 +15,7 @@ from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.ev.disturbances import Disturbance, kind_of
 from falsify.simulators.gymnasium.bodies import PREFIX
+from falsify.simulators.gymnasium.disturbances import PHYSICAL
 from falsify.simulators.gymnasium.env import attributes_read, layers, names_used
 from falsify.simulators.gymnasium.episode import Hook, Plan
 from falsify.simulators.gymnasium.inputs import TRIALS, Scenario, play
@@ -128,8 +129,8 @@ def with_physics(plan: Plan, given: Mapping[str, Disturbance], trials: Sequence[
                     "Name another body or axis, as in push.BODY.z."
                 )
     plan = replace(plan, physical=given)
-    for name in (name for name in given if kind_of(name) != "push"):
-        _check_factor(plan, name, given[name], trials)
+    for name, form in given.items():
+        _check_effect(plan, name, form, trials)
     # The user's own signals come first.
     own = play(plan, trials[0], until=_after(1)) if bodies else {}
     return replace(plan, bodies=[name for name in bodies if not (isinstance(own, dict) and name in own)])
@@ -140,9 +141,11 @@ def _after(steps: int) -> Callable[[], bool]:
     return lambda: next(states) >= steps
 
 
-def _check_factor(plan: Plan, name: str, form: Disturbance, trials: Sequence[Scenario]) -> None:
-    def states(trial: Scenario, factor: float) -> Iterator[bytes]:
-        with plan.open({**trial, name: factor}) as episode:
+def _check_effect(plan: Plan, name: str, form: Disturbance, trials: Sequence[Scenario]) -> None:
+    """The environment may overwrite what a disturbance sets, or never use it."""
+
+    def states(trial: Scenario, value: float) -> Iterator[bytes]:
+        with plan.open({**trial, name: value}) as episode:
             physics = Physics.of(episode.env)
             assert physics
             for _ in episode.steps():
@@ -156,8 +159,8 @@ def _check_factor(plan: Plan, name: str, form: Disturbance, trials: Sequence[Sce
         except Exception:  # The scenarios will report it.
             return True
 
-    ends = [float(x) for x in form.choices or form.box()]
-    low, high = min(*ends, 1.0), max(*ends, 1.0)
+    ends = [*map(float, form.choices or form.box()), PHYSICAL[kind_of(name)].neutral]
+    low, high = min(ends), max(ends)
     if low < high and not any(map(differs, trials[:TRIALS])):
         hint = " Of two geoms in contact MuJoCo takes the higher friction, so name both, or neither."
         raise InputError(

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, PositiveFloat, model_validator
+from pydantic import AfterValidator, BeforeValidator, PositiveFloat, model_validator
 
 from falsify.core.reference import Reference, reference_if
 from falsify.core.section import REQUIRED, AbsolutePath, setting
@@ -16,19 +16,26 @@ def _is_policy_file(value: str | Path) -> bool:
     return Path(value).suffix.lower() in (".onnx", ".zip")
 
 
-def _is_policy_code(value: str | Path) -> bool:
-    if not _is_policy_file(value) and ":" not in str(value):
+def _policy(value: Any) -> Any:
+    if not isinstance(value, str | Path) or not (_is_policy_file(value) or ":" in str(value)):
         raise ValueError("give an .onnx file, a Stable-Baselines3 .zip, or your code as FILE.py:NAME")
-    return not _is_policy_file(value)
+    return value
+
+
+def _normalisation(value: Any) -> Any:
+    if not (value is None or value is False or isinstance(value, str | Path)):
+        raise ValueError("give the file of a saved VecNormalize, or false for none")
+    return value
 
 
 Env = Annotated[str, reference_if(lambda text: ".py:" in text)]
 Policy = Annotated[
     str | Path,
-    reference_if(_is_policy_code),
+    reference_if(lambda value: not _is_policy_file(value)),
+    BeforeValidator(_policy),
     AfterValidator(lambda value: Path(value).expanduser().absolute() if _is_policy_file(value) else value),
 ]
-Normalisation = Literal[False] | AbsolutePath | None
+Normalisation = Annotated[Literal[False] | AbsolutePath | None, BeforeValidator(_normalisation)]
 ENV_HELP = "An id such as CartPole-v1, PACKAGE:ID, or a FILE.py:FUNCTION that makes the environment."
 POLICY_HELP = "An .onnx file, a Stable-Baselines3 .zip, or FILE.py:NAME from an observation to an action."
 STEPS_HELP = "The length of an episode that does not end sooner."

@@ -94,6 +94,12 @@ def test_a_reused_robot_is_a_new_one(env):
         assert costs[seed] == -np.sum(total)
 
 
+def test_a_push_that_the_environment_overwrites_is_refused():
+    write("my.py", BLOCK.replace("mujoco.mj_step(", "self.data.xfrc_applied[:] = 0; mujoco.mj_step("))
+    with pytest.raises(InputError, match="push changes nothing"):
+        simulate([[1]], *SLIDE, "system.requirements='always body.block.x < 9'", "disturbances.push=[0,30]")
+
+
 def test_a_simulation_that_blew_up_is_no_pass():
     words = *SLIDE, "system.requirements='always body.block.z < 9'", "disturbances.push.z=[0,1e15]"
     assert "NaN or a huge value" in simulate([[1e15]], *words).details["message"][0]

@@ -99,6 +99,7 @@ def test_scores_choose_the_highest_or_are_drawn_from():
         (LINEAR, "system.normalisation=net.onnx", "as a saved VecNormalize"),
         (LINEAR, "system.policy=text.onnx", "as an ONNX model"),
         (LINEAR, "system.policy=none.zip", "there is no file"),
+        (LINEAR, "system.normalisation=true", "or false for none"),
         (LINEAR, "system.policy=net.pt", "give an .onnx file"),
     ],
 )
