@@ -4,7 +4,6 @@ import atexit
 import json
 import os
 import select
-import shutil
 import subprocess
 import tempfile
 import time
@@ -22,6 +21,7 @@ from falsify.closed_loop.settings import ProgramControllerConfig
 from falsify.core.controller import Observation, Signature
 from falsify.core.errors import InputError
 from falsify.core.nested import KeyPath, replaced
+from falsify.execution.executable import located
 from falsify.execution.workers import MAX_MESSAGE, SimulationError, exit_cause
 
 LONGEST_LINE = 1 << 16
@@ -137,15 +137,9 @@ class Factory:
         return np.reshape(np.array(numbers, dtype=float), self.shape)
 
     def _command(self) -> list[str]:
-        (name, *arguments), folder = self.config.command, self.config.folder
-        if not folder.is_dir():
+        if not (folder := self.config.folder).is_dir():
             raise InputError(f"controller.folder={folder} is not a folder.")
-        if not (path := shutil.which(folder / Path(name).expanduser() if os.sep in name else name)):
-            raise InputError(
-                f"controller.command: '{name}' is no executable file. Write ./{Path(name).name} for one in "
-                f"{folder}, and put a script's interpreter first. No shell is used."
-            )
-        return [str(path), *arguments]
+        return located(self.config.command, folder, "controller")
 
 
 @dataclass

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import tempfile
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from falsify.core.settings import Settings
 from falsify.core.system import System
 from falsify.ev.waveform import Waveform
 from falsify.execution.bundle import Dependencies, Relocate
+from falsify.execution.executable import located
 from falsify.execution.workers import MAX_MESSAGE, SimulationError, exit_cause
 from falsify.requirements.judge import Judge
 from falsify.simulators.black_box import BlackBox
@@ -30,14 +30,7 @@ class Program(Simulator):
     folder: Path
 
     def start(self) -> bool:
-        name, *arguments = self.command
-        path = shutil.which(self.folder / Path(name).expanduser() if os.path.dirname(name) else name)  # noqa: PTH120
-        if path is None:
-            raise InputError(
-                f"system.command: '{name}' is no executable file. Write ./{Path(name).name} for one in "
-                f"{self.folder}, and put a script's interpreter first. No shell is used."
-            )
-        self._command = [str(path), *arguments]
+        self._command = located(self.command, self.folder, "system")
         return True
 
     def dependencies(self) -> Dependencies:

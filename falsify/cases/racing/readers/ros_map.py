@@ -1,6 +1,8 @@
 """A ROS or F1Tenth map: a YAML file and the image that it names."""
 
 import io
+import logging
+import os
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +18,8 @@ from falsify.readers.files import read_bytes, read_text
 MAX_YAML_LENGTH = 10_000
 UNKNOWN_GREY = 205  # what map_saver writes for a cell that was never seen
 
+log = logging.getLogger(__name__)
+
 
 class MapFile(BaseModel, allow_inf_nan=False):
     image: str = Field(pattern=r"^[^\x00]+$")
@@ -29,7 +33,7 @@ class MapFile(BaseModel, allow_inf_nan=False):
 
 def read_ros_map(path: Path) -> Grid:
     spec = _read_yaml(path)
-    grey = _read_image(path.parent / spec.image)[::-1]
+    grey = _read_image(_image_of(path, spec))[::-1]
     if spec.mode.lower() == "raw":
         occupancy = np.where(grey <= 100, grey / 100, np.nan)
     else:
@@ -39,6 +43,17 @@ def read_ros_map(path: Path) -> Grid:
             occupancy[grey == UNKNOWN_GREY] = np.nan
     occupied = occupancy > spec.occupied_thresh
     return Grid(path, (occupancy < spec.free_thresh) & ~occupied, occupied, spec.resolution, spec.origin)
+
+
+def _image_of(path: Path, spec: MapFile) -> Path:
+    """The F1Tenth gym ignores `image`, for the YAML file's namesake, so a copied map may name one that is gone."""
+    named = path.parent / spec.image
+    if os.path.lexists(named) or not os.path.isfile(namesake := path.with_suffix(named.suffix or ".png")):  # noqa: PTH113
+        return named
+    log.warning(
+        "%s names %s, which is not there. As in the F1Tenth gym, %s is used.", path, spec.image, namesake.name
+    )
+    return namesake
 
 
 def _read_yaml(path: Path) -> MapFile:
