@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.typing import ArrayLike
 
 from falsify.vehicles.trig import arctan, sincos, small_sincos
 
@@ -140,14 +139,3 @@ def roll(
         return after, after[:3]
 
     return jax.lax.scan(substep, state, length=substeps)
-
-
-def predict(car: Vehicle, state: State, steer: Array, accel: Array, dt: float) -> State:
-    """One long Euler step for a planner. The tyres' fast modes are damped as in a linearly implicit step."""
-    rate = derivative(car, state, steer, accel)
-    grip = car.friction * GRAVITY * (car.front_stiffness + car.rear_stiffness) / 2
-    speed = jnp.maximum(state.vx, CRAWL)
-    slide = dt * speed / (speed + 0.5 * dt * grip)
-    turn = dt * speed / (speed + 0.5 * dt * grip * car.mass * car.front * car.rear / car.inertia)
-    steps: tuple[ArrayLike, ...] = (dt, dt, dt, dt, slide, turn, jnp.minimum(dt, STEER_LAG))
-    return State(*(now + slope * step for now, step, slope in zip(state, steps, rate, strict=True)))

@@ -8,7 +8,7 @@ from support import system
 from falsify.cases.racing.world import RaceState
 from falsify.cases.tracking import bicycle
 from falsify.vehicles import trig
-from falsify.vehicles.single_track import VEHICLES, State, predict
+from falsify.vehicles.single_track import VEHICLES
 
 
 def test_the_polynomials_and_their_slopes_are_close_to_the_true_functions():
@@ -57,20 +57,6 @@ def test_the_simulated_car_follows_scipys_solution_through_a_slalom(name):
             lambda t, s, u=action: textbook(car, s, *u), (0, 0.05), exact, rtol=1e-9, atol=1e-9
         ).y[:, -1]
     np.testing.assert_allclose(ours, exact, atol=2e-3)
-
-
-@pytest.mark.parametrize("name", VEHICLES)
-@pytest.mark.parametrize("speed", [0.3, 2.0, 5.0])
-def test_the_planners_long_step_is_stable_and_corners_like_the_linear_model(name, speed):
-    car = VEHICLES[name]
-    start = State(*jnp.array([0, 0, 0, speed, 0, 0, 0]))
-    end = jax.lax.fori_loop(
-        0, 60, lambda _, state: predict(car, state, jnp.array(0.01), jnp.array(0.0), 0.05), start
-    )
-    understeer = (1 / car.front_stiffness - 1 / car.rear_stiffness) / (car.friction * 9.81)
-    assert end.yaw_rate == pytest.approx(
-        0.01 * speed / (car.front + car.rear + understeer * speed**2), rel=0.02
-    )
 
 
 def test_the_bicycle_drives_an_exact_circle_and_never_reverses():
