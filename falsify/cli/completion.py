@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from falsify.cli.help import COMMANDS, choices
+from falsify.cli.help import COMMANDS, choices, disturbances
 from falsify.commands.settings import OF_A_SYSTEM, sections
 from falsify.core.errors import InputError
-from falsify.core.nested import leaves
+from falsify.core.nested import get, leaves
 from falsify.core.options import GROUPS
 from falsify.core.settings import Settings
 
@@ -69,5 +69,6 @@ def _settings(command: str, overrides: Sequence[str]) -> dict[str, object]:
         parsed = with_project_file(parse(chosen), lambda text: None)
         tree = draft(parsed, list(filter(None, [named_file(parsed)]))).options
         defaults = {".".join(keys): value for keys, value in leaves(tree) if keys[-1] != "name"}
-        return defaults | dict.fromkeys(GROUPS)
+        kinds = disturbances(str(get(tree, ("system", "name"))))
+        return defaults | dict.fromkeys([*GROUPS, *kinds])
     return {}

@@ -1,7 +1,7 @@
 """The text of `--help`. The overview imports nothing, so that it is instant."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 
@@ -16,6 +16,7 @@ COMMANDS = {
         (
             "falsify run system=mppi sampler=ula2",
             "falsify run system=mppi system.track=my_centerline.csv ev.count=3 budget=500",
+            "falsify run system=mppi ev.count=0 'disturbances.action_delay=[0,0.2]'",
             "falsify run -m system=lqr sampler=random,ula1,ula2 'seed=range(3)'",
             "falsify run config=outputs/EARLIER_RUN/config.yaml seed=1",
             "falsify run out=outputs/EARLIER_RUN resume=true budget=5000",
@@ -141,6 +142,14 @@ def choices(group: str) -> list[str]:
     return sorted({*built_in(group), *installed(group)})
 
 
+def disturbances(system: str) -> Mapping[str, Any]:
+    """The kinds that a built-in system takes, by their keys."""
+    from falsify.core.options import built_in
+
+    kinds = getattr(built_in("system").get(system), "disturbable", {})
+    return {f"disturbances.{name}": kind for name, kind in kinds.items()} if isinstance(kinds, dict) else {}
+
+
 def command_help(name: str, overrides: Sequence[str] = ()) -> str:
     """Also the settings of the options that `overrides` choose."""
     from falsify.commands.settings import OF_A_RUN, OF_TODAY, SEARCHES, UNSWEPT, sections
@@ -158,6 +167,9 @@ def command_help(name: str, overrides: Sequence[str] = ()) -> str:
     for group, _, option in (text.partition("=") for text in overrides):
         if group in GROUPS and option in built_in(group):
             parts.append(f"Settings of {group}={option}:\n{_lines(built_in(group)[option].described(group))}")
+        if group == "system" and (kinds := disturbances(option)):
+            listed = "\n".join(f"  {key}  # {kind.help}" for key, kind in kinds.items())
+            parts.append(f"Its disturbances, each a number or a range such as [0,0.1]:\n{listed}")
     if name == "lap":
         parts.append(
             "It takes `out`, `seed`, `report`, `disturbances`, and the settings of system=mppi and its controller."

@@ -12,15 +12,10 @@ from jax.flatten_util import ravel_pytree
 from falsify.core.arrays import Array
 from falsify.core.controller import Observation
 from falsify.ev.channel import Channel, Memory
-from falsify.ev.disturbances import Disturbance, Kind
+from falsify.ev.disturbances import Disturbance
 from falsify.ev.inputs import Inputs
 from falsify.ev.waveform import Waveform
 
-START = {
-    "start_offset": Kind("Of the car to its left at the start [m].", may_vary=False),
-    "start_heading": Kind("Added to its heading at the start [rad].", 0, -1.6, 1.6, may_vary=False),
-    "start_speed": Kind("Added to its speed at the start [m/s].", may_vary=False),
-}
 _STREAM = 2
 """Of the scenario's random numbers. The controller and the analysis's noise have those before it."""
 

@@ -59,6 +59,12 @@ CHANNELS = {
     )
 }
 """Those on the way to and from a controller, which `falsify.ev.channel` applies."""
+START = {
+    "start_offset": Kind("Of the car to its left at the start [m].", may_vary=False),
+    "start_heading": Kind("Added to its heading at the start [rad].", 0, -1.6, 1.6, may_vary=False),
+    "start_speed": Kind("Added to its speed at the start [m/s].", may_vary=False),
+}
+"""Those of a car's first state."""
 
 
 def kind_of(name: str) -> str:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
+from falsify.cases.racing.kinds import KINDS
 from falsify.core.section import AbsolutePath, SystemChoice, setting
 from falsify.requirements.settings import BuiltInRequirements, requirements_over
 
@@ -20,7 +21,7 @@ class RaceConfig(SystemChoice):
     factory = "falsify.cases.racing.system:Race.build"
     exporter = "falsify.cases.racing.export"
     controllers = ("mppi", "follow_the_gap", "custom", "program")
-    disturbable = True
+    disturbable = KINDS
     priors = {"static": ("npo", "uniform"), "sequence": ("vae", "fourier", "parametric")}
     run_defaults = {"budget": 500, "analysis": {"budget": 4000}}
 

@@ -38,6 +38,7 @@ from falsify.core.section import Choice
 from falsify.core.settings import Settings
 from falsify.core.space import Space
 from falsify.ev.composite import composed
+from falsify.ev.disturbances import parts_of
 from falsify.ev.inputs import Inputs
 from falsify.execution.compiled import Compiled
 from falsify.geometry.course import Course
@@ -295,6 +296,11 @@ class Race(PlanarLoop):
         cases = [results.cost > self.threshold, outputs["contact"], outputs["too_slow"], outputs["stalled"]]
         cause = np.select(cases, [self.worst_broken(outputs, CAUSES), "contact", "too_slow", "stall"], "")
         forced = (results.cost > self.threshold) & outputs.get("forced", False)
+        for name, formula in self.requirements.items():
+            if not {"clearance", "edge_clearance"}.intersection(
+                formula.signals
+            ):  # Such as a stall before it.
+                forced &= outputs[f"result.{name}"] != "failed"
         if self.opposed:
             cause = np.where((cause == "collision") & outputs["met_opponent"], "opponent", cause)
         broken = sum(outputs[f"result.{name}"] == "failed" for name in self.requirements)
@@ -343,6 +349,9 @@ class Race(PlanarLoop):
 
     def careful(self, ev: Array, noise_seed: Array) -> Results | None:
         """MPPI with more samples and a longer horizon, from the same start, at 60% of the speed."""
+        parts = {part for name, x in (self.settings.disturbances or {}).items() for part in parts_of(name, x)}
+        if parts & {"scan", "speed"}:  # It has no lidar, and commands an acceleration.
+            return None
         scenarios = self.scenarios(context := self.situation(ev, Variation()), noise_seed)
         outputs = self._careful(scenarios, ("cost", "indices"))
         # Stopping short of the obstacles proves nothing about a way past them. Behind an opponent it is fine.

@@ -3,6 +3,7 @@
 from pydantic import NonNegativeFloat, PositiveFloat
 
 from falsify.core.section import Choice, SystemChoice, setting
+from falsify.ev.disturbances import CHANNELS, START
 from falsify.requirements.settings import BuiltInRequirements, requirements_over
 
 
@@ -11,7 +12,7 @@ class TrackingConfig(SystemChoice):
 
     factory = "falsify.cases.tracking.system:PathTracking.build"
     exporter = "falsify.cases.tracking.export"
-    disturbable = True
+    disturbable = CHANNELS | START
     controllers = ("lqr", "pure_pursuit", "custom", "program")
     priors = {"sequence": ("vae", "fourier", "parametric")}
     run_defaults = {"analysis": {"budget": 2000}}

@@ -11,7 +11,7 @@ import numpy as np
 
 from falsify.cases.tracking import bicycle
 from falsify.cases.tracking.bicycle import Bicycle, Tracking
-from falsify.closed_loop.disturbances import START, displaced
+from falsify.closed_loop.disturbances import displaced
 from falsify.closed_loop.planar import PlanarLoop
 from falsify.closed_loop.system import rms_rate
 from falsify.closed_loop.world import Scenario, from_start
@@ -21,7 +21,7 @@ from falsify.core.errors import InputError
 from falsify.core.evaluations import Results
 from falsify.core.settings import Settings
 from falsify.ev.composite import composed
-from falsify.ev.disturbances import CHANNELS, fitted
+from falsify.ev.disturbances import fitted
 from falsify.ev.inputs import Inputs
 from falsify.ev.sequence import Paths
 from falsify.execution.compiled import Compiled
@@ -129,7 +129,7 @@ class PathTracking(PlanarLoop):
         # Distances between paths are measured against the square that a path could reach at its first speed.
         reach = np.full((ev.points, 2), speed * config.dt * (ev.points - 1))
         paths = Paths(-reach, reach, OpenLoop(car, config.dt, speed), config.dt, anchored=False, speed=speed)
-        forms = fitted(settings.disturbances or {}, CHANNELS | START, "system=lqr")
+        forms = fitted(settings.disturbances or {}, config.disturbable, "system=lqr")
         self.space = composed(paths, Inputs.disturbing(forms, config.dt * (ev.points - 1)))
         self.threshold, self.car = config.threshold, car
         controller = settings.controller.build(Tracking(config.dt, car))

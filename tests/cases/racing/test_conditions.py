@@ -134,6 +134,14 @@ def test_it_overtakes_and_blocks_but_only_the_car_that_runs_into_it_is_blamed():
     assert failed[catching & blocking].mean() > failed[catching & ~blocking].mean() + 0.2
 
 
+@pytest.mark.exhaustive
+def test_an_opponent_that_waits_behind_a_stalled_car_does_not_excuse_the_stall():
+    words = ("disturbances.opponent_gap=[-0.6,0]", "disturbances.action_bias.accel=-13.5")
+    problem = built("ev.count=0", *words)
+    found = problem.evaluate(problem.prior.sample(np.random.default_rng(0), 100), np.arange(100))
+    assert found.failed.all() and set(found.details["cause"]) == {"stall"}
+
+
 def test_a_car_that_the_opponent_comes_across_is_not_blamed():
     from falsify.cases.racing.opponent import Place
 
