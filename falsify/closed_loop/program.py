@@ -113,6 +113,10 @@ class Factory:
     def check(self) -> None:
         self._command()
 
+    def close(self) -> None:
+        if self._process and not self._process.closed:
+            self._process.close()
+
     def ask(self, message: dict[str, Any], constants: Mapping[str, Any]) -> Any:
         """The action. A new process is told the `setup` too, with the observations that are `constants`."""
         seconds = self.config.step_timeout

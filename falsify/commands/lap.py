@@ -54,7 +54,7 @@ def lap(settings: Settings, options: LapOptions) -> results.Lap:
             "after": AFTER,
         }
         folder.write_text("report.html", render("cases/racing/lap.html", picture=data_url(picture), **shown))
-        out.print(plain_table(["", ""], figures))
+        out.print(plain_table(["The lap", ""], figures))
         for time, place, speed, what in incidents:
             out.print(f"At {time} s, {place}, {speed} m/s: {what}", soft_wrap=True)
     out.print(headline, style="bold", soft_wrap=True)

@@ -1,6 +1,7 @@
 """Loading a function or class that the user names in the config, and describing what it raises."""
 
 import inspect
+import os
 import signal
 import sys
 import traceback
@@ -34,6 +35,8 @@ def load(reference: str) -> Any:
             "Give it again, as in falsify.replay(folder, cost=cost) or system.cost=FILE.py:NAME."
         )
     require_file(reference)
+    # Racers for the F1Tenth gym import pyglet, which otherwise needs a display as it is imported.
+    os.environ.setdefault("PYGLET_SHADOW_WINDOW", "0")
     if Imports.current:
         return _find(Imports.current, source, name)
     with Imports() as imports:

@@ -58,7 +58,7 @@ def test_one_process_serves_many_scenarios_with_lines_longer_than_a_pipe_holds(c
     process = controller.factory._process
     assert drive(controller) == [-4] * 3
     assert controller.factory._process is process
-    process.close()
+    controller.factory.close()
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_a_fault_is_an_error_and_the_program_starts_again(command, fault, messag
         drive(controller)
     controller.factory.config = controller.factory.config.model_copy(update={"params": {}})
     assert drive(controller) == [-8] * 3
-    controller.factory._process.close()
+    controller.factory.close()
 
 
 def test_a_missing_program_is_refused_at_once():

@@ -40,8 +40,12 @@ class Circuit(NamedTuple):
 def choose(config: RaceConfig) -> Circuit:
     if config.origin_yaw and not maps.is_map(config.track):
         raise InputError("system.origin_yaw is about a map, and system.track names none. Leave it out.")
+    is_ros_map = config.track is not None and maps.VEHICLES.get(config.track.suffix.lower()) == "f1tenth"
+    own_walls = is_ros_map and config.model == "gym" and not config.track_width
     if config.track:
-        track, facts = read_track(config.track, config.track_width, config.direction, config.origin_yaw)
+        track, facts = read_track(
+            config.track, config.track_width, config.direction, config.origin_yaw, own_walls
+        )
     else:
         track, facts = _oval(config.track_width), {}
     if config.reverse and "direction_from" in facts:
@@ -57,12 +61,7 @@ def choose(config: RaceConfig) -> Circuit:
     track = track.resampled(track.width / POINTS_PER_WIDTH)
     vehicle, ground = (config.vehicle, None) if config.vehicle else _vehicle(config, track)
     circuit = Circuit(track, vehicle, facts | ({"vehicle_from": ground} if ground else {}), start=start)
-    is_ros_map = config.track and maps.VEHICLES.get(config.track.suffix.lower()) == "f1tenth"
-    return (
-        _with_walls(circuit, config)
-        if is_ros_map and config.model == "gym" and not config.track_width
-        else circuit
-    )
+    return _with_walls(circuit, config) if own_walls else circuit
 
 
 def _with_walls(circuit: Circuit, config: RaceConfig) -> Circuit:

@@ -5,7 +5,6 @@ This module runs the user's code, and imports no JAX, so that asking a worker ab
 
 import inspect
 import math
-import os
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -91,15 +90,9 @@ def _known() -> str:
     return f"There are: {', '.join([*OF_THE_GYM, *(names[0] for names in _OWN)])}."
 
 
-def load_class(source: str) -> Any:
-    """Racers import pyglet to draw themselves, which opens a window unless it is told not to."""
-    os.environ.setdefault("PYGLET_SHADOW_WINDOW", "0")
-    return load(source)
-
-
 def interface_of(config: CustomControllerConfig, params: Mapping[str, Any]) -> Interface:
     """Refuses a racer that cannot be called with these settings."""
-    racer = load_class(config.source)
+    racer = load(config.source)
     has = [name for name in ("reset", STEP, LIDAR_METHOD, "plan") if callable(getattr(racer, name, None))]
     theirs = [] if has[:2] == ["reset", STEP] else [name for name in has if name in (LIDAR_METHOD, "plan")]
     if (method := config.method or next(iter(theirs), STEP)) == STEP:
@@ -149,7 +142,7 @@ class GymRacer:
 
     def __init__(self, config: CustomControllerConfig, params: Mapping[str, Any]) -> None:
         """`params` are for the constructor, or for the method if they are among its parameters."""
-        racer, self._method = load_class(config.source), interface_of(config, params).method
+        racer, self._method = load(config.source), interface_of(config, params).method
         self._observed, self._aliases = _observed(racer, self._method, config, params), config.aliases
         self._steer_first = bool(config.returns and config.returns[0] == "steer")
         arguments, given = _arguments(racer, self._method), Parameters(params)

@@ -382,12 +382,13 @@ class Race(PlanarLoop):
         return Compiled(roll_out, loop, 1, self.settings.workers)
 
     def facts(self) -> Mapping[str, float | str]:
+        planned = {} if self.course.speed is self.lap.pace else {"top_speed": float(self.course.speed.max())}
         driven: dict[str, float | str] = {"driven_speed": self.lap.speed} if self.runs_user_code else {}
         if self.for_the_gym:
             driven["controller_starts"] = "as it was on its own lap" if self.lap.controllers else "newly made"
         return {
             **self.track_facts(),
-            "top_speed": float(self.course.speed.max()),
+            **planned,
             **driven,
             "obstacle_radius": self.radius,
             "lap_without_obstacles": str(self.lap),

@@ -36,6 +36,8 @@ GYM_SCAN_NOISE = 0.01
 """The standard deviation of each range in the F1Tenth gym [m]."""
 GYM_MARGIN = 0.03
 """The gym finds contact in that noisy scan, and 5 ms ahead of time, and so at about this distance [m]."""
+ASTRAY = 0.7
+"""Among a map's own walls, a car has left the track when it is so many widths outside the lane, as in a side room."""
 PATIENCE = 5.0
 """On a lap, a car that has not got its own length further in this time has stalled [s]."""
 _SCAN_STREAM = 3
@@ -247,10 +249,12 @@ class RacingWorld:
 
     def _edge(self, poses: Array, index: Array) -> Array:
         body = self.contact_length, self.car.width
-        if self.solid:
-            return wall_clearance(poses, self.solid.at(self._point(index)), *body) - self.contact_margin
         rows = self.track[self._around(index, self.near)]
-        return edge_clearance(outline(poses, *body).reshape(-1, 2), rows).min() - self.contact_margin
+        clearance = edge_clearance(outline(poses, *body).reshape(-1, 2), rows).min()
+        if self.solid:
+            to_wall = wall_clearance(poses, self.solid.at(self._point(index)), *body)
+            clearance = jnp.minimum(to_wall, clearance + ASTRAY * self.track[:, 2:].sum(axis=1).mean())
+        return clearance - self.contact_margin
 
     def _opponent_motion(self, place: Place, scenario: Scenario) -> Array:
         assert self.opponent
@@ -332,7 +336,9 @@ def build_world(
         radius=setup.obstacle_radius,
         track=jnp.asarray(np.column_stack([track.points, track.left, track.right])),
         visible=Walls.within(scan_range, walls or lane_outlines(track), track) if beams else None,
-        solid=Walls.within(car.length + 2 * speed * config.dt, walls, track) if walls else None,
+        solid=Walls.within(car.length + ASTRAY * track.width + 2 * speed * config.dt, walls, track)
+        if walls
+        else None,
         contact_length=car.wheelbase if config.contact == "axles" else car.length,
         contact_margin=GYM_MARGIN if config.contact == "axles" else 0.0,
         chassis=Chassis(config.model == "gym", by_speed, int(np.ceil(config.dt / LONGEST_SUBSTEP - 1e-9))),

@@ -14,6 +14,7 @@ from falsify.core.errors import InputError
 # In widths of the lane. An island this long, with a gap this wide, has a second route behind it.
 ROUTE_LENGTH = 2.0
 ROUTE_GAP = 1 / 3
+DIVIDED_GAP = 2 / 3  # where the lane may be divided, a route has to be this wide to be another lane
 
 log = logging.getLogger(__name__)
 
@@ -47,19 +48,22 @@ def join_islands(lane: Lane, inner: Array, outer: Array) -> list[Island]:
     return islands
 
 
-def check_islands(grid: Grid, lane: Lane, islands: list[Island], width: float) -> None:
+def check_islands(grid: Grid, lane: Lane, islands: list[Island], width: float, divided: bool) -> None:
     """Refuse a second route, and warn of the other islands."""
     if not islands:
         return
     sizes = extents(lane.islands)
     long = min(ROUTE_LENGTH * width, 0.5 * extents(lane.infield.view(np.uint8))[0])
+    wide = (DIVIDED_GAP if divided else ROUTE_GAP) * width
     for island in islands:
-        if sizes[island.label - 1] > long and island.gap > ROUTE_GAP * width:
+        if sizes[island.label - 1] > long and island.gap > wide:
             raise InputError(
                 f"{grid.path} has more than one way round: a passage {island.gap * grid.resolution:.1f} m "
                 f"wide opens at {grid.place(lane.corner + island.cell)}. "
                 "Draw a wall across the way that is not driven."
             )
+    if divided:
+        return
     widest = max(islands, key=lambda island: island.gap)
     log.warning(
         "%s has %d island(s) in the lane, one at %s. The track narrows to pass each on its wider side.",

@@ -25,9 +25,14 @@ def is_map(path: Path | None) -> bool:
     return path is not None and path.suffix.lower() in VEHICLES
 
 
-def read_map(path: Path, direction: Direction | None, yaw: Yaw | None) -> tuple[Track, dict[str, str]]:
-    """The track in driving order, and the ground of each choice that the arguments left open."""
-    frames, angle = _frames(path, yaw)
+def read_map(
+    path: Path, direction: Direction | None, yaw: Yaw | None, divided: bool = False
+) -> tuple[Track, dict[str, str]]:
+    """The track in driving order, and the ground of each choice that the arguments left open.
+
+    With `divided`, the car meets the map's own walls, so it may pass on either side of an island in the lane.
+    """
+    frames, angle = _frames(path, yaw, divided)
     laps = _laps(path, frames) if direction is None or len(frames) > 1 else {}
     if len(frames) > 1:
         yaw, ground = _frame_of(path, laps, angle)
@@ -68,7 +73,7 @@ def map_under(path: Path, line: Array, unlike: str) -> Path | None:
     return None
 
 
-def _frames(path: Path, yaw: Yaw | None) -> tuple[dict[Yaw, Track], float]:
+def _frames(path: Path, yaw: Yaw | None, divided: bool = False) -> tuple[dict[Yaw, Track], float]:
     """The lane, counter-clockwise, in each frame that `yaw` leaves open, and the yaw of the map's origin."""
     # Imported late, as their libraries are slow to load.
     from falsify.cases.racing.readers.costmap import read_costmap
@@ -76,7 +81,7 @@ def _frames(path: Path, yaw: Yaw | None) -> tuple[dict[Yaw, Track], float]:
     from falsify.cases.racing.readers.ros_map import read_ros_map
 
     grid = read_costmap(path) if path.suffix.lower() == ".npz" else read_ros_map(path)
-    track, angle = track_of(grid), grid.origin[2]
+    track, angle = track_of(grid, divided), grid.origin[2]
     if not angle:
         return {"applied": track}, angle
     frames: dict[Yaw, Track] = {"applied": track, "ignored": without_yaw(track, grid)}

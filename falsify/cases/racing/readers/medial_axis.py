@@ -19,7 +19,7 @@ SMOOTHING = 0.3  # the Gaussian's deviation, in widths of the lane
 VALLEY_DEPTH = 0.05  # costs within this of the least, across the lane, are its valley
 
 
-def track_of(grid: Grid) -> Track:
+def track_of(grid: Grid, divided: bool = False) -> Track:
     """The lane, counter-clockwise from the point nearest the origin, with points about a cell apart.
 
     The centre line is as far from the inner wall as from the outer (the generalised Voronoi diagram of the
@@ -40,7 +40,7 @@ def track_of(grid: Grid) -> Track:
     width = 2 * float(np.median(clearance)) - 1
     if width < MIN_LANE_CELLS:
         raise InputError(f"{grid.path} has a lane under {MIN_LANE_CELLS} cells wide. Use a finer resolution.")
-    check_islands(grid, lane, islands, width)
+    check_islands(grid, lane, islands, width, divided)
     # Smoothing moves a point by less than one deviation, so the line stays in the lane.
     deviation = min(SMOOTHING * width, float(clearance.min()))
     line = _smooth(line, deviation)

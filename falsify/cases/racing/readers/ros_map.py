@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -45,13 +46,19 @@ def read_ros_map(path: Path) -> Grid:
     return Grid(path, (occupancy < spec.free_thresh) & ~occupied, occupied, spec.resolution, spec.origin)
 
 
+@lru_cache(maxsize=1)
+def _warn_once(message: str) -> None:
+    """A race may read its map twice."""
+    log.warning("%s", message)
+
+
 def _image_of(path: Path, spec: MapFile) -> Path:
     """The F1Tenth gym ignores `image`, for the YAML file's namesake, so a copied map may name one that is gone."""
     named = path.parent / spec.image
     if os.path.lexists(named) or not os.path.isfile(namesake := path.with_suffix(named.suffix or ".png")):  # noqa: PTH113
         return named
-    log.warning(
-        "%s names %s, which is not there. As in the F1Tenth gym, %s is used.", path, spec.image, namesake.name
+    _warn_once(
+        f"{path} names {spec.image}, which is not there. As in the F1Tenth gym, {namesake.name} is used."
     )
     return namesake
 

@@ -26,15 +26,21 @@ class Reading(NamedTuple):
 
 
 def read_track(
-    path: Path, width: float | None = None, direction: Direction | None = None, yaw: Yaw | None = None
+    path: Path,
+    width: float | None = None,
+    direction: Direction | None = None,
+    yaw: Yaw | None = None,
+    divided: bool = False,
 ) -> Reading:
-    """`width`, from edge to edge in metres, replaces the file's widths. `direction` and `yaw` are for maps."""
+    """`width`, from edge to edge in metres, replaces the file's widths. The others are for maps."""
     if width is not None and not WIDTHS[0] <= width <= WIDTHS[1]:
         raise InputError(f"system.track_width must be from {WIDTHS[0]:g} to {WIDTHS[1]:g} m, got {width:g}.")
     with given_by("system.track"):
         if path.suffix.lower() in IMAGES:
             raise InputError(f"{path} is an image, which has no scale. Give the YAML file that names it.")
-        track, facts = read_map(path, direction, yaw) if is_map(path) else (read_centre_line(path, width), {})
+        track, facts = (
+            read_map(path, direction, yaw, divided) if is_map(path) else (read_centre_line(path, width), {})
+        )
         if width is not None:
             track = Track(track.points, *np.full((2, len(track.points)), width / 2))
         _check_size(path, track)
