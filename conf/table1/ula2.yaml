@@ -4,6 +4,3 @@ defaults:
   - _self_
   - override /system: lqr
   - override /sampler: ula2
-
-sampler:
-  step_size: 0.35

@@ -4,6 +4,3 @@ defaults:
   - _self_
   - override /system: sqp
   - override /sampler: ula1
-
-sampler:
-  step_size: 0.2

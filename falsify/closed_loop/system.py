@@ -59,6 +59,8 @@ class ClosedLoop(System):
     """The outputs that a trace keeps."""
     measured: tuple[str, ...] = ()
     """The further outputs that `performance` reads."""
+    holds_path = False
+    """Whether gradients are the world's `held_gradient`, which ignores how the controller would react."""
 
     def __init__(self, settings: Settings, world: World, controller: Any, chunk: int, **options: Any) -> None:
         self.world, self.controller = world, controller
@@ -73,6 +75,7 @@ class ClosedLoop(System):
         defaults = defaults_of(settings.system)
         own = tuple(text for name, text in texts.items() if text != defaults.get(name))
         self.itemised = bool(own)
+        self.holds_path &= not own  # The user's requirements may read what only the controller changes.
         read = tuple(name for name in self.judge.signals if name not in _CONSTANTS)
         self.monitor = Monitor(self.threshold, read, own, not own or len(own) < len(texts), world.dt)
 
@@ -98,6 +101,10 @@ class ClosedLoop(System):
     def build(cls, config: Choice, settings: Settings) -> Self:
         """A case's own class takes the settings alone, since it needs those of its controller and EV too."""
         return cls(settings)  # type: ignore[call-arg]
+
+    @property
+    def gives_gradient(self) -> bool:
+        return self.differentiable or self.holds_path
 
     @property
     def scene(self) -> Any:
@@ -174,7 +181,9 @@ class ClosedLoop(System):
         return None if self.itemised else self.careful(ev, noise_seed)
 
     def prepare(self, gradient: bool) -> None:
-        self.run.prepare(self.scenarios(self.undisturbed(self.example()), np.zeros(1)), gradient)
+        self.run.prepare(
+            self.scenarios(self.undisturbed(self.example()), np.zeros(1)), gradient and not self.holds_path
+        )
         self.width = self.run.width
 
     def close(self) -> None:
@@ -224,12 +233,15 @@ class ClosedLoop(System):
     ) -> Results:
         keys = self.outputs + self.measured if measuring else self.outputs
         keys += ("predicates",) * monitored
-        outputs = self.judged_outputs(self.scenarios(context, noise_seed, noise), keys, gradient)
+        held = gradient and self.holds_path
+        keys += ("held_gradient",) * held
+        outputs = self.judged_outputs(self.scenarios(context, noise_seed, noise), keys, gradient and not held)
         details = {key: outputs[key] for key in self.judge.columns(self.judge.blank(0, monitored))}
         if measuring:
             details |= self.performance(outputs)
         guide = outputs["guide"].astype(float)
-        results = Results(outputs["judged_cost"], guide, outputs.get("gradient"), details=details)
+        slope = outputs.get("held_gradient" if held else "gradient")
+        results = Results(outputs["judged_cost"], guide, slope, details=details)
         results = self.conclude(results, context, outputs)
         # A contact that no requirement forbids still ended the scenario, before the others were tested in full.
         cut_short = outputs["contact"] & (results.cost <= self.threshold)

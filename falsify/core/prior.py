@@ -52,6 +52,10 @@ class Prior(ABC):
         """Which points lie in the support. Only those may be simulated."""
         return np.ones(len(latent), dtype=bool)
 
+    def relocate(self, rng: np.random.Generator, latent: Array) -> Array | None:
+        """The same scenarios at random other places, as along a lap, if it has places. Check them with `contains`."""
+        return None
+
     def reflect(self, latent: Array, momentum: Array) -> tuple[Array, Array]:
         """Bounce points that left the support back, if the prior knows how. Check them with `contains`."""
         return latent, momentum

@@ -39,6 +39,11 @@ class System(ABC):
     seconds: float = 1.0
     """Roughly what one simulation takes. Stated and not measured, so that results never depend on a clock."""
 
+    @property
+    def gives_gradient(self) -> bool:
+        """One that is not `differentiable` throughout may still know which way failure lies."""
+        return self.differentiable
+
     @abstractmethod
     def simulate(self, ev: Array, noise_seed: Array, gradient: bool = False) -> Results:
         """Simulate EVs (n, ...) with their seeds (n,)."""

@@ -121,6 +121,10 @@ class Obstacles(Space):
     def admits(self, ev: Array) -> Array:
         return np.asarray(self.region.contains(ev).all(axis=1))
 
+    def relocated(self, rng: np.random.Generator, ev: Array) -> Array | None:
+        """The same arrangements at random other places, if the region is alike from place to place."""
+        return None
+
     def complete(self, rng: np.random.Generator, given: Array) -> Array:
         """Add uniformly drawn obstacles to those given (n, j, 2), if any, up to the full number."""
 

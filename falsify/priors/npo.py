@@ -100,6 +100,10 @@ class Npo(Prior):
         if not len(self._starts):
             raise InputError("The run in start_from has no failure that lies on this run's track.")
 
+    def relocate(self, rng: np.random.Generator, latent: Array) -> Array | None:
+        points = self.space.relocated(rng, self._points(latent))
+        return None if points is None else self.encode(points)
+
     def project(self, points: Array) -> Array:
         """Latent coordinates (m, 2), moved to just inside the learned region."""
         return self._newton({"ev": points}, ["point"])["point"].astype(float)

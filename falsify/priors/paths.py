@@ -69,6 +69,11 @@ class PathPrior(Prior):
     def decode(self, latent: Array) -> Array:
         return self._decode({"ev": latent}, ["path"])["path"]
 
+    def relocate(self, rng: np.random.Generator, latent: Array) -> Array | None:
+        if not self._space.anchored:
+            return None
+        return np.column_stack([latent[:, :-1], rng.standard_normal(len(latent))])
+
     def pull_back(self, latent: Array, gradient: Array) -> Array:
         outputs = self._pull_back({"ev": latent, "weights": gradient}, [], gradient=True)
         return outputs["gradient"].astype(float)

@@ -44,6 +44,11 @@ class Product(Prior):
     def contains(self, latent: Array) -> Array:
         return self.scene.contains(self.split(latent)[0])
 
+    def relocate(self, rng: np.random.Generator, latent: Array) -> Array | None:
+        scene, inputs = self.split(latent)
+        moved = self.scene.relocate(rng, scene)
+        return None if moved is None else np.hstack([moved, inputs])
+
     def reflect(self, latent: Array, momentum: Array) -> tuple[Array, Array]:
         (scene, inputs), (of_scene, of_inputs) = self.split(latent), self.split(momentum)
         scene, of_scene = self.scene.reflect(scene, of_scene)

@@ -36,7 +36,9 @@ class ChainConfig(Choice):
     beta: PositiveFloat = setting(8.0, "The energy of falling short of failure by one spread of the cost.")
     step_size: float | None = setting(None, "In latent units. By default it is fitted.", gt=0, le=2)
     scale: PositiveFloat | None = setting(None, "The cost's spread. By default it is fitted.")
-    patience: PositiveInt | None = setting(12, "Steps without a failure before a restart, or null for never.")
+    patience: PositiveInt | None = setting(
+        12, "Steps without a failure before a restart. With null, chains never restart or move on."
+    )
 
 
 class Ula1Config(ChainConfig):

@@ -53,6 +53,9 @@ def test_literal_projection_stays_on_the_track_but_piles_up_at_its_edges(words):
 class Flat(System):
     threshold, differentiable = -1.0, True
 
+    def __init__(self, space):
+        self.space = space
+
     def simulate(self, ev, noise_seed, gradient=False):
         assert -1e-3 < across(ev).min() < across(ev).max() < 1 + 1e-3
         return Results(np.zeros(len(ev)), gradient=np.zeros_like(ev))
@@ -60,10 +63,10 @@ class Flat(System):
 
 @pytest.mark.parametrize("name", ["ula1", "ula2", "mala"])
 def test_chains_stay_on_the_track_and_do_not_pile_up_at_its_edges(words, name):
-    flat = Problem(Flat(), problem(*words).prior)
-    chains = settings(*words, f"sampler={name}", "sampler.chains=1000").sampler.build(
-        flat, np.random.default_rng(0)
-    )
+    flat = Problem(Flat(problem(*words).system.space), problem(*words).prior)
+    chains = settings(
+        *words, f"sampler={name}", "sampler.chains=1000", "sampler.patience=null"
+    ).sampler.build(flat, np.random.default_rng(0))
     for _ in range(30):
         chains.tell(flat.evaluate(*chains.ask(), gradient=True))
     place = across(flat.prior.decode(chains.position))

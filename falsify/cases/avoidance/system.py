@@ -50,6 +50,16 @@ class HalfRing:
         return on_track & (np.hypot(x - self.radius, y) >= self.keep_off)
 
 
+class RingObstacles(Obstacles):
+    def relocated(self, rng: np.random.Generator, ev: Array) -> Array:
+        """Turned together about the ring's centre, as far as keeps them all on its upper half."""
+        points = ev @ [1, 1j]
+        angles = np.angle(points)
+        turn = -angles.min(axis=1) + rng.random(len(ev)) * (np.pi - np.ptp(angles, axis=1))
+        points = points * np.exp(1j * turn)[:, None]
+        return np.stack([points.real, points.imag], axis=-1)
+
+
 @pytree
 class PlanningWorld:
     dt: float
@@ -124,7 +134,7 @@ class Avoidance(PlanarLoop):
                 f"The reference goes at {speed:.2f} m/s, above system.control_limit, so every scenario would "
                 "fail. Raise the limit, system.steps or system.dt."
             )
-        self.space = Obstacles.inside(self.region, settings.ev.count, self.radius)
+        self.space = RingObstacles.inside(self.region, settings.ev.count, self.radius)
         self.threshold = config.threshold
         angles = np.linspace(0, np.pi, config.steps + 1)
         self.reference = config.radius * np.column_stack([np.cos(angles), np.sin(angles)])

@@ -16,6 +16,7 @@ from falsify.ev.inputs import Input, Inputs
 from falsify.ev.static import Obstacles, redraw
 from falsify.ev.variable import Variable
 from falsify.geometry.course import Course
+from falsify.geometry.track import at_index, left_normals
 
 RUN_UP = 1.6
 """From the start to the first obstacle [s]: the controller settles before one enters its horizon."""
@@ -143,6 +144,16 @@ class WindowObstacles(Obstacles):
 
     def admits(self, ev: Array) -> Array:
         return first_and_spread(self.region.time_of(ev), self.region.course.lap_time)[1] <= self.reach
+
+    def relocated(self, rng: np.random.Generator, ev: Array) -> Array:
+        """Each obstacle keeps its offset from the centre line, and its distance along it from the others."""
+        stretch, track = self.region, self.region.course.track
+        place = track.locate(ev)
+        target = stretch.course.index_at(stretch.opens + stretch.lasts * rng.random((len(ev), 1)))
+        index = target + place.position - place.position[:, :1]
+        return at_index(track.points, index) + place.offset[..., None] * at_index(
+            left_normals(track.points), index
+        )
 
     def complete(self, rng: np.random.Generator, given: Array) -> Array:
         stretch, count, lap = self.region, len(given), self.region.course.lap_time

@@ -7,6 +7,7 @@ import numpy as np
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
 from falsify.core.problem import Problem, Proposal, noise_seeds
+from falsify.search.samplers.onward import KnownFailures
 from falsify.search.settings import ChainConfig, Ula2Config
 
 FIRST_DRAWS = 20  # From the prior. They set the cost's scale.
@@ -15,6 +16,7 @@ SHORTEST_STEP = 0.05  # The least that a fitted step may be, as a share of the s
 STUCK = 100_000  # Without patience, only a chain that cannot move at all gives up, lest `ask` never return.
 MAX_DRIFT = 2.0  # Over the step size, it clips the hinge's gradient: a cliff must not throw a chain far away.
 DAMPING = 0.25  # The default friction times the step: a chain keeps its direction for about four steps.
+REUSED = 0.5  # The share of restarts that set out from a known failure, and not from the prior.
 
 
 class Hinge:
@@ -46,24 +48,29 @@ class Chains(ABC):
     """Each chain keeps one noise seed, so that it climbs one fixed cost, even on a stochastic system.
 
     A scenario with no verdict (errored, unavoidable, unconverged) is a wall: the chain stays where it was.
+
+    With `patience` they search: a chain restarts, moves on from known failures, and fits its step to the slope where it
+    is. Without, they do none of these, and so sample the density.
     """
 
     uses_gradient = True
     stride: float
-    """How much of the cost's spread one step should cross, at the typical gradient."""
+    """How much of the cost's spread one step should cross."""
 
     def __init__(self, config: ChainConfig, problem: Problem, rng: np.random.Generator) -> None:
         self.config, self.prior, self.rng = config, problem.prior, rng
         self.threshold = problem.system.threshold
         self.hinge: Hinge | None = None
-        self.step_size = config.step_size or min(self.stride, LONGEST_STEP)
+        self._step = np.full((config.chains, 1), config.step_size or min(self.stride, LONGEST_STEP))
         shape = (config.chains, self.prior.dim)
         self.position, self.gradient = np.zeros(shape), np.zeros(shape)
         self.momentum = rng.standard_normal(shape)
         self.energy = np.zeros(config.chains)
         self.noise_seed = noise_seeds(rng, config.chains)
         self.lost = np.ones(config.chains, dtype=bool)
-        """Chains that need a new start from the prior."""
+        """Chains that need a new start."""
+        self._known = KnownFailures(problem, rng) if config.patience else None
+        self._failing, self._moving_on = np.zeros((2, config.chains), dtype=bool)
         self._idle = np.zeros(config.chains, dtype=int)
         self._nearest = np.full(config.chains, np.inf)
         self._rare = False
@@ -71,6 +78,11 @@ class Chains(ABC):
         self.owners: list[Array] = []
         """For each batch, the chain that proposed each scenario; -1 for the first draws."""
         self.steps = self.moves = self.restarts = 0
+
+    @property
+    def step_size(self) -> float:
+        """The median over the chains."""
+        return float(np.median(self._step))
 
     @abstractmethod
     def propose(self) -> Array:
@@ -91,29 +103,49 @@ class Chains(ABC):
                 position[self.lost] = self.prior.sample(self.rng, lost)
                 self.noise_seed[self.lost] = noise_seeds(self.rng, lost)
             inside = self.prior.contains(position) | self.lost
+            if self._known:
+                position, self._moving_on = self._move_on(self._known, position, inside)
+                inside |= self._moving_on
             self._stay(np.flatnonzero(~inside))
             if inside.any():
                 self._asked = np.flatnonzero(inside)
                 self.owners.append(self._asked)
                 return Proposal(position[inside], self.noise_seed[inside])
 
+    def _move_on(self, known: KnownFailures, proposed: Array, inside: Array) -> tuple[Array, Array]:
+        """The proposals, with others for those that could only repeat a failure, and which were replaced."""
+        failing = self._failing & ~self.lost
+        reused = self.lost & (self.rng.random(len(proposed)) < REUSED)
+        origin = np.where(failing[:, None], self.position, proposed)
+        origin[reused] = self.rng.choice(known.latent, reused.sum())
+        leaving = reused | (failing & ~inside)
+        leaving[inside] |= known.cover(proposed[inside])
+        origin[leaving], leaving[leaving] = known.leave(origin[leaving])
+        return np.where(leaving[:, None], origin, proposed), leaving
+
     def tell(self, evaluations: Evaluations) -> None:
+        if self._known is not None:
+            self._known.add(evaluations)
         if self.hinge is None:
             evaluations = self._calibrate(evaluations)
         assert self.hinge is not None
-        chains, position = self._asked, evaluations.latent
+        chains, position, failed = self._asked, evaluations.latent, evaluations.failed
         hinge, pull = self.hinge(evaluations.guide, evaluations.gradient)
-        limit = MAX_DRIFT / self.step_size
-        pull *= limit / np.maximum(np.linalg.norm(pull, axis=1, keepdims=True), limit)
+        hinge[failed], pull[failed] = 0, 0  # A guide may miss a failure, such as a stall.
+        step, steepness = self._step[chains], np.linalg.norm(pull, axis=1, keepdims=True)
+        if self.config.patience and not self.config.step_size:
+            step[steepness > 0] = self._fitted(steepness[steepness > 0])
+        pull *= (limit := MAX_DRIFT / step) / np.maximum(steepness, limit)
         energy, gradient = self.prior.energy(position)
         energy, gradient = energy + hinge, gradient + pull
         moves = evaluations.judged & np.isfinite(energy)
-        moves &= self.lost[chains] | self.accepts(chains, position, energy, gradient)
+        moves &= (self.lost | self._moving_on)[chains] | self.accepts(chains, position, energy, gradient)
         moved = chains[moves]
         self.steps, self.moves = self.steps + len(moved), self.moves + len(moved)
         self.position[moved], self.energy[moved] = position[moves], energy[moves]
         self.gradient[moved], self.lost[moved] = gradient[moves], False
-        self._idle[chains[evaluations.failed]] = 0
+        self._step[moved], self._failing[moved] = step[moves], failed[moves]
+        self._idle[chains[failed]] = 0
         if self._rare:  # A fresh start would be far from any failure, so a chain that still climbs goes on.
             self._idle[chains[moves & (hinge < self._nearest[chains])]] = 0
             self._nearest[moved] = np.minimum(self._nearest[moved], hinge[moves])
@@ -128,6 +160,11 @@ class Chains(ABC):
         self.lost[tired], self._idle[tired], self._nearest[tired] = True, 0, np.inf
         self.restarts += int(tired.sum())
 
+    def _fitted(self, steepness: Array) -> Array:
+        """The step that crosses `stride` of the cost's spread, where the hinge is so steep."""
+        step = self.stride * self.config.beta / steepness
+        return np.clip(step, SHORTEST_STEP * self.stride, min(self.stride, LONGEST_STEP))
+
     def _calibrate(self, first: Evaluations) -> Evaluations:
         """Set the hinge and the step size from the first draws, and return the best as the chains' starts."""
         usable = first.judged & np.isfinite(first.guide)
@@ -135,8 +172,7 @@ class Chains(ABC):
         self.hinge = Hinge(first.guide[usable], self.threshold, config.beta, config.scale)
         steepness = np.linalg.norm(self.hinge(first.guide[usable], first.gradient[usable])[1], axis=1)
         if config.step_size is None and steepness.any():
-            fitting = self.stride * config.beta / np.median(steepness[steepness > 0])
-            self.step_size = float(np.clip(fitting, SHORTEST_STEP * self.stride, self.step_size))
+            self._step[:] = self._fitted(np.median(steepness[steepness > 0]))
         best = np.argsort(np.where(usable, -first.guide, np.inf), kind="stable")[: config.chains]
         self.noise_seed = first.noise_seed[best]
         return first[best]
@@ -147,13 +183,10 @@ class Ula1(Chains):
 
     stride = 0.8
 
-    def drift(self, position: Array, gradient: Array) -> Array:
-        """The mean of z' = z - (h^2 / 2) grad U(z) + h xi, with xi ~ N(0, I)."""
-        return position - self.step_size**2 / 2 * gradient
-
     def diffuse(self) -> Array:
+        """z' = z - (h^2 / 2) grad U(z) + h xi, with xi ~ N(0, I)."""
         noise = self.rng.standard_normal(self.position.shape)
-        return self.drift(self.position, self.gradient) + self.step_size * noise
+        return self.position - self._step**2 / 2 * self.gradient + self._step * noise
 
     def propose(self) -> Array:
         return self.prior.reflect(self.diffuse(), self.momentum)[0]
@@ -167,22 +200,23 @@ class Mala(Ula1):
         return self.diffuse()
 
     def accepts(self, chains: Array, position: Array, energy: Array, gradient: Array) -> Array:
-        forth = position - self.drift(self.position[chains], self.gradient[chains])
-        back = self.position[chains] - self.drift(position, gradient)
-        asymmetry = np.sum(forth**2 - back**2, axis=1) / (2 * self.step_size**2)
+        step, change = self._step[chains], position - self.position[chains]
+        forth, back = change / step + step / 2 * self.gradient[chains], step / 2 * gradient - change / step
+        asymmetry = np.sum(forth**2 - back**2, axis=1) / 2
         return -self.rng.exponential(size=len(chains)) < self.energy[chains] - energy + asymmetry
 
 
-def transition(step: float, friction: float) -> tuple[Array, Array]:
+def transition(step: Array | float, friction: Array | float) -> tuple[Array, Array]:
     """The exact Gaussian step of dz = r dt, dr = -(g + friction r) dt + sqrt(2 friction) dB, with g held.
 
     As in Algorithm 1 of Ma et al. (2021). Returns M and C: (z' - z, r') has mean M (r, g) and covariance C.
+    Steps (n,) give a matrix for each.
     """
     lost = -np.expm1(-friction * step)
     mean = np.array([[lost / friction, (lost / friction - step) / friction], [1 - lost, -lost / friction]])
     position = (2 * (friction * step - lost) - lost**2) / friction**2
     covariance = np.array([[position, lost**2 / friction], [lost**2 / friction, lost * (2 - lost)]])
-    return mean, covariance
+    return np.moveaxis(mean, (0, 1), (-2, -1)), np.moveaxis(covariance, (0, 1), (-2, -1))
 
 
 class Ula2(Chains):
@@ -192,8 +226,9 @@ class Ula2(Chains):
     stride = 0.35
 
     def propose(self) -> Array:
-        mean, covariance = transition(self.step_size, self.config.friction or DAMPING / self.step_size)
-        noise = self.rng.multivariate_normal([0, 0], covariance, self.position.shape, method="eigh")
-        step = np.stack([self.momentum, self.gradient], axis=-1) @ mean.T + noise
+        mean, covariance = transition(self._step[:, 0], self.config.friction or DAMPING / self._step[:, 0])
+        variances, axes = np.linalg.eigh(covariance)
+        noise = self.rng.standard_normal((*self.position.shape, 2)) * np.sqrt(variances.clip(0))[:, None]
+        step = np.stack([self.momentum, self.gradient], axis=-1) @ mean.mT + noise @ axes.mT
         position, self.momentum = self.prior.reflect(self.position + step[..., 0], step[..., 1])
         return position

@@ -6,6 +6,7 @@ from scipy import integrate, linalg, special, stats
 from support import settings
 from toys import first_coordinate, toy
 
+from falsify.analysis.distinct import distinct
 from falsify.search.loop import Limits, search
 from falsify.search.samplers.langevin import Hinge, transition
 
@@ -15,6 +16,10 @@ CHAINS = ["ula1", "ula2", "mala"]
 def sampler(name, problem, *words, seed=0):
     config = settings("system=lqr", f"sampler={name}", *(f"sampler.{word}" for word in words)).sampler
     return config.build(problem, np.random.default_rng(seed))
+
+
+def count_distinct(problem, found):
+    return len(distinct(problem.system.space.unit(found.ev[found.failed])))
 
 
 def final_positions(name, problem, steps=400):
@@ -80,9 +85,37 @@ def test_the_underdamped_step_is_the_exact_solution(step, friction):
 @pytest.mark.parametrize("unit", [1e-6, 1.0, 1e6])
 def test_defaults_find_a_rare_failure_in_any_unit(name, unit):
     problem = toy(lambda z: tuple(unit * part for part in first_coordinate(z)), dim=6, threshold=4 * unit)
-    assert (
-        search(problem, sampler(name, problem), Limits(1000))[0].failed.mean() > 0.1
-    )  # 3e-5 under the prior
+    found = search(problem, sampler(name, problem), Limits(1000))[0]
+    assert count_distinct(problem, found) > 50  # Under the prior, 3 draws in 100,000 fail.
+
+
+@pytest.mark.parametrize("name", CHAINS)
+def test_chains_move_on_so_that_few_failures_are_repeats(name):
+    problem = toy(first_coordinate, dim=6, threshold=1.0)
+    moving, staying = (
+        search(problem, sampler(name, problem, "step_size=0.1", *words), Limits(400))[0]
+        for words in ([], ["patience=null"])
+    )
+    assert count_distinct(problem, moving) > 0.7 * moving.failed.sum()
+    assert count_distinct(problem, moving) > 2 * count_distinct(problem, staying)
+
+
+def test_chains_go_on_when_no_new_failure_is_left():
+    problem = toy(first_coordinate, dim=1, threshold=-100.0)
+    found = search(problem, sampler("ula2", problem), Limits(500))[0]
+    assert len(np.unique(found.latent)) == 500
+
+
+@pytest.mark.parametrize(
+    ("words", "adapts"), [([], True), (["patience=null"], False), (["step_size=0.1"], False)]
+)
+def test_steps_follow_the_slope_only_in_a_search_with_no_step_size(words, adapts):
+    problem = toy(lambda z: (-np.log(1e-3 + z[:, 0] ** 2), -2 * z / (1e-3 + z**2)), dim=1, threshold=10.0)
+    chains, sizes = sampler("ula1", problem, *words), set()
+    for _ in range(10):
+        chains.tell(problem.evaluate(*chains.ask(), gradient=True))
+        sizes.add(chains.step_size)
+    assert (len(sizes) > 1) == adapts
 
 
 @pytest.mark.parametrize("name", CHAINS)
