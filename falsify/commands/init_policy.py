@@ -41,6 +41,7 @@ def policy_project(options: InitOptions, folder: Path) -> str:
     lines += [f"  steps: {found.steps}"] * bool(found.steps)
     lines += ["  requirements:", f"    performs: return > {_least_return(found.returns):g} # {seen}."]
     lines += ["    survives: always not terminated"] * (not ended)
+    lines += [f"    upright: always ({' and '.join(found.limits)})"] * bool(found.limits and not ended)
     lines += ["disturbances:", *(f"  {name}: {_yaml(x)}{note}" for name, x, note in disturbances(found))]
     return "\n".join([*lines, "budget: 200", ""])
 

@@ -24,6 +24,8 @@ class System(ABC):
     differentiable: bool = False
     stochastic: bool = False
     """Whether the noise seed matters."""
+    seed_is_scenario: bool = False
+    """Whether the seed draws the start and the disturbances' noise, so that a search should choose among seeds."""
     noisy: bool = True
     """Whether its `vary`, if it has one, can disturb the dynamics."""
     runs_user_code: bool = False

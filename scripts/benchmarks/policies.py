@@ -185,6 +185,9 @@ def rare(options: argparse.Namespace, scratch: Path) -> None:
         # A search that found nothing counts with all its simulations, and the rate has one failure more than seen.
         wait, random = sum(run["simulations"] for run in runs) / max(hits, 1), DRAWS / (level["failures"] + 1)
         gains.append(random / wait)
+        print(
+            f"  {name}: {hits} failures in {sum(run['simulations'] for run in runs)} simulations", flush=True
+        )
         seen = f"{level['failures']} of {DRAWS}"
         each = ", ".join(f"{'' if run['failures'] else '>'}{run['simulations']}" for run in runs)
         rows.append(

@@ -8,7 +8,7 @@ import numpy as np
 
 from falsify.core.errors import InputError
 from falsify.execution.randomness import seeded
-from falsify.simulators.gymnasium.env import step_limit, step_time
+from falsify.simulators.gymnasium.env import is_plain, layers, step_limit, step_time
 from falsify.simulators.gymnasium.environment import Environment
 from falsify.simulators.gymnasium.episode import Plan
 from falsify.simulators.gymnasium.physics import AXES, Physics
@@ -31,6 +31,8 @@ class Survey(NamedTuple):
     """The places of those in a vector that also holds flags."""
     reach: float | None
     """Half the range of a continuous action."""
+    limits: list[str]
+    """Comparisons that hold until the environment terminates, as far as they are known."""
     weight: float | None = None
     """Of a MuJoCo robot [N]."""
     axis: str | None = None
@@ -57,7 +59,13 @@ def survey(environment: Environment) -> Survey:
     if not np.isfinite(returns).all():
         raise InputError("The policy's return is not a number in an episode that nothing disturbed.")
     found = Survey(
-        list(returns), sum(terminated), steps, dt, *_spread(layout, seen), _reach(env.action_space)
+        list(returns),
+        sum(terminated),
+        steps,
+        dt,
+        *_spread(layout, seen),
+        _reach(env.action_space),
+        _limits(env),
     )
     if not physics:
         return found
@@ -93,6 +101,23 @@ def _spread(layout: Any, seen: list[Any]) -> tuple[float | None, list[int] | Non
     places = np.flatnonzero(layout.measured & ~flags).tolist()
     listed = (flags & values.any(axis=0)).any() and layout.is_vector and len(places) <= MOST_LISTED
     return float(np.median(values.std(axis=0)[varying])), places if listed else None
+
+
+def _limits(env: Any) -> list[str]:
+    """A flag tells a search nothing until it is raised, so these are the rules of Gymnasium's own environments."""
+    base, physics = layers(env)[-1], Physics.of(env)
+    if type(base).__module__ == "gymnasium.envs.classic_control.cartpole" and is_plain(env):
+        return [
+            f"abs(obs[0]) / {base.x_threshold:g} < 1",
+            f"abs(obs[2]) / {base.theta_threshold_radians:g} < 1",
+        ]
+    if not physics or not type(base).__module__.startswith("gymnasium.envs.mujoco."):
+        return []
+    torso = f"body.{physics.names('body')[physics.main_body]}"
+    limits = [f"{torso}.z > {base._healthy_z_range[0]:g}"] if hasattr(base, "_healthy_z_range") else []
+    if hasattr(base, "_healthy_angle_range"):
+        limits.append(f"{torso}.tilt < {max(map(abs, base._healthy_angle_range)):g}")
+    return limits
 
 
 def _reach(space: Any) -> float | None:

@@ -71,7 +71,9 @@ def build(config: GymnasiumConfig, settings: Settings) -> System:
         requirements=list(judge.requirements.values()),
         disturbances=disturbances,
     )
-    return Episodes.of(Job(environment, space, judge), settings)
+    system = Episodes.of(Job(environment, space, judge), settings)
+    system.seed_is_scenario = bool(disturbances)
+    return system
 
 
 def _duration(

@@ -17,6 +17,7 @@ from falsify.core.problem import COST, History, Problem, Proposal, noise_seeds
 from falsify.search.samplers.auto.context import MOST_PLACED, Context
 from falsify.search.samplers.auto.objective import Objective
 from falsify.search.samplers.auto.pending import Pending, keys
+from falsify.search.samplers.auto.stress import SHARE, Stress
 from falsify.search.samplers.auto.warm_start import HEAD_START, WarmStart
 from falsify.search.settings import AutoConfig
 from falsify.search.warping import LARGEST
@@ -49,6 +50,7 @@ class Auto:
         self._drawn: Pending[bool] = Pending()
         self._arrived: list[Evaluations] = []
         self._opening = self._open()
+        self._stress = Stress(context) if system.seed_is_scenario and system.stochastic else None
         self._warm: dict[str, WarmStart] = {}
         self._seeds: Pending[int] = Pending()
         """Those with which earlier scenarios failed."""
@@ -81,7 +83,10 @@ class Auto:
             if self._arrived:
                 self._learn(Evaluations.concatenate(self._arrived))
                 self._arrived = []
-            count, planned = self._hints() or (self._opening.pop(0) if self._opening else self._plan())
+            hints = self._hints()
+            if not hints and not self._opening and (stressed := self._stressed()):
+                return stressed
+            count, planned = hints or (self._opening.pop(0) if self._opening else self._plan())
         prior, rng = self._context.problem.prior, self._context.rng
         spare = count - len(planned) if self._seen is None else count + SPARES * min(count, MOST_PLACED)
         latent = np.vstack([planned, prior.sample(rng, spare)]) if spare else planned
@@ -102,6 +107,8 @@ class Auto:
             self._arrived.append(replace(evaluations, details=blank | dict(evaluations.details)))
 
     def _learn(self, results: Evaluations) -> None:
+        if self._stress and not len(results := results[self._stress.tell(results)]):
+            return
         # An order that follows from the results alone. Bytes begin with the last digits, so it favours none.
         content = keys(np.column_stack([results.latent, results.cost, results.outcome]))
         results = results[np.array(sorted(range(len(results)), key=lambda row: content[row]))]
@@ -128,6 +135,13 @@ class Auto:
         least = max(self._least_batch, min(self._context.effort.least_hunted, FIRST_BATCH))
         planned = min(active, key=lambda warm: warm.asked).ask(min(least, MOST_PLACED))
         return max(len(planned), self._least_batch), planned
+
+    def _stressed(self) -> Proposal | None:
+        if not (stress := self._stress) or not stress.active or stress.asked > SHARE * self._asked:
+            return None
+        proposal = stress.ask(max(self._least_batch, self._context.effort.least_hunted))
+        self._asked += len(proposal.latent)
+        return proposal if len(proposal.latent) else None
 
     def _open(self) -> list[tuple[int, Array]]:
         """The first batches: their sizes, and the points that are not draws from the prior."""
