@@ -46,8 +46,10 @@ def from_the_prior(name: str, words: list[str], count: int) -> list[object]:
 def in_the_bends(words: list[str], count: int) -> list[object]:
     race: Any = problem_of("system=mppi", "ev.count=1", *words).system
     bends = np.flatnonzero(race.course.curvature > 0.9 * race.course.curvature.max())
-    places = race.course.track.points[np.random.default_rng(0).choice(bends, count)]
-    return row("oval, one obstacle in mid-lane in a bend", race, places[:, None])
+    rng, track = np.random.default_rng(0), race.course.track
+    rows, offsets = rng.choice(bends, count), track.width * rng.uniform(-1 / 6, 1 / 6, (count, 1))
+    places = track.points[rows] + offsets * race.course.normal[rows]
+    return row("oval, one obstacle in a bend's middle third", race, places[:, None])
 
 
 def main(argv: list[str]) -> None:

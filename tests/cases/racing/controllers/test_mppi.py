@@ -12,8 +12,8 @@ pytestmark = pytest.mark.xdist_group("mppi")
 
 
 def test_it_passes_a_lone_obstacle_in_mid_lane_all_round_a_bend():
-    angles = np.linspace(-np.pi / 2, np.pi / 2, 20)
-    places = np.column_stack([5.5 + 6.35 * np.cos(angles), 6.35 * np.sin(angles)])
+    angles, radii = np.linspace(-np.pi / 2, np.pi / 2, 20), 6.35 + np.tile([0, 0.3, 0.4, -0.3], 5)
+    places = np.column_stack([5.5 + radii * np.cos(angles), radii * np.sin(angles)])
     alone = Variation(np.tile([True, False], (20, 1)))
     results = system("system=mppi").vary(np.stack([places, places], axis=1), np.arange(20), alone)
     assert (results.outcome(0.0) == Outcome.PASSED).all()
