@@ -3,6 +3,7 @@
 import numpy as np
 
 from falsify.closed_loop.system import ClosedLoop
+from falsify.closed_loop.world import FAR
 from falsify.core.abilities import Variation
 from falsify.core.arrays import Array
 
@@ -13,6 +14,8 @@ class PlanarLoop(ClosedLoop):
         outputs = self.judged_outputs(scenarios, motion := self.drawn)
         steps = np.arange(outputs["signals"].shape[-1])
         signals = dict(zip(self.monitor.signals, outputs["signals"].swapaxes(0, 1), strict=True))
+        # The distance to obstacles that are all absent says nothing.
+        signals = {name: rows for name, rows in signals.items() if not np.all(rows > FAR / 2)}
         signals["threshold"] = np.full((len(ev), len(steps)), self.threshold)
         signals["time"] = np.where(steps <= outputs["last"][:, None], self.world.dt * steps, np.nan)
         trace = {key: outputs[key] for key in motion} | {"dt": np.full(len(ev), self.world.dt)}

@@ -59,7 +59,11 @@ def details(cause: Mapping[str, Any], explanation: Mapping[str, Any]) -> list[st
     if alone := cause.get("alone"):
         rates = ", ".join(f"{tables.likelihood(figures)} with #{one} alone" for one, figures in alone.items())
         lines.append(f"It fails {rates}, and {tables.likelihood(cause['together'])} with both.")
-    return [*lines, accounts_for(cause, explanation)]
+    lines.append(accounts_for(cause, explanation))
+    if mildest := cause.get("mildest"):
+        amount = f"{mildest['input']} was only {mildest['value']:.3g} {mildest['unit']}".strip()
+        lines.append(f"In id {mildest['id']}, {amount}{mildest['place'] and ', at '}{mildest['place']}.")
+    return lines
 
 
 def headline(explanation: Mapping[str, Any]) -> str:

@@ -139,6 +139,7 @@ class _Map:
         rule: Rule | None,
     ) -> None:
         self._sample, self._columns, self._rule = sample, columns, rule
+        self._units = {item.name: item.variable.unit.strip() for item, _ in each_input(system.space)}
         sides, labels = rule.sides if rule else (), [column.label for column in columns]
         self._hidden = [side for side in sides if _label(side) not in labels]
         self._shows_rule = len(self._hidden) < len(sides)
@@ -152,7 +153,8 @@ class _Map:
         labels = [column.label for column in self._columns]
         margin = f"margin of {self._requirement}" if self._requirement else "margin"
         figure = Figure(figsize=(5.4, 4.2), layout="constrained")
-        pictures.finish(axes := figure.add_subplot(), labels[0], (*labels, margin)[1])
+        titles = [f"{x} [{unit}]" if (unit := self._units.get(x)) else x for x in labels]
+        pictures.finish(axes := figure.add_subplot(), titles[0], (*titles, margin)[1])
         rng = np.random.default_rng(0)
         placed = list(map(partial(_place, rng=rng), (axes.xaxis, axes.yaxis), self._columns))
         x, y = placed[0][0], placed[1][0] if len(placed) > 1 else self._margin

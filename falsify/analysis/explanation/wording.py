@@ -14,6 +14,7 @@ from falsify.analysis.explanation.experiments import COST, readings
 from falsify.analysis.explanation.isolation import Cause
 from falsify.core.arrays import Array
 from falsify.ev.composite import inputs_of
+from falsify.ev.disturbances import Disturbance
 from falsify.ev.factors import Factor
 
 MOST_LISTED = 8
@@ -65,7 +66,27 @@ def _entry(number: int, cause: Cause, search: CauseSearch) -> dict[str, Any]:
         "ids": sorted(cause.ids),
         "found_in": cause.found_in,
         "simulations": cause.simulations,
-    } | ({"place": place} if place else {})
+    } | {key: value for key, value in (("place", place), ("mildest", _mildest(cause, search))) if value}
+
+
+def _mildest(cause: Cause, search: CauseSearch) -> dict[str, Any] | None:
+    """The run's failure with least of the foremost disturbance, if that is less than the cause states.
+
+    Other inputs, another place or an unlucky seed may make up for the rest.
+    """
+    design, ids = search.design, sorted(cause.ids)
+    moved = design.distances(cause.example.point, cause.baseline)
+    graded = [x for x in cause.conditions if isinstance(x.factor.variable, Disturbance) and x.ordered]
+    if not (columns := [x.columns[0] for x in graded if not x.factor.spans]):
+        return None
+    column = max(columns, key=lambda column: abs(moved[column]))
+    points, factor = design.encode(search.known[np.array(ids)]), design.factors[design.owner[column]]
+    shares = design.distances(points, cause.baseline)[:, column] / moved[column]
+    if not 0 < shares[row := int(np.where(shares > 0, shares, np.inf).argmin())] < 1:
+        return None
+    place = place_of(design.problem.system, search.known[ids[row] : ids[row] + 1])
+    value, unit = factor.value(points[row, column]), factor.variable.unit.strip()
+    return {"id": ids[row], "input": factor.name, "value": value, "unit": unit, "place": place}
 
 
 def _condition(condition: Condition, point: Array, baseline: Array) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from falsify.ev.composite import inputs_of, scenes
 from falsify.geometry.track import Track, at_index, left_normals
 from falsify.report import top_view
 from falsify.report.illustration import Captioned, Illustration, Subject
-from falsify.report.pictures import DRIVEN, FAILED, INK, PURPLE
+from falsify.report.pictures import DRIVEN, FAILED, INK, PASSED, PURPLE
 from falsify.report.scenario import Shape
 
 LABEL_GAP = 0.045
@@ -33,6 +33,7 @@ def illustrate(subject: Subject) -> Illustration:
 
     def draw(axes: Axes, ev: Array, trace: top_view.Trace) -> list[Shape]:
         _draw_patches(axes, race, ev)
+        _draw_place(axes, race.course.track, trace["position"][trace["moment"]])
         centres = np.empty((0, 2)) if race.empty else scenes(race.space, ev[None])[0]
         return draw_scenario(axes, centres, trace, edges, race.radius, body, race.moving)
 
@@ -75,6 +76,14 @@ def _mark_corners(axes: Axes, track: Track, corners: Corners) -> None:
     behind = tuple(-ARROW * track.chords[0] / np.linalg.norm(track.chords[0]))
     arrow = {"arrowstyle": "-|>", "color": DRIVEN, "linewidth": 2, "shrinkB": 0}
     axes.annotate("", tuple(track.points[0]), behind, textcoords="offset points", arrowprops=arrow)
+
+
+def _draw_place(axes: Axes, track: Track, position: Array) -> None:
+    """A small map of the lap in the upper right corner, with a dot."""
+    inset = axes.inset_axes((0.84, 0.9, 0.2, 0.2), aspect="equal")
+    inset.add_patch(Polygon(track.points, facecolor="white", edgecolor=PASSED, linewidth=1.5, clip_on=False))
+    inset.plot(*position, "o", color=FAILED, markersize=4, clip_on=False)
+    inset.set_axis_off()
 
 
 def _draw_patches(axes: Axes, race: Any, ev: Array) -> None:
