@@ -38,11 +38,16 @@ def require_fit(system: System, ev: Array) -> None:
 
 def with_fixed(system: System, ev: Array, names: Collection[str]) -> Array:
     """Stored EVs with a column for each of these inputs, which have one value, and which they were stored without."""
+    if not names:
+        return ev
     old = np.ones(system.space.low.size, dtype=bool)
     for item, columns in each_input(system.space):
         old[columns] = item.name not in names
-    if old.all() or old.sum() != ev[0].size:
-        return ev
+    if old.sum() != ev[0].size:
+        raise InputError(
+            f"The stored scenarios do not fit today's settings with {', '.join(names)} added. Leave any opponent "
+            "as it was. To change what a scenario already has, write input.NAME=VALUE."
+        )
     whole = np.tile(system.space.low, (len(ev), 1))
     whole[:, old] = ev.reshape(len(ev), -1)
     return whole

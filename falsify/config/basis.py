@@ -41,6 +41,8 @@ class Basis:
             if group in GROUPS and option_name(old) != option_name(new):
                 yield f"{group} from {option_name(old)} to {option_name(new)}"
             elif isinstance(old, dict):
+                if group not in GROUPS:  # A new key of an option is only newer than the run.
+                    yield from (f"{group}.{name} is added" for name in new if name not in old)
                 before, after = dict(leaves(old)), dict(leaves({key: new[key] for key in new if key in old}))
                 for keys in before | after:
                     was, value = before.get(keys), after.get(keys)

@@ -26,8 +26,10 @@ def read_results(path: Path, space: Inputs, optional: Sequence[str]) -> tuple[Ar
     """
     names = [(item, name) for item in space.inputs for name in _headings(item)]
     plain = Counter(plain_heading(name) for _, name in names if "[" not in name)
-    known = {name: Column(f"(input_)?{name}") for name, count in plain.items() if count == 1}
-    table = read_table(path, dict(islice(known.items(), _NAMED)) | {"cost": Column("cost")})
+    unique = islice((name for name, count in plain.items() if count == 1), _NAMED)
+    # failures.csv may have a result of the same name beside `input.NAME`.
+    known = [prefix + name for name in unique for prefix in ("", "input_")]
+    table = read_table(path, {name: Column(name) for name in (*known, "cost")})
     taken = {"cost", *optional, *(prefix + name for _, name in names for prefix in ("", "input."))}
     if (cost := _place(table, taken, "cost")) is None:
         raise InputError(

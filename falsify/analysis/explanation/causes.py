@@ -55,8 +55,8 @@ FIRST_SCREEN, MOST_AT_ONCE = 8, 256
 """Failures of one requirement that are tried against known causes in one batch. The number doubles."""
 PATIENCE = 80
 """Simulations that may go to failures which seldom recur, before no better ones are looked for."""
-PLACES = 12
-"""Of the mildest failures. A cause is also tried where they took place."""
+FOR_PLACES, MOST_PLACES = 1 / 8, 64
+"""A cause is also tried where the mildest failures took place, with this share of the budget."""
 CURES = 8
 """Passes that are tried as a baseline, where the nominal scenario does not pass."""
 
@@ -258,7 +258,8 @@ class Inquiry:
         named = [self.design.by_name[name].columns for name, _ in needs if name != OBSTACLE]
         moved = np.abs(self.design.distances(self._points, self.baseline))
         amount = sum((moved[:, columns].max(axis=1) for columns in named), moved.sum(axis=1))
-        return self._points[np.argsort(amount, kind="stable")[:PLACES]]
+        count = min(int(FOR_PLACES * self._search.simulations.budget.budget), MOST_PLACES)
+        return self._points[np.argsort(amount, kind="stable")[:count]]
 
     def _postpones(self, failure: Failure, isolation: Isolation) -> Experiment[bool]:
         """Once, if it fails with few fresh seeds. The first cause that names an input need only recur at all."""

@@ -15,6 +15,8 @@ from falsify.ev.factors import Factor
 
 FEW = 4
 """So many parts are tried one by one from the start."""
+LESS = 0.03
+"""The share by which a cause's disturbances are reduced, to look for a weaker place."""
 TRIALS, TRIALS_IF_RARE = 20, 100
 """The fresh seeds behind a cause's likelihood. It is rare if too few of the first would be expected to fail."""
 EXPECTED_FAILURES = 3
@@ -177,13 +179,23 @@ class Isolation:
     def _at_weakest_place(
         self, point: Array, conditions: list[Condition], seed: int, elsewhere: Array
     ) -> Experiment[tuple[Array, list[Condition]]]:
-        """Where another failure took place, this much may fail more clearly. Less is then enough there."""
+        """For as long as a little less fails where another failure took place, it moves there."""
+        step = np.where(self.design.categorical, 0, LESS)
         with suppress(OutOfBudget):
-            tried = np.vstack([point, self._at_place(point, elsewhere)])
-            broken, _, margin = yield from self.probe.read(tried, seed)
-            if weakest := np.where(broken, margin, np.inf).argmin():
-                there = Bisection(self.probe, self._at_place(self.baseline, tried[weakest]), seed)
-                return (yield from there.least(tried[weakest], self._by_factor(self.state.needed)))
+            while len(elsewhere):
+                tried = self._at_place(point + step * (self.baseline - point), elsewhere)
+                tried = np.where(self.design.whole, tried.round(), tried)
+                broken, _, margin = yield from self.probe.read(tried, seed)
+                if not broken.any():
+                    break
+                weakest = tried[row := np.where(broken, margin, np.inf).argmin()]
+                elsewhere = elsewhere[broken & (np.arange(len(broken)) != row)]
+                if self.noise:  # Among many places, one will fail by the luck of this seed alone.
+                    fresh = yield from self.probe.read([weakest], self.noise.comparing[: LOOKS[0]])
+                    if fresh.broken.mean() < 0.5:
+                        break
+                there = Bisection(self.probe, self._at_place(self.baseline, weakest), seed)
+                point, conditions = yield from there.least(weakest, self._by_factor(self.state.needed))
         return point, conditions
 
     def _factor(self, part: Part) -> Factor:
