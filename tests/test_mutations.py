@@ -150,6 +150,11 @@ KINDS = {
         "Racer",
         "  speed: 4\nprior: {name: uniform}\nev: {name: static, count: 1, radius: 0.01}\nseed: 2\n",
     ),
+    "mppi-disturbed": built_in(
+        "mppi",
+        "Racer",
+        "  speed: 4\nev: {name: static, count: 0}\ndisturbances: {action_delay: [0, 0.05], friction: [0.8, 1]}\n",
+    ),
 }
 
 ACT = "    return gain * wanted"
@@ -265,7 +270,9 @@ def test_only_the_sound_system_passes(kind, in_workers, request):
     everything = request.config.getoption("--exhaustive")
     if (kind, in_workers) == ("fmu", False):
         pytest.skip("An FMU made by pythonfmu corrupts the process in which it fails.")
-    if not everything and (kind not in SAMPLED_IN_WORKERS if in_workers else kind == "acc"):
+    if not everything and (
+        kind not in SAMPLED_IN_WORKERS if in_workers else kind in ("acc", "mppi-disturbed")
+    ):
         pytest.skip("needs --exhaustive")
     mutations = IN_WORKERS | MUTATIONS if kind == "fmu" else IN_WORKERS if in_workers else MUTATIONS
     trials = [(name, command) for name in mutations if applies(kind, name) for command in COMMANDS]

@@ -10,6 +10,7 @@ import numpy as np
 from falsify.core.arrays import Array
 from falsify.core.space import Space
 from falsify.ev.composite import each_input, inputs_of, scene_of, scenes
+from falsify.ev.disturbances import Disturbance
 from falsify.ev.inputs import Inputs
 from falsify.ev.static import Obstacles
 from falsify.ev.variable import Variable
@@ -70,7 +71,11 @@ def _sides(name: str, columns: slice, variable: Variable, signal: bool) -> Itera
     if any(isinstance(choice, str | bool) for choice in choices):
         yield from (Side(name, "choice", columns, variable, i, signal) for i in range(len(choices)))
     else:
-        yield from (Side(name, kind, columns, variable, signal=signal) for kind in ("low", "high"))
+        # A rule that asked for some delay at least would be of no use.
+        ends = {"low": variable.low, "high": variable.high}
+        one_way = isinstance(variable, Disturbance) and None not in ends.values()
+        kinds: Any = [kind for kind, end in ends.items() if not (one_way and end == variable.nominal)]
+        yield from (Side(name, kind, columns, variable, signal=signal) for kind in kinds)
 
 
 def measure(space: Space, sides: Sequence[Side], ev: Array) -> Array:
