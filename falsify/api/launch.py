@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from falsify.api.drive import DriveJob, configure_drive
 from falsify.api.study_commands import StudyJob, configure_study_command
 from falsify.api.versions import DiffJob, configure_diff
 from falsify.commands.results import Result
@@ -43,6 +44,8 @@ def one_job(command: str, overrides: Sequence[str | Override]) -> Job:
 def job_of(command: str, overrides: Sequence[Override], say: Say = say) -> Job:
     if command == "diff":
         return configure_diff(overrides)
+    if command == "drive":
+        return configure_drive(overrides)
     if command in OF_A_STUDY:
         return configure_study_command(command, overrides)
     return configure(command, parse(_inputs_gathered(overrides)) if command == "replay" else overrides, say)
@@ -64,7 +67,7 @@ def _inputs_gathered(overrides: Sequence[str | Override]) -> list[str | Override
 def execute(job: Job) -> Result:
     """Settings are checked before the command is imported, which takes seconds."""
     configure_jax()
-    if isinstance(job, DiffJob | StudyJob):
+    if isinstance(job, DiffJob | DriveJob | StudyJob):
         return job.execute()
     settings, options = job.checked()
     if job.command == "replay" and job.basis and job.basis.unplaced:

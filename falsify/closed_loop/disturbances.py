@@ -80,13 +80,13 @@ class Disturbances:
         return values[None]
 
     def at(self, scenario: Mapping[str, Any], step: jax.Array | int) -> dict[str, Any]:
-        """The scenario with `conditions`, the value of each by name in this step, and a random `key` for it."""
+        """The scenario with `conditions`, the value of each by name in this `step`, and a random `key` for it."""
         values = self.inputs.arguments(scenario["inputs"])
         time = jnp.asarray(step * self.dt)
         now = {name: x(time) if isinstance(x, Waveform) else x for name, x in values.items()}
         key = jax.random.fold_in(jax.random.PRNGKey(scenario["noise_seed"]), _STREAM)
         conditions = {name: jnp.asarray(value, dtype=float) for name, value in now.items()}
-        return {**scenario, "conditions": conditions, "key": jax.random.fold_in(key, step)}
+        return {**scenario, "conditions": conditions, "step": step, "key": jax.random.fold_in(key, step)}
 
     def begin(self, seen: Observation) -> tuple[Memory | None, Memory | None]:
         """The memories of both channels."""

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -63,30 +63,52 @@ def deploy(source: Source, request: Request) -> Deployment:
             with activity("Compiling the simulator"):
                 on_target.prepare(gradient=False)
             chooser = selection.Selection(on_target, request, settings, run, system.space, modes)
-            with progress_bar("Trying failures on the target", request.wanted) as progress:
-                for done, _ in enumerate(chooser.choose(ids), 1):
-                    progress(done)
+            stored = settings.stored("controller")["controller"]
+            header = {"target": label, "controller": str(stored.get("source", stored["name"]))}
+            header |= {"source": str(source.folder.path.absolute())}
+            header |= {"project": str(Path.cwd())} if on_target.runs_user_code else {}
+            with output_folder(settings.out, f"{settings.system.name}_{label}") as out:
+                exports = _export(
+                    chooser, ids, out, header, partial(folders.write_folder, exporter=exporter, target=target)
+                )
+                rows = folders.write_index(out, exports, chooser.skipped) if exports else []
     if error := next(iter(chooser.errors), ""):
         print(
             f"{len(chooser.errors):,} simulations on the target erred. The first:\n{error}", file=sys.stderr
         )
     status, shortfall = Status.SIMULATOR_ERRED if error else Status.DONE, _shortfall(chooser, len(ids))
-    if not chooser.chosen:
+    if not exports:
         if error:
             return Deployment(settings.out or OUTPUTS, status, error=error, rows=[])
         raise InputError(f"Nothing to export from {name} for target={label}. {shortfall}")
-
-    stored = settings.stored("controller")["controller"]
-    header = {"target": label, "controller": str(stored.get("source", stored["name"]))}
-    header["source"] = str(source.folder.path.absolute())
-    folder = output_folder(settings.out, f"{settings.system.name}_{label}")
-    with activity("Writing the folders"), folder as out, publishing(out) as hidden:
-        exports = list(chooser.exports(request.location or out.absolute(), **header))
-        for export in exports:
-            folders.write_folder(hidden / export.scenario.name, export, exporter, target)
-        rows = folders.write_index(hidden, exports, chooser.skipped)
     _show(chooser, exports, shortfall, short_path(out))
     return Deployment(out, status, error=error, rows=rows)
+
+
+def _export(
+    chooser: "Selection", ids: Array, out: Path, header: Mapping[str, str], write: Callable[..., None]
+) -> list["Export"]:
+    """Each pair is saved as soon as it is chosen."""
+    from falsify.export.folders import write_index
+
+    request, exports = chooser.request, list["Export"]()
+    try:
+        with progress_bar("Trying failures on the target", request.wanted) as progress:
+            for done, pair in enumerate(chooser.choose(ids), 1):
+                new = list(chooser.exports(pair, request.location or out.absolute(), **header))
+                with publishing(out) as hidden:
+                    for export in new:
+                        write(hidden / export.scenario.name, export)
+                    write_index(hidden, exports + new, chooser.skipped)
+                exports += new
+                progress(done)
+    except KeyboardInterrupt:
+        if exports:
+            print(
+                f"The {len(exports)} folder(s) that were finished are in {short_path(out)}.", file=sys.stderr
+            )
+        raise
+    return exports
 
 
 def _check(settings: Settings, request: Request) -> None:
@@ -99,6 +121,10 @@ def _check(settings: Settings, request: Request) -> None:
     if request.type and settings.ev.name != "static":
         raise InputError(
             f"type={request.type} is about obstacles, and this run has ev={settings.ev.name}. Leave it out."
+        )
+    if request.type and (settings.disturbances or getattr(settings.system, "opponent", False)):
+        raise InputError(
+            f"type={request.type} is for runs without disturbances or an opponent. Leave it out."
         )
     if settings.out:
         require_unused(settings.out)

@@ -1,4 +1,4 @@
-"""Exports appear all at once: they are written in a hidden folder, which is cleared up if `deploy` is killed."""
+"""A failure and its control appear at once, from a hidden folder that is cleared up if `deploy` is killed."""
 
 import shutil
 import tempfile
@@ -31,7 +31,7 @@ def output_folder(out: Path | None, label: str) -> Iterator[Path]:
 
 @contextmanager
 def publishing(out: Path) -> Iterator[Path]:
-    """A folder whose contents move into `out` at the end: all of them, or none."""
+    """A folder whose contents move into `out` at the end: all of them, or none. Its index replaces the last one."""
     # The system lets go of the lock when this process ends, however that happens.
     with tempfile.TemporaryDirectory(prefix=_PREFIX, dir=out.absolute()) as name, FileLock(Path(name, _LOCK)):
         yield Path(name)
@@ -64,7 +64,7 @@ def _clear(out: Path) -> bool:
 
 
 def _move(hidden: Path, out: Path) -> None:
-    names = [path.name for path in hidden.iterdir() if path.is_dir()] + [INDEX]
+    names = [path.name for path in hidden.iterdir() if path.is_dir()]
     for name in names:
         if (out / name).exists():
             raise InputError(f"{out / name} already exists. Name a new out=DIR.")
@@ -72,4 +72,5 @@ def _move(hidden: Path, out: Path) -> None:
         for name in names:
             (hidden / name).rename(out / name)
             undo.callback((out / name).rename, hidden / name)
+        (hidden / INDEX).replace(out / INDEX)
         undo.pop_all()

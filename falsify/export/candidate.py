@@ -18,17 +18,31 @@ from falsify.export.scenario import Expected, Layout, Trajectory
 from falsify.export.scoring import poses_of
 from falsify.export.system import TargetSystem
 
-SCREEN, CONTROL_SCREEN = 16, 11
-"""A failure and a control get this many noisy trials, in small batches, for as long as they hold up."""
+TRIALS = 40
+"""Behind a likelihood, by default."""
 CONTROL_FAILS = 0.1
 """The greatest share of a control's noisy trials that may fail."""
 CONTROL_ROOM = (2, 1, 0)
 """What a control should have to spare, in the system's margins. The F1Tenth gym reports a crash up to 6 cm early."""
-MOST_CONTROLS_TRIED, OTHER_SEEDS = 4, 8
-SEEDS_TRIED = (4, 28)
-"""Undisturbed runs of a stochastic system for one that ends as wanted: a few, and then more."""
+MOST_CONTROLS_TRIED = 4
 _HOPELESS = "no driver could pass it on the target"
 _PASSES = "it no longer fails on the target"
+
+
+class Effort(NamedTuple):
+    screen: tuple[int, ...]
+    """The batches of noisy trials that a failure gets, for as long as it holds up."""
+    control_screen: int
+    plain: int
+    """By default, a likelihood rests on only so many trials if they all agree."""
+    other_seeds: int
+    """With which the controller may show that a failure can be avoided."""
+    seeds: tuple[int, int]
+    """Undisturbed runs of a stochastic system for one that ends as wanted: a few, and then more."""
+
+
+USUAL, SPARING = Effort((2, 2, 4, 4, 4), 11, TRIALS, 8, (4, 28)), Effort((1, 1, 2), 3, 6, 0, (1, 4))
+"""The second is for a controller in Python."""
 
 
 class Rejected(Exception):
@@ -57,55 +71,65 @@ class Candidate:
         """Stopping short counts as the recurrence of a `stall`, but not of a crash. Errors are added to `errors`."""
         self.system, self.ev, self._noise, self._stall, self._errors = system, ev, noise, stall, errors
         self._rng = np.random.default_rng(seed)
+        self._effort = SPARING if system.slow else USUAL
+        self._batches = iter(self._effort.screen)
         self._screened: list[float] = []
         """The costs of the trials so far, with minus infinity for each that did not fail."""
 
-    def recurs(self, surely: bool, misses: int) -> bool:
-        """Whether it fails, if `surely` by the margin, in all but so many trials."""
+    def recurs(self, surely: bool, misses: float) -> bool:
+        """Whether it fails, if `surely` by the margin, in all but this share of the trials."""
         limit, costs = self.system.threshold + (self.system.margin if surely else 0), self._screened
-        while sum(cost <= limit for cost in costs) <= misses:
-            if len(costs) >= SCREEN:
+        while sum(cost <= limit for cost in costs) <= misses * sum(self._effort.screen):
+            if not (count := next(self._batches, 0)):
                 return True
-            tried = self._try(self.ev, 2 if len(costs) < 4 else 4)
+            tried = self._try(self.ev, count)
             costs += np.where(tried.outcome == Outcome.FAILED, tried.cost, -np.inf).tolist()
         return False
 
     def avoidable(self) -> bool | None:
         """Whether the controller with other seeds, or a witness, gets through. None if there is no witness."""
-        if self.system.stochastic:
-            others = self._try(self.ev, OTHER_SEEDS, noise_seeds(self._rng, OTHER_SEEDS))
+        if self.system.stochastic and (count := self._effort.other_seeds):
+            others = self._try(self.ev, count, noise_seeds(self._rng, count))
             if others.cost.min() <= self.system.threshold:
                 return True
-        seeds = noise_seeds(self._rng, 2 if self.system.stochastic else 1)
-        results = self.system.witness(np.repeat(self.ev[None], len(seeds), axis=0), seeds)
-        if results is None:
-            return None
-        return bool(np.any(results.outcome(self.system.threshold) == Outcome.PASSED))
+        for seed in noise_seeds(self._rng, 2 if self.system.stochastic else 1):
+            if (results := self.system.witness(self.ev[None], seed[None])) is None:
+                return None
+            if results.outcome(self.system.threshold)[0] == Outcome.PASSED:
+                return True
+        return False
 
-    def failure(self, trials: int, least: float, avoidable: bool) -> Prediction:
+    def failure(self, trials: int | None, least: float, avoidable: bool) -> Prediction:
         seed = self._typical(self.ev, Outcome.FAILED)
-        likelihood = Likelihood.of(self._try(self.ev, trials).outcome)
-        if likelihood.failures < max(least * trials, 1):
+        prediction = self._predict(self.ev, seed, "failed", avoidable)
+        outcome = self._try(self.ev, trials or self._effort.plain).outcome
+        if not trials and len(outcome) < TRIALS and len(set(outcome)) > 1:
+            outcome = np.append(outcome, self._try(self.ev, TRIALS // 2 - len(outcome)).outcome)
+        likelihood = Likelihood.of(outcome)
+        if likelihood.failures < max(least * len(outcome), 1):
             raise Rejected("it seldom recurs under noise")
-        return self._predict(self.ev, seed, "failed", likelihood, avoidable)
+        return prediction(likelihood)
 
-    def control(self, failure: Prediction, trials: int, fits: Callable[..., object]) -> Prediction | None:
+    def control(
+        self, failure: Prediction, trials: int | None, fits: Callable[..., object]
+    ) -> Prediction | None:
         """The least change that passes with the most room to spare. `fits` raises for one that will not do."""
         trouble = poses_of(failure.trajectory, np.array([failure.expected.time]))[0, :2]
         for ev, change in islice(self._screened_controls(trouble), MOST_CONTROLS_TRIED):
-            tried = self._try(ev, trials)
+            tried = self._try(ev, trials or self._effort.plain)
             if np.mean(tried.cost > self.system.threshold) <= CONTROL_FAILS:
                 with suppress(Rejected):
                     seed = self._typical(ev, Outcome.PASSED)
-                    fits(control := self._predict(ev, seed, "passed", Likelihood.of(tried.outcome), True))
+                    fits(control := self._predict(ev, seed, "passed", True)(Likelihood.of(tried.outcome)))
                     return control._replace(change=change)
         return None
 
     def _screened_controls(self, trouble: Array) -> Iterator[tuple[Array, str]]:
         screened: dict[str, list[float]] = {}
+        most = self._effort.control_screen
         for room in CONTROL_ROOM:
             limit = self.system.threshold - room * self.system.margin
-            for evs, changes in self.system.alternatives(self.ev, trouble):
+            for evs, changes in self.system.controls(self.ev, trouble):
                 if room > 1 and np.isnan(evs).any():  # Taking an obstacle away is no small change.
                     break
                 if changes[0] not in screened:  # Most end at their first trial, so those are run together.
@@ -113,8 +137,8 @@ class Candidate:
                     screened |= {change: [cost] for change, cost in zip(changes, first, strict=True)}
                 for ev, change in zip(evs, changes, strict=True):
                     costs = screened[change]
-                    while max(costs) <= limit and len(costs) < CONTROL_SCREEN:
-                        costs += self._try(ev, min(len(costs), CONTROL_SCREEN - len(costs))).cost.tolist()
+                    while max(costs) <= limit and len(costs) < most:
+                        costs += self._try(ev, min(len(costs), most - len(costs))).cost.tolist()
                     if max(costs) <= limit:
                         costs.append(np.inf)  # It is offered only once.
                         yield ev, change
@@ -145,7 +169,7 @@ class Candidate:
 
     def _typical(self, ev: Array, wanted: Outcome) -> Array:
         """Of some undisturbed runs that end as wanted, the seed of the one with the median cost."""
-        for count in SEEDS_TRIED if self.system.stochastic else (1,):
+        for count in self._effort.seeds if self.system.stochastic else (1,):
             tried = self._try(ev, count, seeds := noise_seeds(self._rng, count))
             if len(good := np.flatnonzero(tried.outcome == wanted)):
                 return seeds[good[np.argsort(tried.cost[good])[len(good) // 2]]]
@@ -153,9 +177,9 @@ class Candidate:
         raise Rejected(reasons.get(tried.outcome[0], _PASSES))
 
     def _predict(
-        self, ev: Array, seed: Array, outcome: str, likelihood: Likelihood, avoidable: bool
-    ) -> Prediction:
-        """Judged again from the numbers that the files will hold."""
+        self, ev: Array, seed: Array, outcome: str, avoidable: bool
+    ) -> Callable[[Likelihood], Prediction]:
+        """Judged again from the numbers that the files will hold, before trials are spent on its likelihood."""
         layout, trajectory = self.system.predict(self.ev[None], ev[None], seed[None])
         layout = layout.model_copy(update={"crawl": self.system.crawl if self._stall else 0.0})
         judged = exporter_of(layout.system).score(layout, self.system.track, trajectory)
@@ -166,6 +190,7 @@ class Candidate:
                 raise Rejected("it fails at the start or in the run-up")
             last = np.searchsorted(trajectory["time"], judged.until)
             trajectory = {name: column[: max(last + 1, 2)] for name, column in trajectory.items()}
-        known = {"likelihood": likelihood.figures(), "avoidable": "yes" if avoidable else "not shown"}
-        expected = Expected.model_validate(judged._asdict() | known | {"noise_seed": int(seed)})
-        return Prediction(layout, trajectory, expected)
+        known = judged._asdict() | {"avoidable": "yes" if avoidable else "not shown", "noise_seed": int(seed)}
+        return lambda likelihood: Prediction(
+            layout, trajectory, Expected.model_validate(known | {"likelihood": likelihood.figures()})
+        )

@@ -11,6 +11,7 @@ from falsify.export.placement import stretch, things
 from falsify.export.scenario import Export, Scenario, Trajectory, at_times, positions
 from falsify.export.scoring import poses_of
 from falsify.geometry.collision import outline
+from falsify.geometry.track import at_index
 from falsify.report.pictures import DRIVEN, FAILED, GREEN, INK, PASSED, framed, legend
 
 WIDTH, HEIGHT = 7.4, 4.3
@@ -36,6 +37,7 @@ def from_above(export: Export, log: Trajectory | None, moment: float) -> Figure:
     ):
         if table:
             axes.plot(*frame.local(np.array(table)[:, 1:]).T, style, color=colour, linewidth=1, label=label)
+    _patches(axes, export)
     _obstacles(axes, scenario, moment if log else scenario.expected.time)
     if frame.floor:
         axes.add_patch(Rectangle((0, 0), *frame.floor, fill=False, ec=INK, linestyle="-.", label="floor"))
@@ -51,9 +53,25 @@ def from_above(export: Export, log: Trajectory | None, moment: float) -> Figure:
     return figure
 
 
+def _patches(axes: Axes, export: Export) -> None:
+    track = export.track
+    for patch in export.scenario.patches:
+        assert track
+        stations = patch.station + patch.length * np.linspace(-0.5, 0.5, 50)
+        left, right = (at_index(edge, stations * len(edge) / track.length) for edge in track.edges)
+        corners = export.scenario.frame.local(np.vstack([left, right[::-1]]))
+        axes.add_patch(Polygon(corners, color=DRIVEN, alpha=0.2, lw=0, label=f"{patch.friction:.0%} grip"))
+
+
 def _obstacles(axes: Axes, scenario: Scenario, moment: float) -> None:
     """With their numbers, or the opponent at the start and at the moment."""
-    if scenario.opponent:
+    if scenario.opponent_heading:
+        corners = outline(
+            scenario.opponent_poses(np.array([0, moment])), scenario.car.length, scenario.car.width
+        )
+        for body, filled in zip(scenario.frame.local(corners[:, [0, 1, 3, 2]]), (False, True), strict=True):
+            axes.add_artist(Polygon(body, color=FAILED, fill=filled, alpha=0.8))
+    elif scenario.opponent:
         for centre in scenario.frame.local(at_times(scenario.opponent, np.array([0, moment]))):
             axes.add_artist(Circle(centre, scenario.opponent_radius, color=FAILED, alpha=0.6, linewidth=0))
     for number, (x, y, radius) in enumerate(scenario.obstacles, 1):

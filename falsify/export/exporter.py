@@ -3,17 +3,21 @@
 import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.core.controller import Observation
 from falsify.core.errors import InputError
 from falsify.core.options import installed, option
 from falsify.core.settings import Settings
+from falsify.ev.disturbances import Kind
 from falsify.export.autorally import AutoRally
 from falsify.export.f1tenth import F1Tenth
 from falsify.export.scenario import Expected, Export, Layout, Trajectory
-from falsify.export.scoring import Score
+from falsify.export.scoring import CRASH, Score
 from falsify.export.system import TargetSystem
 from falsify.export.target import Custom, Target
 from falsify.geometry.track import Track
@@ -23,16 +27,37 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+class Reading(NamedTuple):
+    """What `Driver` knows of the car at one time."""
+
+    time: float
+    step: int
+    state: Array
+    """That of a single-track car."""
+    speed: float
+    scan: Array | None
+    conditions: Mapping[str, float]
+    """The value of each disturbance."""
+    key: Array
+
+
 class Control(NamedTuple):
     """The run's controller, as `Driver` needs it."""
 
     controller: Any
-    observe: Callable[[int, Array, float, Observation], Observation]
-    """From the step, the single-track state, the speed, and the last observation (empty at first)."""
+    observe: Callable[[Reading, Observation], Observation]
+    """It is also given its last observation, which is empty at first."""
     accel: tuple[float, float]
     """The limits of the acceleration [m/s^2]."""
     end: float
     """The time from which the car brakes, since there is nothing more to follow [s]."""
+    dt: float
+    world: Any = None
+    """What is `Disturbable`, with its `kinds` of disturbance."""
+    kinds: Mapping[str, Kind] = MappingProxyType({})
+    grip: Callable[[Mapping[str, float], Array], float] = lambda conditions, point: 1.0
+    """The factor on the friction under these conditions at this point."""
+    scan_angles: Array = np.zeros(0)
 
 
 class Exporter(ABC):
@@ -67,8 +92,8 @@ class Exporter(ABC):
         return choice if choice in offered else own.name, own
 
     @abstractmethod
-    def control(self, export: Export, settings: Settings) -> Control:
-        """`settings` have only the system, the EV and the controller."""
+    def control(self, export: Export, settings: Settings, dt: float | None) -> Control:
+        """`settings` have only the system, the EV and the controller. Only a race can be given another `dt`."""
 
     @abstractmethod
     def score(self, layout: Layout, track: Track | None, driven: Trajectory, tolerance: float = 0.0) -> Score:
@@ -82,7 +107,10 @@ class Exporter(ABC):
             return f"Passes, with {-result.cost:.2f} m to spare after {result.time:.1f} s"
         if result.cause == "stall":
             return f"Fails: it stops or turns back short of an obstacle after {result.time:.1f} s"
-        other = self.opponent if layout.opponent else "an obstacle"
+        if result.cause == CRASH:
+            return f"Fails: the gym reports a crash after {result.time:.1f} s"
+        disc = layout.opponent and not layout.opponent_heading
+        other = self.opponent if disc or result.cause == "opponent" else "an obstacle"
         what = "the track's edge" if result.cause == "off_track" else other
         verb = f"comes within {-layout.threshold:.2f} m of" if layout.threshold < 0 else "hits"
         return f"Fails: it {verb} {what} after {result.time:.1f} s"

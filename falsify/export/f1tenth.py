@@ -4,6 +4,7 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+import shapely
 import yaml
 from PIL import Image
 
@@ -13,6 +14,7 @@ from falsify.export.raster import Raster, in_play
 from falsify.export.scenario import Export, write_centre_line
 from falsify.export.target import Target
 from falsify.export.templates import render
+from falsify.export.walls import WalledTrack
 from falsify.geometry.track import Track
 
 PER_METRE, USUAL_CELLS = (50, 40, 25, 20), 6e6
@@ -29,7 +31,7 @@ class F1Tenth(Target):
 
     def check(self, track: Track | None, location: Path) -> None:
         if track:  # It refuses a map that is too large.
-            Raster.around(track.edges.reshape(-1, 2), MARGIN, PER_METRE, USUAL_CELLS)
+            Raster.around(_bounds(track), MARGIN, PER_METRE, USUAL_CELLS)
 
     def write(self, export: Export, folder: Path) -> None:
         scenario, name = export.scenario, export.scenario.name
@@ -44,7 +46,7 @@ class F1Tenth(Target):
         if scenario.opponent:
             opponent = Line.of_timed(np.array(scenario.opponent)).spaced(0.1)
             _write_raceline(folder / f"{name}_opponent_raceline.csv", opponent)
-            other = np.append(opponent.points[0], _headings(opponent.points)[0])
+            other = scenario.opponent_poses(np.zeros(1))[0]
         poses = np.append(scenario.start, other).round(6).tolist()
         bridge = _bridge(export.location / f"{name}_map", poses, agents=2 if scenario.opponent else 1)
         (folder / "sim.yaml").write_text(yaml.safe_dump(bridge, sort_keys=False), encoding="utf-8")
@@ -53,9 +55,13 @@ class F1Tenth(Target):
         return render("export/f1tenth.html", scenario=export.scenario, home=export.location.as_posix())
 
 
+def _bounds(track: Track) -> Array:
+    return np.vstack([*track.edges, *(track.walls if isinstance(track, WalledTrack) else ())])
+
+
 def _write_map(folder: Path, export: Export) -> Raster:
     image = f"{export.scenario.name}_map.png"
-    edges = export.track.edges.reshape(-1, 2) if export.track else np.zeros((0, 2))
+    edges = _bounds(export.track) if export.track else np.zeros((0, 2))
     raster = Raster.around(np.vstack([edges, in_play(export)]), MARGIN, PER_METRE, USUAL_CELLS)
     grid = _without_obstacles(raster, export.track).copy()
     raster.paint(grid, export.scenario.circles, WALL)
@@ -72,7 +78,13 @@ def _write_map(folder: Path, export: Export) -> Raster:
 def _without_obstacles(raster: Raster, track: Track | None) -> Array:
     """All that is not track is wall. An open floor has a border, as the gym sees no edge to its image."""
     grid = np.full(raster.shape, WALL, dtype=np.uint8)
-    if track:
+    if isinstance(track, WalledTrack):
+        x, y = (
+            low + (np.arange(count) + 0.5) / raster.per_metre
+            for low, count in zip(raster.low, raster.shape[::-1], strict=True)
+        )
+        grid[shapely.contains_xy(track.free, x, y[:, None])] = FREE
+    elif track:
         cells, place = raster.locate(track, 0.0)
         grid[cells] = np.where(place.clearance >= 0, FREE, WALL)
     else:

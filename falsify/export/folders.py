@@ -12,9 +12,11 @@ import numpy as np
 from falsify.export import placement
 from falsify.export.atomic import INDEX
 from falsify.export.exporter import Exporter
+from falsify.export.instructions import how_to_apply
 from falsify.export.scenario import Export, write_centre_line, write_columns
 from falsify.export.target import Target
 from falsify.export.templates import render_to
+from falsify.export.walls import WALLS, WalledTrack
 from falsify.report.pictures import data_url
 from falsify.store.run_folder import RunFolder
 from falsify.store.tables import Rows
@@ -43,6 +45,7 @@ def write_folder(folder: Path, export: Export, exporter: Exporter, target: Targe
         happens=exporter.describe(scenario, scenario.expected),
         drawing=data_url(exporter.draw(export)),
         things=placement.things(export),
+        disturbances=how_to_apply(scenario),
         most=MOST_LISTED,
         speed=np.interp(scenario.expected.time, trajectory["time"], trajectory["speed"]),
         angle=np.degrees(scenario.frame.origin[2]),
@@ -53,12 +56,18 @@ def write_folder(folder: Path, export: Export, exporter: Exporter, target: Targe
 
 def _write_placement(folder: Path, export: Export) -> None:
     scenario = export.scenario
-    for name, table in (("path", scenario.path), ("opponent", scenario.opponent)):
+    for name, table, headings in (
+        ("path", scenario.path, []),
+        ("opponent", scenario.opponent, scenario.opponent_heading),
+    ):
         if table:
             time, x, y = np.transpose(table)
-            write_columns(folder / f"{name}.csv", {"time": time, "x": x, "y": y})
+            turned = {"heading": np.array(headings)} if headings else {}
+            write_columns(folder / f"{name}.csv", {"time": time, "x": x, "y": y} | turned)
     if track := export.track:
         write_centre_line(folder / scenario.track_file, track.points, track.right, track.left)
+    if isinstance(track, WalledTrack):
+        track.write(folder / WALLS)
     items = placement.things(export) + placement.marks(export)
     rows = [(name, f"{x:z.3f}", f"{y:z.3f}", note) for name, x, y, note in items]
     with (folder / "placement.csv").open("w", newline="", encoding="utf-8") as file:

@@ -42,8 +42,15 @@ def things(export: Export) -> list[Item]:
         where = f"; centre {_on_track(export.track, np.array([x, y]), radius)}" if export.track else ""
         notes[f"obstacle {number}"] = (x, y), f"diameter {2 * radius:.2f} m{where}"
     if scenario.opponent:
-        note = f"a disc of diameter {2 * scenario.opponent_radius:.2f} m, at rest; it sets off with the car"
-        notes["opponent"] = scenario.opponent[0][1:], note
+        disc = f"a disc of diameter {2 * scenario.opponent_radius:.2f} m"
+        shape = "a second car that keeps to opponent.csv" if scenario.opponent_heading else disc
+        notes["opponent"] = scenario.opponent[0][1:], f"{shape}, at rest; it sets off with the car"
+    for number, patch in enumerate(scenario.patches, 1):
+        note = f"across the track, a mat {patch.length:.2f} m long with {patch.friction:.0%} of the grip"
+        notes |= {
+            f"patch {number} begins": (patch.ends[0], note),
+            f"patch {number} ends": (patch.ends[1], ""),
+        }
     places = frame.local(np.array([point for point, _ in notes.values()]))
     return [Item(name, x, y, note) for (name, (_, note)), (x, y) in zip(notes.items(), places, strict=True)]
 

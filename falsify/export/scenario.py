@@ -1,19 +1,22 @@
 """`scenario.json` and `trajectory.csv`: what every exported folder says, whatever its target."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError
+from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError, model_serializer, model_validator
 
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.core.section import damaged
+from falsify.export.walls import WALLS, WalledTrack
 from falsify.geometry.course import Course
 from falsify.geometry.track import Track
 from falsify.readers.centre_line import read_centre_line
 from falsify.readers.files import read_text
+from falsify.vehicles.parameters import with_parameters
 from falsify.vehicles.single_track import VEHICLES, Vehicle
 
 Triple = tuple[float, float, float]
@@ -37,11 +40,62 @@ class Frame(_Record):
         return np.stack([turned.real, turned.imag], axis=-1)
 
 
+class Applied(_Record):
+    """A disturbance in SI units: one `value`, or `values` at `times`, with straight lines between them."""
+
+    value: float | None = None
+    times: list[float] | None = None
+    values: list[float] | None = None
+    of: list[str] | None = None
+    """The parts that it acts on, if not all."""
+    at: float | None = None
+    """When it acts, if only once."""
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        times, values = self.times or [], self.values or []
+        if (self.value is None) != bool(times) or len(times) != len(values) or times != sorted(times):
+            raise ValueError("give a value, or rising times and as many values")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _as_given(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        return {key: value for key, value in dump(self).items() if value is not None}
+
+    @property
+    def range(self) -> tuple[float, float]:
+        values = self.values or [self.value or 0.0]
+        return min(values), max(values)
+
+    def __call__(self, time: float) -> float:
+        return float(np.interp(time, self.times, self.values or []) if self.times else self.value or 0.0)
+
+
+class Patch(_Record):
+    """Of other grip, right across the track."""
+
+    friction: PositiveFloat
+    """A factor."""
+    station: float
+    """Of its middle, along the centre line [m]."""
+    length: float
+    ends: tuple[tuple[float, float], tuple[float, float]]
+    """The points of the centre line at which it begins and ends."""
+
+
 class Layout(_Record):
     """A scenario on the target, in the map's frame. Timed paths are rows of time, x and y."""
 
     kind: Literal["obstacles", "opponent", "path", "plan", "following"]
     vehicle: Literal["f1tenth", "autorally", "full_size"]
+    parameters: dict[str, float] = {}
+    """Those in which the car differs from the vehicle."""
+    contact_length: PositiveFloat | None = None
+    """Of the part of the car that walls and obstacles stop, if that is not all of it."""
+    contact_margin: float = 0.0
+    """How near to that part they stop it."""
+    commands: Literal["accel", "speed"] = "accel"
+    """What the run's controller gives, besides the steering angle."""
     scale: PositiveFloat
     start: Triple
     obstacles: list[Triple] = []
@@ -56,6 +110,10 @@ class Layout(_Record):
     """In the export of a stall, a car fails that is slower than this for a second before the finish [m/s]."""
     opponent_radius: float = 0.0
     opponent: list[Triple] = []
+    opponent_heading: list[float] = []
+    """At the opponent's times, when it is a car like the one under test and not a disc."""
+    disturbances: dict[str, Applied] = {}
+    patches: list[Patch] = []
     lead_speed: list[float] = []
     """At the opponent's times, when it is a car to follow."""
     path: list[Triple] = []
@@ -69,9 +127,21 @@ class Layout(_Record):
     def system(self) -> Any:
         return self.settings.get("system", {}).get("name")
 
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len(self.opponent_heading) not in (0, len(self.opponent)):
+            raise ValueError("opponent_heading needs a value for each row of opponent")
+        return self
+
     @property
     def car(self) -> Vehicle:
-        return VEHICLES[self.vehicle]
+        return with_parameters(VEHICLES[self.vehicle], self.parameters, "scenario.json: parameters", True)
+
+    def opponent_poses(self, times: Array) -> Array:
+        """A disc is taken to point the way that it goes."""
+        table = np.array(self.opponent)
+        heading = self.opponent_heading or np.angle(np.gradient(table[:, 1:] @ [1, 1j]))
+        return at_times(np.column_stack([table, np.unwrap(heading)]), times)
 
     @property
     def on_track(self) -> bool:
@@ -95,11 +165,13 @@ class Expected(_Record):
 
 
 class Header(_Record):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     id: int
     role: Literal["failure", "control"]
     target: str
     source: str
+    project: str | None = None
+    """The folder in which the run's controller ran, and from which it may read its files."""
     source_cost: float
     mode: int
     type: str | None
@@ -154,6 +226,8 @@ class Export:
         except (ValueError, IndexError) as error:
             raise InputError(f"{path} is damaged: {' '.join(str(error).split())[:200]}") from error
         track = read_centre_line(folder / scenario.track_file, None) if scenario.on_track else None
+        if track and (folder / WALLS).exists():
+            track = WalledTrack.read(track, folder / WALLS)
         return cls(scenario, trajectory, track, folder)
 
 

@@ -7,8 +7,13 @@ import numpy as np
 
 from falsify.core.arrays import Array
 from falsify.export.scenario import Layout, Trajectory, at_times, positions
-from falsify.geometry.collision import swept_distance
+from falsify.geometry.collision import outline, swept_distance
 from falsify.vehicles.single_track import LONGEST_SUBSTEP
+
+CRASH = "crash"
+"""The cause of a failure that only the gym's own test of contact shows."""
+UNFINISHED = "it ends before the scenario does"
+RAMMED = "the opponent ran into it from behind"
 
 
 class Score(NamedTuple):
@@ -35,7 +40,7 @@ def by_clearance(
     if least < limit + tolerance:
         return Score("undecided", -least, "too close to call", time, until)
     if not complete:
-        return Score("undecided", -least, "it ends before the scenario does", time, until)
+        return Score("undecided", -least, UNFINISHED, time, until)
     return Score("passed", -least, "", time, until)
 
 
@@ -55,13 +60,28 @@ def poses_of(driven: Trajectory, times: Array) -> Array:
 
 
 def obstacle_clearance(layout: Layout, times: Array, poses: Array) -> Array:
-    """The least in the step that ends at each time. An opponent is a disc that moves."""
-    if layout.opponent:
+    """The least in the step that ends at each time. An opponent without headings is a disc that moves."""
+    length, width = layout.car.length, layout.car.width
+    if layout.opponent and not layout.opponent_heading:
         centres, radii = at_times(layout.opponent, times)[:, None], np.array([layout.opponent_radius])
     elif layout.obstacles:
         centres, radii = np.tile(layout.circles[:, :2], (len(times), 1, 1)), layout.circles[:, 2]
+        length, radii = layout.contact_length or length, radii + layout.contact_margin
     else:
         return np.full(len(times), np.inf)
     steps = np.append(0, np.arange(len(times)))
-    distances = swept_distance(poses[steps], centres[steps], layout.car.length, layout.car.width)
-    return (distances - radii).min(axis=1)
+    return (swept_distance(poses[steps], centres[steps], length, width) - radii).min(axis=1)
+
+
+def opponent_clearance(layout: Layout, times: Array, poses: Array) -> Array:
+    """The same between the bodies of the car and of an opponent that is one too."""
+    steps, size = np.append(0, np.arange(len(times))), (layout.car.length, layout.car.width)
+    own, other = poses[steps], layout.opponent_poses(times)[steps]
+    ways = [swept_distance(a, outline(b, *size), *size) for a, b in ((own, other), (other, own))]
+    return np.min(ways, axis=(0, 2))
+
+
+def rammed(layout: Layout, time: float, pose: Array) -> bool:
+    """Whether the opponent is behind the car. It keeps to its path, and cannot brake for a slower one."""
+    away = (layout.opponent_poses(np.array([time]))[0, :2] - pose[:2]) @ [np.cos(pose[2]), np.sin(pose[2])]
+    return bool(away < -layout.car.length / 2)

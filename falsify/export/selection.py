@@ -17,7 +17,7 @@ from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
 from falsify.core.settings import Settings
 from falsify.core.space import Space
-from falsify.export.candidate import SCREEN, Candidate, Prediction, Rejected
+from falsify.export.candidate import TRIALS, Candidate, Prediction, Rejected
 from falsify.export.floor import best_fit, from_start
 from falsify.export.scenario import Export, Frame, Scenario, positions
 from falsify.export.settings import Request
@@ -36,7 +36,8 @@ SPARE_LONE = 5
 class Round(NamedTuple):
     surely: bool
     """Whether a trial must fail by the system's margin."""
-    misses: int
+    misses: float
+    """The share of the trials that need not."""
     fair: bool
     """Whether a mode stops at its even share."""
     apart: bool
@@ -49,7 +50,7 @@ ROUNDS = (
     Round(surely=False, misses=0, fair=True, apart=True),
     Round(surely=False, misses=0, fair=False, apart=True),
     Round(surely=True, misses=0, fair=False, apart=False),
-    Round(surely=False, misses=2, fair=False, apart=False),
+    Round(surely=False, misses=1 / 8, fair=False, apart=False),
 )
 
 
@@ -103,28 +104,28 @@ class Selection:
                 break
         needed = wanted - len(self.chosen)
         self.skipped |= {pair.id: "no nearby scenario passes" for pair in lone[needed:]}
-        self.chosen += lone[:needed]
-        yield from lone[:needed]
+        for pair in lone[:needed]:
+            self.chosen.append(pair)
+            yield pair
 
-    def exports(self, location: Path, **header: Any) -> Iterator[Export]:
-        """Of the chosen pairs. `header` is what scenario.json says of the run and the target."""
-        system = self.system
-        for row, mode, frame, failure, control in self.chosen:
-            shared = header | {"id": row, "mode": mode, "type": self.request.type, "frame": frame}
-            shared |= {"source_cost": self._run.cost[row], "control": control is not None}
-            for role, prediction in (("failure", failure), ("control", control)):
-                if prediction:
-                    layout, driven, expected, change = prediction
-                    own = {"role": role, "expected": expected, "change": change}
-                    scenario = Scenario.model_validate(dict(layout) | shared | own)
-                    yield Export(scenario, driven, system.track, location / scenario.name, system.course)
+    def exports(self, pair: Pair, location: Path, **header: Any) -> Iterator[Export]:
+        """Of a chosen pair. `header` is what scenario.json says of the run and the target."""
+        system, (row, mode, frame, failure, control) = self.system, pair
+        shared = header | {"id": row, "mode": mode, "type": self.request.type, "frame": frame}
+        shared |= {"source_cost": self._run.cost[row], "control": control is not None}
+        for role, prediction in (("failure", failure), ("control", control)):
+            if prediction:
+                layout, driven, expected, change = prediction
+                own = {"role": role, "expected": expected, "change": change}
+                scenario = Scenario.model_validate(dict(layout) | shared | own)
+                yield Export(scenario, driven, system.track, location / scenario.name, system.course)
 
     def _screened(self, ids: Array) -> Iterator[int]:
         """The surest first. A candidate is simulated only when its turn comes."""
         pool, done = self._pool(ids), set[int]()
         unit = dict(zip(pool, self._space.unit(self._run.ev[pool]), strict=True))
         share = math.ceil(self.request.count / len(set(self._modes[pool])))
-        for rule in (*ROUNDS, Round(False, round(SCREEN * (1 - self._least)), False, False)):
+        for rule in (*ROUNDS, Round(False, 1 - self._least, False, False)):
             for row in pool:
                 taken = Counter(pair.mode for pair in self.chosen)
                 if row in done or (rule.fair and taken[self._modes[row]] >= share):
@@ -160,7 +161,7 @@ class Selection:
 
     def _new_candidate(self, row: int) -> Candidate:
         failure = self._run[row : row + 1]
-        self._frame(ev := self.system.to_target(failure.ev)[0])
+        self._frame(ev := self.system.to_target(failure.ev, failure.noise_seed)[0])
         seed, stall = [self.settings.seed, row], bool(failure.stalled[0])
         return Candidate(self.system, ev, self.settings.analysis, seed, stall, self.errors)
 
@@ -191,7 +192,7 @@ class Selection:
     def _type(self, ev: Array, failure: Prediction) -> str | None:
         seed, none = np.array([failure.expected.noise_seed]), np.zeros(1)
         table = Evaluations(none, ev[None], seed, none, none, none, none)
-        config = self.settings.analysis.model_copy(update={"trials": self.request.trials})
+        config = self.settings.analysis.model_copy(update={"trials": self.request.trials or TRIALS})
         trial_budget = TrialBudget(10**9, self.system.threshold, lambda _: None)
         found = Classifier(self.system, config, trial_budget, np.random.default_rng(seed)).classify(table, 0)
         self.errors += [trial_budget.first_error] * trial_budget.errors

@@ -35,7 +35,12 @@ class Request(Section):
     likelihood: float | None = setting(
         None, "The least share of noisy trials that must fail. With select=likely it is 0.5.", ge=0, le=1
     )
-    trials: int = setting(40, "Noisy simulations behind each likelihood.", ge=10, le=100_000)
+    trials: int | None = setting(
+        None,
+        "Noisy simulations behind each likelihood. The default is 40, or 6 to 20 for a controller in Python.",
+        ge=10,
+        le=100_000,
+    )
     floor: tuple[Side, Side] | None = setting(
         None, "[length, width] of the lab [m]. Scenarios shrink to fit."
     )
@@ -85,5 +90,6 @@ class DriveOptions(Section):
     branch: Literal["main", "v1.0.0"] | None = setting(None, "Of the gym, if both are installed.")
     seed: int = setting(0, "For the gym's lidar, the disturbances and the controller.", ge=0, lt=2**32)
     timeout: PositiveFloat = setting(120.0, "For one drive [s].")
+    report: Literal["full", "brief"] = setting("full", "With brief, the drives get no pictures.")
     resume: bool = setting(True, "Whether to carry on where the same command was interrupted.")
     out: AbsolutePath | None = setting(None, OUT)

@@ -13,7 +13,7 @@ from falsify.cases.following.system import LEAST_SEEN_GAP, CarFollowing
 from falsify.core.arrays import Array
 from falsify.core.controller import Observation
 from falsify.core.settings import Settings
-from falsify.export.exporter import Control, Exporter
+from falsify.export.exporter import Control, Exporter, Reading
 from falsify.export.scenario import Export, Layout, Trajectory, at_times, rows, timed
 from falsify.export.scoring import Score, by_clearance, reaches, resampled
 from falsify.export.system import Alternatives, TargetSystem
@@ -71,16 +71,16 @@ class FollowingExporter(Exporter):
     sheet = "cases/following/sheet.html"
     opponent = "the lead"
 
-    def control(self, export: Export, settings: Settings) -> Control:
+    def control(self, export: Export, settings: Settings, dt: float | None) -> Control:
         scenario, config = export.scenario, settings.system
 
-        def observe(step: int, state: Array, speed: float, last: Observation) -> Observation:
-            row = min(step, len(scenario.opponent) - 1)
-            gap = max(scenario.opponent[row][1] - state[0] - scenario.car.length, LEAST_SEEN_GAP)
-            return {"gap": gap, "ego_speed": speed, "lead_speed": scenario.lead_speed[row]}
+        def observe(now: Reading, last: Observation) -> Observation:
+            row = min(now.step, len(scenario.opponent) - 1)
+            gap = max(scenario.opponent[row][1] - now.state[0] - scenario.car.length, LEAST_SEEN_GAP)
+            return {"gap": gap, "ego_speed": now.speed, "lead_speed": scenario.lead_speed[row]}
 
         controller = settings.controller.build(Following(config.dt, config.accel, config.delay))
-        return Control(controller, observe, config.accel, scenario.duration)
+        return Control(controller, observe, config.accel, scenario.duration, scenario.dt)
 
     def score(self, layout: Layout, track: Track | None, driven: Trajectory, tolerance: float = 0.0) -> Score:
         times, poses = resampled(driven, layout.duration)

@@ -1,14 +1,16 @@
 """`system=lqr` on the target: a single-track car follows a timed path across an open floor."""
 
 import math
-from typing import Any
+from functools import partial
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from falsify.cases.tracking.bicycle import Bicycle, Tracking
-from falsify.cases.tracking.system import DISTURBANCE, PathTracking
+from falsify.cases.tracking.system import DISTURBANCE, PathTracking, TrackingWorld
+from falsify.closed_loop.disturbances import START, displaced
 from falsify.closed_loop.world import FAR, Scenario
 from falsify.core.abilities import Variation
 from falsify.core.arrays import Array
@@ -16,6 +18,10 @@ from falsify.core.controller import Observation, pytree, static
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Results
 from falsify.core.settings import Settings
+from falsify.ev.composite import composed
+from falsify.ev.disturbances import CHANNELS, fitted
+from falsify.ev.inputs import Inputs
+from falsify.export.disturbances import Conversion, after_run_up
 from falsify.export.exporter import Control, Exporter
 from falsify.export.scenario import Expected, Export, Layout, Trajectory, positions, rows, timed
 from falsify.export.scoring import Score, by_clearance, obstacle_clearance, poses_of, reaches, resampled
@@ -47,6 +53,13 @@ def with_collision(deviation: Any, clearance: Any, threshold: float) -> jax.Arra
     return deviation + jnp.where(clearance < 0, threshold - clearance, 0)
 
 
+def _run_up(car: Vehicle, speed: float, dt: float) -> Array:
+    """Before each of its steps, the distance that is left, in steps at this speed."""
+    ramp = np.linspace(0, 1, math.ceil(max(speed / (LAUNCH * car.max_accel), SETTLE) / dt) + 1)
+    pace = np.append(ramp, np.ones(math.ceil(SETTLE / dt)))
+    return np.cumsum(((pace[1:] + pace[:-1]) / 2)[::-1])[::-1]
+
+
 def _observation(state: Any, speed: Any, path: Any) -> Observation:
     return {"x": state[0], "y": state[1], "heading": state[2], "speed": speed, "path": path}
 
@@ -64,6 +77,10 @@ class FloorWorld:
     lead_in: int = static()
     stride: int = static()
     """Steps between the points of the reference."""
+    action_parts: ClassVar = TrackingWorld.action_parts
+    measured: ClassVar = TrackingWorld.measured
+    given: ClassVar = TrackingWorld.given
+    unblended: ClassVar = TrackingWorld.unblended
 
     def begin(self, scenario: Scenario) -> jax.Array:
         return scenario["start"]
@@ -79,6 +96,8 @@ class FloorWorld:
         accel = action[1] * (1 + DISTURBANCE * noise[2])
         action, slippery = jnp.stack([steer, accel]), noise.at[1:].set(0)
         state, _ = roll(self.car, state, action, slippery, self.dt, self.substeps)
+        displace = partial(displaced, conditions=scenario.get("conditions", {}))
+        state = after_run_up(displace, state, scenario, self.lead_in)
         return state, state
 
     def ends(self, before: jax.Array, record: jax.Array, scenario: Scenario, step: jax.Array) -> jax.Array:
@@ -111,9 +130,7 @@ class FloorSystem(TargetSystem):
                 f"At a scale of {self.scale:.3g} the path goes at {speed:.1f} m/s, too fast for the target's car. "
                 f"Use scale={0.95 * self.scale * car.cruise / speed:.2g} or less."
             )
-        ramp = np.linspace(0, 1, math.ceil(max(speed / (LAUNCH * car.max_accel), SETTLE) / dt) + 1)
-        pace = np.append(ramp, np.ones(math.ceil(SETTLE / dt)))
-        self._strides_to_go = np.cumsum(((pace[1:] + pace[:-1]) / 2)[::-1])[::-1]
+        self._strides_to_go = _run_up(car, speed, dt)
         self.lead_in, substeps = len(self._strides_to_go), math.ceil(dt / LONGEST_SUBSTEP - 1e-9)
         steps += self.lead_in
         world = FloorWorld(car, dt, self.radius, self.threshold, steps, substeps, self.lead_in, stride)
@@ -121,7 +138,7 @@ class FloorSystem(TargetSystem):
         super().__init__(settings, world, controller, 16)
 
     def example(self) -> dict[str, Array]:
-        return self.context(self.space.high[None], Variation())
+        return self.context(self.scene.high[None], Variation())
 
     def _from_rest(self, paths: Array, reference: Array, obstacles: Array) -> dict[str, Array]:
         """A straight run-up leads into each path at the reference's first heading and speed."""
@@ -144,6 +161,7 @@ class FloorSystem(TargetSystem):
     def predict(self, anchor: Array, ev: Array, noise_seed: Array) -> tuple[Layout, Trajectory]:
         (context, driven), world = self._drive_once(anchor, ev, noise_seed), self.world
         layout = self._layout(
+            context.get("inputs"),
             kind="plan" if self.radius else "path",
             start=rows(context["start"][:3]),
             obstacles=circles(ev[0], self.radius) if self.radius else [],
@@ -159,10 +177,18 @@ class PathOnTarget(FloorSystem):
     def __init__(self, source: PathTracking, settings: Settings, vehicle: str, scale: float | None) -> None:
         scale = scale or natural_scale(source.car.wheelbase / math.tan(source.car.max_steer), vehicle)
         system = bicycle_of(VEHICLES[vehicle])._asdict() | {"threshold": scale**2 * source.threshold}
-        paths: Any = source.space
+        paths = source.scene
         settings = changed(settings, system=system, ev={"speed": scale * paths.speed})
+        if source.disturbances:
+            lead_in = len(_run_up(VEHICLES[vehicle], scale * paths.speed, paths.dt))
+            times = paths.dt * np.arange(-lead_in, paths.points)
+            self.conversion = Conversion(source, CHANNELS | START, scale, 1.0, times)
+            settings = settings.model_copy(update={"disturbances": None})
         self._ideal = PathTracking(settings)
         self.scale, self.space = scale, self._ideal.space
+        if self.conversion:
+            forms = fitted(self.conversion.forms, CHANNELS | START, "system=lqr")
+            self.space = composed(self.space, Inputs.disturbing(forms, times[-1] - times[0]))
         super().__init__(settings, vehicle, paths.dt, paths.points - 1, scale * paths.speed)
 
     def context(self, ev: Array, variation: Variation) -> dict[str, Array]:
@@ -170,7 +196,7 @@ class PathOnTarget(FloorSystem):
 
     def careful(self, ev: Array, noise_seed: Array) -> Results | None:
         """The best inputs for a kinematic bicycle with the target's limits."""
-        return self._ideal.careful(ev, noise_seed)
+        return None if self.conversion else self._ideal.careful(ev, noise_seed)
 
     def alternatives(self, ev: Array, trouble: Array) -> Alternatives:
         steps = np.diff(ev @ [1, 1j])
@@ -185,14 +211,17 @@ class PathOnTarget(FloorSystem):
 class PathExporter(Exporter):
     system: Any = PathOnTarget
 
-    def control(self, export: Export, settings: Settings) -> Control:
+    def control(self, export: Export, settings: Settings, dt: float | None) -> Control:
         scenario, car = export.scenario, export.scenario.car
         path = np.reshape(scenario.path, (-1, 3))[:, 1:]
         return Control(
             settings.controller.build(Tracking(scenario.dt, bicycle_of(car))),
-            lambda step, state, speed, last: _observation(state, speed, path),
+            lambda now, last: _observation(now.state, now.speed, path),
             (-car.max_accel, car.max_accel),
             scenario.duration,
+            scenario.dt,
+            FloorWorld,
+            CHANNELS | START,
         )
 
     def score(self, layout: Layout, track: Track | None, driven: Trajectory, tolerance: float = 0.0) -> Score:
