@@ -23,7 +23,7 @@ from falsify.export.exporter import Reading, exporter_of
 from falsify.export.link import Link
 from falsify.export.scenario import Export
 from falsify.vehicles.gym import speed_control
-from falsify.vehicles.single_track import LONGEST_SUBSTEP, STEER_LAG
+from falsify.vehicles.single_track import LONGEST_SUBSTEP, STEER_LAG, VEHICLES
 
 LEAST_SLIP_SPEED, MOST_SLIP = 0.3, 1.0
 """A direction of travel that is slower [m/s] or further from the heading [rad] is noise, not slip."""
@@ -65,7 +65,8 @@ class Driver:
         self.dt, self.scan_angles, self._car = control.dt, control.scan_angles, scenario.car
         self._tick = self.dt / math.ceil(self.dt / LONGEST_SUBSTEP - 1e-9)
         self._by_speed = bool(control.world) and control.world.action_parts[1] == "speed"
-        self._gains = speed_control(self._car, np.array([0, 1, 1]), np.array([1, 2, 0])).tolist()  # type: ignore[arg-type]
+        in_gym = self._car if scenario.vehicle == "f1tenth" else VEHICLES["f1tenth"]
+        self._gains = speed_control(in_gym, np.array([0, 1, 1]), np.array([1, 2, 0])).tolist()  # type: ignore[arg-type]
         self._channels = self._disturbances()
         self._compiled = None
         if not isinstance(control.controller, Custom) or control.controller.compiled:

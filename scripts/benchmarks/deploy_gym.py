@@ -22,7 +22,11 @@ from falsify.geometry.track import oval
 RECKLESS = "controller.crash_weight=0.05"
 BUILT_IN = {
     "Spielberg": ("system.track={tracks}/Spielberg/Spielberg_centerline.csv", RECKLESS, "budget=1000"),
-    "Oschersleben": ("system.track={tracks}/Oschersleben/Oschersleben_centerline.csv", RECKLESS, "budget=1000"),
+    "Oschersleben": (
+        "system.track={tracks}/Oschersleben/Oschersleben_centerline.csv",
+        RECKLESS,
+        "budget=1000",
+    ),
     "oval": (RECKLESS, "budget=1000"),
     "opponent": ("ev=sequence", "prior=fourier", RECKLESS, "budget=1000"),
     "lqr": ("system=lqr", "prior=fourier", "budget=1000"),
@@ -43,7 +47,11 @@ SEARCHES: dict[str, dict[str, Any]] = {
             "start_offset": [-0.2, 0.2],
         },
     },
-    "opponent": {"system": {"opponent": True}, "ev": {"count": 1}, "disturbances": {"action_delay": [0, 0.05]}},
+    "opponent": {
+        "system": {"opponent": True},
+        "ev": {"count": 1},
+        "disturbances": {"action_delay": [0, 0.05]},
+    },
 }
 
 
@@ -79,13 +87,19 @@ def _public(options: argparse.Namespace) -> Iterator[Case]:
                 search["disturbances"].pop("lidar_noise", None)
             name = f"{pair['racer'].split()[0]}_{track}_{kind}"
             config = options.keep / f"{name}.yaml"
-            config.write_text(yaml.safe_dump({"system": system, "controller": settings["controller"]} | search))
-            yield Case(name, Path(pair["folder"]), (f"config={config}", "sampler=random", f"budget={options.budget}"))
+            config.write_text(
+                yaml.safe_dump({"system": system, "controller": settings["controller"]} | search)
+            )
+            yield Case(
+                name, Path(pair["folder"]), (f"config={config}", "sampler=random", f"budget={options.budget}")
+            )
 
 
 def _falsify(case: Case, *words: str) -> None:
     """Status 1 is a failure in the gym, 2 may be a run with nothing to export, and 3 an error, which is counted."""
-    done = subprocess.run([FALSIFY, *words], cwd=case.folder, env=environment(), capture_output=True, text=True)
+    done = subprocess.run(
+        [FALSIFY, *words], cwd=case.folder, env=environment(), capture_output=True, text=True
+    )
     if done.returncode not in (0, 1, 3) and "Nothing to export" not in done.stderr:
         raise SystemExit(f"falsify {' '.join(words)}:\n{done.stderr}")
 
@@ -101,10 +115,14 @@ def _measure(options: argparse.Namespace, case: Case) -> tuple[list[dict[str, st
         quick = ("analysis.budget=0", "analysis.causes=false", "report=brief", "workers=1")
         _falsify(case, "run", *case.words, *quick, f"seed={options.seed}", f"out={run}")
     if not exports.exists():
-        _falsify(case, "deploy", f"source={run}", "target=f1tenth", f"count={options.count}", f"out={exports}")
+        _falsify(
+            case, "deploy", f"source={run}", "target=f1tenth", f"count={options.count}", f"out={exports}"
+        )
     summary = drives / "drives.json"
     if exports.exists() and not (summary.exists() and json.loads(summary.read_text())["finished"]):
-        _falsify(case, "drive", f"source={exports}", f"branch={options.branch}", "report=brief", f"out={drives}")
+        _falsify(
+            case, "drive", f"source={exports}", f"branch={options.branch}", "report=brief", f"out={drives}"
+        )
     return _rows(exports / "exports.csv"), _rows(drives / "drives.csv")
 
 
@@ -120,18 +138,26 @@ def _figures(exported: list[dict[str, str]], drives: list[dict[str, str]]) -> li
 
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="scripts/benchmark deploy_gym", description=__doc__)
-    parser.add_argument("--gym", type=Path, help="a checkout of f1tenth/f1tenth_gym at main, for its pure pursuit")
+    parser.add_argument(
+        "--gym", type=Path, help="a checkout of f1tenth/f1tenth_gym at main, for its pure pursuit"
+    )
     parser.add_argument("--esweek", type=Path, help="of f1tenth/ESweek2021_educationclassA3")
     parser.add_argument("--benchmarks", type=Path, help="of BDEvan5/f1tenth_benchmarks")
-    parser.add_argument("--tracks", type=Path, default=OUTSIDE / "data/tracks/f1tenth", help="f1tenth_racetracks")
-    parser.add_argument("--on", nargs="+", default=HELD_OUT, help=f"tracks. {', '.join(TUNING)} were tuned on")
+    parser.add_argument(
+        "--tracks", type=Path, default=OUTSIDE / "data/tracks/f1tenth", help="f1tenth_racetracks"
+    )
+    parser.add_argument(
+        "--on", nargs="+", default=HELD_OUT, help=f"tracks. {', '.join(TUNING)} were tuned on"
+    )
     parser.add_argument("--cases", nargs="+", choices=BUILT_IN, help="these, in place of the public racers")
     parser.add_argument("--branch", choices=["main", "v1.0.0"], default="main", help="of the gym that drives")
     parser.add_argument("--budget", type=int, default=50, help="of each search of a public racer")
     parser.add_argument("--count", type=int, default=7, help="failures to export from each search")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--jobs", type=int, default=2, help="cases at once")
-    parser.add_argument("--keep", type=Path, help="a folder that keeps runs, exports and drives for the next time")
+    parser.add_argument(
+        "--keep", type=Path, help="a folder that keeps runs, exports and drives for the next time"
+    )
     options = parser.parse_args(argv)
     if not (options.cases or (options.gym and options.esweek and options.benchmarks)):
         parser.error("the public racers need --gym, --esweek and --benchmarks")
@@ -145,7 +171,9 @@ def main(argv: list[str]) -> None:
         ] or list(_public(options))
         measured = list(threads.map(lambda case: _measure(options, case), cases))
     exported, drives = ([row for both in measured for row in both[part]] for part in (0, 1))
-    rows = [[case.name.replace("_", ", "), *_figures(*both)] for case, both in zip(cases, measured, strict=True)]
+    rows = [
+        [case.name.replace("_", ", "), *_figures(*both)] for case, both in zip(cases, measured, strict=True)
+    ]
     header = ["Case", "Left out", "Failures recur", "with the gym's crash flag", "Controls pass"]
     table(header, [*rows, ["All", *_figures(exported, drives)]])
     reasons = Counter(row["note"] for row in exported if row["role"] == "skipped")

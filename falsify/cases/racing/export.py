@@ -337,7 +337,9 @@ class RaceExporter(Exporter):
         if judged.outcome == "passed" and tolerance and layout.contact_length:
             whole = layout.model_copy(update={"contact_length": None, "contact_margin": 0.0, "crawl": 0.0})
             if self.score(whole, track, driven, tolerance).outcome != "passed":
-                return judged._replace(outcome="undecided", cause="its nose or tail touches, which the gym ignores")
+                return judged._replace(
+                    outcome="undecided", cause="its nose or tail touches, which the gym ignores"
+                )
         if judged.outcome == "failed" or not layout.crawl:
             return judged
         began = _stall(layout, _progress(track, poses[:, :2]), times)
