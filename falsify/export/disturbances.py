@@ -10,11 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 import shapely
 
-from falsify.closed_loop.disturbances import START
 from falsify.closed_loop.world import Scenario
 from falsify.core.arrays import Array
 from falsify.ev.composite import Composite
-from falsify.ev.disturbances import Disturbance, Kind, kind_of, parts_of
+from falsify.ev.disturbances import START, Disturbance, Kind, kind_of, parts_of
 from falsify.ev.inputs import Inputs
 from falsify.ev.waveform import Waveform
 from falsify.export.scenario import Applied, rows

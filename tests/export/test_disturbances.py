@@ -12,8 +12,8 @@ import stand_in_gym
 import support
 
 import falsify
-from falsify.cases.racing.conditions import KINDS
 from falsify.cases.racing.export import RaceOnTarget
+from falsify.cases.racing.kinds import KINDS
 from falsify.cases.tracking.export import PathOnTarget
 from falsify.core.errors import InputError
 from falsify.ev.inputs import Inputs

@@ -10,7 +10,8 @@ import numpy as np
 
 from falsify.cases.racing import entry
 from falsify.cases.racing.circuit import Circuit
-from falsify.cases.racing.conditions import KINDS, grip, scanned
+from falsify.cases.racing.conditions import grip, scanned
+from falsify.cases.racing.kinds import KINDS
 from falsify.cases.racing.system import Race
 from falsify.cases.racing.world import RaceState, RacingWorld
 from falsify.closed_loop.world import Scenario

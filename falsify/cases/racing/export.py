@@ -10,8 +10,9 @@ from scipy.ndimage import gaussian_filter1d
 
 from falsify.cases.racing import replayed
 from falsify.cases.racing.circuit import Circuit
-from falsify.cases.racing.conditions import KINDS, USUAL_PATCH
+from falsify.cases.racing.conditions import USUAL_PATCH
 from falsify.cases.racing.driving import control_of
+from falsify.cases.racing.kinds import KINDS
 from falsify.cases.racing.lap import Lap, on_line
 from falsify.cases.racing.system import PASSABLE, Race
 from falsify.cases.racing.windows import RUN_OUT, RUN_UP

@@ -10,7 +10,7 @@ import numpy as np
 
 from falsify.cases.tracking.bicycle import Bicycle, Tracking
 from falsify.cases.tracking.system import DISTURBANCE, PathTracking, TrackingWorld
-from falsify.closed_loop.disturbances import START, displaced
+from falsify.closed_loop.disturbances import displaced
 from falsify.closed_loop.world import FAR, Scenario
 from falsify.core.abilities import Variation
 from falsify.core.arrays import Array
@@ -19,7 +19,7 @@ from falsify.core.errors import InputError
 from falsify.core.evaluations import Results
 from falsify.core.settings import Settings
 from falsify.ev.composite import composed
-from falsify.ev.disturbances import CHANNELS, fitted
+from falsify.ev.disturbances import CHANNELS, START, fitted
 from falsify.ev.inputs import Inputs
 from falsify.export.disturbances import Conversion, after_run_up
 from falsify.export.exporter import Control, Exporter
