@@ -83,9 +83,10 @@ def _headline(summary: dict[str, Any]) -> str:
 
 
 def _figures(summary: dict[str, Any]) -> list[list[str]]:
+    clearance = summary["least_clearance"]
     figures = {
         "top_speed": f"{summary['top_speed']:.1f} m/s",
-        "least_clearance": f"{summary['least_clearance']:.2f} m",
+        "least_clearance": "none" if clearance is None else f"{clearance:.2f} m",
         "start": "x={:.2f}, y={:.2f}, heading={:.2f}".format(*summary["start"]),
         **summary["system"],
         "lap_length": f"{summary['system']['lap_length']:.1f} m",

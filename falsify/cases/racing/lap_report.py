@@ -8,7 +8,6 @@ import numpy as np
 from falsify.cases.racing.stints import Stint
 from falsify.cases.racing.system import Race
 from falsify.cases.racing.world import PATIENCE
-from falsify.core.arrays import Array
 from falsify.requirements import gate
 from falsify.requirements.settings import defaults_of
 from falsify.requirements.stl.blame import blame
@@ -31,6 +30,7 @@ def summary_of(race: Race, stints: Sequence[Stint], laps: int) -> dict[str, Any]
         lines[lines <= furthest[-1] + 1e-3], furthest, np.arange(len(indices))
     )
     lapped = len(crossings) == laps and not any(stint.cause for stint in stints)
+    edges = np.concatenate([stint.outputs["edge"][: len(stint.states) - 1] for stint in stints])
     decision = _decision(race, stints, incidents, lapped)
     return {
         "status": decision.gate.value,
@@ -39,14 +39,10 @@ def summary_of(race: Race, stints: Sequence[Stint], laps: int) -> dict[str, Any]
         "lapped": lapped,
         "lap_times": np.diff(crossings, prepend=0).round(3).tolist(),
         "top_speed": round(float(max(np.hypot(*stint.states[:, 3:5].T).max() for stint in stints)), 2),
-        "least_clearance": round(float(min(_clearance(stint).min(initial=np.inf) for stint in stints)), 3),
+        "least_clearance": round(float(edges.min()), 3) if len(edges) else None,
         "start": stints[0].states[0, :3].round(4).tolist(),
         "incidents": incidents,
     }
-
-
-def _clearance(stint: Stint) -> Array:
-    return np.asarray(stint.outputs["edge"][: len(stint.states) - 1])
 
 
 def _judged(race: Race) -> list[str]:
@@ -116,7 +112,7 @@ def _crash(race: Race, stint: Stint) -> str:
 def _decision(
     race: Race, stints: Sequence[Stint], incidents: list[dict[str, Any]], lapped: bool
 ) -> gate.Decision:
-    errors = [f"The controller erred at {x['place']}." for x in incidents if x["cause"] == "error"]
+    errors = [f"The controller erred, at or after {x['place']}." for x in incidents if x["cause"] == "error"]
     failures = [x for x in incidents if _BROKEN_BY.get(x["cause"], x["cause"]) in race.requirements]
     failed = [f"At {x['place']}: {x['what']}" for x in failures]
     untested = [

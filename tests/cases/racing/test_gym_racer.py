@@ -154,7 +154,7 @@ def test_a_lap_takes_the_time_of_its_length_at_the_racers_speed(folder, tmp_path
     ("then", "status", "cause", "what"),
     [
         ("3, 0", 1, "off_track", "on the right, the outside of the bend"),
-        ("0, 0", 1, "stall", "stood for 5 s"),
+        pytest.param("0, 0", 1, "stall", "stood for 5 s", marks=pytest.mark.exhaustive),
         ("1 / 0", 3, "error", "ZeroDivisionError"),
         ("3, math.nan", 3, "error", "not a finite number"),
     ],
@@ -168,6 +168,14 @@ def test_an_incident_has_its_place_and_cause_and_is_no_pass(folder, tmp_path, th
     assert np.angle(first["x"] + 1j * first["y"]) % (2 * np.pi) * RADIUS == pytest.approx(
         first["station"], abs=0.05
     )
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("then", ["os._exit(0)", "time.sleep(999)"])
+def test_a_racer_that_exits_or_hangs_on_its_lap_is_an_error(folder, tmp_path, then):
+    words = ("controller.isolate=true", "controller.timeout=1", "controller.params.until=1", "report=full")
+    driven = lap(folder, tmp_path, *words, f"controller.params.then='{then}'")
+    assert (driven.status, driven.time, driven.incidents[0]["cause"]) == (3, None, "error")
 
 
 def test_the_wrong_order_of_speed_and_steering_is_refused(folder, tmp_path):

@@ -114,6 +114,15 @@ def test_the_gyms_model_meets_a_maps_own_walls_and_islands(tmp_path, yaw, frame,
     assert not choose(RaceConfig(track=path, model="pacejka", origin_yaw=frame)).walls
 
 
+def test_the_gyms_model_may_pass_a_divider_on_either_side(tmp_path):
+    path, (y, x) = ring_map(tmp_path), (np.mgrid[:280, :280] + 0.5) / 20 - 7
+    off = np.abs(np.hypot(x, y) - 4.5)
+    Image.fromarray((off < 1) & ((off > 0.1) | (x > -2))).save(tmp_path / "lab.png")
+    assert len(choose(RaceConfig(track=path, model="gym")).walls) == 3
+    with pytest.raises(InputError, match="more than one way round"):
+        choose(RaceConfig(track=path))
+
+
 def test_a_map_that_names_a_missing_image_has_its_namesake_as_in_the_gym(tmp_path, caplog):
     assert choose(RaceConfig(track=ring_map(tmp_path, image="old.png"))).track.length == pytest.approx(
         28.3, abs=0.5
