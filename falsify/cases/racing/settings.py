@@ -79,7 +79,13 @@ class RaceConfig(SystemChoice):
         le=0.1,
     )
     threshold: float = setting(0.0, "At -0.1, passing within 0.1 m of anything is a failure.", le=0)
-    guide: Literal["nearest", "all"] = setting("nearest", "Gradients move the nearest obstacle, or all.")
+    guide: Literal["gap", "nearest", "all"] = setting(
+        "gap", "Gradients close a pair of obstacles to a tight gap, or move only the nearest, or all."
+    )
+    gradient: Literal["auto", "exact"] = setting(
+        "auto",
+        "With auto they hold the car's path fixed, unless there are disturbances or your own requirements.",
+    )
     requirements: BuiltInRequirements = requirements_over(
         no_collision="always clearance >= -threshold",
         on_track="always edge_clearance >= -threshold",

@@ -62,7 +62,7 @@ MOST_WORKERS = 8
 """For a racer for the gym, by default. As many scenarios are under way on any machine, so that searches agree."""
 FLYING = 4.0
 """A racer's own lap goes on for so long past its start, to pass there at speed [s]."""
-_OF_THE_WINDOW = ("guide", "signals", "states", "indices")
+_OF_THE_WINDOW = ("guide", "held_gradient", "signals", "states", "indices")
 """The outputs that overtime leaves as they are, so that gradients and performance compare between scenarios."""
 
 
@@ -137,6 +137,7 @@ class Race(PlanarLoop):
             )
         self.outputs += ("forced",) * bool(forms) + ("met_opponent",) * self.opposed
         self.drawn += ("opponent",) * self.opposed
+        self.holds_path = config.gradient == "auto" and not forms and not self.empty
         self._world = partial(
             self.build_world,
             lidar=lidar,

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from falsify.cases.racing.conditions import grip, scanned
-from falsify.cases.racing.guide import guide
+from falsify.cases.racing.guide import nearest_approach, towards_a_gap
 from falsify.cases.racing.lidar import scan
 from falsify.cases.racing.opponent import Opponent, Place
 from falsify.cases.racing.settings import RaceConfig
@@ -107,7 +107,7 @@ class RacingWorld:
     """How many of the track's points to each side can be the nearest to any part of the car."""
     moving: bool = static()
     """Whether the EV is one opponent's path over the whole scenario, not the centres of obstacles."""
-    pull_all: bool = static()
+    guide: str = static()
     opponent: Opponent | None = None
     measured: ClassVar = State._fields
     given: ClassVar = ("scan_angles", "obstacle_radii")
@@ -205,12 +205,14 @@ class RacingWorld:
             "planned_speed": from_start(self._planned(records.after, scenario)),
         }
         moment = clearance[1:].argmin() + 1
+        guide, held_gradient = jax.value_and_grad(self._guide)(scenario["ev"], poses, others, edge, scenario)
         outputs = {
             "signals": signals,
             "ended": ended,
             "contact": clearance.min() < 0,
             "cost": -clearance.min(),
-            "guide": guide(gaps, edge, self.car.width, self.pull_all),
+            "guide": guide,
+            "held_gradient": held_gradient,
             "stalled": (signals["speed"][-1] < self.crawl) & ~ended.any(),
             "moment": moment,
             "position": poses[:: self.substeps, :2],
@@ -234,6 +236,13 @@ class RacingWorld:
             forced = met & (self.opponent.forced(others, ego, moment) | crashed)
             outputs |= {"forced": outputs["forced"] | forced, "met_opponent": met, "opponent": path}
         return outputs
+
+    def _guide(self, ev: Array, poses: Array, others: Place, edge: Array, scenario: Scenario) -> Array:
+        gaps = self._gaps(poses, others, scenario | {"ev": ev}, 0)
+        approach = nearest_approach(gaps, edge, self.car.width, self.guide == "all")
+        if self.guide != "gap" or self.moving or len(ev) < 2:
+            return approach
+        return towards_a_gap(approach, ev, self.radius, self.track, self.car.width)
 
     def _on_surface(self, index: Array, scenario: Scenario) -> Vehicle:
         """The car with the grip that it has here, which also limits how hard it can brake, but not in the gym."""
@@ -351,6 +360,6 @@ def build_world(
         scan_noise=GYM_SCAN_NOISE if by_speed and config.model == "gym" else 0.0,
         near=int(np.ceil((track.width + car.length / 2 + 2 * speed * config.dt) / spacing)),
         moving=moving,
-        pull_all=config.guide == "all",
+        guide=config.guide,
         opponent=Opponent.on(setup.course, car, setup.obstacle_radius, config.dt) if opposed else None,
     )

@@ -81,8 +81,8 @@ def test_a_result_is_the_same_in_any_batch_and_differs_with_the_seed():
     assert (race.vary(ev, seeds, Variation(noise=1.0)).cost != together).all()
 
 
-def test_gradients_pass_through_the_controller_and_agree_with_finite_differences():
-    race = system(*OVAL)
+def test_exact_gradients_pass_through_the_controller_and_agree_with_finite_differences():
+    race = system(*OVAL, "system.gradient=exact", "system.guide=nearest")
     ev, seeds = scenarios(race, 16, seed=1)
     results = race.simulate(ev, seeds, gradient=True)
     np.testing.assert_array_equal(results.cost, race.simulate(ev, seeds).cost)
