@@ -28,7 +28,7 @@ def lap(settings: Settings, options: LapOptions) -> results.Lap:
         raise InputError(f"`falsify lap` is for system=mppi, and system={settings.system.name} has no track.")
     require_unused(settings.out)
     with activity("Driving"), closing(Race(settings.model_copy(update={"workers": 1}))) as race:
-        stints = race.drive(options.laps, ("edge",))
+        stints = race.drive(options.laps)
     summary = {"format": FORMAT} | lap_report.summary_of(race, stints, options.laps)
     summary |= {"system": race.track_facts(), "disturbances": _applied(race)}
 

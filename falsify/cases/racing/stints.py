@@ -9,7 +9,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from falsify.cases.racing.lap import Lap, on_line
-from falsify.closed_loop.stepped import RESUMED, SNAPSHOTS
+from falsify.closed_loop.stepped import SNAPSHOTS
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.geometry.course import Course
@@ -20,6 +20,8 @@ MOST_STEPS = 2**16
 """Of one simulation. A slower car carries on in another."""
 LEAST_PACE = 0.25
 """Of the median. A car that stops for a moment must not make the plan stand still."""
+SLOWEST_PLAN = 3.0
+"""In car lengths a second. With less, a scenario would start too near its obstacles, and crawling would be no stall."""
 NEAREST_SNAPSHOT = 0.3
 """A scenario's start moves by up to this to have the controller's memory [s]."""
 
@@ -43,9 +45,9 @@ def drive(
     car: Vehicle,
     pose: Array | None,
     laps: float,
-    run: Callable[[dict[str, Any]], Mapping[str, Any]],
+    run: Callable[[Array, float, float, bytes, bool], Mapping[str, Any]],
 ) -> list[Stint]:
-    """`run` simulates from a `start` and its `start_index` to a `goal`.
+    """`run` simulates from a state and its index to a goal, with any pickled controller. It is told which is first.
 
     After an incident the car is put at rest on the line, further on, with a new controller.
     """
@@ -55,9 +57,7 @@ def drive(
     index = float(track.locate(state[:2]).position)
     goal, resumed, stints = index + laps * count, b"", list[Stint]()
     while index <= goal and sum(bool(stint.cause) for stint in stints) < MOST_INCIDENTS:
-        outputs = run(
-            {"start": state, "start_index": index, "goal": goal, "staged": not stints, RESUMED: resumed}
-        )
+        outputs = run(state, index, goal, resumed, not stints)
         stints.append(stint := _stint(state, index, goal, outputs))
         if stint.cause == "error":
             break
@@ -84,9 +84,9 @@ def _stint(state: Array, index: float, goal: float, outputs: Mapping[str, Any]) 
     return Stint(states, indices, "off_track" if outputs["contact"] else "stall" if stalled else "", outputs)
 
 
-def require_order(stint: Stint, car: Vehicle) -> None:
+def require_order(actions: Array, car: Vehicle) -> None:
     """A speed that is taken for the steering angle is beyond the limit, and the angle is hardly a speed."""
-    if len(actions := stint.outputs["action"][: len(stint.states) - 1]):
+    if len(actions):
         steer, speed = np.median(actions[:, 0]), np.median(np.abs(actions[:, 1]))
         if steer > car.max_steer and speed < min(steer, 1.0):
             raise InputError(
@@ -109,7 +109,7 @@ def lap_of(stints: Sequence[Stint], course: Course, car: Vehicle, dt: float) -> 
         for step, controller in outputs.get(SNAPSHOTS, {}).items():
             if step < len(states) and furthest[-1] - count < indices[step] == furthest[step]:
                 snapshots[math.floor(indices[step]) % count] = states[step], controller
-    pace = _pace(course, seconds)
+    pace = np.maximum(_pace(course, seconds), SLOWEST_PLAN * car.length)
     starts = np.where(np.isnan(passing), on_line(replace(course, speed=pace), car), passing)
     for point, (state, _) in snapshots.items():
         starts[point] = state

@@ -181,7 +181,7 @@ class Race(PlanarLoop):
     @cached_property
     def lap(self) -> Lap:
         if self.for_the_gym:
-            driven = self.drive(1 + min(FLYING / self.course.lap_time, 0.5), (SNAPSHOTS,))
+            driven = self.drive(1 + min(FLYING / self.course.lap_time, 0.5), for_scenarios=True)
             return stints.lap_of(driven, self.course, self.car, self.world.dt)
 
         def run(start: Array, index: float) -> dict[str, Array]:
@@ -192,31 +192,28 @@ class Race(PlanarLoop):
 
         return drive_lap(self.course, self.car, run)
 
-    def drive(self, laps: float, keys: Collection[str] = ()) -> list[stints.Stint]:
-        """From rest on the empty track, with nominal disturbances. The stints have these outputs too."""
-        keys = {*keys, "states", "indices", "action", "ended", "moment"}
+    def drive(self, laps: float, for_scenarios: bool = False) -> list[stints.Stint]:
+        """From rest on the empty track, with nominal disturbances.
+
+        A drive `for_scenarios` keeps copies of the controller, is the same for any seed, and has no patch or offset.
+        """
+        keys = {"states", "indices", "edge", "action", "ended"} | ({SNAPSHOTS} if for_scenarios else set())
         steps = stints.steps_for(laps * self.course.lap_time, self.world.dt)
+        seed = np.array([0 if for_scenarios else self.settings.seed])
 
-        def run(given: dict[str, Any]) -> dict[str, Any]:
-            context = self._empty_track(given["start"], given["start_index"])
-            context |= self._staging(
-                context, np.zeros(1, dtype=bool), given["staged"] and SNAPSHOTS not in keys
-            )
-            context |= {"goal": np.array([given["goal"]]), "lap": np.ones(1, dtype=bool)}
-            if given[RESUMED]:
-                context[RESUMED] = np.array([given[RESUMED]], dtype=object)
-            scenario = self.scenarios(
-                self.undisturbed(context), np.array([self.settings.seed * (SNAPSHOTS not in keys)])
-            )
-            return {
-                name: rows[0]
-                for name, rows in PlanarLoop.judged_outputs(self, scenario, keys, steps=steps).items()
-            }
+        def run(start: Array, index: float, goal: float, resumed: bytes, first: bool) -> dict[str, Any]:
+            context = self._empty_track(start, index)
+            context |= self._staging(context, np.zeros(1, dtype=bool), staged=first and not for_scenarios)
+            context |= {"goal": np.array([goal]), "lap": np.ones(1, dtype=bool)}
+            context |= {RESUMED: np.array([resumed], dtype=object)} if resumed else {}
+            scenario = self.scenarios(self.undisturbed(context), seed)
+            judged = PlanarLoop.judged_outputs(self, scenario, keys, steps=steps)
+            outputs = {name: rows[0] for name, rows in judged.items()}
+            if first and self.for_the_gym and isinstance(self.settings.controller, CustomControllerConfig):
+                stints.require_order(outputs["action"][: outputs["last"]], self.car)
+            return outputs
 
-        driven = stints.drive(self.course, self.car, self.circuit.start, laps, run)
-        if self.for_the_gym and isinstance(self.settings.controller, CustomControllerConfig):
-            stints.require_order(driven[0], self.car)
-        return driven
+        return stints.drive(self.course, self.car, self.circuit.start, laps, run)
 
     def prepare(self, gradient: bool) -> None:
         super().prepare(gradient)

@@ -199,14 +199,25 @@ def test_a_lap_is_judged_by_the_users_requirements_and_disturbed(folder, tmp_pat
 @pytest.mark.parametrize("speed", [0.8, 5.0])
 def test_scenarios_suit_the_racers_own_pace_and_keep_its_memory(folder, speed):
     race = system(*on_ring(folder, "Ring", f"controller.params.speed={speed}", "ev.count=1", "ev.radius=0.1"))
-    np.testing.assert_allclose(race.course.speed, speed, rtol=0.06)
+    np.testing.assert_allclose(race.course.speed, pace := max(speed, 3 * 0.58), rtol=0.06)
     places = ring(1, 7)
     results = race.simulate(np.concatenate([(RADIUS - 1) * places, RADIUS * places])[:, None], np.arange(14))
     assert results.outcome(0).tolist() == [Outcome.PASSED] * 7 + [Outcome.FAILED] * 7
     assert set(results.details["cause"][7:]) == {"collision"}
     run_up = np.angle(places @ [1, 1j] / (results.details["start"][:7, :2] @ [1, 1j])) * RADIUS
-    np.testing.assert_allclose(run_up / speed, 1.6, atol=0.35)
+    np.testing.assert_allclose(run_up / pace, 1.6, atol=0.35)
     assert race.facts()["controller_starts"] == "as it was on its own lap"
+
+
+@pytest.mark.exhaustive
+def test_a_racer_that_only_crawls_has_stalled_though_it_laps(folder):
+    race = system(*on_ring(folder, "Ring", "controller.params.speed=0.25", "ev.count=1", "ev.radius=0.1"))
+    results = race.simulate((RADIUS - 1) * ring(1, 1)[None], np.zeros(1))
+    assert (str(race.lap), results.outcome(0)[0], results.details["cause"][0]) == (
+        "clean",
+        Outcome.FAILED,
+        "stall",
+    )
 
 
 @pytest.mark.exhaustive
