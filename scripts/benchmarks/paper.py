@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from benchmarks import paper_figures
-from benchmarks.common import command, problem_of, table
+from benchmarks.common import RECKLESS, command, problem_of, table
 from scipy import stats
 
 from falsify.analysis.distinct import distinct
@@ -21,7 +21,7 @@ from falsify.search.loop import Limits, search
 from falsify.store.run_folder import RunFolder
 
 _OBSTACLES = ("brute_force_1", "brute_force_2", "projected", "ula1", "ula2")
-CRASHES = ("system=mppi", "system.requirements.progress=null")
+CRASHES = ("system=mppi", RECKLESS, "system.requirements.progress=null")
 """The paper counts crashes alone."""
 METHODS = {1: ("brute_force", "ula1", "ula2"), 2: _OBSTACLES, 3: _OBSTACLES}
 METRICS = {"failure_rate": ".3f", "mean_cost": ".3g", "max_cost": ".3g", "dispersion": ".3g"}

@@ -35,6 +35,7 @@ class Hinge:
 
     def __call__(self, guide: Array, gradient: Array) -> tuple[Array, Array]:
         """The energies (n,) and their gradients (n, dim), from the guide's."""
+        gradient = gradient.astype(float)  # Through a sensitive loop its square may overflow float32.
         if self.logarithmic:
             guide = np.maximum(guide, 1e-12 * self.threshold)
             shortfall, gradient = np.log(self.threshold / guide), gradient / guide[:, None]
