@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import jax
@@ -52,6 +53,21 @@ class Disturbances:
     sensed: tuple[str, ...]
     observation: Channel | None
     action: Channel | None
+
+    @cached_property
+    def _key(self) -> str:
+        """All that compiled code depends on. Equal ones share that code, as the many systems of a repair must."""
+        channels = [
+            x and ({name: mask.tolist() for name, mask in x.masks.items()}, x.blended.tolist(), x.depth)
+            for x in (self.observation, self.action)
+        ]
+        return repr((self.inputs.inputs, self.inputs.duration, self.dt, self.sensed, channels))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Disturbances) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
 
     @classmethod
     def of(cls, inputs: Inputs, world: Disturbable, seen: Observation) -> "Disturbances":

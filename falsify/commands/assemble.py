@@ -45,7 +45,7 @@ def _failed_scenes(run: RunFolder) -> Array:
 
 def build_sampler(settings: Settings, problem: Problem, history: History | None = None) -> Sampler:
     sampler = settings.sampler.build(problem, np.random.default_rng(settings.seed))
-    if sampler.uses_gradient and not problem.system.differentiable:
+    if sampler.uses_gradient and not problem.system.gives_gradient:
         raise InputError(
             f"sampler={settings.sampler.label} needs gradients, which only JAX code gives. "
             "Use sampler=auto or sampler=random."

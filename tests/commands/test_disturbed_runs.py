@@ -44,6 +44,14 @@ def test_a_fixed_disturbance_cannot_take_the_place_of_a_stored_input():
         with_fixed(today, np.ones((1, 61)), ["action_delay"])
 
 
+def test_systems_with_equal_disturbances_share_their_compiled_code():
+    first, second, other = (
+        system(*PATHS, f"disturbances.action_delay={delay}", *more).disturbances
+        for delay, more in ((0.1, ()), (0.1, ("seed=1",)), (0.09, ()))
+    )
+    assert first is not second and len({first, second}) == 1 and first != other
+
+
 def test_an_undisturbed_run_is_replayed_under_a_fixed_disturbance():
     assert falsify("run", *PATHS, "budget=20", "sampler=random", "report=brief", "out=old") == 0
     for name, delay in (("same", 0), ("late", 0.5)):
