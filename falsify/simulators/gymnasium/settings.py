@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, PositiveFloat, model_valid
 from falsify.core.reference import Reference, reference_if
 from falsify.core.section import REQUIRED, AbsolutePath, setting
 from falsify.requirements.settings import Requirements
+from falsify.simulators.gymnasium.disturbances import KINDS
 from falsify.simulators.settings import REQUIREMENTS_HELP, BlackBoxConfig
 
 
@@ -47,7 +48,7 @@ class GymnasiumConfig(BlackBoxConfig):
 
     factory = "falsify.simulators.gymnasium.system:build"
     tuned_only_by_name = ("inputs", "kwargs")
-    disturbable = True
+    disturbable = KINDS
 
     name: str = "gymnasium"
     env: Env = setting(REQUIRED, ENV_HELP)
