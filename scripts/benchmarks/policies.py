@@ -122,7 +122,7 @@ def found(options: argparse.Namespace, scratch: Path) -> None:
         text = config.read_text(encoding="utf-8")
         for factor in (1, 2, 4):
             run, summary = _run(_scaled(config, factor), f"stop_after={REPEATED}", "budget=60")
-            if summary["failures"] == REPEATED:
+            if summary["failures"] >= REPEATED:
                 break
         row: list[object] = [
             name,
@@ -150,6 +150,7 @@ def _scaled(config: Path, factor: float) -> Path:
         form = form if isinstance(form, dict) else {"low": form[0], "high": form[1]}
         neutral = 1 if name in ("friction", "mass") else 0
         ends = {end: neutral + factor * (form[end] - neutral) for end in ("low", "high")}
+        ends["low"] = max(ends["low"], 0.1) if neutral else ends["low"]
         settings["disturbances"][name] = form | ends
     (scaled := config.with_name("scaled.yaml")).write_text(yaml.safe_dump(settings, sort_keys=False))
     return scaled
@@ -270,7 +271,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument("folder", type=lambda text: Path(text).absolute(), metavar="FOLDER")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=["found", "cost"])
     parser.add_argument("--policies", nargs="+", choices=POLICIES, default=list(POLICIES))
-    parser.add_argument("--explain", type=int, default=150, help="the budget of each explanation")
+    parser.add_argument("--explain", type=int, default=300, help="the budget of each explanation")
     parser.add_argument("--budget", type=int, default=500, help="of each search for a rare failure")
     parser.add_argument("--seeds", type=int, default=5, help="so many of those for each policy")
     parser.add_argument("--seed", type=int, default=0, help="of the first")
