@@ -8,6 +8,7 @@ import math
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
@@ -15,7 +16,7 @@ from typing import Any
 
 import numpy as np
 import yaml
-from benchmarks.common import OUTSIDE, table
+from benchmarks.common import OUTSIDE, problem_of, table
 
 import falsify
 
@@ -122,21 +123,23 @@ def agreement(options: argparse.Namespace, scratch: Path) -> None:
 
 
 def speed(options: argparse.Namespace, scratch: Path) -> None:
+    """Of a search on all cores, and the processor's time for the same scenarios in this process."""
     pair, rows = next(pairs(options, "Spielberg")), []
     for rate in (20, 100):
-        settings = settings_of(pair | {"settings": {"rate": rate}})
-        search = {
-            "sampler": "random",
-            "prior": "uniform",
-            "budget": 12_000 // rate,
-            "analysis": {"budget": 0},
-        }
+        settings, count = settings_of(pair | {"settings": {"rate": rate}}), 8000 // rate
+        search = {"sampler": "random", "prior": "uniform", "budget": count, "analysis": {"budget": 0}}
         with chdir(pair["folder"]), redirect_stdout(io.StringIO()):
             run = falsify.run("analysis.causes=false", out=scratch / f"at_{rate}", **settings, **search)
+            system = problem_of(f"config={run.path / 'config.yaml'}", "controller.isolate=false").system
+        ev, seeds = run.evaluations["ev"][: count // 4], run.evaluations["noise_seed"][: count // 4]
+        system.simulate(ev, seeds)
+        began = time.process_time()
+        system.simulate(ev, seeds)
+        each = (time.process_time() - began) / len(ev)
         rows.append(
-            [pair["racer"], rate, f"{run.summary['simulations'] / run.summary['seconds']['search']:.0f}"]
+            [pair["racer"], rate, f"{count / run.summary['seconds']['search']:.0f}", f"{1e3 * each:.0f}"]
         )
-    table(["Racer", "Rate [Hz]", "Scenarios a second"], rows)
+    table(["Racer", "Rate [Hz]", "Scenarios a second", "Processor time for one [ms]"], rows)
 
 
 def main(argv: list[str]) -> None:
