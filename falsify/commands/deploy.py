@@ -1,9 +1,10 @@
 """`falsify deploy`: failures as scenarios for another simulator or a real car."""
 
+import shlex
 import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -67,11 +68,9 @@ def deploy(source: Source, request: Request) -> Deployment:
             header = {"target": label, "controller": str(stored.get("source", stored["name"]))}
             header |= {"source": str(source.folder.path.absolute())}
             header |= {"project": str(Path.cwd())} if on_target.runs_user_code else {}
-            with output_folder(settings.out, f"{settings.system.name}_{label}") as out:
-                exports = _export(
-                    chooser, ids, out, header, partial(folders.write_folder, exporter=exporter, target=target)
-                )
-                rows = folders.write_index(out, exports, chooser.skipped) if exports else []
+            folder = output_folder(settings.out, f"{settings.system.name}_{label}")
+            write = partial(folders.write_folder, exporter=exporter, target=target)
+            out, exports = _export(chooser, ids, folder, header, write)
     if error := next(iter(chooser.errors), ""):
         print(
             f"{len(chooser.errors):,} simulations on the target erred. The first:\n{error}", file=sys.stderr
@@ -81,20 +80,26 @@ def deploy(source: Source, request: Request) -> Deployment:
         if error:
             return Deployment(settings.out or OUTPUTS, status, error=error, rows=[])
         raise InputError(f"Nothing to export from {name} for target={label}. {shortfall}")
+    rows = folders.write_index(out, exports, chooser.skipped)
     _show(chooser, exports, shortfall, short_path(out))
     return Deployment(out, status, error=error, rows=rows)
 
 
 def _export(
-    chooser: "Selection", ids: Array, out: Path, header: Mapping[str, str], write: Callable[..., None]
-) -> list["Export"]:
-    """Each pair is saved as soon as it is chosen."""
+    chooser: "Selection",
+    ids: Array,
+    folder: AbstractContextManager[Path],
+    header: Mapping[str, str],
+    write: Callable[[Path, "Export"], None],
+) -> tuple[Path, list["Export"]]:
+    """Each pair is saved as soon as it is chosen, and the first makes the folder."""
     from falsify.export.folders import write_index
 
-    request, exports = chooser.request, list["Export"]()
+    request, out, exports = chooser.request, Path(), list["Export"]()
     try:
-        with progress_bar("Trying failures on the target", request.wanted) as progress:
+        with progress_bar("Trying failures on the target", request.wanted) as progress, ExitStack() as stack:
             for done, pair in enumerate(chooser.choose(ids), 1):
+                out = out if exports else stack.enter_context(folder)
                 new = list(chooser.exports(pair, request.location or out.absolute(), **header))
                 with publishing(out) as hidden:
                     for export in new:
@@ -104,11 +109,9 @@ def _export(
                 progress(done)
     except KeyboardInterrupt:
         if exports:
-            print(
-                f"The {len(exports)} folder(s) that were finished are in {short_path(out)}.", file=sys.stderr
-            )
+            print(f"The {len(exports)} finished folder(s) are in {short_path(out)}.", file=sys.stderr)
         raise
-    return exports
+    return out, exports
 
 
 def _check(settings: Settings, request: Request) -> None:
@@ -186,4 +189,9 @@ def _show(chooser: "Selection", exports: Sequence["Export"], shortfall: str, fol
     fewer = f" of the {wanted} asked for" if count < wanted else ""
     done = f"Exported {count}{fewer}, with {len(exports) - count} control(s), to {folder}."
     out.print(done, style="bold", soft_wrap=True)
-    out.print(f"Next: open {folder / first.name / 'sheet.html'} to see how to set it up.", soft_wrap=True)
+    in_gym = (
+        f", or run `falsify drive {shlex.quote(f'source={folder}')}`" if first.target == "f1tenth" else ""
+    )
+    out.print(
+        f"Next: open {folder / first.name / 'sheet.html'} to see how to set it up{in_gym}.", soft_wrap=True
+    )

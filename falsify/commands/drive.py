@@ -20,6 +20,7 @@ from falsify.core.settings import Settings
 from falsify.execution.executor import Executor
 from falsify.execution.place import Place
 from falsify.execution.workers import Fault, Pool
+from falsify.export.atomic import clear_abandoned
 from falsify.export.gym_drive import Drive, GymJob, Task
 from falsify.export.scenario import Export, write_columns
 from falsify.export.settings import DriveOptions
@@ -118,7 +119,7 @@ def _branch(asked: str | None) -> str:
 
 def _exports(options: DriveOptions) -> list[Export]:
     """Each control before its failure."""
-    source = options.source
+    clear_abandoned(source := options.source)
     below = [path.parent for path in source.glob("[!.]*/scenario.json")]
     exports = [
         Export.read(folder)

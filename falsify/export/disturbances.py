@@ -28,6 +28,7 @@ DIMENSIONS = (
 LESSENED = {0.5: "Each disturbance is halved.", 0.25: "Each disturbance is a quarter as strong."}
 UNDISTURBED = "There are no disturbances."
 _PLACES = ("patch_offset", "patch_length")
+_IN_SOFTWARE = ("action", "observation", "lidar")
 _SIGNAL_TOLERANCE = 1e-3
 """Of its range, by which an exported signal may leave the simulated one."""
 
@@ -36,11 +37,16 @@ class _Carried(NamedTuple):
     source: str
     factor: float
     form: Disturbance
+    before: float | None
+    """The run's value for the run-up, if it is switched on afterwards."""
 
 
 @dataclass(frozen=True)
 class Conversion:
-    """A constant acts all the time. A signal keeps its first value until the run-up is over."""
+    """The run-up stands for the lap from which the run's scenario started, so what software applies is nominal in it.
+
+    The grip is the floor's, and has its first value all along.
+    """
 
     source: Any
     """The run's system, which has disturbances."""
@@ -60,9 +66,13 @@ class Conversion:
         """The run's inputs (n, size) as the target's."""
         given, values = self.source.space.inputs.arguments(inputs), np.tile(target.low, (len(inputs), 1))
         for name, columns in self._columns(target):
-            value = given[self._carried[name].source]
-            value = value(self.times) if isinstance(value, Waveform) else value[:, None]
-            values[:, columns] = self._carried[name].factor * value
+            source, factor, _, before = self._carried[name]
+            value = (
+                given[source](self.times) if isinstance(given[source], Waveform) else given[source][:, None]
+            )
+            values[:, columns] = factor * (
+                value if before is None else np.where(self.times < 0, before, value)
+            )
         return values
 
     def lessened(self, inputs: Array, target: Inputs, share: float) -> Array:
@@ -82,8 +92,12 @@ class Conversion:
             if kind.startswith("patch") or (values == self.kinds[kind].neutral).all():
                 continue
             own: dict[str, Any] = {"of": self._carried[name].form.of, "at": run_up if kind in START else None}
+            if self._carried[name].before is not None:
+                if values[0] != (after := values[self.times >= 0])[0] or np.ptp(after):
+                    own |= {"since": run_up, "before": rows(values[0])}
+                values = after
             if spread := np.ptp(values):
-                line = shapely.LineString(np.column_stack([times, values / spread]))
+                line = shapely.LineString(np.column_stack([times[-len(values) :], values / spread]))
                 kept = shapely.get_coordinates(line.simplify(_SIGNAL_TOLERANCE))
                 records[name] = Applied(times=rows(kept[:, 0]), values=rows(spread * kept[:, 1]), **own)
             else:
@@ -103,11 +117,14 @@ class Conversion:
             if item.times_of or kind_of(item.name).startswith("opponent"):
                 continue
             numbers = [float(number) for number in item.variable.choices or item.variable.box()]
-            signal: Any = {"points": len(self.times), "interpolation": "linear"} if item.interpolation else {}
+            switched = item.name.startswith(_IN_SOFTWARE) and min(numbers) < max(numbers)
+            before = float(item.variable.nominal or 0) if switched else None
+            varies = switched or item.interpolation
+            signal: Any = {"points": len(self.times), "interpolation": "linear"} if varies else {}
             for name, parts, factor in self._by_unit(item.name, parts_of(item.name, item.variable)):
                 low, high = factor * min(numbers), factor * max(numbers)
                 form = Disturbance(low=low, high=high, of=list(parts) or None, **signal)
-                carried[name] = _Carried(item.name, factor, form)
+                carried[name] = _Carried(item.name, factor, form, before)
         return carried
 
     def _by_unit(self, name: str, parts: Sequence[str]) -> list[tuple[str, Sequence[str], float]]:

@@ -140,7 +140,9 @@ class Driver:
     def _disturbances(self) -> Disturbances | None:
         scenario, control = self.scenario, self._control
         forms = {
-            name: check(Disturbance, {"low": x.range[0], "high": x.range[1], "of": x.of}, name)
+            name: check(
+                Disturbance, {"low": min(*x.range, x(0)), "high": max(*x.range, x(0)), "of": x.of}, name
+            )
             for name, x in scenario.disturbances.items()
         }
         if not (inputs := Inputs.disturbing(fitted(forms, control.kinds, scenario.name), scenario.duration)):

@@ -18,7 +18,7 @@ from falsify.export import installed_gym
 from falsify.export.driver import Driver
 from falsify.export.exporter import exporter_of
 from falsify.export.installed_gym import FIELD_OF_VIEW, STEP, Gym
-from falsify.export.scenario import Trajectory
+from falsify.export.scenario import Scenario, Trajectory
 from falsify.export.scoring import CRASH, RAMMED, UNFINISHED, Score, poses_of, rammed
 
 OVERTIME, LONGEST = 1.5, 5
@@ -65,31 +65,32 @@ class GymJob:
     def _drive(self, task: Task) -> Drive:
         with closing(self._driver(task)) as driver:
             export, scenario = driver.export, driver.scenario
-            gym, score = (
-                Gym(self.package, task.folder.absolute(), scenario, self.seed),
-                exporter_of(scenario.system).score,
-            )
+            gym = Gym(self.package, task.folder.absolute(), scenario, self.seed)
             rows, until, late = [gym.state[:4]], scenario.duration, False
             while True:
-                while (
-                    not (crashed := bool(gym.seen["collisions"][0])) and (len(rows) - 1) * STEP < until - 1e-9
-                ):
-                    _step(gym, driver, (len(rows) - 1) * STEP, getattr(task.controller, "range", None))
+                while not gym.crashed(0) and (time := (len(rows) - 1) * STEP) < until - 1e-9:
+                    _step(gym, driver, time, getattr(task.controller, "range", None))
                     rows.append(gym.state[:4])
-                judged = score(scenario, export.track, log := _log(rows, crashed))
+                log = _log(rows, gym.crashed(0))
+                judged = exporter_of(scenario.system).score(scenario, export.track, log)
                 # One that got there late may still leave the track after its last swerve.
                 was_late, late = late, judged.cause == UNFINISHED
-                if crashed or not (late or was_late) or until >= LONGEST * scenario.duration:
-                    break
+                if gym.crashed(0) or not (late or was_late) or until >= LONGEST * scenario.duration:
+                    return Drive(log, _with_crash(judged, gym, scenario, log), gym.crashed(0))
                 until += OVERTIME
-        if crashed and judged.outcome != "failed" and judged.cause != RAMMED:
-            time = float(log["time"][-1])
-            pose = poses_of(log, log["time"][-1:])[0]
-            near = scenario.opponent and gym.seen["collisions"][1] and rammed(scenario, time, pose)
-            judged = Score(
-                "undecided" if near else "failed", judged.cost, RAMMED if near else CRASH, time, time
-            )
-        return Drive(log, judged, crashed)
+
+
+def _with_crash(judged: Score, gym: Gym, scenario: Scenario, log: Trajectory) -> Score:
+    """The gym's own test of contact counts too, but not against an opponent that is to blame, or that has finished."""
+    if not gym.crashed(0) or judged.outcome == "failed" or judged.cause == RAMMED:
+        return judged
+    time = float(log["time"][-1])
+    if scenario.opponent and gym.crashed(1):
+        if time > scenario.duration:
+            return judged
+        if rammed(scenario, time, poses_of(log, log["time"][-1:])[0]):
+            return Score("undecided", judged.cost, RAMMED, time, time)
+    return Score("failed", judged.cost, CRASH, time, time)
 
 
 def _step(gym: Gym, driver: Driver, time: float, reach: float | None) -> None:

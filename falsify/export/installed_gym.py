@@ -46,6 +46,9 @@ class Gym:
         keys = ("poses_x", "poses_y", "poses_theta", "linear_vels_x", "ang_vels_z")
         return [float(self.seen[key][0]) for key in keys]
 
+    def crashed(self, agent: int) -> bool:
+        return bool(self.seen["collisions"][agent])
+
     def scan(self, angles: Array) -> Array:
         """The ranges of its beams that are nearest to these angles."""
         ranges = np.asarray(self.seen["scans"][0], dtype=float)

@@ -9,8 +9,8 @@ _HOW = {
     "action_delay": "Hold {what} back for {ms} ms, on top of the car's own delay.",
     "observation_delay": "Give the controller {what} as it was {ms} ms before.",
     "bias": "Add {amount} to {what}.",
-    "noise": "In each step, add normal noise with a deviation of {amount} to {what}.",
-    "dropout": "In {percent}% of the steps, at random, use {what} of the step before.",
+    "noise": "Add white noise with a deviation of {amount} to {what}.",
+    "dropout": "Use {what} of the step before in {percent}% of the steps, at random.",
     "lidar_noise": "Add normal noise with a deviation of {number} m to each range.",
     "lidar_dropout": "Set {percent}% of the beams, at random, to the greatest range.",
     "friction": "Use tyres or a floor with {percent}% of the grip. In the gym, multiply mu by {number}.",
@@ -41,4 +41,7 @@ def _sentence(kind: str, applied: Applied) -> str:
         percent=span(100),
         by_hand=f"Drive the run-up by hand, and hand over at {applied.at or 0:.1f} s with the car",
     )
-    return f"{text} It varies: scenario.json has its times and values." if applied.times else text
+    if applied.since:
+        until = f" Until then its value is {applied.before:.3g}." if applied.before else ""
+        text = f"From {applied.since:.2f} s on, {text[0].lower()}{text[1:]}{until}"
+    return f"{text} It varies over time, as scenario.json says." if applied.times else text

@@ -50,6 +50,9 @@ class Applied(_Record):
     """The parts that it acts on, if not all."""
     at: float | None = None
     """When it acts, if only once."""
+    since: float | None = None
+    before: float | None = None
+    """Its value until `since`, if it is switched on then."""
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
@@ -64,10 +67,13 @@ class Applied(_Record):
 
     @property
     def range(self) -> tuple[float, float]:
+        """From when it is switched on."""
         values = self.values or [self.value or 0.0]
         return min(values), max(values)
 
     def __call__(self, time: float) -> float:
+        if self.since and time < self.since - 1e-9:
+            return self.before or 0.0
         return float(np.interp(time, self.times, self.values or []) if self.times else self.value or 0.0)
 
 

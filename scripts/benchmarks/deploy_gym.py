@@ -3,6 +3,7 @@
 import argparse
 import csv
 import json
+import re
 import subprocess
 import tempfile
 from collections import Counter
@@ -95,13 +96,14 @@ def _public(options: argparse.Namespace) -> Iterator[Case]:
             )
 
 
-def _falsify(case: Case, *words: str) -> None:
+def _falsify(case: Case, *words: str) -> str:
     """Status 1 is a failure in the gym, 2 may be a run with nothing to export, and 3 an error, which is counted."""
     done = subprocess.run(
         [FALSIFY, *words], cwd=case.folder, env=environment(), capture_output=True, text=True
     )
     if done.returncode not in (0, 1, 3) and "Nothing to export" not in done.stderr:
         raise SystemExit(f"falsify {' '.join(words)}:\n{done.stderr}")
+    return done.stderr
 
 
 def _rows(path: Path) -> list[dict[str, str]]:
@@ -111,15 +113,20 @@ def _rows(path: Path) -> list[dict[str, str]]:
 def _measure(options: argparse.Namespace, case: Case) -> tuple[list[dict[str, str]], list[dict[str, str]]]:
     """The rows of its exports.csv and of its drives.csv."""
     run, exports, drives = (options.keep / f"{case.name}_{x}" for x in ("run", "exports", options.branch))
+    refusal = exports.with_suffix(".txt")
     if not (run / "summary.json").exists():
         quick = ("analysis.budget=0", "analysis.causes=false", "report=brief", "workers=1")
         _falsify(case, "run", *case.words, *quick, f"seed={options.seed}", f"out={run}")
-    if not exports.exists():
-        _falsify(
+    if not (exports.exists() or refusal.exists()):
+        said = _falsify(
             case, "deploy", f"source={run}", "target=f1tenth", f"count={options.count}", f"out={exports}"
         )
+        refusal.write_text(said)
+    if not exports.exists():
+        reasons = re.findall(r"for (\d+), ([^;.]+)", refusal.read_text())
+        return [{"role": "skipped", "note": note} for count, note in reasons for _ in range(int(count))], []
     summary = drives / "drives.json"
-    if exports.exists() and not (summary.exists() and json.loads(summary.read_text())["finished"]):
+    if not (summary.exists() and json.loads(summary.read_text())["finished"]):
         _falsify(
             case, "drive", f"source={exports}", f"branch={options.branch}", "report=brief", f"out={drives}"
         )

@@ -51,7 +51,8 @@ def disturbed():
 def test_the_file_has_each_disturbance_on_the_exports_clock_and_the_control_has_less():
     failure, control = (exports.scenario(disturbed() / f"{role}_0") for role in ("failure", "control"))
     given, run_up = failure["disturbances"], failure["run_up"]
-    assert (given["action_delay"], given["start_offset"]) == ({"value": 0.5}, {"value": 0.25, "at": run_up})
+    assert given["action_delay"] == {"value": 0.5, "since": run_up, "before": 0}
+    assert given["start_offset"] == {"value": 0.25, "at": run_up}
     friction = Applied(**given["friction"])
     assert [friction(time) for time in (0, run_up + 1.9, run_up + 2, 99)] == pytest.approx(
         [0.9, 0.9, 0.8, 0.8]
