@@ -1,5 +1,6 @@
 """A folder for both branches of f1tenth_gym, and for its ROS 2 bridge."""
 
+import shlex
 from functools import lru_cache
 from pathlib import Path
 
@@ -52,7 +53,8 @@ class F1Tenth(Target):
         (folder / "sim.yaml").write_text(yaml.safe_dump(bridge, sort_keys=False), encoding="utf-8")
 
     def instructions(self, export: Export) -> str:
-        return render("export/f1tenth.html", scenario=export.scenario, home=export.location.as_posix())
+        source = shlex.quote(f"source={export.location.as_posix()}")
+        return render("export/f1tenth.html", scenario=export.scenario, source=source)
 
 
 def _bounds(track: Track) -> Array:
