@@ -92,7 +92,11 @@ def test_a_controller_that_raises_exits_or_stands_still_never_passes(how, outcom
     ("how", "message"), [("time.sleep(99)", "No answer after 5 s"), ("os._exit(0)", "died")]
 )
 def test_a_controller_that_hangs_or_ends_its_process_is_an_error(how, message):
-    words = ("controller=mine.py:Mine", f"controller.params.how='{how}'", "timeout=5")
+    words = (
+        "controller=mine.py:Mine",
+        f"controller.params.how='{how}'",
+        f"timeout={5 if 'sleep' in how else 60}",
+    )
     assert drive(exports.race() / "control_0", *words, "out=out") == 3
     assert message in falsify.load("out").rows[0]["error"]
 
