@@ -147,7 +147,7 @@ def disturbances(system: str) -> Mapping[str, Any]:
     from falsify.core.options import built_in
 
     kinds = getattr(built_in("system").get(system), "disturbable", {})
-    return {f"disturbances.{name}": kind for name, kind in kinds.items()} if isinstance(kinds, dict) else {}
+    return {f"disturbances.{name}": kind for name, kind in kinds.items()}
 
 
 def command_help(name: str, overrides: Sequence[str] = ()) -> str:

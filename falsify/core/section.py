@@ -94,7 +94,7 @@ class SystemChoice(Choice):
     """By kind of EV."""
     run_defaults: ClassVar[Mapping[str, Any]] = {}
     """Its own defaults for settings outside `system`, such as the budget."""
-    disturbable: ClassVar[Any] = {}
+    disturbable: ClassVar[Mapping[str, Any]] = {}
     """The `Kind` of each of the top-level `disturbances` that it applies, by name."""
     exporter: ClassVar[str | None] = None
     """The module that turns its scenarios into exports, if they can be."""

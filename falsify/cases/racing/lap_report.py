@@ -137,12 +137,12 @@ def table_of(race: Race, stints: Sequence[Stint]) -> Iterator[list[float]]:
 def picture_of(race: Race, stints: Sequence[Stint], incidents: list[dict[str, Any]]) -> bytes:
     from matplotlib.collections import LineCollection  # Matplotlib is slow to import.
 
-    from falsify.cases.racing.pictures import _mark_corners
+    from falsify.cases.racing.pictures import mark_corners
     from falsify.report import pictures, top_view
 
     figure, axes = pictures.framed(9, 6.5, "x [m]", "y [m]")
     top_view.draw_edges(axes, race.circuit.walls or race.course.track.edges)  # type: ignore[arg-type]
-    _mark_corners(axes, race.course.track, race.corners)
+    mark_corners(axes, race.course.track, race.corners)
     every = max(round(0.05 / race.world.dt), 1)
     paths = [np.vstack([stint.states[::every], stint.states[-1:]]) for stint in stints]
     segments = np.concatenate([np.stack([path[:-1], path[1:]], axis=1) for path in paths])

@@ -44,7 +44,7 @@ def illustrate(subject: Subject) -> Illustration:
 def _lap(subject: Subject, race: Any) -> Captioned:
     track = race.course.track
     top_view.draw_edges(axes := top_view.map_axes(), track.edges)
-    _mark_corners(axes, track, race.corners)
+    mark_corners(axes, track, race.corners)
     if race.moving:
         url, caption = top_view.path_map(axes, subject)
     elif race.empty:
@@ -56,7 +56,7 @@ def _lap(subject: Subject, race: Any) -> Captioned:
     return Captioned(url, f"{caption} Numbers mark the corners, and the arrow the start, at 0 m.")
 
 
-def _mark_corners(axes: Axes, track: Track, corners: Corners) -> None:
+def mark_corners(axes: Axes, track: Track, corners: Corners) -> None:
     """Each number lies on the side of its corner that has more room, and on the outside if both have enough."""
     normals, taken = left_normals(track.points), track.edges.reshape(-1, 2)
     gap = LABEL_GAP * np.ptp(track.points, axis=0).max()
