@@ -277,7 +277,8 @@ def _show(folder: RunFolder, summary: Row, entries: list[_Entry], rows: list[Row
     console().print(plain_table(header, table))
     if error:
         say(f"The first error:\n{error}", stderr=True)
-    say(f"In the gym ({summary['branch']}), {headline}", style="bold")
+    say(f"Driven by {summary['controller']} in the gym's branch {summary['branch']}.")
+    say(headline, style="bold")
     if controls["failed"]:
         say("Where a control fails too, suspect the controller's setup before the scenario.")
     say(f"Next: open {short_path(folder.path) / 'report.html'}.")

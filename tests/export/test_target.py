@@ -40,7 +40,10 @@ def test_a_class_in_a_file_gets_controls_likelihoods_the_sheet_and_a_score(tmp_p
     (failure,), (control,) = tmp_path.glob("out/failure_*"), tmp_path.glob("out/control_*")
     for folder in (failure, control):
         scenario = exports.scenario(folder)
-        assert scenario == exports.scenario(exports.race() / folder.name) | {"target": "Mine"}
+        assert scenario == exports.scenario(exports.race() / folder.name) | {
+            "target": "Mine",
+            "project": str(tmp_path),
+        }
         assert json.loads((folder / "world.json").read_text())["cones"] == scenario["obstacles"]
     assert "<li>Load <code>world.json" in (failure / "sheet.html").read_text(encoding="utf-8")
     assert falsify.score(failure, log=failure / "trajectory.csv").outcome == "failed"
