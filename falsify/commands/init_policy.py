@@ -71,6 +71,8 @@ def disturbances(found: Survey) -> list[tuple[str, Any, str]]:
 
 def _least_return(returns: list[float]) -> float:
     margin = max(LOSS * abs(float(np.median(returns))), float(np.ptp(returns))) or 1.0
+    if min(returns) > 0:  # Rewards may never be negative, and then nothing could fall below zero.
+        margin = min(margin, min(returns) / 2)
     unit = 10.0 ** math.floor(math.log10(margin) - 1)
     return math.floor((min(returns) - margin) / unit) * unit
 
