@@ -1,13 +1,12 @@
 """The settings of each way into a user's own system."""
 
 import re
-import shlex
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Discriminator, Field, PositiveFloat, PositiveInt, Tag
 
 from falsify.core.reference import Reference, reference_if
-from falsify.core.section import REQUIRED, AbsolutePath, Plugin, SystemChoice, setting
+from falsify.core.section import REQUIRED, AbsolutePath, Command, Plugin, SystemChoice, setting
 from falsify.ev.variable import Variable
 from falsify.requirements.settings import Requirements
 
@@ -25,12 +24,6 @@ _Region = Annotated[
     Discriminator(lambda value: "function" if isinstance(value, str) else "polygon"),
 ]
 REQUIREMENTS_HELP = "A formula, a list of them, or a mapping from names to formulas."
-
-
-def _split(command: Any) -> Any:
-    if isinstance(command, list):
-        return [str(word) if type(word) in (int, float) else word for word in command]
-    return shlex.split(command) if isinstance(command, str) else command
 
 
 class BlackBoxConfig(SystemChoice):
@@ -85,9 +78,7 @@ class ProgramConfig(BlackBoxConfig):
     factory = "falsify.simulators.program:build"
 
     name: str = "program"
-    command: Annotated[list[str], Field(min_length=1), BeforeValidator(_split)] = setting(
-        REQUIRED, "The program and its arguments. No shell reads them."
-    )
+    command: Command = setting(REQUIRED, "The program and its arguments. No shell reads them.")
     folder: AbsolutePath = setting(".", "Where it runs.")
     requirements: Requirements | None = setting(None, "For a program that prints signals rather than a cost.")
     kwargs: dict[str, Any] | None = setting(None, "Sent to it with each scenario, such as gains.")
