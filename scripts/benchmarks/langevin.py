@@ -67,7 +67,7 @@ def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parts = ("races", "paper", "defaults", "variants")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts[:2])
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--tracks", type=Path, default=OUTSIDE / "data/tracks/f1tenth")
     options = parser.parse_args(argv)
     chosen, cases = options.parts, {}

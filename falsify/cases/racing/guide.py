@@ -8,13 +8,13 @@ from falsify.geometry.track import project
 
 SOFTNESS = 0.05
 """Of its maximum. Like the lengths below, it is in widths of the car."""
-TIGHT = 1.55
-"""The gap that is hardest to take and is still no excuse to stop."""
+TIGHT = 1.65
+"""A gap a little wider than the narrowest that a racer must take, so that few steps stray below that."""
 TOO_TIGHT = 3.0
 """Each metre by which a gap is narrower counts so many times, since a blocked track is no finding."""
 NEAR_MISS = 0.1
 """Below this clearance the car is about to fail anyway, and the gap ceases to matter."""
-FAR_MISS = 0.5
+FAR_MISS = 0.2
 """Beyond this the guide falls as a logarithm, so that pairs far apart do not set its scale."""
 
 

@@ -12,7 +12,7 @@ from falsify.search.settings import ChainConfig, Ula2Config
 
 FIRST_DRAWS = 20  # From the prior. They set the cost's scale.
 LONGEST_STEP = 0.5  # The most that a default step may be, in whitened coordinates.
-SHORTEST_STEP = 0.05  # The least that a fitted step may be, as a share of the stride.
+SHORTEST_STEP = 0.02  # The least that a fitted step may be, as a share of the stride.
 STUCK = 100_000  # Without patience, only a chain that cannot move at all gives up, lest `ask` never return.
 MAX_DRIFT = 2.0  # Over the step size, it clips the hinge's gradient: a cliff must not throw a chain far away.
 DAMPING = 0.25  # The default friction times the step: a chain keeps its direction for about four steps.
@@ -141,13 +141,19 @@ class Chains(ABC):
         energy, gradient = energy + hinge, gradient + pull
         moves = evaluations.judged & np.isfinite(energy)
         moves &= (self.lost | self._moving_on)[chains] | self.accepts(chains, position, energy, gradient)
+        if (
+            self._known and self._known.relocates
+        ):  # Another place is likelier to fail than a step from this one.
+            moves &= failed | ~self._moving_on[chains]
         moved = chains[moves]
         self.steps, self.moves = self.steps + len(moved), self.moves + len(moved)
         self.position[moved], self.energy[moved] = position[moves], energy[moves]
         self.gradient[moved], self.lost[moved] = gradient[moves], False
         self._step[moved], self._failing[moved] = step[moves], failed[moves]
         self._idle[chains[failed]] = 0
-        if self._rare:  # A fresh start would be far from any failure, so a chain that still climbs goes on.
+        if (
+            self._rare and not self._known
+        ):  # A restart would be far from any failure, so a climbing chain goes on.
             self._idle[chains[moves & (hinge < self._nearest[chains])]] = 0
             self._nearest[moved] = np.minimum(self._nearest[moved], hinge[moves])
         self._idle[moved] += 1

@@ -24,9 +24,9 @@ class KnownFailures:
 
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
         self.prior, self.space, self.rng = problem.prior, problem.system.space, rng
-        self._kernel = PriorPCN(
-            self.prior, self.prior.sample(rng, affordable(PRIOR_DRAWS, self.prior.dim)), rng
-        )
+        draws = self.prior.sample(rng, affordable(PRIOR_DRAWS, self.prior.dim))
+        self._kernel = PriorPCN(self.prior, draws, rng)
+        self.relocates = self.prior.relocate(rng, draws[:1]) is not None
         self.latent, self._unit = np.empty((0, self.prior.dim)), np.empty((0, self.space.low.size))
 
     def __len__(self) -> int:
