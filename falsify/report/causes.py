@@ -61,8 +61,9 @@ def details(cause: Mapping[str, Any], explanation: Mapping[str, Any]) -> list[st
         lines.append(f"It fails {rates}, and {tables.likelihood(cause['together'])} with both.")
     lines.append(accounts_for(cause, explanation))
     if mildest := cause.get("mildest"):
-        amount = f"{mildest['input']} was only {mildest['value']:.3g} {mildest['unit']}".strip()
-        lines.append(f"In id {mildest['id']}, {amount}{mildest['place'] and ', at '}{mildest['place']}.")
+        amount = f"{mildest['input']} at {mildest['value']:.3g} {mildest['unit']}".strip()
+        place = mildest["place"] and f", and failed at {mildest['place']}"
+        lines.append(f"The mildest of them, id {mildest['id']}, had {amount}{place}.")
     return lines
 
 

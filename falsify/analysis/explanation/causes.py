@@ -242,6 +242,7 @@ class Inquiry:
                 if not self._joins(isolation):
                     if (yield from self._postpones(failure, isolation)):
                         continue
+                    yield from isolation.soften(self._mildest(isolation.needs))
                     yield from isolation.confirm()
                     mildest = self._mildest(isolation.needs)
                     if not self._joins(isolation) and (cause := (yield from isolation.conclude(mildest))):

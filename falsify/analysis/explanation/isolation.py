@@ -17,6 +17,8 @@ FEW = 4
 """So many parts are tried one by one from the start."""
 LESS = 0.03
 """The share by which a cause's disturbances are reduced, to look for a weaker place."""
+MILDER = 5
+"""So many milder failures are tried on fresh seeds, to take the place of the one that is studied."""
 TRIALS, TRIALS_IF_RARE = 20, 100
 """The fresh seeds behind a cause's likelihood. It is rare if too few of the first would be expected to fail."""
 EXPECTED_FAILURES = 3
@@ -84,7 +86,7 @@ def blocks_of(parts: list[Part]) -> list[list[Part]]:
 
 
 class Isolation:
-    """Call `isolate`, and then `recurs`, `confirm` and `conclude` as long as what the failure needs is new."""
+    """Call `isolate`, and then `recurs`, `soften`, `confirm` and `conclude` as long as what the failure needs is new."""
 
     def __init__(
         self, probe: Probe, failure: Trial, baseline: Array, noise: Noise | None, found_in: int
@@ -123,6 +125,29 @@ class Isolation:
             if share:
                 self.state = Reduced(point, parts, [])
         return share
+
+    def soften(self, elsewhere: Array) -> Experiment[None]:
+        """Moves to the first of these failures that has less of what is needed, and that often recurs with it alone.
+
+        Where chance has a large part, margins do not fall steadily, and bisection with one seed stops far too soon.
+        """
+        if not self.noise or not self._may_move(self._by_factor(self.state.needed)):
+            return
+        design, point = self.design, self.state.point
+        needed = np.isin(np.arange(len(point)), np.concatenate([x.columns for x in self.state.needed]))
+        points = np.where(needed, elsewhere, self._at_place(point, elsewhere))
+        alike = design.sides(points, self.baseline) == design.sides(point, self.baseline)
+        amounts = np.abs(design.distances(np.vstack([point, points]), self.baseline)).sum(axis=1)
+        points = points[alike[:, needed].all(axis=1) & (amounts[1:] < amounts[0])]
+        first, others = np.split(self.noise.comparing[: LOOKS[1]], [2])
+        with suppress(OutOfBudget):
+            for seed in first.tolist():
+                points = points[(yield from self.probe.read(points, seed)).broken]
+            for milder in points[:MILDER]:
+                if (yield from self.probe.read([milder], others)).broken.sum() >= EXPECTED_FAILURES:
+                    self.state = self.state._replace(point=milder)
+                    self.baseline = self._at_place(self.baseline, milder)
+                    return
 
     def confirm(self) -> Experiment[None]:
         """Drops the inputs that only drew other noise."""

@@ -31,7 +31,9 @@ CLASH = 100.0
 ELBOW_ROOM = 0.4
 """What it keeps to each side, in car widths."""
 BLAME_TIME = 0.5
-"""A hit from the side is the fault of whoever moved further towards the other in this time before it [s]."""
+"""Whose fault a contact is depends on what both cars did in this time before it [s]."""
+CLOSE = 3.0
+"""It can squeeze a car whose middle is within so many car widths of its own."""
 
 
 class Place(NamedTuple):
@@ -65,14 +67,16 @@ class Opponent:
     car: Vehicle
     radius: float
     """Of the obstacles."""
+    margin: float
+    """The distance from it that the car is required to keep [m]."""
     dt: float = static()
 
     @classmethod
-    def on(cls, course: Course, car: Vehicle, radius: float, dt: float) -> "Opponent":
+    def on(cls, course: Course, car: Vehicle, radius: float, margin: float, dt: float) -> "Opponent":
         room = np.maximum(course.room - (0.5 + ELBOW_ROOM) * car.width, 0) * [1, -1]
         room *= 0.5 / np.maximum(room * course.curvature[:, None], 0.5)  # Or it would back round hairpins.
         lanes = [course.line, course.normal, course.spacing, course.curvature, room, course.speed]
-        return cls(jnp.asarray(np.column_stack(lanes)), car, radius, dt)
+        return cls(jnp.asarray(np.column_stack(lanes)), car, radius, margin, dt)
 
     def place_of(self, state: Array, index: Array) -> Place:
         """Of the car under test, from its state (7,) and its index on the track."""
@@ -85,7 +89,7 @@ class Opponent:
     def begin(self, ego: Place, conditions: Conditions, obstacles: Array) -> Place:
         """At the car's own share of the planned speed, with a car's length between them at least."""
         gap, here = conditions["opponent_gap"], self._lane(ego.along)
-        distance = jnp.where(gap < 0, -2, 2) * self.car.length + gap * ego.speed
+        distance = jnp.where(gap < 0, -1, 1) * (2 * self.car.length + self.margin) + gap * ego.speed
         lane = self._lane(index := ego.along + distance / here.spacing)
         wanted = _across(lane, conditions["opponent_line"])
         me = Place(index, wanted, ego.speed * lane.speed / here.speed, jnp.zeros(()))
@@ -97,18 +101,17 @@ class Opponent:
         grip = car.friction * GRAVITY
         longitudinal = jnp.minimum(grip, car.max_accel)
         lead, closing = (me.along - ego.along) * lane.spacing, ego.speed - me.speed
-        caught = jnp.maximum(closing, 0)
-        safely_ahead = lead > 1.5 * car.length + REACTION * caught + caught**2 / longitudinal
+        caught, clear = jnp.maximum(closing, 0), 1.5 * car.length + self.margin
+        safely_ahead = lead > clear + REACTION * caught + caught**2 / longitudinal
         blocking = jnp.where(lead > 0, conditions["opponent_blocking"], 0)
         wanted = (1 - blocking) * _across(lane, conditions["opponent_line"]) + blocking * ego.offset
-        wanted = jnp.where(
-            safely_ahead | (lead < 0), wanted, me.offset
-        )  # With the car close behind, it holds.
+        # With the car beside it or close behind, it holds its line. Or it would take all the room that the car gave.
+        wanted = jnp.where(safely_ahead | (lead < -car.length), wanted, me.offset)
 
         # The car is in its way wherever they will be level, unless it is the car's turn to keep clear, from behind.
-        apart, side = (1 + ELBOW_ROOM) * car.width, ego.offset + REACTION * ego.drift
+        apart, side = (1 + ELBOW_ROOM) * car.width + self.margin, ego.offset + REACTION * ego.drift
         followed = (jnp.abs(me.offset - ego.offset) < car.width) & (lead > car.length)
-        level = (jnp.abs(lead - closing * _TIMES) < 1.5 * car.length) & ~followed
+        level = (jnp.abs(lead - closing * _TIMES) < clear) & ~followed
         lines, costs = self._lattice(me, wanted, obstacles)
         costs += 3 * CLASH * level[:, None] * jnp.maximum(apart - jnp.abs(lines - side), 0)
         target = _best_line(me, lines, costs)
@@ -121,7 +124,7 @@ class Opponent:
         speed = me.speed + jnp.clip(pace - me.speed, -EASING * longitudinal * dt, longitudinal * dt / 2)
         # Behind the car it must be able to stop if that does. It also drops back where there is no room beside it.
         crowded = jnp.minimum(jnp.abs(me.offset - ego.offset), jnp.abs(target - side)) < 0.95 * apart
-        spare = -lead - 1.5 * car.length - dt * me.speed
+        spare = -lead - clear - dt * me.speed
         safe = jnp.sqrt(jnp.maximum(jnp.maximum(ego.speed, 0) ** 2 + longitudinal * spare, 1e-6))
         braked = jnp.maximum(safe, me.speed - BRAKING * longitudinal * dt)
         speed = jnp.where(crowded & (lead < 0), jnp.minimum(speed, braked), speed)
@@ -147,13 +150,30 @@ class Opponent:
         return jnp.minimum(*(distances.min(axis=1) for distances in ways))
 
     def forced(self, own: Place, ego: Place, step: Array) -> Array:
-        """Whether it is to blame for a contact in this step, given both cars' places (T,) after each step."""
-        before = jnp.maximum(step - round(BLAME_TIME / self.dt), 0)
-        lead = (own.along[step] - ego.along[step]) * self._lane(ego.along[step]).spacing
-        beside = own.offset[before] - ego.offset[before]
-        mine, yours = (jnp.sign(beside) * (car.offset[before] - car.offset[step]) for car in (own, ego))
-        cut_in = (jnp.abs(beside) > self.car.width) & (mine > -yours)
-        return (lead < -self.car.length / 2) | cut_in
+        """Whether it is to blame for their contact in this step, given both cars' places (T,) after each step.
+
+        A car that it has only just drawn level with could not have left it room.
+        """
+        lead, beside, mine, yours = self._lately(own, ego, step)
+        cut_in = (beside[0] > self.car.width) & (mine > -yours)
+        return (lead < -self.car.length / 2).any() | cut_in
+
+    def squeezed(self, own: Place, ego: Place, step: Array) -> Array:
+        """Whether it was beside the car and moved over on it, and the car gave way, up to this step."""
+        lead, beside, mine, yours = self._lately(own, ego, step)
+        level = (jnp.abs(lead) < self.car.length) & (beside < CLOSE * self.car.width + self.margin)
+        return level.any() & (jnp.minimum(mine, yours) > ELBOW_ROOM * self.car.width)
+
+    def _lately(self, own: Place, ego: Place, step: Array) -> tuple[Array, Array, Array, Array]:
+        """Its lead and their distance across (2,), `BLAME_TIME` before this step and in it, and how far each moved.
+
+        A move counts as positive if it is from the opponent's side towards the car's.
+        """
+        steps = jnp.stack([jnp.maximum(step - round(BLAME_TIME / self.dt), 0), step])
+        lead = (own.along[steps] - ego.along[steps]) * self._lane(ego.along[step]).spacing
+        beside = own.offset[steps] - ego.offset[steps]
+        mine, yours = (-jnp.sign(beside[0]) * jnp.diff(car.offset[steps])[0] for car in (own, ego))
+        return lead, jnp.abs(beside), mine, yours
 
     def _lane(self, index: Array) -> Lane:
         return Lane(*jnp.moveaxis(at_index(self.lanes, index), -1, 0))

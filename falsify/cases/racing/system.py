@@ -44,6 +44,7 @@ from falsify.execution.compiled import Compiled
 from falsify.geometry.course import Course
 from falsify.geometry.track import Track, at_index
 from falsify.report.illustration import Illustration, Subject
+from falsify.requirements.settings import defaults_of
 from falsify.vehicles.single_track import GRAVITY
 
 CAUSES = {"no_collision": "collision", "on_track": "off_track", "progress": "stall"}
@@ -168,6 +169,13 @@ class Race(PlanarLoop):
             return cls(settings)
         with closing(cls(settings.model_copy(update={"workers": 1}))) as trial:
             return cls(settings, trial.circuit, trial.lap)
+
+    def requirement_texts(self, settings: Settings) -> dict[str, str]:
+        """Alone on an empty track there is nothing to collide with, and no such pass to report."""
+        texts = super().requirement_texts(settings)
+        others = {name: text for name, text in texts.items() if name != "no_collision"}
+        usual = texts.get("no_collision") == defaults_of(settings.system)["no_collision"]
+        return others if self.empty and not self.opposed and usual and others else texts
 
     def example(self) -> dict[str, Array]:
         return self._empty_track(np.zeros(7), 0.0)
@@ -294,10 +302,11 @@ class Race(PlanarLoop):
         cases = [results.cost > self.threshold, outputs["contact"], outputs["too_slow"], outputs["stalled"]]
         cause = np.select(cases, [self.worst_broken(outputs, CAUSES), "contact", "too_slow", "stall"], "")
         forced = (results.cost > self.threshold) & outputs.get("forced", False)
-        for name, formula in self.requirements.items():
-            if not {"clearance", "edge_clearance"}.intersection(
-                formula.signals
-            ):  # Such as a stall before it.
+        for (
+            name,
+            formula,
+        ) in self.requirements.items():  # A contact excuses no other failure, such as a stall.
+            if {"clearance", "edge_clearance"}.isdisjoint(formula.signals):
                 forced &= outputs[f"result.{name}"] != "failed"
         if self.opposed:
             cause = np.where((cause == "collision") & outputs["met_opponent"], "opponent", cause)
@@ -433,11 +442,8 @@ def _has_own_processes(driver: Any) -> bool:
 
 def _take_overtime(outputs: dict[str, Array], rows: Array, longer: Rows) -> None:
     """Replace these rows of the outputs with those of a longer run."""
-    for key in longer.keys() & {
-        "position",
-        "heading",
-        "opponent",
-    }:  # The other scenarios keep their last pose.
+    # The other scenarios keep their last pose.
+    for key in longer.keys() & {"position", "heading", "opponent"}:
         steps = np.arange(longer[key].shape[1])
         outputs[key] = outputs[key].take(steps, axis=1, mode="clip")
     for key in longer.keys() - _OF_THE_WINDOW:

@@ -233,7 +233,8 @@ class RacingWorld:
                 path, self._obstacles(scenario, jnp.zeros(len(path))), self.car.length, self.car.width
             )
             crashed = ((hits.min(axis=1) < self.radius) & (jnp.arange(self.steps) < moment)).any()
-            forced = met & (self.opponent.forced(others, ego, moment) | crashed)
+            squeezed = scenario["opposed"] & self.opponent.squeezed(others, ego, moment)
+            forced = jnp.where(met, self.opponent.forced(others, ego, moment) | crashed, squeezed)
             outputs |= {"forced": outputs["forced"] | forced, "met_opponent": met, "opponent": path}
         return outputs
 
@@ -339,6 +340,7 @@ def build_world(
     track, car = setup.course.track, setup.vehicle
     spacing, beams = track.length / len(track.points), lidar.beams or 0
     scan_range = lidar.range or max(USUAL_RANGE, RANGE_IN_WIDTHS * track.width)
+    opponent = Opponent.on(setup.course, car, setup.obstacle_radius, -config.threshold, config.dt)
     return RacingWorld(
         car=car,
         dt=config.dt,
@@ -361,5 +363,5 @@ def build_world(
         near=int(np.ceil((track.width + car.length / 2 + 2 * speed * config.dt) / spacing)),
         moving=moving,
         guide=config.guide,
-        opponent=Opponent.on(setup.course, car, setup.obstacle_radius, config.dt) if opposed else None,
+        opponent=opponent if opposed else None,
     )

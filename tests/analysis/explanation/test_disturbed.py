@@ -49,6 +49,18 @@ class Lap(System):
         return "the hairpin" if abs(station - 30) < 10 else "a straight"
 
 
+class ChancyLap(Lap):
+    """From 0.08 s of delay it fails six times in ten, and any change of the delay draws other luck."""
+
+    stochastic = True
+
+    def simulate(self, ev, noise_seed, gradient=False):
+        station, delay = ev[:, :2].T
+        keys = zip(noise_seed.tolist(), (1e9 * delay).astype(int).tolist(), strict=True)
+        luck = np.array([np.random.default_rng(key).random() for key in keys])
+        return Results(np.where((delay > 0.08) & (luck < 0.6), delay, -1.0), details={"station": station})
+
+
 class Duel(System):
     """An obstacle on the right fails with some delay, and the opponent with much noise."""
 
@@ -90,6 +102,11 @@ def test_a_cause_is_the_least_disturbance_at_the_weakest_place():
     assert 0.085 < least <= 0.09
     where = f"The system fails at the hairpin, when action_delay is {least} s or more, all else nominal."
     assert (cause["sentence"], found["unexplained"]) == (where, 0)
+
+
+def test_a_cause_with_much_chance_in_it_is_stated_near_where_failures_begin():
+    cause = explained(ChancyLap())["causes"][0]
+    assert cause["needs"] == ["action_delay"] and 0.08 < cause["minimal"]["action_delay"] < 0.11
 
 
 def test_obstacles_and_the_opponent_are_needed_beside_disturbances():

@@ -151,6 +151,38 @@ def test_a_car_that_the_opponent_comes_across_is_not_blamed():
     assert not opponent.forced(steady, crossing, 20)
 
 
+def test_a_car_that_it_dives_past_or_squeezes_is_not_blamed():
+    from falsify.cases.racing.opponent import Place
+
+    race, time = contest().system, np.linspace(0, 1, 21)
+    opponent, length = race.world.opponent, race.car.length / race.course.spacing.mean()
+    turning_in, steady = Place(time, time - 1.3, 4.0, 0.0), Place(time, 0 * time, 4.0, 0.0)
+    assert opponent.forced(steady._replace(along=time + 4 * length * (time - 1)), turning_in, 20)
+    assert not opponent.forced(steady, turning_in, 20)
+    pushing, yielding = Place(time, 1 - time, 4.0, 0.0), Place(time, 0.5 - time, 4.0, 0.0)
+    assert opponent.squeezed(pushing, yielding, 20)
+    assert not opponent.squeezed(steady._replace(offset=0.5 + 0 * time), yielding, 20)
+    assert not opponent.squeezed(pushing._replace(along=time + 3 * length), yielding, 20)
+
+
+@pytest.mark.parametrize("lead", [-0.5, 0.5])
+def test_it_holds_its_line_beside_the_car(lead):
+    from falsify.cases.racing.opponent import Place
+
+    race = contest().system
+    ego = Place(5.0, -0.8, 4.0, 0.0)
+    me = Place(5 + lead * race.car.length / race.course.spacing.mean(), 0.5, 4.0, 0.0)
+    wishes = {"opponent_line": -1.0, "opponent_blocking": 1.0, "opponent_pace": 1.0}
+    assert race.world.opponent.advance(me, ego, wishes, np.array([[1e9, 0]])).drift == pytest.approx(
+        0, abs=1e-5
+    )
+
+
+def test_nothing_is_said_of_collisions_where_there_is_nothing_to_hit():
+    assert list(built("ev.count=0").system.requirements) == ["on_track", "progress"]
+    assert "no_collision" in contest().system.requirements
+
+
 @pytest.mark.exhaustive
 def test_the_opponent_steers_round_the_obstacles_that_the_blind_car_hits():
     problem = built("system.opponent=true", "disturbances.opponent_gap=0.8", "disturbances.opponent_pace=1")
