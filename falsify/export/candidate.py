@@ -188,6 +188,7 @@ class Candidate:
         if outcome == "failed":
             if judged.time < layout.run_up:
                 raise Rejected("it fails at the start or in the run-up")
+            layout = self.system.past(layout, trajectory, judged.time)
             last = np.searchsorted(trajectory["time"], judged.until)
             trajectory = {name: column[: max(last + 1, 2)] for name, column in trajectory.items()}
         known = judged._asdict() | {"avoidable": "yes" if avoidable else "not shown", "noise_seed": int(seed)}

@@ -96,6 +96,10 @@ class TargetSystem(ClosedLoop):
         for others, changes in self.alternatives(scene[0], trouble):
             yield space.join(others, rest.repeat(len(others), axis=0)), changes
 
+    def past(self, layout: Layout, driven: Trajectory, time: float) -> Layout:
+        """So that no drive passes unless it gets beyond where this one failed at this time."""
+        return layout
+
     def footprint(self, ev: Array) -> Array:
         """Points (m, 2) that a floor must hold for this EV."""
         return np.zeros((0, 2))

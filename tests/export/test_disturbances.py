@@ -72,6 +72,14 @@ def test_the_file_has_each_disturbance_on_the_exports_clock_and_the_control_has_
     assert all(words in sheet for words in ("back for 500 ms", "0.25 m to the left", "60% of the grip"))
 
 
+def test_a_car_that_stops_just_short_of_where_it_should_fail_has_not_passed():
+    export = Export.read(disturbed() / "failure_0")
+    time = np.arange(0, 2 * export.scenario.duration, 0.05)
+    stopped = np.minimum(time, export.scenario.expected.time - 0.1)
+    driven = {name: np.interp(stopped, export.trajectory["time"], x) for name, x in export.trajectory.items()}
+    assert exports.score(export.scenario, export.track, driven | {"time": time}).outcome == "undecided"
+
+
 def test_the_start_is_offset_once_the_run_up_is_over():
     folder = disturbed() / "control_0"
     scenario, driven = exports.scenario(folder), exports.table(folder / "trajectory.csv")

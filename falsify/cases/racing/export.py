@@ -272,6 +272,12 @@ class RaceOnTarget(TargetSystem, Race):
         obstacles = [] if self.empty else circles(scene, self.radius)
         return layout(kind="obstacles", obstacles=obstacles, finish=finish), driven
 
+    def past(self, layout: Layout, driven: Trajectory, time: float) -> Layout:
+        if self.moving or not self.conversion:
+            return layout
+        reached = np.interp(time, driven["time"], _progress(self.course.track, positions(driven)))
+        return layout.model_copy(update={"finish": max(layout.finish, round(reached + self.car.length, 3))})
+
     def _patches(self, context: Rows) -> list[Patch]:
         space: Any = self.space
         given, track, patches = space.inputs.arguments(context["inputs"]), self.course.track, []
