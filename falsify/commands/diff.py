@@ -44,9 +44,9 @@ def diff(old: Version, new: Version, options: DiffOptions, plain: bool) -> Diff:
     """With `plain`, every scenario is a plain draw from the prior."""
     require_unused(options.out)
     require_unused(options.out and options.out / SUITE)
-    require_same_length(old.settings.system, new.settings.system)
     with ExitStack() as held:
         before, after = _problem("old", old, new, held), _problem("new", new, old, held)
+        require_same_length(old.settings.system, new.settings.system, (before.system, after.system))
         require_same_scenarios(before, after)
         standing = standings(before.system, after.system)
         names = [name for name in standing if standing[name] == SAME]

@@ -126,8 +126,10 @@ def test_each_checkout_imports_its_own_copy_of_an_installed_package(installed, f
 
 
 def test_shorter_episodes_are_not_a_better_policy(capsys):
-    words = ("system=gymnasium", "system.env=CartPole-v1", "system.policy=model.py:cost")
-    assert falsify("diff", *words, "system.requirements='always a > 0'", "new.system.steps=5") == 2
+    Path("left.py").write_text("def act(observation):\n    return 0\n")
+    words = ("system=gymnasium", "system.env=CartPole-v1", "system.policy=left.py:act")
+    words += ("disturbances.action_delay=[0,0.1]",)
+    assert falsify("diff", *words, "system.requirements='always reward > 0'", "new.system.steps=5") == 2
     assert "system.steps is None in the old one and 5" in capsys.readouterr().err
 
 

@@ -8,6 +8,7 @@ import pytest
 from support import settings, system
 from workflows import falsify, project, rows  # noqa: F401
 
+from falsify.analysis.difference.fit import require_same_length
 from falsify.analysis.regression import with_fixed
 from falsify.commands.source import require_same_columns
 from falsify.core.errors import InputError
@@ -35,6 +36,16 @@ def test_settings_that_give_the_columns_another_meaning_are_refused(old, new, me
     require_same_columns(stored.stored(), stored)
     with pytest.raises(InputError, match=message):
         require_same_columns(stored.stored(), today)
+
+
+def test_a_race_whose_steps_are_spelled_out_is_as_long_as_one_that_leaves_them_open():
+    def compare(steps):
+        old, new = (*RACE, f"system.steps={steps}"), RACE
+        require_same_length(settings(*old).system, settings(*new).system, (system(*old), system(*new)))
+
+    compare(100)
+    with pytest.raises(InputError, match="steps is 80"):
+        compare(80)
 
 
 def test_a_fixed_disturbance_cannot_take_the_place_of_a_stored_input():

@@ -36,8 +36,11 @@ def require_same_scenarios(old: Problem, new: Problem) -> None:
         )
 
 
-def require_same_length(old: Choice, new: Choice) -> None:
-    """Of two `system` settings. A scenario that ends sooner passes more easily."""
+def require_same_length(old: Choice, new: Choice, systems: tuple[System, System]) -> None:
+    """Of two `system` settings, and what was built from them. A scenario that ends sooner passes more easily."""
+    first, second = (getattr(system, "duration", None) for system in systems)
+    if first and second and np.isclose(first, second):  # One may leave open what the other spells out.
+        return
     for key in ("duration", "steps"):
         before, after = (getattr(system, key, None) for system in (old, new))
         if old.name == new.name and before != after:

@@ -10,6 +10,7 @@ import numpy as np
 from falsify.analysis.explanation.experiments import Experiment, Probe, together
 from falsify.analysis.explanation.reduction import Part, SameSeed, reduce
 from falsify.core.arrays import Array
+from falsify.ev.disturbances import Disturbance
 from falsify.ev.factors import Factor
 
 FEWEST_STEPS = 20
@@ -18,6 +19,8 @@ MOST_ZOOMS = 3
 """Of the steps, when even the first one fails."""
 STRETCHES = 12
 """The most into which a signal is cut, to find when it is needed."""
+OFTEN = 0.3
+"""Of the fresh seeds."""
 MOST_LEVELS = 3
 """A signal that needs more stretches of time than this keeps its shape, and is only scaled."""
 
@@ -65,6 +68,8 @@ class Bisection:
     seed: int
     shrinks: bool = True
     """If not, values are only rounded."""
+    fresh: Sequence[int] = ()
+    """Other seeds of a noisy system. They show whether a pass with more of a disturbance was only luck."""
 
     def least(self, point: Array, needed: Sequence[Condition]) -> Experiment[tuple[Array, list[Condition]]]:
         conditions = []
@@ -159,8 +164,9 @@ class Bisection:
         if (end - value) * (value - start) <= 0:
             return condition
         halfway = round((value + end) / 2) if _whole(condition) else (value + end) / 2
-        further = yield from self.probe.read([condition.put(point, x) for x in (halfway, end)], self.seed)
-        if further.broken.all():
+        beyond = [condition.put(point, x) for x in (halfway, end)]
+        further = yield from self.probe.read(beyond, self.seed)
+        if further.broken.all() or (yield from self._often_fail(beyond, condition)):
             return replace(condition, relation="at least" if value > start else "at most", until=end)
         if not only or not self.shrinks:
             return condition
@@ -168,6 +174,12 @@ class Bisection:
         until = ladder[(yield from self._first_failing(np.array([condition.put(point, x) for x in ladder])))]
         wider = (until - value) * (end - value) > 0
         return replace(condition, relation="between", until=until) if wider else condition
+
+    def _often_fail(self, points: list[Array], condition: Condition) -> Experiment[bool]:
+        if not self.fresh or not isinstance(condition.factor.variable, Disturbance):
+            return False
+        broken = (yield from self.probe.read(points, self.fresh)).broken.reshape(len(points), -1)
+        return bool(np.all(broken.mean(axis=1) >= OFTEN))
 
 
 def _whole(condition: Condition) -> bool:

@@ -127,7 +127,7 @@ class Isolation:
         return share
 
     def soften(self, elsewhere: Array) -> Experiment[None]:
-        """Moves to the first of these failures that has less of what is needed, and that often recurs with it alone.
+        """Moves to the first of these failures that has less of what is needed, and often recurs with it alone.
 
         Where chance has a large part, margins do not fall steadily, and bisection with one seed stops far too soon.
         """
@@ -178,9 +178,7 @@ class Isolation:
             likelihood.failures >= EXPECTED_FAILURES and likelihood.trials <= LOOKS[1]
         )
         with suppress(OutOfBudget):
-            point, conditions = yield from Bisection(self.probe, self.baseline, seed, common).least(
-                point, needed
-            )
+            point, conditions = yield from self._bisection(point, seed, common).least(point, needed)
             if common and self._may_move(conditions):
                 point, conditions = yield from self._at_weakest_place(point, conditions, seed, elsewhere)
             if self.noise and likelihood:
@@ -192,6 +190,10 @@ class Isolation:
             cause.baseline = self._at_place(self.baseline, point)
         cause.simulations = self.probe.spent
         return cause
+
+    def _bisection(self, point: Array, seed: int, shrinks: bool = True) -> Bisection:
+        fresh = self.noise.comparing[: LOOKS[1]].tolist() if self.noise else []
+        return Bisection(self.probe, self._at_place(self.baseline, point), seed, shrinks, fresh)
 
     def _may_move(self, conditions: list[Condition]) -> bool:
         """Whether there is a disturbance to shrink, and no obstacle that ties it to its place."""
@@ -219,7 +221,7 @@ class Isolation:
                     fresh = yield from self.probe.read([weakest], self.noise.comparing[: LOOKS[0]])
                     if fresh.broken.mean() < 0.5:
                         break
-                there = Bisection(self.probe, self._at_place(self.baseline, weakest), seed)
+                there = self._bisection(weakest, seed)
                 point, conditions = yield from there.least(weakest, self._by_factor(self.state.needed))
         return point, conditions
 

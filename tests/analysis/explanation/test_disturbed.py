@@ -107,6 +107,7 @@ def test_a_cause_is_the_least_disturbance_at_the_weakest_place():
 def test_a_cause_with_much_chance_in_it_is_stated_near_where_failures_begin():
     cause = explained(ChancyLap())["causes"][0]
     assert cause["needs"] == ["action_delay"] and 0.08 < cause["minimal"]["action_delay"] < 0.11
+    assert cause["conditions"][0]["relation"] == "at least"
 
 
 def test_obstacles_and_the_opponent_are_needed_beside_disturbances():
@@ -125,7 +126,8 @@ def test_the_envelope_limits_a_disturbance_from_above_and_never_the_place():
     problem, known, rng = searched(Lap())
     envelope = find_envelope(problem, known, 300, rng, lambda _: None)
     assert envelope.rule.bounds() == {"action_delay": [0, pytest.approx(0.08, abs=0.0051)]}
-    assert " s, at most" in envelope.sentence()
+    assert " s, at most" in envelope.sentence() and envelope.sentence().endswith(" s, at the hairpin.")
+    assert [failure.value for failure in envelope.nearest] == [pytest.approx(0.0875, abs=0.0025)]
 
 
 def test_misplacing_obstacles_leaves_the_disturbances_alone():

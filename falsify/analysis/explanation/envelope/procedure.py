@@ -8,20 +8,22 @@ replaced, and the other half bound the new one. The 5% chance of a wrong bound i
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from falsify.analysis.examples import place_of
 from falsify.analysis.explanation.envelope.attacks import Confined, draw_inside, move_inside, search_inside
 from falsify.analysis.explanation.envelope.failures import Cause, Failures
 from falsify.analysis.explanation.envelope.fitting import CAUTION, Fit
-from falsify.analysis.explanation.envelope.limits import MOST_SIDES, Grid, Rule, sides_of
-from falsify.analysis.explanation.envelope.result import Envelope
+from falsify.analysis.explanation.envelope.limits import MOST_SIDES, Grid, Rule, measure, sides_of
+from falsify.analysis.explanation.envelope.result import Envelope, Nearest
 from falsify.analysis.probability.interval import binomial
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations, Outcome
 from falsify.core.problem import Problem, noise_seeds
+from falsify.ev.disturbances import Disturbance
 
 TAIL = 0.05  # The chance that the bound is wrong.
 FALLBACK_TAIL = 0.005  # The part of it kept for a second rule, where the first may yet be replaced.
@@ -78,6 +80,7 @@ def find_envelope(
         searched=design.searched,
         searched_inside=design.searched_inside,
         known_inside=design.failures_inside(earlier) + examples_inside,
+        nearest=list(design.nearest()),
         no_rule=design.no_rule,
         stochastic=problem.system.stochastic,
         evaluations=_join([known[:0], *design.parts]),
@@ -151,6 +154,19 @@ class _Design:
 
     def failures_inside(self, parts: Sequence[Evaluations]) -> int:
         return sum(int(self.rule.contains(x.ev[x.outcome != Outcome.PASSED]).sum()) for x in parts)
+
+    def nearest(self) -> Iterator[Nearest]:
+        """Attacks often fail with less of a disturbance than any of the run's failures had."""
+        rule, failed = self.rule, _join([part[part.failed] for part in self.seen()])
+        values, beyond = measure(rule.space, rule.sides, failed.ev), rule.beyond(failed.ev)
+        for column, side in enumerate(rule.sides):
+            rows = np.flatnonzero(beyond[:, column] & (beyond.sum(axis=1) == 1))
+            if isinstance(side.variable, Disturbance) and len(rows):
+                row = rows[values[rows, column].argmin()]
+                place = place_of(self._problem.system, failed[row : row + 1])
+                yield Nearest(
+                    side.name, side.sign * float(values[row, column]), side.variable.unit.strip(), place
+                )
 
     def replace_rule(self, draws: Evaluations) -> None:
         """After these draws inside it failed too often. Only with noise is each new limit tested against chance."""

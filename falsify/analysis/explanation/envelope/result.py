@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,15 @@ NO_VERDICT = {
     Outcome.UNCONVERGED: "did not converge",
     Outcome.UNAVOIDABLE: "could not be passed by any controller",
 }
+
+
+class Nearest(NamedTuple):
+    """The failure that goes least far past the limit on one disturbance, and keeps the others."""
+
+    input: str
+    value: float
+    unit: str
+    place: str
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,7 @@ class Envelope:
     """Those of the search's that attacked the final rule."""
     known_inside: int
     """Simulations before the draws, the run's and the causes' examples included, that lie inside and did not pass."""
+    nearest: list[Nearest]
     no_rule: str
     """Why no rule can be stated for this system, or else empty."""
     stochastic: bool
@@ -64,6 +74,7 @@ class Envelope:
             "attacks": self.attacks,
             "searched_inside": self.searched_inside,
             "known_inside": self.known_inside,
+            "nearest": [failure._asdict() for failure in self.nearest],
             "simulations": len(self.evaluations),
             "not_tested": list(self._not_tested()),
         }
@@ -89,6 +100,9 @@ class Envelope:
             text = f"Over the whole prior, {bound}"
         if self.known_inside and (self.rule.sides or not self.failures):
             text += f" It is not free of failures: {self.known_inside:,} of the earlier simulations failed inside it."
+        for name, value, unit, place in self.nearest:
+            amount = f"{value:.4g} {unit}".strip()
+            text += f" Beyond it, failures began when {name} was {amount}{place and f', at {place}'}."
         return " ".join([text, *self._vacuous()])
 
     def _clauses(self) -> Iterator[str]:
