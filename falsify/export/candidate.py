@@ -26,6 +26,7 @@ CONTROL_ROOM = (2, 1, 0)
 """What a control should have to spare, in the system's margins. The F1Tenth gym reports a crash up to 6 cm early."""
 MOST_CONTROLS_TRIED = 4
 _HOPELESS = "no driver could pass it on the target"
+_EARLY = "it fails at the start or in the run-up"
 _PASSES = "it no longer fails on the target"
 
 
@@ -60,6 +61,8 @@ class Trials(NamedTuple):
     outcome: Array
     cost: Array
     """Infinite for a car that stopped short or has no verdict, so one within the threshold got through."""
+    early: bool
+    """Whether all are known to have failed in the run-up."""
 
 
 class Candidate:
@@ -83,6 +86,8 @@ class Candidate:
             if not (count := next(self._batches, 0)):
                 return True
             tried = self._try(self.ev, count)
+            if not costs and tried.early:
+                raise Rejected(_EARLY)
             costs += np.where(tried.outcome == Outcome.FAILED, tried.cost, -np.inf).tolist()
         return False
 
@@ -161,7 +166,8 @@ class Candidate:
         stalled = results.stalled & (outcome == Outcome.PASSED)
         if self._stall:  # It fails by any margin.
             outcome[stalled] = Outcome.FAILED
-        return Trials(outcome, np.where(stalled | (outcome > Outcome.FAILED), np.inf, results.cost))
+        cost = np.where(stalled | (outcome > Outcome.FAILED), np.inf, results.cost)
+        return Trials(outcome, cost, bool(np.all(results.details.get("early", False))))
 
     @cached_property
     def _hopeless(self) -> bool:
@@ -187,7 +193,7 @@ class Candidate:
             raise Rejected(_PASSES)
         if outcome == "failed":
             if judged.time < layout.run_up:
-                raise Rejected("it fails at the start or in the run-up")
+                raise Rejected(_EARLY)
             layout = self.system.past(layout, trajectory, judged.time)
             last = np.searchsorted(trajectory["time"], judged.until)
             trajectory = {name: column[: max(last + 1, 2)] for name, column in trajectory.items()}

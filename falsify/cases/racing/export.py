@@ -109,6 +109,8 @@ class RaceOnTarget(TargetSystem, Race):
             times = np.arange(-self.lead_in, self._window + 1) * config.dt * config.steps / self._window
             self.conversion = Conversion(source, KINDS, scale, float(pace), times)
             settings = settings.model_copy(update={"disturbances": self.conversion.forms})
+        if source.for_the_gym and source.lap.incidents:
+            self.advice = "The controller does not lap the empty track, as `falsify lap` shows."
         lap = None
         if source.for_the_gym:
             # It sets off on its own line, newly made, towards the very places at which the run's scenarios began.
@@ -202,6 +204,8 @@ class RaceOnTarget(TargetSystem, Race):
     def conclude(self, results: Results, context: Rows, outputs: Rows) -> Results:
         """A hit that the opponent forced in one trial says nothing of the scenario's others."""
         results = super().conclude(results, context, outputs)
+        early = (results.cost > self.threshold) & (outputs["moment"] < self.lead_in)
+        results = replace(results, details={**results.details, "early": early})
         forced = (results.cost > self.threshold) & outputs.get("forced", False)
         return replace(
             results, unavoidable=results.unavoidable & ~forced, unconverged=results.unconverged | forced
