@@ -86,7 +86,7 @@ def blocks_of(parts: list[Part]) -> list[list[Part]]:
 
 
 class Isolation:
-    """Call `isolate`, and then `recurs`, `soften`, `confirm` and `conclude` as long as what the failure needs is new."""
+    """Call `isolate`, then `recurs`, `soften`, `confirm` and `conclude` as long as what the failure needs is new."""
 
     def __init__(
         self, probe: Probe, failure: Trial, baseline: Array, noise: Noise | None, found_in: int
