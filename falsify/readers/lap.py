@@ -43,13 +43,16 @@ def lap_rows(table: Table, points: Array, width: float) -> Array:
             f"{table.path} has {len(rows):,} distinct points. "
             f"Give from {MIN_POINTS} to {MAX_POINTS:,}, once round the lap."
         )
-    if _is_clean(points[rows], width):
-        return rows
 
     def place(index: int) -> str:
         x, y = points[rows[index]]
         return f"line {table.rows[rows[index]][0]} (x {x:.2f}, y {y:.2f})"
 
+    if _is_clean(points[rows], width):
+        # A line that was drawn may mean its long steps.
+        if len(gaps := recording.gaps(points[rows], width)):
+            log.warning("%s: the lane cuts straight across a gap after %s.", table.path.name, place(gaps[0]))
+        return rows
     try:
         lap = rows[_recorded_lap(points[rows], width, place)]
     except InputError as error:
@@ -73,7 +76,7 @@ def _is_closed(points: Array, width: float) -> bool:
     lengths = step_lengths(points)
     steps, gap = lengths[:-1], lengths[-1]
     short = GAP_IN_LAPS * steps.sum()
-    if np.abs(turns(points)[[0, -1]]).max() > SMOOTH:
+    if recording.strays(points)[-1] > recording.STRAY_IN_WIDTHS * width:
         short = min(short, GAP_IN_USUAL_STEPS * np.median(steps))
     return bool(gap <= max(GAP_IN_LONGEST_STEPS * steps.max(), width, short))
 
@@ -100,6 +103,11 @@ def _recorded_lap(points: Array, width: float, place: Place) -> Array:
         raise InputError(
             f"the line crosses itself or forks at {place(lap[0])}, so it is unclear which loop is the lap. {ONE_LAP}"
         )
+    if len(gaps := recording.gaps(points[lap], width)):
+        raise InputError(
+            f"the line jumps after {place(lap[gaps[0]])}, too far to tell where the track goes. "
+            "Keep only the rows of a lap that has no such gap, or record the lap again."
+        )
     lap = _smoothed(points, lap, width, place)
     lap = recording.filled(points, np.append(lap, lap[0]))[:-1]
     if (crossing := _crossing(points[lap])) is not None:
@@ -122,9 +130,8 @@ def _first_lap(points: Array, width: float) -> slice:
         far = stations[end] - stations[start] > max(shortest, MIN_POINTS * near)
         return pairs[:, alike & far & (end - start >= MIN_POINTS)]
 
-    count = (
-        MIN_POINTS  # Pairs grow with the square of the number of laps, so only the first few are searched.
-    )
+    # Pairs grow with the square of the number of laps, so only the first few are searched.
+    count = MIN_POINTS
     while count < len(points) and not returns(count).size:
         count *= 2
     starts, ends = returns(2 * count)

@@ -27,6 +27,8 @@ BRIDGE_IN_WIDTHS, BRIDGE_IN_STEPS = 3, 4
 BRIDGE_TURN = np.radians(45)
 BRIDGE_REACH, SAME_MISHAP = 40, 6
 """In points: how far from a kink a bridge may start or end, and how near two kinks share one."""
+STRAY_IN_WIDTHS = 1 / 4
+"""How far a straight line across missing rows may be from the bend that they would have made."""
 FORWARD = np.radians(30)
 
 
@@ -74,6 +76,18 @@ def long_steps(points: Array, width: float) -> Array:
     lengths = step_lengths(points)
     usual = median_filter(lengths, NEARBY_STEPS, mode="wrap")
     return lengths > np.maximum(JUMP_IN_STEPS * usual, SPACING_IN_WIDTHS * width)
+
+
+def strays(points: Array) -> Array:
+    """About how far from each step of a closed loop an arc would pass that keeps the heading at its ends."""
+    turn = np.abs(turns(points))
+    return step_lengths(points) * np.maximum(turn, np.roll(turn, -1)) / 4
+
+
+def gaps(points: Array, width: float) -> Array:
+    """The points of a closed loop after which rows are missing in a bend, as when a logger drops out."""
+    long = long_steps(points, width) & (step_lengths(points) > width)
+    return np.flatnonzero(long & (strays(points) > STRAY_IN_WIDTHS * width))
 
 
 def path_rows(points: Array, width: float) -> Array:

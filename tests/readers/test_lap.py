@@ -126,6 +126,13 @@ def test_a_sideways_jump_is_dropped_although_the_line_never_doubles_back(tmp_pat
     assert read_centre_line(write(tmp_path, line), WIDTH).points[:, 1].max() <= 4
 
 
+def test_missing_rows_are_crossed_on_a_straight_and_never_silently_in_a_bend(tmp_path, caplog):
+    assert len(read_centre_line(write(tmp_path, np.r_[LAP[:240], LAP[360:]]), WIDTH).points) == 480
+    assert "straight across a gap after line 240 " in caplog.text
+    line = np.r_[LAP[:130], LAP[170:], LAP[:90]]
+    assert read_centre_line(write(tmp_path, line), WIDTH).length == pytest.approx(38.754, abs=0.05)
+
+
 def test_widths_stay_with_their_points(tmp_path):
     line = np.r_[LAP, LAP[:90]]
     track = read_centre_line(write(tmp_path, line, 1 + line.real / 20, 1 + line.imag / 20), None)
@@ -158,7 +165,9 @@ def test_a_figure_of_eight_is_refused_at_its_crossing(tmp_path, start, laps, hei
     [
         (wait(LAP[:301], 0, np.random.default_rng(0)), r"not a closed loop.* \(x -8\.00, y 0\.\d+\)"),
         (np.r_[LAP[:200], LAP[200::-1]], "doubles back at line"),
-        (np.r_[LAP[:100], LAP[100:200] + 15j, LAP[200:]], "jumps or doubles back at line"),
+        (np.r_[LAP[:100], LAP[100:200] + 15j, LAP[200:]], "jumps after line"),
+        (np.r_[LAP[:240], LAP[360:], LAP[:90]], r"jumps after line 2[34]\d "),
+        (10 * np.roll(LAP, -170)[:560], "not a closed loop"),
         (np.random.default_rng(0).permutation(LAP), r"line \d+"),
         (noise(np.random.default_rng(0), 0.01, 500), r"line \d+"),
     ],
