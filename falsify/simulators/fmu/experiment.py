@@ -94,6 +94,11 @@ def plan(config: FmuConfig, description: Any, signal_duration: float | None) -> 
                     "The FMU advances in steps of %g s, so system.step is taken as %g.", internal, step
                 )
         constant = not description.coSimulation.canHandleVariableCommunicationStepSize
+        preferred = _stated(description, "stepSize") or step
+        if constant and not internal and not math.isclose(_round_down(step, preferred), step):
+            log.warning(
+                "The FMU prefers steps of %g s. Check that it can take system.step=%g.", preferred, step
+            )
         experiment = Experiment(start, duration, step, tolerance, None, internal, constant)
     else:
         experiment = Experiment(start, duration, step, tolerance, config.solver or "cvode")
@@ -135,12 +140,11 @@ def _co_simulates(config: FmuConfig, description: Any) -> bool:
 
 
 def _internal_step(description: Any) -> float | None:
-    """FMI 2 has no attribute for it. Simulink's exporters, and others of a fixed step, state it as the default."""
-    interface = description.coSimulation
-    fixed = not interface.canHandleVariableCommunicationStepSize or "Simulink" in (
-        description.generationTool or ""
-    )
-    return float(interface.fixedInternalStepSize or 0) or (fixed and _stated(description, "stepSize")) or None
+    """FMI 2 has no attribute for it. Simulink's exporters state it as the default step."""
+    if declared := float(description.coSimulation.fixedInternalStepSize or 0):
+        return declared
+    from_simulink = "Simulink" in (description.generationTool or "")
+    return (_stated(description, "stepSize") or None) if from_simulink else None
 
 
 def _stated(description: Any, name: str) -> float:

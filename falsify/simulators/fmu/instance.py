@@ -63,8 +63,9 @@ class Instance:
     def do_step(self, time: float, step: float) -> float | None:
         """If the model asks to end, the time that it has reached."""
         if self.version == 3:
-            _, ended, _, reached = self.unit.doStep(time, step)
-            return max(reached, time) if ended else None
+            # We allow no early return, so a model that makes one cannot go on.
+            _, ended, early, reached = self.unit.doStep(time, step)
+            return max(reached, time) if ended or (early and reached < time + step) else None
         try:
             self.unit.doStep(time, step)
         except FMICallException as error:
@@ -90,8 +91,15 @@ class Instance:
     def get_derivatives(self) -> Any:
         return self.unit.getDerivatives if self.version == 2 else self.unit.getContinuousStateDerivatives
 
-    def finish_event(self) -> float | None:
+    def finish_event(self, time: float) -> float | None:
         """The time of the next event, which may be infinite, or None if the model asks to end."""
+        scheduled = self._settle()
+        if scheduled is not None and scheduled <= time:  # as is the first tick of a sampled controller
+            self.unit.enterEventMode()
+            return self._settle()
+        return scheduled
+
+    def _settle(self) -> float | None:
         update = self.unit.newDiscreteStates if self.version == 2 else self.unit.updateDiscreteStates
         for _ in range(MAX_ITERATIONS):
             again, ended, _, _, timed, time = update()

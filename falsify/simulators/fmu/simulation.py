@@ -2,7 +2,6 @@
 
 import bisect
 import itertools
-import math
 from contextlib import ExitStack
 
 import numpy as np
@@ -52,7 +51,7 @@ def _integrate(
     unit, slack, time = instance.unit, experiment.slack, experiment.start
     reports_steps = instance.description.modelExchange.needsCompletedIntegratorStep
     corners = [*(corner for corner in stimulus.corners if corner < experiment.stop), experiment.stop]
-    scheduled = instance.finish_event()
+    scheduled = instance.finish_event(time)
     recorder.sample(time)
     restart, signs, limit = True, list[bool](), time
     for sample in experiment.times(np.array(corners))[1:].tolist():
@@ -61,9 +60,8 @@ def _integrate(
             if scheduled is None:
                 return
             if restart:
-                scheduled = scheduled if scheduled > time else math.inf
                 corner = corners[bisect.bisect(corners, time + slack)]
-                limit = scheduled if scheduled <= corner + slack else corner
+                limit = scheduled if time < scheduled <= corner + slack else corner
                 solver.restart(time, limit)
                 signs = equations.signs()
             time, crossed = solver.advance(time, limit if limit <= sample + slack else sample)
@@ -78,5 +76,5 @@ def _integrate(
                     raise RuntimeError(f"The model chatters, with over {MAX_EVENTS:,} events in one step.")
                 unit.enterEventMode()
                 stimulus.jump(time)
-                scheduled, restart = instance.finish_event(), True
+                scheduled, restart = instance.finish_event(time), True
                 recorder.sample(time)

@@ -25,11 +25,8 @@ class Equations:
     """dx/dt = f(t, x, u(t)), with event indicators z(t, x, u(t)). Vectors are pointers to doubles."""
 
     def __init__(self, instance: Instance, write_inputs: Callable[[float], None]) -> None:
-        self.unit, self._write_inputs, self._get_derivatives = (
-            instance.unit,
-            write_inputs,
-            instance.get_derivatives,
-        )
+        self.unit, self._write_inputs = instance.unit, write_inputs
+        self._get_derivatives = instance.get_derivatives
         self.states, self.indicators = instance.counts()
         self._z = (ctypes.c_double * self.indicators)()
 

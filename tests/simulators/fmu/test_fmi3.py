@@ -72,7 +72,8 @@ int fmi3SetContinuousStates(M *m, double *x, size_t n) { memcpy(m->r[X], x, 8 * 
 int fmi3GetContinuousStateDerivatives(M *m, double *d, size_t n) { update(m); memcpy(d, m->r[DX], 8 * n); return 0; }
 int fmi3GetNominalsOfContinuousStates(M *m, double *x, size_t n) { memset(x, 0, 8 * n); return 0; }
 int fmi3UpdateDiscreteStates(M *m) { if (m->r[X][0] >= 1) m->r[FULL][0] = fmin(m->r[FULL][0], m->t); return 0; }
-int fmi3DoStep(M *m, double t, double h) {
+int fmi3DoStep(M *m, double t, double h, bool a, bool *event, bool *end, bool *early, double *reached) {
+  if (*early = !strcmp(m->text, "return")) { *reached = t; return 0; }
   if (fabs(remainder(h, 0.25)) > 1e-12 || fabs(t - m->t) > 1e-12 || t + h > m->r[BREAKS][0]) return 3;
   for (; m->t < t + h - 0.1; m->t += 0.25) { update(m); for (int i = 0; i < m->n; i++) m->r[X][i] += m->r[DX][i] / 4; }
   return 0; }
@@ -108,7 +109,8 @@ KINDS = {
     "both": ("", EXCHANGE + STEPPED),
     "exchange": ("", EXCHANGE),
     "stepped": ("", STEPPED),
-    "constant": ("", '<CoSimulation modelIdentifier="m"/>'),
+    "plain": ("", '<CoSimulation modelIdentifier="m"/>'),
+    "constant": ('generationTool="Simulink (R2022b)"', '<CoSimulation modelIdentifier="m"/>'),
     "kit": ('generationTool="Simulink 9 with FMI Kit"', f"{VARIABLE}/>"),
 }
 INTERFACES = pytest.mark.parametrize("interface", ["co_simulation", "model_exchange"])
@@ -268,6 +270,16 @@ def test_every_step_is_a_multiple_of_the_internal_one(model, caplog, kind, times
     assert trace["time"].tolist() == times
     assert trace["x[0]"][-1] == level
     assert "system.step is taken as 0.5" in caplog.text
+
+
+def test_a_step_that_the_model_only_prefers_does_not_bind(model, caplog):
+    with problem_of(model(inputs={"u[0]": [0, 9]}, kind="plain", step=0.1)):
+        assert "prefers steps of 0.25 s" in caplog.text
+
+
+def test_an_early_return_is_no_finished_step(model):
+    config = model("always x[0] < 99", inputs={"u[0]": [0, 9]}, kwargs={"order": "return"})
+    assert "stopped at 0 s of 2" in simulate([[1]], config).details["message"][0]
 
 
 def test_a_step_below_the_internal_one_chooses_model_exchange(model):

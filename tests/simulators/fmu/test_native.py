@@ -21,6 +21,7 @@ pytestmark = pytest.mark.skipif(
 # x' = -rate x, by Euler steps of 0.25 s in co-simulation. `laps` counts seconds, and the third ends the model.
 # Co-simulation adds the integral of In1[1,1] to x. Each instance leaks a thread key, as OpenModelica's do.
 # After the time `stall` the model discards its steps, and after `quit` it asks to end without an event.
+# At a rate of 7 it schedules its first event for the start itself.
 SOURCE = """
 #include <pthread.h>
 #include <stdlib.h>
@@ -41,6 +42,7 @@ int fmi2GetDerivatives(double *m, double *d) { if (m[TIME] > m[STALL]) return 2;
 int fmi2CompletedIntegratorStep(double *m, int a, int *event, int *end) {
   *event = 0; *end = m[TIME] > m[QUIT]; return 0; }
 int fmi2NewDiscreteStates(double *m, Events *e) {
+  if (m[RATE] == 7 && !m[DONE]++) { *e = (Events){0, 0, 0, 0, 1, m[TIME]}; return 0; }
   if (m[TIME] > m[LAPS] + 0.999) m[LAPS]++;
   *e = (Events){0, m[LAPS] == 3, 0, 0, 1, m[LAPS] + 1}; return 0; }
 int fmi2DoStep(double *m, double t, double h) {
@@ -101,6 +103,11 @@ def test_the_event_that_ends_the_model_is_recorded(model):
     words = model(EXCHANGE, "always laps < 2.5", "rate:[0,1]")
     assert simulate([[1]], *words, "system.duration=3.1").cost == [0.5]
     assert simulate([[1]], *words, "system.duration=2.9").cost == [-0.5]
+
+
+def test_an_event_that_is_due_at_once_does_not_lose_those_after_it(model):
+    words = model(EXCHANGE, "eventually[0,1.1] laps > 0.5", "rate:[0,9]")
+    assert simulate([[7]], *words, "system.step=0.7").cost == [-0.5]
 
 
 def test_an_end_within_the_last_step_is_no_pass(model):
