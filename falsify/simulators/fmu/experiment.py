@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 MAX_STEPS = 10_000_000
 MANY_STEPS = 500_000
 """A simulation of so many takes seconds."""
+MANY_INTERNAL_STEPS = 1e9
+"""A simulation of so many takes minutes."""
 DEFAULT_STEPS = 1000
 """For a model that states no step."""
 TOLERANCE = 1e-5
@@ -108,6 +110,12 @@ def plan(config: FmuConfig, description: Any, signal_duration: float | None) -> 
         )
     if duration / step > MANY_STEPS and not config.step:
         log.warning("The model's step of %g s makes simulations slow. Consider a longer system.step.", step)
+    if experiment.internal_step and duration / experiment.internal_step > MANY_INTERNAL_STEPS:
+        log.warning(
+            "The FMU takes %.0e internal steps in each simulation. Consider a shorter system.duration, "
+            "or model exchange.",
+            duration / experiment.internal_step,
+        )
     return experiment
 
 

@@ -277,6 +277,11 @@ def test_a_step_that_the_model_only_prefers_does_not_bind(model, caplog):
         assert "prefers steps of 0.25 s" in caplog.text
 
 
+def test_very_many_internal_steps_are_announced(model, caplog):
+    with problem_of(model(inputs={"u[0]": [0, 9]}, step=10**6, duration=10**9)):
+        assert "4e+09 internal steps" in caplog.text
+
+
 def test_an_early_return_is_no_finished_step(model):
     config = model("always x[0] < 99", inputs={"u[0]": [0, 9]}, kwargs={"order": "return"})
     assert "stopped at 0 s of 2" in simulate([[1]], config).details["message"][0]
