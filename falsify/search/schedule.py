@@ -133,7 +133,8 @@ class Schedule:
             return
         system = self._problem.system
         # A compiled gradient's last bit can depend on the scenario's place in its chunk, so keep that place.
-        again = (first - origin) % (system.width // system.concurrency) if self._sampler.uses_gradient else 0
+        chunk = max(system.width // system.concurrency, 1)
+        again = (first - origin) % chunk if self._sampler.uses_gradient else 0
         # The prior may be the user's code, so it is never called from another thread.
         ev = self._problem.prior.decode(proposal.latent[: end - origin])
         self.pipeline.add(partial(self._work, proposal, ev, origin, first), first - again, end)

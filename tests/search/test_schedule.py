@@ -57,6 +57,12 @@ def test_neither_the_workers_nor_their_timing_change_a_search(workers, lookahead
     assert stop == same
 
 
+def test_gradients_come_from_fewer_workers_than_there_are_scenarios_under_way():
+    problem, walk = concurrent(first_coordinate, 8), Walk()
+    problem.system.width, walk.uses_gradient = 2, True
+    np.testing.assert_array_equal(search(problem, walk, Limits(20))[0].gradient, [[1, 0]] * 20)
+
+
 def test_the_look_ahead_is_bounded_and_only_for_samplers_that_allow_it():
     ahead, in_turn = Walk(most=1), Walk(most=1)
     in_turn.ready = False
