@@ -31,7 +31,8 @@ def nearest_approach(gaps: Array, edge: Array, width: float, pull_all: bool) -> 
 def towards_a_gap(approach: Array, centres: Array, radius: float, track: Array, width: float) -> Array:
     """The nearest approach, less how far the obstacles (k, 2) are from leaving only a tight gap.
 
-    A good racer keeps its margin wherever there is room, so its clearance alone is flat and leads nowhere.
+    Both are measured from the threshold of failure. A good racer keeps its margin wherever there is room, so its
+    clearance alone is flat and leads nowhere.
     """
     clearance = jnp.maximum(-approach, 0) / width
     distance = clearance + _from_tight(centres, radius, track, width) * jnp.tanh(clearance / NEAR_MISS)

@@ -101,6 +101,7 @@ class RacingWorld:
     scan_range: float
     crawl: float
     """A car that ends slower than this along the track has stalled, or turned back."""
+    threshold: float
     steps: int = static()
     scan_noise: float = static()
     near: int = static()
@@ -243,7 +244,8 @@ class RacingWorld:
         approach = nearest_approach(gaps, edge, self.car.width, self.guide == "all")
         if self.guide != "gap" or self.moving or len(ev) < 2:
             return approach
-        return towards_a_gap(approach, ev, self.radius, self.track, self.car.width)
+        excess = approach - self.threshold
+        return self.threshold + towards_a_gap(excess, ev, self.radius, self.track, self.car.width)
 
     def _on_surface(self, index: Array, scenario: Scenario) -> Vehicle:
         """The car with the grip that it has here, which also limits how hard it can brake, but not in the gym."""
@@ -358,6 +360,7 @@ def build_world(
         scan_angles=jnp.asarray(np.linspace(-lidar.field_of_view / 2, lidar.field_of_view / 2, beams)),
         scan_range=scan_range,
         crawl=CRAWL * setup.course.speed.min(),
+        threshold=config.threshold,
         steps=config.steps,
         scan_noise=GYM_SCAN_NOISE if by_speed and config.model == "gym" else 0.0,
         near=int(np.ceil((track.width + car.length / 2 + 2 * speed * config.dt) / spacing)),

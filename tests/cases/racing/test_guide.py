@@ -38,6 +38,14 @@ def test_it_draws_distant_obstacles_together_and_leaves_a_contact_as_it_is():
     assert pull(apart, -1e-6)[0] == pytest.approx(0, abs=1e-3)
 
 
+def test_the_guide_passes_the_threshold_only_where_the_cost_does():
+    race = system("system=mppi", "system.threshold=-0.25")
+    ev = race.space.complete(np.random.default_rng(0), np.empty((24, 0, 2)))
+    results = race.simulate(ev, np.arange(24))
+    clear, close = results.cost < -0.28, results.cost > -0.25
+    assert results.guide[clear].max() < -0.25 < results.guide[close].min()
+
+
 def test_the_held_gradient_points_at_the_path_driven_and_changes_no_result():
     race, seeds = system("system=mppi"), np.arange(8)
     ev = race.space.complete(np.random.default_rng(0), np.empty((8, 0, 2)))
