@@ -69,12 +69,13 @@ def _chains(sampler: Chains, evaluations: Evaluations, threshold: float) -> dict
     owners = np.concatenate([np.zeros(0, dtype=int), *sampler.owners])
     if not (members := chain_rows(owners[: len(evaluations)])):
         return None
-    figures = {
+    figures: dict[str, float | None] = {
         "Chains": len(members),
         "Chains that found a failure": sum(bool(evaluations.failed[rows].any()) for rows in members),
         "Step size": sampler.step_size,
         "Share of steps taken": sampler.moves / max(sampler.steps, 1),
-        "Fresh starts": sampler.restarts,
-        "Split R-hat": split_r_hat([evaluations.latent[rows] for rows in members]),
+        "Restarts": sampler.restarts,
     }
+    if not sampler.config.patience:  # Chains that restart and move on have no one density to agree on.
+        figures["Split R-hat"] = split_r_hat([evaluations.latent[rows] for rows in members])
     return {"url": pictures.chains(evaluations, members, threshold), "figures": figures}

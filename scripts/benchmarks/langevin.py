@@ -9,6 +9,8 @@ import numpy as np
 from benchmarks.common import OUTSIDE, problem_of, table
 from benchmarks.paper import count_distinct, timed_search
 
+from falsify.analysis.distinct import distinct
+from falsify.cases.racing.system import Race
 from falsify.core.evaluations import Evaluations, Outcome
 from falsify.core.problem import Problem, noise_seeds
 
@@ -25,15 +27,29 @@ SLICE = 100
 """Random draws between looks at the clock. The last slice counts whole, in favour of chance."""
 
 
-def by_chance(problem: Problem, seed: int, budget: int, seconds: float) -> tuple[int, int]:
-    """The distinct failures of draws from the prior, within the budget and within so much processor time."""
+def by_chance(problem: Problem, seed: int, budget: int, seconds: float) -> tuple[Evaluations, Evaluations]:
+    """Draws from the prior, within the budget and within so much processor time."""
     rng, began = np.random.default_rng(seed), time.process_time()
     parts, in_time = list[Evaluations](), 0
     while (early := time.process_time() - began < seconds) or SLICE * len(parts) < budget:
         parts.append(problem.evaluate(problem.prior.sample(rng, SLICE), noise_seeds(rng, SLICE)))
         in_time += SLICE * early
     found = Evaluations.concatenate(parts)
-    return count_distinct(problem, found[:budget]), count_distinct(problem, found[:in_time])
+    return found[:budget], found[:in_time]
+
+
+def count_arrangements(problem: Problem, found: Evaluations) -> float:
+    """The failures of a race that are distinct wherever on the lap they lie, with lengths in widths of the track."""
+    race, ev = problem.system, found.ev[found.failed]
+    if not isinstance(race, Race) or race.moving or ev.shape[1:] != (2, 2):
+        return np.nan
+    if not len(ev):
+        return 0
+    track = race.course.track
+    place = track.locate(ev)
+    ahead = (np.diff(track.station_at(place.position)) + track.length / 2) % track.length - track.length / 2
+    offsets = np.where(ahead > 0, place.offset, place.offset[:, ::-1])
+    return len(distinct(np.hstack([offsets, np.abs(ahead)]) / track.width))
 
 
 def compare(name: str, words: Sequence[str], seeds: int) -> list[str]:
@@ -41,13 +57,16 @@ def compare(name: str, words: Sequence[str], seeds: int) -> list[str]:
     problem = problem_of(*words)
     runs = [timed_search(problem, [*words, "sampler=ula2", f"seed={seed}"]) for seed in range(seeds)]
     chance = [by_chance(problem, seed, len(found), seconds) for seed, (found, seconds) in enumerate(runs)]
-    counts = [count_distinct(problem, found) for found, _ in runs]
+    chains, (by_budget, by_time) = [found for found, _ in runs], zip(*chance, strict=True)
+    counts = [count_distinct(problem, found) for found in chains]
+    shapes = [np.mean([count_arrangements(problem, x) for x in each]) for each in (chains, by_budget)]
     return [
         name,
         f"{np.mean(counts):.1f} ({min(counts)} to {max(counts)})",
-        *(f"{mean:.1f}" for mean in np.mean(chance, axis=0)),
+        *(f"{np.mean([count_distinct(problem, x) for x in draws]):.1f}" for draws in (by_budget, by_time)),
+        "-" if np.isnan(shapes).any() else " / ".join(f"{count:.1f}" for count in shapes),
         f"{np.mean([seconds for _, seconds in runs]):.1f}",
-        f"{np.mean([found.count(Outcome.UNAVOIDABLE) / len(found) for found, _ in runs]):.0%}",
+        f"{np.mean([found.count(Outcome.UNAVOIDABLE) / len(found) for found in chains]):.0%}",
     ]
 
 
@@ -86,6 +105,7 @@ def main(argv: list[str]) -> None:
                 "ULA2",
                 "Random, equal budget",
                 "Random, equal time",
+                "Arrangements, ULA2 / random at equal budget",
                 "Processor, s",
                 "Unavoidable",
             ],

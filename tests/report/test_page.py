@@ -143,12 +143,21 @@ def test_the_replay_ends_where_the_picture_shows_the_crash():
     assert drawing.seconds == pytest.approx(1 + scenario.PAUSE)
 
 
+@pytest.mark.xdist_group("lqr")
+@pytest.mark.parametrize("patience", ["12", "null"])
+def test_only_chains_that_sample_have_their_mixing_judged(tmp_path, patience):
+    words = ("system=lqr", "prior=fourier", "sampler=ula2", "budget=80", "analysis.budget=0")
+    run(tmp_path, *words, f"sampler.patience={patience}")
+    page = (tmp_path / "report.html").read_text()
+    assert ("R-hat" in page, "copies of one" in page) == (patience == "null", patience != "null")
+
+
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
 @pytest.mark.xdist_group("lqr")
 def test_it_fits_a_phone_and_its_replays_move(tmp_path):
     run(tmp_path / "a", "system=lqr", "prior=fourier", "sampler=ula2", "budget=100", "analysis.budget=0")
     page = (tmp_path / "a/report.html").read_text()
-    assert "Split R-hat" in page
+    assert "The chains" in page
     (tmp_path / "phone.html").write_text(PHONE.format(page=html.escape(page)))
     quiet = ("gpu", "quic", "background-networking", "component-update", "sync")
     flags = ["--headless", "--no-first-run", f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom"]

@@ -71,6 +71,7 @@ class Chains(ABC):
         self.lost = np.ones(config.chains, dtype=bool)
         """Chains that need a new start."""
         self._known = KnownFailures(problem, rng) if config.patience else None
+        """It is false while it holds none."""
         self._failing, self._moving_on = np.zeros((2, config.chains), dtype=bool)
         self._idle = np.zeros(config.chains, dtype=int)
         self._nearest = np.full(config.chains, np.inf)
@@ -121,7 +122,8 @@ class Chains(ABC):
         origin[reused] = self.rng.choice(known.latent, reused.sum())
         leaving = reused | (failing & ~inside)
         leaving[inside] |= known.cover(proposed[inside])
-        origin[leaving], leaving[leaving] = known.leave(origin[leaving])
+        rows = np.flatnonzero(leaving)
+        origin[rows], leaving[rows] = known.leave(origin[rows])
         return np.where(leaving[:, None], origin, proposed), leaving
 
     def tell(self, evaluations: Evaluations) -> None:
@@ -141,9 +143,8 @@ class Chains(ABC):
         energy, gradient = energy + hinge, gradient + pull
         moves = evaluations.judged & np.isfinite(energy)
         moves &= (self.lost | self._moving_on)[chains] | self.accepts(chains, position, energy, gradient)
-        if (
-            self._known and self._known.relocates
-        ):  # Another place is likelier to fail than a step from this one.
+        # Another place is likelier to fail than a step from one that passed.
+        if self._known and self._known.relocates:
             moves &= failed | ~self._moving_on[chains]
         moved = chains[moves]
         self.steps, self.moves = self.steps + len(moved), self.moves + len(moved)
@@ -151,9 +152,8 @@ class Chains(ABC):
         self.gradient[moved], self.lost[moved] = gradient[moves], False
         self._step[moved], self._failing[moved] = step[moves], failed[moves]
         self._idle[chains[failed]] = 0
-        if (
-            self._rare and not self._known
-        ):  # A restart would be far from any failure, so a climbing chain goes on.
+        # Until a failure is known a restart would be far from any, so a climbing chain goes on.
+        if self._rare and not self._known:
             self._idle[chains[moves & (hinge < self._nearest[chains])]] = 0
             self._nearest[moved] = np.minimum(self._nearest[moved], hinge[moves])
         self._idle[moved] += 1

@@ -12,9 +12,7 @@ from falsify.search.mcmc import PriorPCN
 
 REMEMBERED = 2000  # The latest failures, which bounds the time of a step.
 PLACES = 6  # Tried for a scenario that the prior can relocate.
-STEPS = np.geomspace(
-    0.05, 0.7, 12
-)  # Of pCN, shortest first. Longer ones fail little more often than fresh draws.
+STEPS = np.geomspace(0.05, 0.7, 12)  # Of pCN. Longer ones fail little more often than fresh draws.
 PRIOR_DRAWS = 256
 BLOCK = 32  # Points whose candidates are compared at once.
 
@@ -69,6 +67,5 @@ class KnownFailures:
             candidates, free = np.vstack([places, candidates]), np.append(self.prior.contains(places), free)
         free[free] = ~self.cover(candidates[free])
         free = free.reshape(-1, count)
-        return candidates.reshape(-1, count, dim)[free.argmax(axis=0), np.arange(count)], np.asarray(
-            free.any(axis=0)
-        )
+        first_free = candidates.reshape(-1, count, dim)[free.argmax(axis=0), np.arange(count)]
+        return first_free, np.asarray(free.any(axis=0))
