@@ -105,5 +105,5 @@ def test_a_race_with_everything_is_drawn():
     assert {"input.patch_friction", "input.opponent_line[2]"} < rows("run/failures.csv")[0].keys()
     with np.load("run/traces.npz") as traces:
         assert traces["opponent"].shape == (*traces["heading"].shape, 3)
-    assert "#CC79A7" in Path("run/report.html").read_text("utf-8")  # The opponent's moving body.
-    assert falsify("replay", "source=run/causes", "out=again") == 1
+    assert falsify("replay", "source=run/causes", "ids=[0]", "trace=true", "out=again") == 1
+    assert "#CC79A7" in Path("again/report.html").read_text("utf-8")  # The opponent's moving body.
