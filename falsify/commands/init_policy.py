@@ -35,13 +35,14 @@ def policy_project(options: InitOptions, folder: Path) -> str:
     print(f"{seen}, and {ended or 'none'} terminated.")
     if config.statistics:
         print(f"Its observations are normalised by {os.path.relpath(config.statistics)}.")
+    elif isinstance(config.policy, Path) and config.normalisation is None:
+        print("No normalisation is applied. If it was trained with VecNormalize, give normalisation=FILE.")
     lines = ["system:", "  name: gymnasium"]
     lines += [f"  {key}: {_yaml(_from(folder, value))}" for key, value in given.items()]
     lines += ["  dt: 1 # The environment has no clock, so time is counted in steps."] * (not found.dt)
     lines += [f"  steps: {found.steps}"] * bool(found.steps)
     lines += ["  requirements:", f"    performs: return > {_least_return(found.returns):g} # {seen}."]
-    lines += ["    survives: always not terminated"] * (not ended)
-    lines += [f"    upright: always ({' and '.join(found.limits)})"] * bool(found.limits and not ended)
+    lines += [f"    survives: always ({' and '.join(['not terminated', *found.limits])})"] * (not ended)
     lines += ["disturbances:", *(f"  {name}: {_yaml(x)}{note}" for name, x, note in disturbances(found))]
     return "\n".join([*lines, "budget: 200", ""])
 

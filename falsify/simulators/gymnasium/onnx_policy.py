@@ -37,33 +37,48 @@ class OnnxPolicy:
             self._session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         self._path, self._deterministic, self._space = path, deterministic, env.action_space
         inputs = self._session.get_inputs()
-        self._observed = self._observation_inputs(inputs, env.observation_space)
-        observed = {name: np.ones(shape, dtype) for _, name, shape, dtype in self._observed}
-        self._start = {x.name: np.zeros(_shape(x), _dtype(x)) for x in inputs if x.name not in observed}
-        outputs = self._trial(observed | self._start)
-        states = self._state_outputs(outputs)
+        parts = self._observation_inputs(inputs, env.observation_space)
+        observed = {name: array for _, name, array, _ in parts}
+        start = {x.name: np.zeros(_shape(x), _dtype(x)) for x in inputs if x.name not in observed}
+        outputs = self._trial(observed | start)
+        states = self._state_outputs(start, outputs)
         action = self._action_output({name: x for name, x in outputs.items() if name not in states})
-        self._outputs, self._decode = [action, *states], self._decoder(outputs[action])
-        self._require_repeatable(observed | self._start)
+        self._decode = self._decoder(outputs[action])
+        self._require_repeatable(action, observed | start)
+        written = {name: outputs[name].copy() for name in (action, *states)}
+        self._binding, self._action = self._bound(observed | start, written), written[action]
+        self._seen = [(key, array.reshape(shape)) for key, _, array, shape in parts]
+        self._states = [(state, written[name]) for state, name in zip(start.values(), states, strict=True)]
 
     def begin(self) -> Callable[[Any], Any]:
-        run, outputs, observed, decode = self._session.run, self._outputs, self._observed, self._decode
-        feed, states = dict(self._start), list(self._start)
+        run, binding, decode = self._session.run_with_iobinding, self._binding, self._decode
+        seen, states, action = self._seen, self._states, self._action
+        for state, _ in states:
+            state.fill(0)
 
         def act(observation: Any) -> Any:
-            for key, name, shape, dtype in observed:
-                feed[name] = np.asarray(observation if key is None else observation[key], dtype).reshape(
-                    shape
-                )
-            results = run(outputs, feed)
-            if states:
-                feed.update(zip(states, results[1:], strict=True))
-            return decode(results[0])
+            for key, array in seen:
+                array[...] = observation if key is None else observation[key]
+            run(binding)
+            for state, renewed in states:
+                state[...] = renewed
+            return decode(action)
 
         return act
 
+    def _bound(self, inputs: dict[str, Any], outputs: dict[str, Any]) -> Any:
+        """The runtime reads and writes these very arrays, which saves a third of the time of a small network."""
+        from onnxruntime import OrtValue
+
+        binding = self._session.io_binding()
+        for name, array in inputs.items():
+            binding.bind_ortvalue_input(name, OrtValue.ortvalue_from_numpy(array))
+        for name, array in outputs.items():
+            binding.bind_ortvalue_output(name, OrtValue.ortvalue_from_numpy(array))
+        return binding
+
     def _observation_inputs(self, inputs: Sequence[Any], space: Any) -> list[tuple[Any, str, Any, Any]]:
-        """For each part of the observation its key, and the name, shape and type of its input."""
+        """For each part of the observation its key, the name of its input, an array for that, and its own shape."""
         if isinstance(space, spaces.Dict):
             parts = [(x.name, x, space[x.name]) for x in inputs if x.name in space.spaces]
         else:
@@ -80,7 +95,7 @@ class OnnxPolicy:
                     f"{self._path} takes {_listed([node])}, but the environment's observation is {part}. Use the "
                     "environment's version, system.kwargs and wrappers that it was trained with."
                 )
-            found.append((key, node.name, shape, _dtype(node)))
+            found.append((key, node.name, np.ones(shape, _dtype(node)), part.shape))
         return found
 
     def _trial(self, feed: dict[str, Any]) -> dict[str, Any]:
@@ -88,15 +103,15 @@ class OnnxPolicy:
             results = zip(self._session.get_outputs(), self._session.run(None, feed), strict=True)
         return {node.name: value for node, value in results if isinstance(value, np.ndarray)}
 
-    def _state_outputs(self, outputs: dict[str, Any]) -> list[str]:
+    def _state_outputs(self, states: dict[str, Any], outputs: dict[str, Any]) -> list[str]:
         """For each input of state, the output of its shape that is named like it, or else the next after the first."""
         found: list[str] = []
-        for name, start in self._start.items():
+        for name, start in states.items():
             fitting = [x for x, value in outputs.items() if value.shape == start.shape and x not in found]
             later = [x for x in fitting if x != next(iter(outputs)) and "action" not in x.lower()]
             alike = [x for x in fitting if _stem(x) == _stem(name)]
             # By order only if that leaves no doubt.
-            waiting = sum(x.shape == start.shape for x in list(self._start.values())[len(found) :])
+            waiting = sum(x.shape == start.shape for x in list(states.values())[len(found) :])
             if not alike and len(later) != waiting:
                 raise InputError(
                     f"{self._path} has an input '{name}' that is neither the observation nor a state that an "
@@ -132,10 +147,10 @@ class OnnxPolicy:
             return lambda action: np.minimum(np.maximum(action.reshape(shape), low), high).astype(dtype)
         return lambda action: action.reshape(space.shape).astype(space.dtype)
 
-    def _require_repeatable(self, feed: dict[str, Any]) -> None:
+    def _require_repeatable(self, action: str, feed: dict[str, Any]) -> None:
         """The runtime's own generator cannot be seeded for each episode."""
         feed = {name: np.zeros_like(value) for name, value in feed.items()}
-        if len({self._session.run(self._outputs[:1], feed)[0].tobytes() for _ in range(_REPEATS)}) > 1:
+        if len({self._session.run([action], feed)[0].tobytes() for _ in range(_REPEATS)}) > 1:
             raise InputError(
                 f"{self._path} draws random numbers, so no failure could be repeated. Export its deterministic "
                 "action, or its logits."

@@ -11,6 +11,7 @@ from falsify.simulators.gymnasium.normalisation import read_normalisation
 from falsify.simulators.gymnasium.settings import GymnasiumConfig
 
 Act = Callable[[Any], Any]
+_NEARBY = ("*[Nn]orm*.pkl", "*/vecnormalize.pkl")
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class PolicyFile:
     deterministic: bool
     files: tuple[Path, ...]
     """All that loading it reads."""
+    nearby: Path | None
+    """A file that may be its normalisation, though it is not where one is taken from."""
 
     @classmethod
     def of(cls, config: GymnasiumConfig) -> Self:
@@ -30,7 +33,8 @@ class PolicyFile:
             if file and not file.is_file():
                 raise InputError(f"system.{key}: there is no file {file}.")
         files = (path, *config.files_beside("policy"))
-        return cls(path, statistics, config.normalisation is not None, config.deterministic, files)
+        nearby = min((x for pattern in _NEARBY for x in path.parent.glob(pattern)), default=None)
+        return cls(path, statistics, config.normalisation is not None, config.deterministic, files, nearby)
 
     def relocated(self, relocate: Relocate) -> Self:
         statistics = Path(relocate(str(self.statistics))) if self.statistics else None
@@ -50,6 +54,11 @@ class PolicyFile:
             raise InputError(
                 f"{self.path} was trained with VecNormalize, and there is no vecnormalize.pkl beside it. Give "
                 "system.normalisation=FILE, or system.normalisation=false if only rewards were normalised."
+            )
+        if policy.was_normalised is None and self.nearby and not (self.statistics or self.stated):
+            raise InputError(
+                f"{self.path} does not say whether it needs {self.nearby}. Give that file as "
+                "system.normalisation=FILE, or system.normalisation=false if the policy takes raw observations."
             )
         if policy.was_normalised is False and self.statistics and not self.stated:
             raise InputError(

@@ -62,6 +62,16 @@ def test_a_normalised_network():
     assert -got == pytest.approx(by_hand("Pendulum-v1", act, 0)[1], rel=1e-5)
 
 
+@pytest.mark.parametrize("place", ["vec_normalize.pkl", "Pendulum-v1/vecnormalize.pkl"])
+def test_a_normalisation_nearby_is_never_passed_over_in_silence(place):
+    Path(place).parent.mkdir(exist_ok=True)
+    save_statistics(place, [0.0] * 3, [4.0] * 3)
+    with pytest.raises(InputError, match="does not say whether it needs"):
+        simulate([[0]], *SWING, saved(LINEAR))
+    raw = simulate([[0]], *SWING, saved(LINEAR), "system.normalisation=false").cost[0]
+    assert -raw == pytest.approx(by_hand("Pendulum-v1", lambda x: [x @ [0, -3, -1]], 0)[1], rel=1e-5)
+
+
 @pytest.mark.parametrize(
     "outputs", ["float[1,1] h_out, float[1,1] value, float[1,1] action", "float[1,1] action, float[1,1] hn"]
 )

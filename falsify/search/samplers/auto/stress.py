@@ -2,7 +2,8 @@
 
 A rare failure of a trained policy takes both strong disturbances and an unlucky seed, and a hunt, which gives each
 scenario a new seed, sees that luck only as noise. As in adaptive stress testing (Lee et al., 2020), the seed is
-searched too: new seeds are tried under the strongest disturbances, and those of near misses again with other inputs.
+searched too. Each disturbance that has a strongest value is held there while new seeds are tried. If there are other
+inputs, the seeds of near misses are tried again with other values of those.
 """
 
 from dataclasses import dataclass
@@ -17,10 +18,10 @@ from falsify.search.samplers.auto.context import Context
 from falsify.search.samplers.auto.layout import EXTREME
 from falsify.search.samplers.auto.pending import keys
 
-SHARE = 0.75  # Of the simulations until the first failure.
+SHARE = 0.85  # Of the simulations until the first failure.
 FIRST_SEEDS, KEPT_SEEDS = 10, 32
 AGAIN = 0.5  # The chance that a scenario has the seed of a near miss.
-WEAR = 0.05  # The share by which a miss counts as further away for each time that its seed was tried again.
+CHILDREN = 8  # Of a near miss, for one that differs from it.
 
 
 @dataclass
@@ -43,6 +44,7 @@ class Stress:
                 (low, high), stored = item.variable.box(), item.variable.stored(nominal)
                 self._away[columns] = int(stored == low) - int(stored == high)
         self._away[~context.layout.bounded] = np.nan
+        self._held = np.abs(self._away) == 1
 
     def ask(self, count: int) -> Proposal:
         """Up to `count` scenarios."""
@@ -71,7 +73,9 @@ class Stress:
     def _strongest(self) -> Array:
         latent = self._context.mutations.fresh(1)
         signs = np.where(self._away == 0, np.sign(latent), self._away)
-        latent = np.where(np.isnan(signs), latent, EXTREME * signs)
+        return self._allowed(np.where(np.isnan(signs), latent, EXTREME * signs))
+
+    def _allowed(self, latent: Array) -> Array:
         return latent[self._context.problem.prior.contains(latent)] if len(latent) else latent
 
     def _again(self) -> tuple[Array, int] | None:
@@ -81,13 +85,14 @@ class Stress:
             for misses in self._misses.values()
             if len(misses) >= FIRST_SEEDS and len({miss.margin for miss in misses.values()}) > 1
         ]
-        if not graded or rng.random() >= AGAIN:
+        if not graded or self._held.all() or rng.random() >= AGAIN:
             return None
         misses = graded[rng.integers(len(graded))]
-        seed, miss = min(misses.items(), key=lambda item: item[1].margin * (1 + WEAR * item[1].tries))
+        # The k-th nearest gets 1 / k of the tries of the nearest, which may never fail however near it is.
+        waits = {seed: rank * (1 + miss.tries) for rank, (seed, miss) in enumerate(misses.items(), 1)}
+        miss = misses[seed := min(waits, key=waits.__getitem__)]
         miss.tries += 1
-        parents = np.tile(
-            miss.latent.astype(float), (8, 1)
-        )  # Some children are at a bound, as their parent is.
+        parents = np.tile(miss.latent.astype(float), (CHILDREN, 1))
         children = self._context.mutations.mutate(parents, self._context.draws[: len(parents)], 1.0)
+        children = self._allowed(np.where(self._held, parents[0], children))
         return children[~np.isclose(children, parents[0], atol=1e-3).all(axis=1)][:1], seed

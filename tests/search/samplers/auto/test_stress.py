@@ -45,3 +45,14 @@ def test_a_failure_that_needs_an_unlucky_seed_and_the_right_inputs(tmp_path, mon
     falsify.run(**settings, budget=waits[seed] - 3, seed=seed, out="cut")
     resumed = falsify.run(**settings, budget=300, seed=seed, out="cut", resume=True).summary
     assert (resumed["simulations"], resumed["failures"]) == (waits[seed], 1)
+
+
+def test_with_only_disturbances_most_episodes_have_the_strongest_and_a_new_seed(tmp_path):
+    (tmp_path / "my.py").write_text("def policy(observation): return [0.0]")
+    system = {"name": "gymnasium", "env": "Pendulum-v1", "policy": f"{tmp_path}/my.py:policy", "steps": 2}
+    system |= {"requirements": "return > -1000", "isolate": False}
+    disturbances = {"action_noise": [0, 0.5], "action_delay": [0, 0.1]}
+    run = falsify.run(system=system, disturbances=disturbances, budget=100, report="brief", out=tmp_path / "run")
+    found = run.evaluations
+    strongest = (found["ev"] > [0.495, 0.099]).all(axis=1)
+    assert len(set(found["noise_seed"][strongest])) >= 75
