@@ -2,12 +2,14 @@
 
 FOLDER is laid out as github.com/DLR-RM/rl-trained-agents is. It needs the extras sb3, onnx and mujoco, and Box2D.
 
-found: each zip is searched, with the ranges doubled if 60 episodes hold too few failures. The run is explained, and
-its failures are played again in a loop that does not use falsify.
+found: each policy is searched with those settings. The run is explained, and its failures are played again in a loop
+that does not use falsify.
 cost: our CPU time beside that of a bare loop.
 rare: all ranges are shrunk towards no disturbance by one factor, the first of 2 * 0.8^k at which fewer than 4 of
-2,000 random draws fail. Finding the factors takes about ten minutes, so they are kept in FOLDER/rare.json. This part
-runs the policies' ONNX exports, which are several times quicker.
+2,000 random draws fail. That takes up to half an hour, so the factors and the draws are kept in FOLDER/rare.json.
+So few failures say little of the rate: add to them with --draws.
+
+The policies' ONNX exports are searched, which is several times quicker, unless --zips is given.
 """
 
 import argparse
@@ -15,13 +17,17 @@ import csv
 import inspect
 import json
 import math
+import os
+import re
 import resource
 import statistics
 import tempfile
 import time
 import warnings
 from collections.abc import Callable
-from contextlib import chdir, closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -79,25 +85,49 @@ def export(zip_file: Path, env_id: str, out: Path) -> Path:
     return out
 
 
-def _project(policy: Policy, file: Path, out: Path) -> Path:
-    command("init", f"env={policy.env}", f"policy={file}", f"steps={policy.steps}", f"out={out}")
-    return out / "falsify.yaml"
+@cache
+def _file(name: str, folder: Path, zips: bool, scratch: Path) -> Path:
+    policy = POLICIES[name]
+    return (
+        folder / policy.file if zips else export(folder / policy.file, policy.env, scratch / f"{name}.onnx")
+    )
+
+
+def _for_each(options: argparse.Namespace, scratch: Path, work: Callable[[str, Path], Any]) -> list[Any]:
+    """`work` gets a policy's name and the settings that `init` wrote for it. The slowest begin first."""
+    files = {name: _file(name, options.folder, options.zips, scratch) for name in options.policies}
+
+    def one(name: str) -> Any:
+        policy, config = POLICIES[name], scratch / name / "falsify.yaml"
+        if not config.exists():
+            words = f"env={policy.env}", f"policy={files[name]}", f"steps={policy.steps}"
+            command("init", *words, f"out={config.parent}")
+            # Its path is from the project's folder, and threads have one working folder.
+            text = config.read_text(encoding="utf-8")
+            config.write_text(
+                re.sub("policy: .*", lambda _: f"policy: {files[name]}", text), encoding="utf-8"
+            )
+        return work(name, config)
+
+    with ThreadPoolExecutor(options.jobs) as pool:
+        return list(pool.map(one, reversed(files)))[::-1]
 
 
 def _run(config: Path, *words: str) -> tuple[Path, dict[str, Any]]:
     out = Path(tempfile.mkdtemp(dir=config.parent))
-    with chdir(config.parent):
-        command("run", f"config={config}", "report=brief", f"out={out}", *words)
+    command("run", f"config={config}", "report=brief", "workers=1", f"out={out}", *words)
     return out, json.loads((out / "summary.json").read_text(encoding="utf-8"))
 
 
-def _recurring(policy: Policy, file: Path, settings: dict[str, Any], run: Path) -> str:
+def _recurring(policy: Policy, config: Path, run: Path) -> str:
     import gymnasium
-    from benchmarks.policies_loop import agent, play
+    from benchmarks.policies_loop import agent, exported, play
 
     with (run / "failures.csv").open(encoding="utf-8") as lines:
         rows = list(csv.DictReader(lines))[:REPEATED]
-    act, requirements = agent(file, gymnasium.make(policy.env)), settings["system"]["requirements"]
+    settings = yaml.safe_load(config.read_text(encoding="utf-8"))
+    file, requirements = Path(settings["system"]["policy"]), settings["system"]["requirements"]
+    act = (agent if file.suffix == ".zip" else exported)(file, gymnasium.make(policy.env))
     least, noise = (
         float(requirements["performs"].partition(">")[2]),
         settings["disturbances"]["observation_noise"],
@@ -115,33 +145,27 @@ def _recurring(policy: Policy, file: Path, settings: dict[str, Any], run: Path) 
 
 
 def found(options: argparse.Namespace, scratch: Path) -> None:
-    rows: list[list[object]] = []
-    for name in options.policies:
-        policy = POLICIES[name]
-        config = _project(policy, file := options.folder / policy.file, scratch / f"found-{name}")
-        text = config.read_text(encoding="utf-8")
-        for factor in (1, 2, 4):
-            run, summary = _run(_scaled(config, factor), f"stop_after={REPEATED}", "budget=60")
-            if summary["failures"] >= REPEATED:
-                break
-        row: list[object] = [
-            name,
-            len(text.splitlines()),
-            factor,
-            f"{summary['failures']} in {summary['simulations']}",
-        ]
-        if summary["failures"]:
-            command("explain", f"source={run}", f"budget={options.explain}", f"out={run / 'why'}")
-            causes = json.loads((run / "why/explain.json").read_text(encoding="utf-8"))["causes"]
-            row += [
-                _recurring(policy, file, yaml.safe_load(text), run),
-                causes[0]["sentence"] if causes else "-",
-            ]
-        rows.append(row)
-    table(
-        ["Policy", "Lines", "Factor on the ranges", "Failures", "Recur in a plain loop", "The first cause"],
-        rows,
+    def work(name: str, config: Path) -> list[object]:
+        run, summary = _run(
+            config, f"stop_after={REPEATED}", f"budget={options.budget}", f"seed={options.seed}"
+        )
+        lines = len(config.read_text(encoding="utf-8").splitlines())
+        row = [name, lines, f"{summary['failures']} in {summary['simulations']}"]
+        if not summary["failures"]:
+            return row
+        command("explain", f"source={run}", f"budget={options.explain}", "workers=1", f"out={run / 'why'}")
+        causes = json.loads((run / "why/explain.json").read_text(encoding="utf-8"))["causes"]
+        least = next((cause["sentence"] for cause in causes if cause["least"]), "-")
+        return [*row, _recurring(POLICIES[name], config, run), least]
+
+    header = (
+        "Policy",
+        "Lines",
+        "Failures",
+        "Recur in a plain loop",
+        "The first cause with a least disturbance",
     )
+    table(header, _for_each(options, scratch, work))
 
 
 def _scaled(config: Path, factor: float) -> Path:
@@ -156,48 +180,45 @@ def _scaled(config: Path, factor: float) -> Path:
     return scaled
 
 
-def _rare_level(config: Path) -> dict[str, float] | None:
-    for factor in WIDEST * SHRINK ** np.arange(LEVELS):
-        words = "sampler=random", f"budget={DRAWS}", f"stop_after={FAILURES}", "seed=1000"
-        summary = _run(_scaled(config, float(factor)), *words)[1]
-        print(f"  at {factor:.3g}: {summary['failures']} of {summary['simulations']} fail", flush=True)
-        if summary["failures"] < FAILURES:
-            return {"factor": float(factor), "failures": summary["failures"]}
-    return None
+def _draw(config: Path, factor: float, *words: str) -> dict[str, Any]:
+    summary = _run(_scaled(config, factor), "sampler=random", *words)[1]
+    return {"factor": factor, "failures": summary["failures"], "draws": summary["simulations"]}
+
+
+def _rare_level(config: Path) -> dict[str, Any]:
+    """The factor is 0 if the policy fails too often with next to no disturbance."""
+    words = f"budget={DRAWS}", f"stop_after={FAILURES}", "seed=1000"
+    factors = (WIDEST * SHRINK ** np.arange(LEVELS)).tolist()
+    if (weakest := _draw(config, factors[-1], *words))["failures"] >= FAILURES:
+        return weakest | {"factor": 0}
+    levels = (_draw(config, factor, *words) for factor in factors)
+    return next(level for level in levels if level["failures"] < FAILURES)
 
 
 def rare(options: argparse.Namespace, scratch: Path) -> None:
-    kept, rows, gains = options.folder / "rare.json", list[list[object]](), []
+    kept, gains = options.folder / "rare.json", list[float]()
     levels = json.loads(kept.read_text(encoding="utf-8")) if kept.exists() else {}
-    for name in options.policies:
-        policy = POLICIES[name]
-        file = export(options.folder / policy.file, policy.env, scratch / f"{name}.onnx")
-        config = _project(policy, file, scratch / f"rare-{name}")
-        if name not in levels:
-            levels[name] = _rare_level(config)
-            kept.write_text(json.dumps(levels, indent=1), encoding="utf-8")
-        if not (level := levels[name]):
-            rows.append([name, "It fails too often with no disturbance at all."])
-            continue
-        config = _scaled(config, level["factor"])
-        words = f"budget={options.budget}", "stop_after=1"
+
+    def work(name: str, config: Path) -> list[object]:
+        level = levels[name] = levels.get(name) or _rare_level(config)
+        if options.draws and level["factor"]:
+            more = _draw(config, level["factor"], f"budget={options.draws}", f"seed={level['draws']}")
+            level |= {key: level[key] + more[key] for key in ("failures", "draws")}
+        kept.write_text(json.dumps(dict(levels), indent=1), encoding="utf-8")
+        row: list[object] = [name, f"{level['factor']:.3g}", f"{level['failures']} of {level['draws']}"]
+        if not level["factor"] or not options.seeds:
+            return row
+        config, words = _scaled(config, level["factor"]), (f"budget={options.budget}", "stop_after=1")
         runs = [_run(config, *words, f"seed={options.seed + k}")[1] for k in range(options.seeds)]
-        hits = sum(run["failures"] > 0 for run in runs)
         # A search that found nothing counts with all its simulations, and the rate has one failure more than seen.
-        wait, random = sum(run["simulations"] for run in runs) / max(hits, 1), DRAWS / (level["failures"] + 1)
+        hits, spent = sum(run["failures"] > 0 for run in runs), sum(run["simulations"] for run in runs)
+        wait, random = spent / max(hits, 1), level["draws"] / (level["failures"] + 1)
         gains.append(random / wait)
-        print(
-            f"  {name}: {hits} failures in {sum(run['simulations'] for run in runs)} simulations", flush=True
-        )
-        seen = f"{level['failures']} of {DRAWS}"
         each = ", ".join(f"{'' if run['failures'] else '>'}{run['simulations']}" for run in runs)
-        rows.append(
-            [name, f"{level['factor']:.3g}", seen, f"{random:.0f}", each, f"{wait:.0f}", f"{gains[-1]:.1f}"]
-        )
-    table(
-        ["Policy", "Factor", "Random draws fail", "Random's wait", "Searches", "Mean wait", "Times sooner"],
-        rows,
-    )
+        return [*row, f"{random:.0f}", each, f"{wait:.0f}", f"{'' if hits else '<'}{random / wait:.1f}"]
+
+    header = "Policy", "Factor", "Random draws fail", "Random's wait", "Searches", "Mean wait", "Times sooner"
+    table(header, _for_each(options, scratch, work))
     if gains:
         print(f"The geometric mean is {statistics.geometric_mean(gains):.1f} times sooner.\n")
 
@@ -233,7 +254,7 @@ def cost(options: argparse.Namespace, scratch: Path) -> None:
     (line := scratch / "line.py").write_text(
         inspect.getsource(balance).replace(": Any", ""), encoding="utf-8"
     )
-    onnx = export(options.folder / cart.file, cart.env, scratch / "cart.onnx")
+    onnx = _file("CartPole", options.folder, False, scratch)
     for label, policy, source, load, episodes in (
         ("CartPole, one line of Python", cart, f"{line}:balance", lambda *_: balance, 10),
         ("CartPole, ONNX", cart, onnx, exported, 4),
@@ -269,11 +290,14 @@ def main(argv: list[str]) -> None:
         prog="scripts/benchmark policies", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("folder", type=lambda text: Path(text).absolute(), metavar="FOLDER")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=["found", "cost"])
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--zips", action="store_true", help="search the zips themselves")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="policies at once")
+    parser.add_argument("--draws", type=int, default=0, help="more random ones for each rare failure")
     parser.add_argument("--policies", nargs="+", choices=POLICIES, default=list(POLICIES))
-    parser.add_argument("--explain", type=int, default=300, help="the budget of each explanation")
-    parser.add_argument("--budget", type=int, default=500, help="of each search for a rare failure")
-    parser.add_argument("--seeds", type=int, default=5, help="so many of those for each policy")
+    parser.add_argument("--explain", type=int, default=800, help="the budget of each explanation")
+    parser.add_argument("--budget", type=int, default=500, help="of each search")
+    parser.add_argument("--seeds", type=int, default=5, help="searches for each rare failure")
     parser.add_argument("--seed", type=int, default=0, help="of the first")
     options = parser.parse_args(argv)
     for name in options.policies:

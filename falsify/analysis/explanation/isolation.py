@@ -93,7 +93,8 @@ class Isolation:
     ) -> None:
         self.probe, self.design, self.noise, self.found_in = probe, probe.simulations.design, noise, found_in
         self.seed, self.state = failure.seed, Reduced(failure.point, [], [])
-        self._original = failure.point
+        self._original, self._isolated = failure.point, self.state
+        self._keeps_seed = bool(noise and noise.repeats) and self.design.problem.system.seed_is_scenario
         self.baseline = self._at_place(baseline, failure.point)
 
     @property
@@ -107,7 +108,7 @@ class Isolation:
         """With the failure's own seed, unless the system does not repeat itself."""
         oracle = self._fresh() if self.noise and not self.noise.repeats else SameSeed(self.probe, self.seed)
         blocks = blocks_of(parts_of(self.design, self.state.point, self.baseline, weights))
-        self.state = yield from reduce(self.state.point, self.baseline, blocks, oracle)
+        self.state = self._isolated = yield from reduce(self.state.point, self.baseline, blocks, oracle)
 
     def recurs(self, weights: Array) -> Experiment[float]:
         """The share of a few fresh seeds with which it fails, from the best point to study.
@@ -150,10 +151,16 @@ class Isolation:
                     return
 
     def confirm(self) -> Experiment[None]:
-        """Drops the inputs that only drew other noise."""
-        if self.noise:
-            blocks = blocks_of(self.state.needed + self.state.untested)
-            self.state = yield from reduce(self.state.point, self.baseline, blocks, self._fresh())
+        """Drops the inputs that only drew other noise. A rare episode keeps those that it needs with its own seed."""
+        if not self.noise:
+            return
+        if self._keeps_seed:
+            fresh = yield from self.probe.read([self.state.point], self.noise.comparing[:TRIALS])
+            if fresh.broken.sum() < EXPECTED_FAILURES:
+                self.state = self._isolated
+                return
+        blocks = blocks_of(self.state.needed + self.state.untested)
+        self.state = yield from reduce(self.state.point, self.baseline, blocks, self._fresh())
 
     def conclude(self, elsewhere: Array) -> Experiment[Cause | None]:
         """None if no seed was found with which what is left fails. `elsewhere` are other failures' points."""
@@ -173,12 +180,13 @@ class Isolation:
             found_in=self.found_in,
             likelihood=likelihood,
         )
-        # Less of a disturbance that seldom fails would hardly ever do so.
         common = not likelihood or (
             likelihood.failures >= EXPECTED_FAILURES and likelihood.trials <= LOOKS[1]
         )
+        # Less of a disturbance that seldom fails would hardly ever do so. That is worth stating only with a seed.
+        shrinks = common or self._keeps_seed
         with suppress(OutOfBudget):
-            point, conditions = yield from self._bisection(point, seed, common).least(point, needed)
+            point, conditions = yield from self._bisection(point, seed, shrinks).least(point, needed)
             if common and self._may_move(conditions):
                 point, conditions = yield from self._at_weakest_place(point, conditions, seed, elsewhere)
             if self.noise and likelihood:
@@ -186,7 +194,7 @@ class Isolation:
                 seeds = self.noise.measuring[: TRIALS_IF_RARE if rare else TRIALS]
                 broken, kept, _ = yield from self.probe.read([point], seeds)
                 cause.likelihood = Likelihood(int(broken.sum()), int(np.sum(broken | kept)))
-            cause.example, cause.conditions, cause.least = Trial(point, seed), conditions, common
+            cause.example, cause.conditions, cause.least = Trial(point, seed), conditions, shrinks
             cause.baseline = self._at_place(self.baseline, point)
         cause.simulations = self.probe.spent
         return cause

@@ -52,7 +52,9 @@ def test_with_only_disturbances_most_episodes_have_the_strongest_and_a_new_seed(
     system = {"name": "gymnasium", "env": "Pendulum-v1", "policy": f"{tmp_path}/my.py:policy", "steps": 2}
     system |= {"requirements": "return > -1000", "isolate": False}
     disturbances = {"action_noise": [0, 0.5], "action_delay": [0, 0.1]}
-    run = falsify.run(system=system, disturbances=disturbances, budget=100, report="brief", out=tmp_path / "run")
+    run = falsify.run(
+        system=system, disturbances=disturbances, budget=100, report="brief", out=tmp_path / "run"
+    )
     found = run.evaluations
     strongest = (found["ev"] > [0.495, 0.099]).all(axis=1)
     assert len(set(found["noise_seed"][strongest])) >= 75
