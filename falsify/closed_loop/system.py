@@ -24,6 +24,7 @@ from falsify.core.section import Choice
 from falsify.core.settings import Settings
 from falsify.core.system import System
 from falsify.ev.composite import Composite, scene_of
+from falsify.execution.compiled import differentiated
 from falsify.execution.executor import choose_executor
 from falsify.requirements.judge import Judge, texts_in
 from falsify.requirements.settings import defaults_of, in_force
@@ -241,6 +242,8 @@ class ClosedLoop(System):
             details |= self.performance(outputs)
         guide = outputs["guide"].astype(float)
         slope = outputs.get("held_gradient" if held else "gradient")
+        if held and "inputs" in context:  # Disturbances act only by changing the path.
+            slope = differentiated({"ev": slope, "inputs": np.zeros_like(context["inputs"])})
         results = Results(outputs["judged_cost"], guide, slope, details=details)
         results = self.conclude(results, context, outputs)
         # A contact that no requirement forbids still ended the scenario, before the others were tested in full.

@@ -84,7 +84,7 @@ class RaceConfig(SystemChoice):
     )
     gradient: Literal["auto", "exact"] = setting(
         "auto",
-        "With auto they hold the car's path fixed, unless there are disturbances or your own requirements.",
+        "With auto they hold the car's path fixed, unless ev.count=0 or you have your own requirements.",
     )
     requirements: BuiltInRequirements = requirements_over(
         no_collision="always clearance >= -threshold",

@@ -138,7 +138,7 @@ class Race(PlanarLoop):
             )
         self.outputs += ("forced",) * bool(forms) + ("met_opponent",) * self.opposed
         self.drawn += ("opponent",) * self.opposed
-        self.holds_path = config.gradient == "auto" and not forms and not self.empty
+        self.holds_path = config.gradient == "auto" and not self.empty
         self._world = partial(
             self.build_world,
             lidar=lidar,

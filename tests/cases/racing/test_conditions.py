@@ -211,3 +211,22 @@ def test_the_opponent_steers_round_the_obstacles_that_the_blind_car_hits():
 def test_a_disturbance_that_would_do_nothing_is_refused(words, message):
     with pytest.raises(InputError, match=message):
         built(*words.split())
+
+
+@pytest.mark.exhaustive
+def test_with_obstacles_the_held_gradient_moves_them_and_no_disturbance():
+    problem = built("disturbances.friction=[0.6,1]")
+    latent = problem.prior.sample(np.random.default_rng(0), 4)
+    gradient = problem.evaluate(latent, np.arange(4), gradient=True).gradient
+    assert gradient.shape == (4, 5)
+    assert gradient[:, :4].any(axis=1).all()
+    assert not gradient[:, 4].any()
+
+
+@pytest.mark.exhaustive
+def test_on_an_empty_track_the_gradient_is_that_of_finite_differences():
+    race = built("ev.count=0", "disturbances.friction=[0.2,1]").system
+    results = race.simulate(np.array([[14, 0.33], [14, 0.331], [14, 0.329]]), np.zeros(3), gradient=True)
+    slope = (results.guide[1] - results.guide[2]) / 0.002
+    assert slope < 0
+    assert results.gradient[0] == pytest.approx([0, slope], rel=0.05)

@@ -68,12 +68,12 @@ def test_the_held_gradient_points_at_the_path_driven_and_changes_no_result():
         ((), True),
         (("ev=sequence",), True),
         (("system.gradient=exact",), False),
-        (("disturbances.friction=[0.6,1]",), False),
-        (("system.opponent=true",), False),
+        (("disturbances.friction=[0.6,1]", "ev.count=0"), False),
+        (("system.opponent=true",), True),
         (("system.requirements.calm='always speed < 9'",), False),
     ],
 )
-def test_the_path_is_held_only_where_all_acts_through_clearance(words, held):
+def test_the_path_is_held_where_obstacles_can_be_moved_towards_failure(words, held):
     assert system("system=mppi", *words).holds_path == held
 
 
