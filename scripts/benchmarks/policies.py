@@ -41,16 +41,22 @@ class Policy(NamedTuple):
     file: str
     dt: float
     steps: int
+    explain: int
+    """The budget of its explanation."""
 
 
 POLICIES = {
-    "CartPole": Policy("CartPole-v1", "ppo/CartPole-v1_1/CartPole-v1.zip", 0.02, 500),
-    "Pendulum": Policy("Pendulum-v1", "sac/Pendulum-v1_1/Pendulum-v1.zip", 0.05, 200),
+    "CartPole": Policy("CartPole-v1", "ppo/CartPole-v1_1/CartPole-v1.zip", 0.02, 500, 2000),
+    "Pendulum": Policy("Pendulum-v1", "sac/Pendulum-v1_1/Pendulum-v1.zip", 0.05, 200, 800),
     "LunarLander": Policy(
-        "LunarLanderContinuous-v3", "ppo/LunarLanderContinuous-v2_1/LunarLanderContinuous-v2.zip", 0.02, 1000
+        "LunarLanderContinuous-v3",
+        "ppo/LunarLanderContinuous-v2_1/LunarLanderContinuous-v2.zip",
+        0.02,
+        1000,
+        800,
     ),
-    "Hopper": Policy("Hopper-v5", "trpo/Hopper-v3_1/Hopper-v3.zip", 0.008, 400),
-    "Walker2d": Policy("Walker2d-v5", "trpo/Walker2d-v3_1/Walker2d-v3.zip", 0.008, 400),
+    "Hopper": Policy("Hopper-v5", "trpo/Hopper-v3_1/Hopper-v3.zip", 0.008, 400, 400),
+    "Walker2d": Policy("Walker2d-v5", "trpo/Walker2d-v3_1/Walker2d-v3.zip", 0.008, 400, 400),
 }
 FAILURES, DRAWS, WIDEST, SHRINK, LEVELS = 4, 2000, 2.0, 0.8, 25
 REPEATED = 5
@@ -153,7 +159,9 @@ def found(options: argparse.Namespace, scratch: Path) -> None:
         row = [name, lines, f"{summary['failures']} in {summary['simulations']}"]
         if not summary["failures"]:
             return row
-        command("explain", f"source={run}", f"budget={options.explain}", "workers=1", f"out={run / 'why'}")
+        command(
+            "explain", f"source={run}", f"budget={POLICIES[name].explain}", "workers=1", f"out={run / 'why'}"
+        )
         causes = json.loads((run / "why/explain.json").read_text(encoding="utf-8"))["causes"]
         least = next((cause["sentence"] for cause in causes if cause["least"]), "-")
         return [*row, _recurring(POLICIES[name], config, run), least]
@@ -295,7 +303,6 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="policies at once")
     parser.add_argument("--draws", type=int, default=0, help="more random ones for each rare failure")
     parser.add_argument("--policies", nargs="+", choices=POLICIES, default=list(POLICIES))
-    parser.add_argument("--explain", type=int, default=800, help="the budget of each explanation")
     parser.add_argument("--budget", type=int, default=500, help="of each search")
     parser.add_argument("--seeds", type=int, default=5, help="searches for each rare failure")
     parser.add_argument("--seed", type=int, default=0, help="of the first")
