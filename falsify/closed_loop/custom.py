@@ -50,7 +50,7 @@ class Factory:
     def check(self) -> None:
         arguments = ", ".join(self.inputs) if self._is_function else "setup"
         if not hasattr(self._loaded, "step") and any(
-            hasattr(self._loaded, x) for x in ("process_lidar", "plan")
+            hasattr(self._loaded, x) for x in CustomControllerConfig.GYM_METHODS
         ):
             raise InputError(
                 f"{self.source} is a racer for the F1Tenth gym. It needs system=mppi and controller.backend=python."
@@ -128,7 +128,8 @@ class Checked:
 def build(config: CustomControllerConfig, setup: Any) -> Custom:
     # Other mistakes show only once the code is loaded, after the prior is trained.
     require_file(config.source)
-    if unused := [key for key in config.FOR_THE_GYM if getattr(config, key) not in (None, {}, "step")]:
+    usual = config.defaults()
+    if unused := [key for key in config.FOR_THE_GYM if getattr(config, key) not in (usual[key], "step")]:
         raise InputError(
             f"controller.{unused[0]} is for a racer for the F1Tenth gym, which has process_lidar or plan, and needs "
             "system=mppi. See docs/racing.md."

@@ -17,7 +17,7 @@ import numpy as np
 from pydantic_core import to_json
 
 from falsify.closed_loop.custom import Custom
-from falsify.closed_loop.settings import ProgramControllerConfig
+from falsify.closed_loop.settings import FIRST_ANSWER, ProgramControllerConfig
 from falsify.core.controller import Observation, Signature
 from falsify.core.errors import InputError
 from falsify.core.nested import KeyPath, replaced
@@ -25,8 +25,6 @@ from falsify.execution.executable import located
 from falsify.execution.workers import MAX_MESSAGE, SimulationError, exit_cause
 
 LONGEST_LINE = 1 << 16
-FIRST_ANSWER = 6
-"""So many timeouts, since a program must start up before it."""
 EXIT_SECONDS = 1.0
 
 

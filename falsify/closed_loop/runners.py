@@ -19,7 +19,7 @@ from falsify.core.nested import KeyPath
 from falsify.execution.compiled import Compiled, differentiated
 from falsify.execution.executor import Executor
 from falsify.execution.randomness import seeded
-from falsify.execution.runtime import configure_jax
+from falsify.execution.runtime import configure_jax, dispatch_inline
 from falsify.execution.user_code import describe
 from falsify.execution.workers import Fault, Pool
 
@@ -96,9 +96,13 @@ class _Job:
     examples: Mapping[int | None, Rows]
     """By number of steps, a scenario to compile for on starting."""
     gradient: bool
+    inline: bool
+    """Whether it steps a Python controller in a process of its own."""
 
     def start(self) -> int:
         configure_jax()
+        if self.inline:
+            dispatch_inline()
         # A new factory, since code that an earlier start in this process loaded has lost its imports.
         self._drive(factory=replace(self.controller.factory))
         seeded(0, self.controller.factory.check)
@@ -143,7 +147,10 @@ class UserRunner:
         self._examples.setdefault(steps, example)
         self._gradient |= gradient
         if self._pool is None:
-            job = _Job(self._runner, self._controller, dict(self._examples), self._gradient)
+            runner, inline = self._runner, not self._controller.compiled and self._executor.workers != 0
+            if inline:  # An array of JAX's would start it in the worker before the job does.
+                runner = replace(runner, loop=jax.device_get(runner.loop))
+            job = _Job(runner, self._controller, dict(self._examples), self._gradient, inline)
             pool = self._executor.pool(job)
             self.width, self._pool = pool.start() * pool.size, pool
 

@@ -15,6 +15,8 @@ def _both(parts: tuple[str, str]) -> tuple[str, str]:
 
 
 _Part = Literal["speed", "steer"]
+FIRST_ANSWER = 6
+"""So many times `step_timeout`, since a controller may have to start up or compile before it."""
 
 
 class LidarConfig(Choice):
@@ -31,7 +33,8 @@ class LidarConfig(Choice):
     )
     field_of_view: float = setting(4.7, "Of the scan [rad].", gt=0, le=WIDEST)
     range: PositiveFloat | None = setting(
-        None, "Of the scan [m]. The default is 30, or 5 track widths if that is more."
+        None,
+        "Of the scan [m]. The default is 5 track widths, and at least 30 for a program or a racer for the gym.",
     )
 
 
@@ -39,19 +42,25 @@ class CustomControllerConfig(Plugin, LidarConfig):
     """Your own controller. `controller=my.py:Mine` chooses it and sets `source`."""
 
     factory = "falsify.closed_loop.custom:build"
-    FOR_THE_GYM: ClassVar = ("method", "returns", "param_files", "calls", "aliases")
+    FOR_THE_GYM: ClassVar = ("method", "returns", "param_files", "calls", "aliases", "step_timeout")
+    GYM_METHODS: ClassVar = ("process_observation", "process_lidar", "plan")
+    tuned_only_by_name = (*LidarConfig.tuned_only_by_name, "step_timeout")
+    former_defaults = {"beams": 0}
 
     backend: Literal["python", "jax"] = setting("python", "With jax it is compiled, and gives gradients.")
     timeout: PositiveFloat | None = setting(None, "For one scenario [s].")
+    step_timeout: PositiveFloat = setting(
+        10.0, "For one answer of a racer for the gym [s]. Its first may take six times as long.", le=1e6
+    )
     isolate: bool = setting(True, "With false it runs in falsify's own process, where a debugger works.")
     method: str | None = setting(
         None,
         "The one that drives. Any but `step` is a racer for the F1Tenth gym. The default is the first of "
-        "step, process_lidar and plan that the class has.",
+        "step, process_observation, process_lidar and plan that the class has.",
     )
     returns: Annotated[tuple[_Part, _Part], AfterValidator(_both)] | None = setting(
         None,
-        "What a racer's method returns: [speed,steer] or [steer,speed]. Only process_lidar has a default.",
+        "What a racer's method returns: [speed,steer] or [steer,speed]. The process_ methods default to the first.",
     )
     param_files: dict[str, AbsolutePath] = setting({}, "A racer's params that are read from YAML files.")
     calls: dict[str, Any] = setting({}, "Methods to call on a new racer, each with its arguments.")

@@ -28,10 +28,6 @@ RESUMED, SNAPSHOTS = "resumed", "snapshots"
 SNAPSHOT_SECONDS, MOST_SNAPSHOT_BYTES = 0.2, 200e6
 _KEEP_IN_LOOP: dict[str, Any] = {"xla_disable_hlo_passes": "while-loop-invariant-code-motion"}
 
-# Handing a step to another thread takes longer than the step. JAX reads this as it makes its first array, which in a
-# worker is before any of our functions has run, and it has no environment variable.
-jax.config.update("jax_cpu_enable_async_dispatch", False)
-
 
 class _Turn(NamedTuple):
     """Between two steps. The first three are what Python reads, in this order."""

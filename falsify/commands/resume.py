@@ -13,6 +13,7 @@ from falsify.analysis.checks import Checks
 from falsify.commands.source import require_same_columns
 from falsify.core.errors import InputError
 from falsify.core.evaluations import Evaluations
+from falsify.core.section import Choice
 from falsify.core.settings import FREE_KEYS, Settings
 from falsify.report.terminal import activity
 from falsify.requirements.judge import texts_in
@@ -66,10 +67,13 @@ def _changes(
 ) -> Iterator[tuple[str, Any, Any]]:
     """The key and both values of each setting that differs. `model` is the checked form of `after`."""
     fields = dict(model) if isinstance(model, BaseModel) else {}
+    former = model.former_defaults if isinstance(model, Choice) and fields.keys() - before.keys() else {}
     for key in {**after, **before}:
         old, new = before.get(key), after.get(key)
         if fields and key not in before and not (key == "disturbances" and new):
             continue  # The setting is newer than the run.
+        if key in former and (old, new) == (former[key], model.defaults()[key]):
+            continue
         if isinstance(old, dict) and isinstance(new, dict) and old.get("name") == new.get("name"):
             for below, was, now in _changes(old, new, fields.get(key)):
                 yield f"{key}.{below}", was, now

@@ -72,6 +72,8 @@ class Choice(Section):
     """`module:name` of what makes the option from these settings. It is imported only then."""
     tuned_only_by_name: ClassVar[tuple[str, ...]] = ()
     """The settings that `repair` leaves alone unless asked: the driver, the hardware or the world decides them."""
+    former_defaults: ClassVar[Mapping[str, Any]] = {}
+    """Those of an earlier release, whose runs may resume with today's, since no scenario's result changes."""
 
     @property
     def label(self) -> str:

@@ -45,6 +45,14 @@ def configure_jax() -> None:
         _remove_damaged(compiled)
 
 
+def dispatch_inline() -> None:
+    """For a process of our own that makes many short calls, each of which takes less than handing it to a thread.
+
+    JAX reads this option as it makes its first array, and has no environment variable for it.
+    """
+    importlib.import_module("jax").config.update("jax_cpu_enable_async_dispatch", False)
+
+
 def _remove_damaged(folder: Path) -> None:
     """Check the entries that were written since the last check.
 

@@ -6,13 +6,17 @@ import os
 import subprocess
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from support import settings
 from workflows import COMMAND, MODEL, OWN, calls, contents, falsify, old_run, project, results  # noqa: F401
 
+from falsify.commands.resume import require_same_settings
+from falsify.core.errors import InputError
 from falsify.store.journal import Journal
-from falsify.store.run_folder import RunFolder
+from falsify.store.run_folder import RunFolder, stored_form
 
 RANDOM = (*OWN, "sampler=random")
 
@@ -150,6 +154,21 @@ def test_a_config_of_the_users_own_is_not_taken_for_a_run():
     Path("config.yaml").write_text("seed: 0 # mine\n")
     assert falsify("run", *RANDOM, "out=.", "resume=true") == 2
     assert Path("config.yaml").read_text() == "seed: 0 # mine\n"
+
+
+def test_a_race_from_before_the_gyms_model_may_resume_with_todays_defaults():
+    today = settings("controller=mine.py:Mine")
+    stored = stored_form(today.stored())
+    stored["system"] |= {"steps": 100, "dt": 0.05, "guide": "nearest"}
+    stored["controller"] |= {"beams": 0}
+    folder = SimpleNamespace(path=Path("old"), read_config=lambda: stored)
+    with pytest.raises(InputError, match=r"system\.steps was 100"):  # Today that is a choice of the user's.
+        require_same_settings(folder, today, "No")
+    del stored["system"]["model"], stored["controller"]["method"]
+    require_same_settings(folder, today, "No")
+    stored["system"]["dt"] = 0.02
+    with pytest.raises(InputError, match=r"system\.dt was 0\.02"):
+        require_same_settings(folder, today, "No")
 
 
 def test_a_folder_of_format_1_extends_with_other_workers():

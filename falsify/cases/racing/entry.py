@@ -15,6 +15,7 @@ from falsify.closed_loop.custom import Custom
 from falsify.closed_loop.settings import CustomControllerConfig, LidarConfig, ProgramControllerConfig
 from falsify.core.errors import InputError
 from falsify.core.nested import KeyPath, merged, replaced
+from falsify.core.reference import is_live
 from falsify.core.settings import Settings
 from falsify.execution.executor import choose_executor
 from falsify.execution.user_code import blaming, require_file
@@ -33,6 +34,15 @@ def for_the_gym(controller: Any) -> bool:
     if isinstance(controller, CustomControllerConfig):
         return controller.method not in (None, STEP)
     return isinstance(controller, ProgramControllerConfig)
+
+
+def has_own_process(controller: Any) -> bool:
+    """Of the user's class. An object that the Python API was given runs where it is."""
+    return (
+        isinstance(controller, CustomControllerConfig)
+        and controller.isolate
+        and not is_live(controller.source)
+    )
 
 
 def settled(settings: Settings) -> Settings:
@@ -86,9 +96,11 @@ def facts(settings: Settings, world: Any, vehicle: str, own_walls: bool) -> dict
         lidar = f"{controller.beams} beams over {controller.field_of_view:g} rad and {world.scan_range:g} m"
         facts |= {"rate": f"{1 / config.dt:g} Hz", "lidar": lidar if controller.beams else "none"}
     if for_the_gym(controller) or config.model == "gym":
+        overhang = (world.car.length - world.contact_length) / 2 - world.contact_margin
+        unseen = f" (the nose and tail may reach {overhang:.2f} m into walls and obstacles)"
         facts |= {
             "model": config.model,
-            "contact": config.contact,
+            "contact": config.contact + unseen * (overhang > 0),
             "walls": "the map's" if own_walls else "the lane's edges",
         }
     return facts
@@ -133,7 +145,9 @@ class RacerFactory:
         return self.config.source
 
     def __call__(self, tuned: dict[KeyPath, float]) -> Adapter:
-        return Adapter(GymRacer(self.config, replaced(self.params, tuned)), self.dt, self.points, self.moving)
+        racer = GymRacer(self.config, replaced(self.params, tuned))
+        timeout = self.config.step_timeout if has_own_process(self.config) else None
+        return Adapter(racer, self.dt, self.points, self.moving, timeout)
 
     def check(self) -> None:
         interface_of(self.config, self.params)

@@ -5,12 +5,15 @@ This module runs the user's code, and imports no JAX, so that asking a worker ab
 
 import inspect
 import math
-from collections.abc import Callable, Mapping
+import signal
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from falsify.closed_loop.settings import CustomControllerConfig
+from falsify.closed_loop.settings import FIRST_ANSWER, CustomControllerConfig
 from falsify.core.errors import InputError
 from falsify.execution.user_code import load, parameters
 
@@ -18,6 +21,8 @@ GymObservation = Mapping[str, Any]
 """The gym's own, with an entry for each car in each of its lists. The racer's is the first."""
 
 LIDAR_METHOD, STEP = "process_lidar", "step"
+SPEED_FIRST = ("process_observation", LIDAR_METHOD)
+"""The methods of the F1Tenth races' own runner, which prefers the first."""
 WHOLE = "obs"
 
 
@@ -32,7 +37,8 @@ _OWN: dict[tuple[str, ...], Callable[[GymObservation], Any]] = {
     ("pose_theta", "theta", "yaw", "heading"): _own("poses_theta"),
     ("pose",): lambda seen: np.array([seen[key][0] for key in ("poses_x", "poses_y", "poses_theta")]),
     ("linear_vel_x", "speed", "velocity", "vehicle_speed"): _own("linear_vels_x"),
-    ("ang_vel_z", "yaw_rate"): _own("ang_vels_z"),
+    ("linear_vel_y",): _own("linear_vels_y"),
+    ("ang_vel_z", "angular_vel_z", "yaw_rate"): _own("ang_vels_z"),
     ("lap_time", "time"): _own("lap_times"),
 }
 OWN = {name: read for names, read in _OWN.items() for name in names}
@@ -93,13 +99,13 @@ def _known() -> str:
 def interface_of(config: CustomControllerConfig, params: Mapping[str, Any]) -> Interface:
     """Refuses a racer that cannot be called with these settings."""
     racer = load(config.source)
-    has = [name for name in ("reset", STEP, LIDAR_METHOD, "plan") if callable(getattr(racer, name, None))]
-    theirs = [] if has[:2] == ["reset", STEP] else [name for name in has if name in (LIDAR_METHOD, "plan")]
+    has = [name for name in ("reset", STEP, *config.GYM_METHODS) if callable(getattr(racer, name, None))]
+    theirs = [] if has[:2] == ["reset", STEP] else [name for name in has if name in config.GYM_METHODS]
     if (method := config.method or next(iter(theirs), STEP)) == STEP:
         return Interface(STEP)
     if not inspect.isclass(racer) or not callable(getattr(racer, method, None)):
         raise InputError(f"controller.method={method}: {config.source} is no class with such a method.")
-    if method != LIDAR_METHOD and not config.returns:
+    if method not in SPEED_FIRST and not config.returns:
         raise InputError(
             f"Say in which order {racer.__name__}.{method} returns its two numbers, since both orders are common: "
             "'controller.returns=[speed,steer]' or 'controller.returns=[steer,speed]'."
@@ -127,7 +133,7 @@ def _observed(racer: Any, method: str, config: CustomControllerConfig, params: A
             observed[parameter.name] = "scan"
         elif name in (*OWN, *OF_THE_GYM, WHOLE):
             observed[parameter.name] = name
-        elif place == 0:
+        elif place == 0 or name == "ego_odom":
             observed[parameter.name] = WHOLE
         elif parameter.default is parameter.empty and parameter.kind != parameter.VAR_POSITIONAL:
             raise InputError(
@@ -174,9 +180,10 @@ class GymRacer:
 class Adapter:
     """A racer as one of our controllers, whose action is a steering angle and a speed."""
 
-    def __init__(self, racer: GymRacer, dt: float, points: int, moving: bool) -> None:
+    def __init__(self, racer: GymRacer, dt: float, points: int, moving: bool, timeout: float | None) -> None:
         """The track has so many `points`. With `moving`, the one obstacle is an opponent."""
         self._racer, self._dt, self._points, self._moving = racer, dt, points, moving
+        self._timeout = timeout
 
     def reset(self, seen: Mapping[str, Any]) -> tuple[float, float, float]:
         """The time and the laps since the racer set off, and its last index on the track."""
@@ -208,4 +215,30 @@ class Adapter:
             "lap_times": np.array([time + self._dt] * count),  # The gym takes a step as it resets.
             "lap_counts": np.array([max(laps, 0.0) // 1] * count),
         }
-        return self._racer.act(observation), (time + self._dt, laps, index)
+        # The first step of a scenario may compile the racer's code, also in a copy that was driving before.
+        with _within(self._timeout and self._timeout * (FIRST_ANSWER if seen["step"] == 0 else 1)):
+            return self._racer.act(observation), (time + self._dt, laps, index)
+
+
+class NoAnswer(BaseException):
+    """It is no `Exception`, which a racer's loop may catch."""
+
+
+@contextmanager
+def _within(seconds: float | None) -> Iterator[None]:
+    """Interrupts Python code that takes longer, so that the traceback shows where it hangs. Windows has no timer."""
+    if not seconds or sys.platform == "win32":
+        yield
+        return
+
+    def interrupt(*_: Any) -> None:
+        raise NoAnswer(
+            f"The racer gave none in {seconds:g} s. If it is only slow, raise controller.step_timeout."
+        )
+
+    signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)

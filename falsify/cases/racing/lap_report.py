@@ -16,6 +16,8 @@ from falsify.vehicles.single_track import State
 COLUMNS = ("time", "stint", "station", *State._fields)
 _BROKEN_BY = {"off_track": "on_track", "stall": "progress"}
 AT_THE_LIMIT = 0.95
+STANDING = 0.05
+"""In car lengths a second."""
 
 
 def summary_of(race: Race, stints: Sequence[Stint], laps: int) -> dict[str, Any]:
@@ -27,7 +29,7 @@ def summary_of(race: Race, stints: Sequence[Stint], laps: int) -> dict[str, Any]
     furthest, count = np.maximum.accumulate(indices), len(race.course.line)
     lines = indices[0] + count * np.arange(1, laps + 1)
     crossings = race.world.dt * np.interp(
-        lines[lines <= furthest[-1] + 1e-3], furthest, np.arange(len(indices))
+        lines[lines <= furthest[-1] + 1e-2], furthest, np.arange(len(indices))
     )
     lapped = len(crossings) == laps and not any(stint.cause for stint in stints)
     edges = np.concatenate([stint.outputs["edge"][: len(stint.states) - 1] for stint in stints])
@@ -83,12 +85,18 @@ def _incidents(race: Race, stint: Stint, began: float) -> Iterator[dict[str, Any
         yield incident("error", last, str(outputs["message"]))
     elif stint.cause == "stall":
         row = max(last - round(PATIENCE / dt), 0)
-        moving = np.median(np.hypot(*stint.states[row:, 3:5].T)) > race.car.length / PATIENCE
-        yield incident(
-            "stall", row, f"It {'drove, but got no further' if moving else 'stood'} for {PATIENCE:g} s."
-        )
+        yield incident("stall", row, _stall(race, stint, row))
     elif stint.cause:
         yield incident("off_track", last, _crash(race, stint))
+
+
+def _stall(race: Race, stint: Stint, since: int) -> str:
+    if np.median(np.hypot(*stint.states[since:, 3:5].T)) < STANDING * race.car.length:
+        return f"It stood for {PATIENCE:g} s."
+    metres = (stint.indices[-1] - stint.indices[since]) * race.world.spacing
+    if metres < -race.car.length:
+        return f"It went {-metres:.1f} m the wrong way in {PATIENCE:g} s."
+    return f"It drove, but got only {max(metres, 0):.1f} m further in {PATIENCE:g} s."
 
 
 def _crash(race: Race, stint: Stint) -> str:

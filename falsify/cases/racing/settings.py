@@ -24,6 +24,7 @@ class RaceConfig(SystemChoice):
     disturbable = KINDS
     priors = {"static": ("npo", "uniform"), "sequence": ("vae", "fourier", "parametric")}
     run_defaults = {"budget": 500, "analysis": {"budget": 4000}}
+    former_defaults = {"steps": 100, "dt": 0.05, "guide": "nearest"}
 
     name: str = "mppi"
     track: AbsolutePath | None = setting(

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from falsify.cases.racing.lap import Lap, on_line
+from falsify.cases.racing.world import SLOWEST_PLAN
 from falsify.closed_loop.stepped import SNAPSHOTS
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
@@ -16,12 +17,10 @@ from falsify.geometry.course import Course
 from falsify.vehicles.single_track import Vehicle
 
 MOST_INCIDENTS = 10
-MOST_STEPS = 2**16
-"""Of one simulation. A slower car carries on in another."""
+MOST_STEPS = 2**18
+"""Of one stint, which is 43 minutes at 100 Hz."""
 LEAST_PACE = 0.25
 """Of the median. A car that stops for a moment must not make the plan stand still."""
-SLOWEST_PLAN = 3.0
-"""In car lengths a second. With less, a scenario would start too near its obstacles, and crawling would be no stall."""
 NEAREST_SNAPSHOT = 0.3
 """A scenario's start moves by up to this to have the controller's memory [s]."""
 
@@ -31,13 +30,8 @@ class Stint(NamedTuple):
     """(T + 1, 7), from its start."""
     indices: Array
     cause: str
-    """Of its end: off_track, stall or error. Empty if it got to the finish, or its steps ran out."""
+    """Of its end: off_track, stall or error. Empty if it got to the finish."""
     outputs: Mapping[str, Any]
-
-
-def steps_for(seconds: float, dt: float) -> int:
-    """Enough for a car at half the pace. A power of two, so that tracks share compiled code."""
-    return min(2 ** math.ceil(math.log2(2 * seconds / dt)), MOST_STEPS)
 
 
 def drive(
@@ -45,9 +39,10 @@ def drive(
     car: Vehicle,
     pose: Array | None,
     laps: float,
-    run: Callable[[Array, float, float, bytes, bool], Mapping[str, Any]],
+    dt: float,
+    run: Callable[[Array, float, float, int, bool], Mapping[str, Any]],
 ) -> list[Stint]:
-    """`run` simulates from a state and its index to a goal, with any pickled controller. It is told which is first.
+    """`run` simulates from a state and its index to a goal, for at most so many steps. It is told which is first.
 
     After an incident the car is put at rest on the line, further on, with a new controller.
     """
@@ -55,21 +50,24 @@ def drive(
     at_rest = on_line(course, car) * [1, 1, 1, 0, 0, 0, 0]
     state = at_rest[0] if pose is None else np.pad(pose, (0, 4))
     index = float(track.locate(state[:2]).position)
-    goal, resumed, stints = index + laps * count, b"", list[Stint]()
-    while index <= goal and sum(bool(stint.cause) for stint in stints) < MOST_INCIDENTS:
-        outputs = run(state, index, goal, resumed, not stints)
+    goal, stints = index + laps * count, list[Stint]()
+    # Enough for a car at half the pace. A power of two, so that tracks share compiled code.
+    steps = min(2 ** math.ceil(math.log2(2 * laps * course.lap_time / dt)), MOST_STEPS)
+    while index <= goal and len(stints) < MOST_INCIDENTS:
+        outputs = run(state, index, goal, steps, not stints)
+        if np.isfinite(outputs["cost"]) and not outputs["ended"]:
+            if steps == MOST_STEPS:
+                raise InputError(
+                    f"The drive takes over {MOST_STEPS:,} steps. Lower laps, or raise system.dt."
+                )
+            # It sets off again, since not every controller's memory can be carried into another simulation.
+            steps = min(4 * steps, MOST_STEPS)
+            continue
         stints.append(stint := _stint(state, index, goal, outputs))
-        if stint.cause == "error":
+        if stint.cause in ("", "error"):
             break
-        if stint.cause:
-            index = math.ceil(max(stint.indices[-1], index) + 2 * track.width * count / track.length)
-            state, resumed = at_rest[index % count], b""
-        elif stint.indices[-1] <= index:  # It wanders, or drives the wrong way.
-            stints[-1] = stint._replace(cause="stall")
-            break
-        else:
-            state, index = stint.states[-1], float(stint.indices[-1])
-            resumed = [b"", *outputs.get(SNAPSHOTS, {}).values()][-1]
+        index = math.ceil(max(stint.indices[-1], index) + 2 * track.width * count / track.length)
+        state = at_rest[index % count]
     return stints
 
 
@@ -80,7 +78,7 @@ def _stint(state: Array, index: float, goal: float, outputs: Mapping[str, Any]) 
         sound = np.logical_and.accumulate(np.isfinite(states).all(axis=1))
         sound[1:] &= np.isfinite(outputs["action"][: len(sound) - 1]).all(axis=1)
         return Stint(states[sound], indices[sound], "error", outputs)
-    stalled = outputs["ended"] and indices[-1] < goal - 1
+    stalled = indices[-1] <= outputs["indices"].dtype.type(goal)  # As the world compares them.
     return Stint(states, indices, "off_track" if outputs["contact"] else "stall" if stalled else "", outputs)
 
 

@@ -33,7 +33,6 @@ from falsify.core.errors import InputError
 from falsify.core.evaluations import Evaluations, Outcome, Results
 from falsify.core.nested import KeyPath
 from falsify.core.problem import Problem
-from falsify.core.reference import is_live
 from falsify.core.section import Choice
 from falsify.core.settings import Settings
 from falsify.core.space import Space
@@ -151,7 +150,7 @@ class Race(PlanarLoop):
         if isinstance(driver, MppiConfig):
             self.stochastic = True
             gpu_chunk = int(np.clip(GPU_ROLLOUT_STEPS // (driver.samples * driver.horizon), 1, 4096))
-        if shared := self.for_the_gym and not settings.workers and _has_own_processes(driver):
+        if shared := self.for_the_gym and not settings.workers and _may_share_cores(settings):
             settings = settings.model_copy(
                 update={"workers": int(np.clip(loky.cpu_count(), 2, MOST_WORKERS))}
             )
@@ -206,14 +205,12 @@ class Race(PlanarLoop):
         A drive `for_scenarios` keeps copies of the controller, is the same for any seed, and has no patch or offset.
         """
         keys = {"states", "indices", "edge", "action", "ended"} | ({SNAPSHOTS} if for_scenarios else set())
-        steps = stints.steps_for(laps * self.course.lap_time, self.world.dt)
         seed = np.array([0 if for_scenarios else self.settings.seed])
 
-        def run(start: Array, index: float, goal: float, resumed: bytes, first: bool) -> dict[str, Any]:
+        def run(start: Array, index: float, goal: float, steps: int, first: bool) -> dict[str, Any]:
             context = self._empty_track(start, index)
             context |= self._staging(context, np.zeros(1, dtype=bool), staged=first and not for_scenarios)
             context |= {"goal": np.array([goal]), "lap": np.ones(1, dtype=bool)}
-            context |= {RESUMED: np.array([resumed], dtype=object)} if resumed else {}
             scenario = self.scenarios(self.undisturbed(context), seed)
             judged = PlanarLoop.judged_outputs(self, scenario, keys, steps=steps)
             outputs = {name: rows[0] for name, rows in judged.items()}
@@ -221,7 +218,7 @@ class Race(PlanarLoop):
                 stints.require_order(outputs["action"][: outputs["last"]], self.car)
             return outputs
 
-        return stints.drive(self.course, self.car, self.circuit.start, laps, run)
+        return stints.drive(self.course, self.car, self.circuit.start, laps, self.world.dt, run)
 
     def prepare(self, gradient: bool) -> None:
         super().prepare(gradient)
@@ -435,9 +432,9 @@ class Race(PlanarLoop):
         return pictures.illustrate(subject)
 
 
-def _has_own_processes(driver: Any) -> bool:
-    """Copies of a program may share a port or a topic, and an object of the Python API runs where it is."""
-    return isinstance(driver, CustomControllerConfig) and driver.isolate and not is_live(driver.source)
+def _may_share_cores(settings: Settings) -> bool:
+    """Copies of a program may share a port or a topic, and a cluster has its own number of workers."""
+    return entry.has_own_process(settings.controller) and not settings.dask.scheduler
 
 
 def _take_overtime(outputs: dict[str, Array], rows: Array, longer: Rows) -> None:

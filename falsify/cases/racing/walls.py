@@ -22,7 +22,7 @@ STRIDE = 6
 ROOM = 0.8
 """How far from the middle of its stretch a car can be, in the track's greatest width. It may be behind an island."""
 LANE_TOLERANCE = 0.004
-"""How far a segment may be from the lane's edge, in track widths."""
+"""How far a segment may be from the lane's edge, in track widths. The noise of the gym's lidar is as large."""
 MAP_TOLERANCE, MAP_SMOOTHING, SPECK = 0.3, 1.5, 24
 """In cells: the same for a map's wall, the smoothing of its staircase, and an outline too short to smooth."""
 MOST_WIDENING = 2.0
@@ -70,9 +70,9 @@ class Walls:
         return self.segments[self.nearby[point // STRIDE]]
 
 
-def lane_outlines(track: Track) -> list[Array]:
+def lane_outlines(track: Track, exact: bool = False) -> list[Array]:
     left, right = (np.vstack([edge, edge[:1]]) for edge in track.edges)
-    return [_simplified(edge, LANE_TOLERANCE * track.width) for edge in (left[::-1], right)]
+    return [_simplified(edge, 0 if exact else LANE_TOLERANCE * track.width) for edge in (left[::-1], right)]
 
 
 def map_outlines(grid: Grid, track: Track) -> list[Array]:

@@ -30,16 +30,19 @@ SURELY = 1e-5
 """Two compiled programs round differently, so a Python controller is stopped only by a deeper contact [m]."""
 CRAWL = 0.1
 """Below this share of the least planned speed, a car has stalled."""
-USUAL_RANGE, RANGE_IN_WIDTHS = 30.0, 5
-"""Of a scan: in metres, or on a very wide track in its widths."""
+GYM_RANGE, RANGE_IN_WIDTHS = 30.0, 5
+"""Of a scan: the F1Tenth gym's in metres, and the usual one in track widths."""
 GYM_SCAN_NOISE = 0.01
 """The standard deviation of each range in the F1Tenth gym [m]."""
 GYM_MARGIN = 0.03
 """The gym finds contact in that noisy scan, and 5 ms ahead of time, and so at about this distance [m]."""
 ASTRAY = 0.7
 """Among a map's own walls, a car has left the track when it is so many widths outside the lane, as in a side room."""
-PATIENCE = 5.0
-"""On a lap, a car that has not got its own length further in this time has stalled [s]."""
+SLOWEST_PLAN = 3.0
+"""Of a racer that sets its own pace, in car lengths a second. With less, a scenario would start too near its
+obstacles, and crawling would be no stall."""
+PATIENCE, LEAST_PROGRESS = 5.0, 0.2
+"""On a lap, a car has stalled if for so many seconds it keeps below this share of the slowest plan."""
 _SCAN_STREAM = 3
 
 
@@ -169,7 +172,8 @@ class RacingWorld:
         )
         after = RaceState(car, self._locate(car, state.along), chassis=memory)
         if "lap" in scenario:
-            further = jnp.stack([after.along + self.car.length / self.spacing, 0])
+            least = LEAST_PROGRESS * jnp.minimum(SLOWEST_PLAN * self.car.length, self.planned_speed.min())
+            further = jnp.stack([after.along + least * PATIENCE / self.spacing, 0])
             after = after._replace(
                 waiting=jnp.where(after.along > state.waiting[0], further, state.waiting.at[1].add(self.dt))
             )
@@ -341,14 +345,16 @@ def build_world(
     assert config.dt and config.steps
     track, car = setup.course.track, setup.vehicle
     spacing, beams = track.length / len(track.points), lidar.beams or 0
-    scan_range = lidar.range or max(USUAL_RANGE, RANGE_IN_WIDTHS * track.width)
     opponent = Opponent.on(setup.course, car, setup.obstacle_radius, -config.threshold, config.dt)
+    scan_range = lidar.range or max(GYM_RANGE if by_speed else 0.0, RANGE_IN_WIDTHS * track.width)
     return RacingWorld(
         car=car,
         dt=config.dt,
         radius=setup.obstacle_radius,
         track=jnp.asarray(np.column_stack([track.points, track.left, track.right])),
-        visible=Walls.within(scan_range, walls or lane_outlines(track), track) if beams else None,
+        visible=Walls.within(scan_range, walls or lane_outlines(track, exact=not by_speed), track)
+        if beams
+        else None,
         solid=Walls.within(car.length + ASTRAY * track.width + 2 * speed * config.dt, walls, track)
         if walls
         else None,

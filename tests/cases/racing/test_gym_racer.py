@@ -5,6 +5,7 @@ import re
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from support import ring, run, system, write_track
@@ -31,6 +32,10 @@ class Named:
 class Whole:
     def plan(self, state):
         return np.array([[state["pose"][1], state["lidar"][0] + state.get("vehicle_speed") + state["poses_x"][1]]])
+class Official:
+    def process_lidar(self, ranges): pass
+    def process_observation(self, ranges=None, ego_odom=None):
+        return ranges[0], ego_odom["pose_x"] + ego_odom["linear_vel_y"] + ego_odom["angular_vel_z"]
 class Both:
     def reset(self, seen): pass
     def step(self, memory, seen): pass
@@ -42,8 +47,8 @@ class Ring:
         self.speed, self.until, self.then, self.next = speed, until, then, 1
     def plan(self, obs):
         assert obs["scans"][0].dtype == float and obs["scans"][0].shape == (1080,)
-        if obs["lap_times"][0] > self.until:
-            return eval(self.then)
+        if obs["lap_times"][0] > self.until and (action := eval(self.then)):
+            return action
         here = complex(obs["poses_x"][0], obs["poses_y"][0])
         while abs(to := 5 * np.exp(0.05j * self.next) - here) < 1:
             self.next += 1
@@ -65,6 +70,8 @@ SEEN = {
         "poses_y": [3.0, 0.0],
         "poses_theta": [0.5, 0.0],
         "linear_vels_x": [4.0, 0.0],
+        "linear_vels_y": [0.0, 0.0],
+        "ang_vels_z": [0.25, 0.0],
     },
 }
 
@@ -105,6 +112,7 @@ def test_a_planners_arguments_come_by_name_from_the_observation_and_the_settings
     assert interface_of(whole, {}) == ("plan", True)
     assert GymRacer(whole, {}).act(SEEN) == (3, 111)
     assert interface_of(config(folder, "Both"), {}).method == "step"
+    assert GymRacer(config(folder, "Official"), {}).act(SEEN) == (2.25, 7)
 
 
 @pytest.mark.parametrize(
@@ -148,6 +156,7 @@ def test_a_lap_takes_the_time_of_its_length_at_the_racers_speed(folder, tmp_path
     assert (driven.status, driven.incidents, falsify.load(driven).time) == (0, [], driven.time)
     assert (driven.path / "lap.png").read_bytes().startswith(b"\x89PNG")
     assert "It laps from rest" in (driven.path / "report.html").read_text()
+    assert jax.config.read("jax_cpu_enable_async_dispatch"), "It is the user's own process."
 
 
 @pytest.mark.parametrize(
@@ -155,6 +164,9 @@ def test_a_lap_takes_the_time_of_its_length_at_the_racers_speed(folder, tmp_path
     [
         ("3, 0", 1, "off_track", "on the right, the outside of the bend"),
         pytest.param("0, 0", 1, "stall", "stood for 5 s", marks=pytest.mark.exhaustive),
+        pytest.param(
+            'setattr(self, "speed", 0.2)', 1, "stall", "but got only 1", marks=pytest.mark.exhaustive
+        ),
         ("1 / 0", 3, "error", "ZeroDivisionError"),
         ("3, math.nan", 3, "error", "not a finite number"),
     ],
@@ -171,11 +183,47 @@ def test_an_incident_has_its_place_and_cause_and_is_no_pass(folder, tmp_path, th
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("then", ["os._exit(0)", "time.sleep(999)"])
-def test_a_racer_that_exits_or_hangs_on_its_lap_is_an_error(folder, tmp_path, then):
-    words = ("controller.isolate=true", "controller.timeout=1", "controller.params.until=1", "report=full")
+@pytest.mark.parametrize(
+    ("then", "limit", "what"),
+    [
+        ("os._exit(0)", "step_timeout=10", "exit status 0"),
+        ("time.sleep(999)", "timeout=1", "No answer|gave none"),
+        ("time.sleep(999)", "step_timeout=1", r"(?s)racers.py.*in plan.*gave none in 1 s"),
+    ],
+)
+def test_a_racer_that_exits_or_hangs_on_its_lap_is_an_error(folder, tmp_path, then, limit, what):
+    words = ("controller.isolate=true", f"controller.{limit}", "controller.params.until=1", "report=full")
     driven = lap(folder, tmp_path, *words, f"controller.params.then='{then}'")
     assert (driven.status, driven.time, driven.incidents[0]["cause"]) == (3, None, "error")
+    assert re.search(what, driven.incidents[0]["what"])
+
+
+@pytest.mark.exhaustive
+def test_a_slow_racer_keeps_its_memory_for_the_whole_lap(folder, tmp_path):
+    slow = ("controller.params.speed=1", "controller.params.until=30", "controller.params.then='1 / 0'")
+    assert lap(folder, tmp_path, *slow).incidents[0]["time"] == pytest.approx(30, abs=0.02)
+
+
+def test_only_a_racer_for_the_gym_gets_its_range_and_its_contact(folder):
+    theirs, ours = system(*on_ring(folder, "Ring", "system.speed=3")), system("controller=follow_the_gap")
+    assert (theirs.world.scan_range, ours.world.scan_range) == (
+        30,
+        pytest.approx(5 * ours.course.track.width),
+    )
+    assert "may reach 0.09 m into walls" in theirs.track_facts()["contact"]
+    assert ours.world.contact_length == ours.car.length
+
+
+@pytest.mark.exhaustive
+def test_a_worker_calls_jax_inline_from_its_first_array(folder, tmp_path):
+    """The product of large matrices is ready on return only if no other thread computes it."""
+    ready = '(lambda x: (x @ x).is_ready())(__import__("jax").numpy.ones((900, 900)))'
+    words = (
+        "controller.isolate=true",
+        "controller.params.until=1",
+        f"controller.params.then='int(str({ready}))'",
+    )
+    assert "'True'" in lap(folder, tmp_path, *words).incidents[0]["what"]
 
 
 def test_the_wrong_order_of_speed_and_steering_is_refused(folder, tmp_path):
@@ -210,14 +258,11 @@ def test_scenarios_suit_the_racers_own_pace_and_keep_its_memory(folder, speed):
 
 
 @pytest.mark.exhaustive
-def test_a_racer_that_only_crawls_has_stalled_though_it_laps(folder):
+def test_a_racer_that_only_crawls_has_stalled(folder):
     race = system(*on_ring(folder, "Ring", "controller.params.speed=0.25", "ev.count=1", "ev.radius=0.1"))
     results = race.simulate((RADIUS - 1) * ring(1, 1)[None], np.zeros(1))
-    assert (str(race.lap), results.outcome(0)[0], results.details["cause"][0]) == (
-        "clean",
-        Outcome.FAILED,
-        "stall",
-    )
+    assert (results.outcome(0)[0], results.details["cause"][0]) == (Outcome.FAILED, "stall")
+    assert "stopped" in race.incidents()[Outcome.FAILED]
 
 
 @pytest.mark.exhaustive

@@ -124,7 +124,7 @@ def test_the_gyms_model_may_pass_a_divider_on_either_side(tmp_path):
 
 
 def test_a_map_that_names_a_missing_image_has_its_namesake_as_in_the_gym(tmp_path, caplog):
-    assert choose(RaceConfig(track=ring_map(tmp_path, image="old.png"))).track.length == pytest.approx(
+    assert choose(RaceConfig(track=ring_map(tmp_path, image="old.pgm"))).track.length == pytest.approx(
         28.3, abs=0.5
     )
     assert "lab.png is used" in caplog.text

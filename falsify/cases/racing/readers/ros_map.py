@@ -55,7 +55,8 @@ def _warn_once(message: str) -> None:
 def _image_of(path: Path, spec: MapFile) -> Path:
     """The F1Tenth gym ignores `image`, for the YAML file's namesake, so a copied map may name one that is gone."""
     named = path.parent / spec.image
-    if os.path.lexists(named) or not os.path.isfile(namesake := path.with_suffix(named.suffix or ".png")):  # noqa: PTH113
+    namesakes = (path.with_suffix(suffix) for suffix in (named.suffix, ".png", ".pgm") if suffix)
+    if os.path.lexists(named) or not (namesake := next(filter(os.path.isfile, namesakes), None)):
         return named
     _warn_once(
         f"{path} names {spec.image}, which is not there. As in the F1Tenth gym, {namesake.name} is used."
