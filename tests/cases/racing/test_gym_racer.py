@@ -145,7 +145,7 @@ def lap(folder, tmp_path, *words):
 
 
 def test_a_lap_takes_the_time_of_its_length_at_the_racers_speed(folder, tmp_path):
-    driven = lap(folder, tmp_path, "report=full")
+    driven = lap(folder, tmp_path)
     driven.assert_passed()
     rows = driven.table("lap.csv")
     length = np.hypot(*np.diff([[row["x"], row["y"]] for row in rows], axis=0).T).sum()
@@ -154,9 +154,14 @@ def test_a_lap_takes_the_time_of_its_length_at_the_racers_speed(folder, tmp_path
         length / 3 + 0.23, abs=0.03
     )  # The speed lags by 1 / 4.755 s, and a little more.
     assert (driven.status, driven.incidents, falsify.load(driven).time) == (0, [], driven.time)
+    assert jax.config.read("jax_cpu_enable_async_dispatch"), "It is the user's own process."
+
+
+@pytest.mark.exhaustive
+def test_a_lap_has_a_picture_and_a_page(folder, tmp_path):
+    driven = lap(folder, tmp_path, "report=full")
     assert (driven.path / "lap.png").read_bytes().startswith(b"\x89PNG")
     assert "It laps from rest" in (driven.path / "report.html").read_text()
-    assert jax.config.read("jax_cpu_enable_async_dispatch"), "It is the user's own process."
 
 
 @pytest.mark.parametrize(
@@ -167,6 +172,7 @@ def test_a_lap_takes_the_time_of_its_length_at_the_racers_speed(folder, tmp_path
         pytest.param(
             'setattr(self, "speed", 0.2)', 1, "stall", "but got only 1", marks=pytest.mark.exhaustive
         ),
+        pytest.param("-0.45, 0", 1, "stall", "the wrong way", marks=pytest.mark.exhaustive),
         ("1 / 0", 3, "error", "ZeroDivisionError"),
         ("3, math.nan", 3, "error", "not a finite number"),
     ],

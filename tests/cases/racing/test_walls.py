@@ -37,6 +37,7 @@ def test_a_scan_is_the_distance_to_the_first_thing_on_each_beam(seed):
     )
 
 
+@pytest.mark.exhaustive
 def test_a_scan_has_finite_slopes_beside_walls_of_no_length_or_seen_edge_on():
     walls = np.array([[[1.0, 0], [2, 0], [2, 0], [2, 1]]])
     slope = jax.jit(jax.grad(lambda pose: scan(pose, np.array([0.2, 3.0]), walls, NOWHERE, 0.5, 8.0).sum()))
