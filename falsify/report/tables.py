@@ -268,10 +268,9 @@ def verdict(summary: Mapping[str, Any]) -> str:
     if contacts := unconverged.get("contact"):
         text += f" {contacts:,} ended in a contact that no requirement forbids, and count as unconverged."
     if (slow := unconverged.get("too_slow")) and (speed := summary["system"].get("driven_speed")):
-        text += (
-            f" {slow:,} ended before the car got past the obstacles, and count as unconverged."
-            f" Set system.speed to what the controller drives: about {speed:.1f}."
-        )
+        text += f" {slow:,} ended before the car got past the obstacles, and count as unconverged."
+        advice = f" Set system.speed to what the controller drives: about {speed:.1f}."
+        text += advice if speed > 0 else " The controller drives backwards."
     if summary.get("checks", {}).get("repeats") is False:
         text += " The system does not repeat its results, so a replay will try each scenario many times."
     if summary.get("refuted"):

@@ -232,10 +232,8 @@ class Race(PlanarLoop):
         if self.empty:  # An absent obstacle marks the place.
             track = self.course.track
             along = np.interp(ev % track.length, track.stations, np.arange(len(track.stations)))
-            ev, variation = (
-                at_index(track.points, along),
-                variation._replace(present=np.zeros(ev.shape, bool)),
-            )
+            variation = variation._replace(present=np.zeros(ev.shape, bool))
+            ev = at_index(track.points, along)
         centres, lead = (ev[:, :1], opponent_path.HEAD_START) if self.moving else (ev, RUN_UP)
         index = stints.with_memory(self.lap, self.course, self._encounters.start_index(centres, lead))
         present = np.ones(centres.shape[:2], dtype=bool) if variation.present is None else variation.present
@@ -299,10 +297,8 @@ class Race(PlanarLoop):
         cases = [results.cost > self.threshold, outputs["contact"], outputs["too_slow"], outputs["stalled"]]
         cause = np.select(cases, [self.worst_broken(outputs, CAUSES), "contact", "too_slow", "stall"], "")
         forced = (results.cost > self.threshold) & outputs.get("forced", False)
-        for (
-            name,
-            formula,
-        ) in self.requirements.items():  # A contact excuses no other failure, such as a stall.
+        # A contact excuses no other failure, such as a stall.
+        for name, formula in self.requirements.items():
             if {"clearance", "edge_clearance"}.isdisjoint(formula.signals):
                 forced &= outputs[f"result.{name}"] != "failed"
         if self.opposed:
