@@ -3,6 +3,7 @@
 import argparse
 import csv
 import json
+import math
 import re
 import subprocess
 import tempfile
@@ -15,12 +16,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import yaml
 from benchmarks import racers
-from benchmarks.common import FALSIFY, OUTSIDE, environment, table
+from benchmarks.common import FALSIFY, OUTSIDE, RECKLESS, environment, table
 
 from falsify.geometry.course import Course
 from falsify.geometry.track import oval
+from falsify.readers.centre_line import read_centre_line
 
-RECKLESS = "controller.crash_weight=0.05"
 BUILT_IN = {
     "Spielberg": ("system.track={tracks}/Spielberg/Spielberg_centerline.csv", RECKLESS, "budget=1000"),
     "Oschersleben": (
@@ -63,24 +64,30 @@ class Case(NamedTuple):
     words: tuple[str, ...]
 
 
-def _on_the_oval(options: argparse.Namespace) -> list[racers.Pair]:
-    """Pure pursuit follows its middle at a speed that it can hold."""
-    course = Course.plan(oval().resampled(0.2), 7.0, 5.5, 4.0)
+def _pairs(options: argparse.Namespace, track: str) -> list[racers.Pair]:
+    """Pure pursuit follows the middle, at a speed that it can hold. On most published racelines it hits a wall."""
+    pairs = list(racers.pairs(options, "example_map" if track == "oval" else track))
+    if track == "example_map":
+        return pairs
+    centre_line = options.tracks / track / f"{track}_centerline.csv"
+    lane = oval() if track == "oval" else read_centre_line(centre_line, None)
+    course = Course.plan(lane.resampled(0.2), 7.0, 5.5, 4.0)
     waypoints = np.zeros((len(course.line), 7))
     waypoints[:, 1:3], waypoints[:, 5] = course.line, course.speed
-    np.savetxt(path := options.keep / "oval_raceline.csv", waypoints, delimiter=";", header="\n\n")
-    pairs = list(racers.pairs(options, "example_map"))
+    np.savetxt(path := options.keep / f"{track}_raceline.csv", waypoints, delimiter=";", header="\n\n")
+    (x, y), (dx, dy) = course.line[0].tolist(), course.line[1] - course.line[0]
     for pair in pairs:
-        pair |= {"map": None, "start": None}
-        pair["params"].get("conf", {})["wpt_path"] = str(path)
+        if "conf" in pair["params"]:
+            pair["params"]["conf"]["wpt_path"], pair["start"] = str(path), [x, y, math.atan2(dy, dx)]
+        if track == "oval":
+            pair |= {"map": None, "start": None}
     return pairs
 
 
 def _public(options: argparse.Namespace) -> Iterator[Case]:
     """Each racer gets each kind of search, on another track each time."""
     for turn, track in enumerate(options.on):
-        pairs = _on_the_oval(options) if track == "oval" else list(racers.pairs(options, track))
-        for place, pair in enumerate(pair for pair in pairs if pair["racer"] in RACERS):
+        for place, pair in enumerate(pair for pair in _pairs(options, track) if pair["racer"] in RACERS):
             kind = list(SEARCHES)[(place + turn) % len(SEARCHES)]
             settings, search = racers.settings_of(pair), json.loads(json.dumps(SEARCHES[kind]))
             system = settings["system"] | {"name": "mppi", "vehicle": "f1tenth"} | search.pop("system", {})
@@ -176,7 +183,8 @@ def main(argv: list[str]) -> None:
             Case(name, options.keep, tuple(word.format(tracks=options.tracks) for word in BUILT_IN[name]))
             for name in options.cases or ()
         ] or list(_public(options))
-        measured = list(threads.map(lambda case: _measure(options, case), cases))
+        # The circuits take longest, so they go first, and no core idles at the end.
+        measured = list(threads.map(lambda case: _measure(options, case), cases[::-1]))[::-1]
     exported, drives = ([row for both in measured for row in both[part]] for part in (0, 1))
     rows = [
         [case.name.replace("_", ", "), *_figures(*both)] for case, both in zip(cases, measured, strict=True)
