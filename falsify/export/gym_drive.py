@@ -23,6 +23,8 @@ from falsify.export.scoring import CRASH, RAMMED, UNFINISHED, Score, poses_of, r
 
 OVERTIME, LONGEST = 1.5, 5
 """A car that is not past the scenario drives on for so many seconds at a time, up to so many durations."""
+PARKED = 0.05
+"""A car that stays below this speed for the last second of a race has not passed [m/s]."""
 
 
 class Task(NamedTuple):
@@ -76,8 +78,17 @@ class GymJob:
                 # One that got there late may still leave the track after its last swerve.
                 was_late, late = late, judged.cause == UNFINISHED
                 if gym.crashed(0) or not (late or was_late) or until >= LONGEST * scenario.duration:
-                    return Drive(log, _with_crash(judged, gym, scenario, log), gym.crashed(0))
+                    judged = _with_crash(_with_standstill(judged, scenario, log), gym, scenario, log)
+                    return Drive(log, judged, gym.crashed(0))
                 until += OVERTIME
+
+
+def _with_standstill(judged: Score, scenario: Scenario, log: Trajectory) -> Score:
+    """A lab's log may end with the car stopped by hand, but here only the controller can have stopped it."""
+    parked = scenario.on_track and np.abs(log["speed"][-round(1 / STEP) :]).max() < PARKED
+    if parked and (judged.outcome == "passed" or judged.cause == UNFINISHED):
+        return judged._replace(outcome="undecided", cause="the car stands still")
+    return judged
 
 
 def _with_crash(judged: Score, gym: Gym, scenario: Scenario, log: Trajectory) -> Score:

@@ -105,9 +105,8 @@ def _public(options: argparse.Namespace) -> Iterator[Case]:
 
 def _falsify(case: Case, *words: str) -> str:
     """Status 1 is a failure in the gym, 2 may be a run with nothing to export, and 3 an error, which is counted."""
-    done = subprocess.run(
-        [FALSIFY, *words], cwd=case.folder, env=environment(), capture_output=True, text=True
-    )
+    one_thread = environment(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")  # The cases share the cores.
+    done = subprocess.run([FALSIFY, *words], cwd=case.folder, env=one_thread, capture_output=True, text=True)
     if done.returncode not in (0, 1, 3) and "Nothing to export" not in done.stderr:
         raise SystemExit(f"falsify {' '.join(words)}:\n{done.stderr}")
     return done.stderr

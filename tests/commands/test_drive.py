@@ -3,6 +3,8 @@
 import json
 import shutil
 import sys
+from itertools import count
+from pathlib import Path
 
 import exports
 import pytest
@@ -14,16 +16,18 @@ from falsify.commands import drive as command
 from falsify.export import folders
 from falsify.export.installed_gym import Gym
 
+FORMAT_1 = Path(__file__).parents[1] / "data/format_1/exports"
 MINE = """
 import os, sys, time
 
 class Mine:
+    steer = 0.0
     def __init__(self, setup, how): self.how = how
     def reset(self, seen): return 0
     def step(self, memory, seen):
         if seen["step"] > 3:
             exec(self.how)
-        return (0.0, 0.0), memory
+        return (self.steer, 0.0), memory
 """
 
 
@@ -60,17 +64,26 @@ def test_a_failure_recurs_and_its_log_scores_the_same_on_its_own(tmp_path):
     assert drive("pair", "out=out") == 2  # A finished folder is no evidence about today's controller.
 
 
-def test_an_export_of_format_1_is_driven(tmp_path):
+def test_an_export_of_format_1_is_driven_with_a_controller_of_today():
+    words = (f"controller={exports.root() / 'blind.py'}:Blind", "controller.backend=jax")
+    assert drive(FORMAT_1, *words, "controller.isolate=false", "out=out") == 1
+    assert falsify.load("out").summary["failures"]["failed"] == 1
+
+
+@pytest.mark.exhaustive
+def test_an_export_of_format_1_is_driven_with_its_stored_controller():
+    assert drive(FORMAT_1 / "control_6") == 0
+
+
+def test_a_car_that_parks_beyond_the_finish_has_not_passed(tmp_path, monkeypatch):
     scenario = exports.scenario(folder := pair(tmp_path) / "control_0")
-    new = ("project", "parameters", "contact_length", "contact_margin", "commands", "opponent_heading")
-    old = {key: value for key, value in scenario.items() if key not in (*new, "disturbances", "patches")}
-    for group, keys in (
-        ("system", ("car", "model", "contact", "start", "opponent")),
-        ("controller", ("method",)),
-    ):
-        old["settings"][group] = {key: x for key, x in old["settings"][group].items() if key not in keys}
-    (folder / "scenario.json").write_text(json.dumps(old | {"format": 1}))
-    assert drive(folder) == 0
+    (folder / "scenario.json").write_text(json.dumps(scenario | {"finish": 1.0}))
+    step, steps = Gym.step, count()
+    monkeypatch.setattr(
+        Gym, "step", lambda self, steer, speed, grip: step(self, steer, speed * (next(steps) < 200), grip)
+    )
+    assert drive(folder, "out=out") == 3
+    assert falsify.load("out").rows[0]["cause"] == "the car stands still"
 
 
 @pytest.mark.parametrize(
@@ -78,6 +91,7 @@ def test_an_export_of_format_1_is_driven(tmp_path):
     [
         ("1/0", "errored"),
         ("sys.exit(0)", "errored"),
+        ("self.steer=1e999-1e999", "errored"),
         pytest.param("pass", "undecided", marks=pytest.mark.exhaustive),
     ],
 )
@@ -125,6 +139,17 @@ def test_the_same_command_carries_on_after_checking_one_finished_drive(tmp_path,
     assert [row["outcome"] for row in falsify.load(out).rows] == ["passed", "failed"] * 2
 
 
+def test_nothing_is_carried_on_after_a_module_of_the_controller_has_changed(tmp_path, monkeypatch, capsys):
+    (tmp_path / "mine.py").write_text(f"import my_gains\n{MINE}")
+    (tmp_path / "my_gains.py").write_text("GAIN = 1")
+    words = ("controller=mine.py:Mine", "controller.params.how='1/0'", "controller.isolate=false", "out=out")
+    interrupt_at("failure_0", monkeypatch)
+    assert drive(exports.race(), *words) == 130
+    (tmp_path / "my_gains.py").write_text("GAIN = 2")
+    assert drive(exports.race(), *words) == 2
+    assert "have changed" in capsys.readouterr().err
+
+
 @pytest.mark.exhaustive
 def test_an_old_pass_is_not_kept_after_a_change_that_no_file_shows(tmp_path, monkeypatch):
     interrupt_at("failure_0", monkeypatch)
@@ -135,6 +160,10 @@ def test_an_old_pass_is_not_kept_after_a_change_that_no_file_shows(tmp_path, mon
     assert [row["outcome"] for row in falsify.load("out").rows] == ["failed", "failed"]
 
 
+def without_map():
+    return shutil.copytree(FORMAT_1, "bare", ignore=shutil.ignore_patterns("*_map.*"))
+
+
 @pytest.mark.parametrize(
     ("source", "word", "message"),
     [
@@ -143,7 +172,7 @@ def test_an_old_pass_is_not_kept_after_a_change_that_no_file_shows(tmp_path, mon
         (exports.race, "controller.speed=1", "controller.params.speed"),
         (exports.race, "controller=nowhere.py:Mine", "nowhere.py"),
         (exports.race_run, "seed=0", "has no scenario.json"),
-        (lambda: exports.deployed(exports.lane_run()), "seed=0", "has no map for the gym"),
+        (without_map, "seed=0", "has no map for the gym"),
     ],
 )
 def test_bad_input_gets_one_message_and_no_folder(tmp_path, capsys, monkeypatch, source, word, message):
@@ -153,6 +182,7 @@ def test_bad_input_gets_one_message_and_no_folder(tmp_path, capsys, monkeypatch,
     assert not (tmp_path / "outputs").exists()
 
 
+@pytest.mark.exhaustive
 def test_an_interrupted_deploy_keeps_the_pairs_that_it_finished(tmp_path, monkeypatch):
     write = folders.write_folder
 

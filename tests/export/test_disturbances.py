@@ -1,8 +1,12 @@
 """Exports of runs with disturbances and an opponent, and `Driver`, which applies the channels."""
 
 import json
+import re
 import shutil
+import subprocess
+from dataclasses import replace
 from functools import cache
+from types import SimpleNamespace
 
 import exports
 import numpy as np
@@ -19,6 +23,8 @@ from falsify.core.errors import InputError
 from falsify.ev.inputs import Inputs
 from falsify.export.disturbances import Conversion
 from falsify.export.driver import Driver
+from falsify.export.exporter import exporter_of
+from falsify.export.folders import write_folder
 from falsify.export.instructions import how_to_apply
 from falsify.export.scenario import Applied, Export
 from falsify.export.walls import WalledTrack
@@ -168,6 +174,22 @@ def test_every_disturbance_has_words_for_the_lab():
         layout.model_copy(update={"disturbances": dict.fromkeys(names, Applied(value=0.25))})
     )
     assert all("25" in words[name] for name in names)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+@pytest.mark.parametrize("count", [4, None])
+def test_a_sheet_with_many_disturbances_prints_on_one_page(tmp_path, count):
+    names = [name for name in KINDS if not name.startswith(("patch", "opponent"))][:count]
+    wordy = Applied(times=[0, 3], values=[0.123, 0.345], since=1.9, before=0.1, of=["steer", "speed"])
+    export, exporter = Export.read(disturbed() / "failure_0"), exporter_of("mppi")
+    scenario = export.scenario.model_copy(update={"disturbances": dict.fromkeys(names, wordy)})
+    target = SimpleNamespace(write=lambda *_: None, instructions=exporter.target("f1tenth")[1].instructions)
+    write_folder(tmp_path / "out", replace(export, scenario=scenario), exporter, target)
+    words = ("--headless", "--no-sandbox", "--disable-background-networking", f"--user-data-dir={tmp_path}")
+    pdf, sheet = tmp_path / "sheet.pdf", tmp_path / "out/sheet.html"
+    subprocess.run(["chromium", *words, f"--print-to-pdf={pdf}", sheet.as_uri()], check=True, timeout=60)
+    assert re.findall(rb"/Count (\d+)", pdf.read_bytes()) == [b"1"]
 
 
 @pytest.mark.exhaustive

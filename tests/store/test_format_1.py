@@ -26,6 +26,14 @@ def test_a_run_has_all_that_was_stored(folder):
     assert falsify("compare", f"source={folder}") == 0
 
 
+@pytest.mark.parametrize(("name", "outcome"), [("failure_6", "failed"), ("control_6", "passed")])
+def test_an_export_scores_its_own_prediction_as_it_did(name, outcome):
+    assert name in [row["folder"] for row in load("exports").rows]
+    assert falsify("score", f"source=exports/{name}", f"log=exports/{name}/trajectory.csv", "out=out") == 0
+    scored = load("out").summary
+    assert (scored["outcome"], scored["cost"]) == (outcome, pytest.approx(scored["expected_cost"], abs=1e-3))
+
+
 def test_a_replay_keeps_its_verdict():
     with pytest.raises(AssertionError, match="3 of 3 scenarios failed"):
         load("replay").assert_passed()
