@@ -74,7 +74,8 @@ def install(monkeypatch, folder):
     (package / "base_classes.py").write_text("from stand_in_gym import RaceCar\n")
     (package.parent / "__init__.py").touch()
     monkeypatch.syspath_prepend(folder)
-    for name in [name for name in sys.modules if name.startswith("f110_gym")]:
+    for name in ("f110_gym", "f110_gym.envs", "f110_gym.envs.f110_env", "f110_gym.envs.base_classes"):
+        monkeypatch.setitem(sys.modules, name, None)  # So that what the test imports is forgotten after it.
         del sys.modules[name]
     made, build = [], Gym.__init__
 
