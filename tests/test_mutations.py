@@ -1,211 +1,40 @@
-"""Break a sound system in ordinary ways. No gate, replay or resume may then exit with 0.
+"""Break a sound system in ordinary ways. No command that can pass a system may then do so.
 
-Every kind of system brakes or steers by the same `control.py`, whose gain is in `weights.txt`. A seeded sample of the
-mutations is tried, or all of them with `--exhaustive`, which takes ten minutes.
+A seeded sample of the mutations is tried, or all of them with `--exhaustive`, which takes half an hour.
 """
 
+import json
 import os
 import random
 import shutil
 import subprocess
 import sys
 from pathlib import Path
-from typing import NamedTuple
 
+import exports
 import pytest
+import stand_in_gym
+from mutations import CONTROL, FMU, IN_WORKERS, KINDS, MUTATIONS, SAMPLED_IN_WORKERS, applies
 from workflows import falsify
 
-CONTROL = """\
-import os, sys, time
-def act(wanted):
-    gain = float(open("weights.txt").read())
-    return gain * wanted
-"""
-BRAKING = """\
-from control import act
-def simulate(gap, speed, reaction=0.2):
-    time, gaps = [0.1 * step for step in range(51)], []
-    for now in time:
-        gaps.append(gap)
-        speed -= 0.1 * act(2 * speed) * (now >= reaction)
-        gap = gap - 0.1 * speed
-    return {"time": time, "gap": gaps}
-"""
-COST = (
-    BRAKING
-    + "def cost(gap, speed, reaction=0.2):\n    return 1 - simulate(gap, speed, reaction)['gap'][-1]\n"
-)
-PROGRAM = (
-    BRAKING
-    + """\
-import json, sys
-request = json.load(sys.stdin)
-print(json.dumps(simulate(**request["inputs"], **request["kwargs"])))
-"""
-)
-GYMNASIUM = """\
-import gymnasium, numpy as np
-from control import act
-class Road(gymnasium.Env):
-    dt = 0.1
-    observation_space = action_space = gymnasium.spaces.Box(-1e3, 1e3, (1,), float)
-    def __init__(self, reaction): self.reaction = reaction
-    def reset(self, seed=None, options=None):
-        self.gap, self.speed, self.steps = options["gap"], options["speed"], 0
-        return np.array([self.speed]), self.info()
-    def step(self, action):
-        self.speed -= 0.1 * float(action) * (0.1 * self.steps >= self.reaction)
-        self.gap, self.steps = self.gap - 0.1 * self.speed, self.steps + 1
-        return np.array([self.speed]), 0.0, False, self.steps >= 51, self.info()
-    def info(self): return {"gap": self.gap}
-def policy(observation):
-    return act(2 * observation[0])
-"""
-FMU = """\
-import os, sys
-from pythonfmu import Fmi2Causality as Is, Fmi2Slave, Fmi2Variability, Real
-class Road(Fmi2Slave):
-    def __init__(self, **kwargs):
-        super().__init__(**kwargs)
-        self.gap, self.speed, self.start, self.reaction = 0.0, 0.0, 0.0, 0.0
-        self.register_variable(Real("gap", causality=Is.output))
-        for name in ("start", "speed", "reaction"):
-            self.register_variable(Real(name, causality=Is.parameter, variability=Fmi2Variability.fixed))
-    def exit_initialization_mode(self):
-        self.gap = self.start
-    def do_step(self, time, step):
-        exec(open("control.py").read(), code := {})
-        self.speed -= step * code["act"](2 * self.speed) * (time >= self.reaction)
-        self.gap -= step * self.speed
-        return True
-"""
-CONTROLLERS = """\
-from control import act
-def follower(gap, ego_speed, lead_speed):
-    return act(-8.0 + 0 * gap)
-class Tracker:
-    def __init__(self, setup): self.dt = setup.dt
-    def reset(self, seen): return None
-    def step(self, memory, seen):
-        xp = seen["path"].__array_namespace__()
-        dx, dy = seen["path"][seen["step"] + 1] - xp.stack([seen["x"], seen["y"]])
-        ahead = dx * xp.cos(seen["heading"]) + dy * xp.sin(seen["heading"])
-        left = dy * xp.cos(seen["heading"]) - dx * xp.sin(seen["heading"])
-        return (left, act(ahead / self.dt - seen["speed"] + 2) - 2), None
-class Planner(Tracker):
-    def step(self, memory, seen): return (act(1.1781), 0.3927), None
-class Racer:
-    def __init__(self, setup): self.line, self.wheelbase = setup.course.line, setup.vehicle.wheelbase
-    def reset(self, seen): return None
-    def step(self, memory, seen):
-        import numpy as np
-        dx, dy = self.line[(int(seen["track_index"]) + 6) % len(self.line)] - (seen["x"], seen["y"])
-        steer = 2 * self.wheelbase * np.sin(np.arctan2(dy, dx) - seen["heading"]) / np.hypot(dx, dy)
-        return (steer, 3 * (act(4.0) - seen["vx"])), None
-"""
-INPUTS = "  inputs: {gap: [20, 30], speed: [15, 20]}\n  kwargs: {reaction: 0.2}\n"
+from falsify import Study
+
 SEARCH = "sampler: {name: random}\nanalysis: {budget: 0}\nreport: brief\n"
-SAFE = "  requirements:\n    safe: always[0,5] gap > 1\n"
+LOGGER = """\
+import json, sys
+from model import simulate
+trace = simulate(**json.loads(sys.argv[1]))
+print(*trace, sep=",")
+for row in zip(*trace.values()):
+    print(*row, sep=",")
+"""
 
 
-class Kind(NamedTuple):
-    model: str
-    config: str
-    group: str = "system"
-    """Of the settings that say where the user's code runs."""
-
-
-def own(name, more):
-    return f"system:\n  name: {name}\n  {more}"
-
-
-def built_in(name, source, more, backend="python"):
-    controller = f"controller: {{name: custom, source: 'model.py:{source}', backend: {backend}}}\n"
-    return Kind(CONTROLLERS, f"{controller}system:\n  name: {name}\n{more}", "controller")
-
-
-TRACKING = "  threshold: 100\nprior: {name: fourier}\nev: {name: sequence, points: 30}\n"
-KINDS = {
-    "function": Kind(COST, own("function", f"cost: model.py:cost\n{INPUTS}")),
-    "vectorised": Kind(COST, own("function", f"cost: model.py:cost\n  vectorized: true\n{INPUTS}")),
-    "jax": Kind(COST, own("function", f"cost: model.py:cost\n  backend: jax\n{INPUTS}")),
-    "simulator": Kind(BRAKING, own("simulator", f"simulate: model.py:simulate\n{INPUTS}{SAFE}")),
-    "program": Kind(PROGRAM, own("program", f"command: [{sys.executable}, -SB, model.py]\n{INPUTS}{SAFE}")),
-    "gymnasium": Kind(
-        GYMNASIUM, own("gymnasium", f"env: model.py:Road\n  policy: model.py:policy\n{INPUTS}{SAFE}")
-    ),
-    "fmu": Kind(
-        FMU,
-        own("fmu", "path: Road.fmu\n  duration: 5\n  step: 0.1\n")
-        + f"  inputs: {{start: [20, 30], speed: [15, 20], reaction: 0.2}}\n{SAFE}",
-    ),
-    "acc": built_in("acc", "follower", "  max_gap: 30\nprior: {name: bounds}\n"),
-    "lqr": built_in("lqr", "Tracker", TRACKING),
-    "lqr-jax": built_in("lqr", "Tracker", TRACKING, "jax"),
-    "sqp": built_in(
-        "sqp", "Planner", "  threshold: 20\nprior: {name: uniform}\nev: {name: static, radius: 0.001}\n"
-    ),
-    "mppi": built_in(
-        "mppi",
-        "Racer",
-        "  speed: 4\nprior: {name: uniform}\nev: {name: static, count: 1, radius: 0.01}\nseed: 2\n",
-    ),
-    "mppi-disturbed": built_in(
-        "mppi",
-        "Racer",
-        "  speed: 4\nev: {name: static, count: 0}\ndisturbances: {action_delay: [0, 0.05], friction: [0.8, 1]}\n",
-    ),
-}
-
-ACT = "    return gain * wanted"
-# A file, the text to replace or None for all of it, and the new text or None to delete the file.
-MUTATIONS = {
-    "retrained": ("weights.txt", None, "0.05"),
-    "weights lost": ("weights.txt", None, None),
-    "stops": ("control.py", ACT, "    return 0 * wanted"),
-    "wrong sign": ("control.py", ACT, "    return -gain * wanted"),
-    "returns NaN": ("control.py", ACT, "    return wanted * float('nan')"),
-    "returns nothing": ("control.py", ACT, "    gain * wanted"),
-    "raises": ("control.py", ACT, "    raise RuntimeError('no solution')"),
-    "calls sys.exit": ("control.py", ACT, "    sys.exit(0)"),
-    "calls sys.exit on import": ("control.py", "def act", "sys.exit(0)\ndef act"),
-    "renamed function": ("control.py", "def act", "def step"),
-    "syntax error": ("control.py", "(wanted):", "(wanted)"),
-    "renamed output": ("model.py", '{"time": time, "gap"', '{"time": time, "distance"'),
-    "renamed info": ("model.py", '{"gap": self.gap}', '{"distance": self.gap}'),
-    "simulation stops early": (
-        "model.py",
-        '{"time": time, "gap": gaps}',
-        '{"time": time[:3], "gap": gaps[:3]}',
-    ),
-    "episode stops early": ("model.py", "self.steps >= 51", "self.steps >= 3"),
-    "slower reaction": ("falsify.yaml", "reaction: 0.2", "reaction: 3.0"),
-    "mistyped input": ("falsify.yaml", "speed: [", "sped: ["),
-    "mistyped range": ("falsify.yaml", "[15, 20]", "15-20"),
-    "mistyped signal": ("falsify.yaml", "] gap > 1", "] gapp > 1"),
-    "mistyped key": ("falsify.yaml", "system:\n", "system:\n  treshold: 1\n"),
-    "negation dropped by YAML": ("falsify.yaml", "always[0,5] gap > 1", "! always[0,5] gap > 1"),
-    "premise never holds": ("falsify.yaml", "] gap > 1", "] (gap < -1e6 -> gap > 1)"),
-    "mistyped file": ("falsify.yaml", "model.py", "modle.py"),
-}
-IN_WORKERS = {
-    "ends its process": ("control.py", ACT, "    os._exit(0)"),
-    "ends its process on import": ("control.py", "def act", "os._exit(0)\ndef act"),
-    "crashes its process": ("control.py", ACT, "    os.kill(os.getpid(), 9)"),
-    "hangs": ("control.py", ACT, "    time.sleep(1e6)"),
-}
-SAMPLED_IN_WORKERS = ("fmu", "function")
-"""Workers are slow to start, most of all with JAX. tests/controllers has a sample of controllers in them."""
-
-
-def applies(kind, name):
-    file, old, _ = (MUTATIONS | IN_WORKERS)[name]
-    texts = {"control.py": CONTROL, "model.py": KINDS[kind].model, "falsify.yaml": KINDS[kind].config}
-    if file == "model.py" and KINDS[kind].model is COST and name == "simulation stops early":
-        return False  # A cost function has no trace that could be seen to be short.
-    if name == "hangs" and "jax" in kind:
-        return False  # It would hang as it is traced, where the limit is five minutes.
-    return old is None or old in texts[file]
+def write(files):
+    for name, text in files.items():
+        Path(name).unlink(missing_ok=True)
+        if text is not None:
+            Path(name).write_text(text)
 
 
 class Project:
@@ -214,7 +43,7 @@ class Project:
     def __init__(self, kind, in_workers):
         self.kind, self._count = KINDS[kind], 0
         place = f"timeout: {1 if self.kind.group == 'system' else 2}" if in_workers else "isolate: false"
-        config = self.kind.config.replace("controller: {", f"controller: {{{place}, ")
+        config = self.kind.config.replace("controller: {name: custom", f"controller: {{{place}, name: custom")
         config = (
             config.replace("system:\n", f"system:\n  {place}\n") if self.kind.group == "system" else config
         )
@@ -229,6 +58,9 @@ class Project:
         assert falsify("suite", "source=found", "count=2", "probes=1", "out=suite") == 0
         self.write({})
         assert falsify("run", "gate=true", *self.more, "out=green") == 0
+        Path("old").mkdir()
+        for name in [*self.files, *["Road.fmu"] * (kind == "fmu")]:
+            shutil.copy(name, "old")
 
     @property
     def more(self):
@@ -236,10 +68,7 @@ class Project:
         return ["budget=30"] * ("name: acc" in self.kind.config)
 
     def write(self, changes):
-        for name, text in (self.files | changes).items():
-            Path(name).unlink(missing_ok=True)
-            if text is not None:
-                Path(name).write_text(text)
+        write(self.files | changes)
 
     def mutate(self, name):
         file, old, new = (MUTATIONS | IN_WORKERS)[name]
@@ -247,15 +76,81 @@ class Project:
 
     def status(self, command):
         self._count += 1
-        out = f"out=out{self._count}"
-        if command == "replay":
-            return falsify("replay", "source=suite", out)
-        if command == "resume":
-            shutil.copytree("green", f"out{self._count}")
-        return falsify("run", "gate=true", *self.more, out, f"resume={command == 'resume'}")
+        return getattr(self, command)(f"out{self._count}")
+
+    def gate(self, out, *words):
+        return falsify("run", "gate=true", *self.more, *words, f"out={out}")
+
+    def resume(self, out):
+        shutil.copytree("green", out)
+        return self.gate(out, "resume=true")
+
+    def history(self, out):
+        return self.gate(out, "history=green", "sampler=auto", "sampler.chains=1")
+
+    def sweep(self, out):
+        return self.gate(out, "-m", "seed=2,3")
+
+    def replay(self, out):
+        return falsify("replay", "source=suite", f"out={out}")
+
+    def what_if(self, out):
+        return falsify("replay", "source=suite", "noise_seed=7", f"out={out}")
+
+    def estimate(self, out):
+        return falsify("estimate", "gate=true", *self.more, f"out={out}")
+
+    def diff(self, out):
+        return falsify("diff", "old=old", "budget=30", f"out={out}")
+
+    def explain(self, out):
+        """It has no gate, so its pass is an envelope with no limits, in which no draw failed."""
+        if status := falsify("explain", "source=green", "budget=60", f"out={out}"):
+            return status
+        envelope = json.loads(Path(out, "explain.json").read_text())["envelope"]
+        return int(not envelope or not envelope["draws"] or envelope["failures"] > 0 or envelope["share"] < 1)
+
+    def lap(self, out):
+        return falsify("lap", f"out={out}")
+
+    def check(self, out):
+        Path(f"{out}-logs").mkdir()
+        for gap in (20, 30):
+            self.log({"gap": gap, "speed": 20}, f"{out}-logs/{gap}.csv")
+        return falsify("check", f"logs={out}-logs", f"out={out}")
+
+    def study(self, out):
+        if status := falsify("ask", "count=2", f"out={out}"):
+            return status
+        for trial in Study(out=out).open_trials():
+            self.log(trial.inputs, "log.csv")
+            falsify("tell", f"id={trial.id}", "log=log.csv", f"out={out}")
+        return falsify("study", "gate=true", f"out={out}")
+
+    def log(self, inputs, path):
+        """As a shell's `> path` would, which leaves a file whatever happens."""
+        with Path(path).open("w") as file:
+            subprocess.run([sys.executable, "-SBc", LOGGER, json.dumps(inputs)], stdout=file, check=False)
 
 
-COMMANDS = ("gate", "replay", "resume")
+GATES = ("gate", "replay", "resume")
+FURTHER = ("history", "sweep", "what_if", "estimate", "diff", "explain")
+PARTICULAR = {"simulator": ("check", "study"), "mppi": ("lap",), "gym-racer": ("lap",)}
+NEVER_HERE = ("fmu", "acc-program")
+"""An FMU made by pythonfmu corrupts the process in which it fails, and a program is a process."""
+ONLY_EXHAUSTIVE = ("acc", "mppi-disturbed", "gym-racer", "gymnasium-disturbed")
+READS_NO_SETTINGS = ("explain",)
+"""These use the settings that were stored, so a change to falsify.yaml breaks nothing for them."""
+BESIDE_THE_LOGS = ("slower reaction", "mistyped file")
+"""Logs come from the user's own script, which reads no falsify.yaml."""
+
+
+def breaks(name, command):
+    if command in READS_NO_SETTINGS:
+        return (MUTATIONS | IN_WORKERS)[name][0] != "falsify.yaml"
+    if command == "check" and name in ("mistyped input", "mistyped range"):
+        return False
+    return command not in ("check", "study") or name not in BESIDE_THE_LOGS
 
 
 @pytest.fixture(autouse=True)
@@ -268,22 +163,36 @@ def in_a_folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize("kind", KINDS)
 def test_only_the_sound_system_passes(kind, in_workers, request):
     everything = request.config.getoption("--exhaustive")
-    if (kind, in_workers) == ("fmu", False):
-        pytest.skip("An FMU made by pythonfmu corrupts the process in which it fails.")
-    if not everything and (
-        kind not in SAMPLED_IN_WORKERS if in_workers else kind in ("acc", "mppi-disturbed")
-    ):
+    if kind in NEVER_HERE and not in_workers:
+        pytest.skip("It always runs in a process of its own.")
+    if not everything and (kind not in SAMPLED_IN_WORKERS if in_workers else kind in ONLY_EXHAUSTIVE):
         pytest.skip("needs --exhaustive")
-    mutations = IN_WORKERS | MUTATIONS if kind == "fmu" else IN_WORKERS if in_workers else MUTATIONS
-    trials = [(name, command) for name in mutations if applies(kind, name) for command in COMMANDS]
+    mutations = IN_WORKERS | MUTATIONS if kind in NEVER_HERE else IN_WORKERS if in_workers else MUTATIONS
+    rng = random.Random(kind)
+    further = FURTHER + PARTICULAR.get(kind, ()) if everything or kind == "simulator" else ()
+    commands = GATES + tuple(c for c in further if not (in_workers and c in ("check", "study")))
+    trials = [(name, c) for name in mutations if applies(kind, name) for c in commands if breaks(name, c)]
     if not everything:
-        rng = random.Random(kind)
-        trials = [rng.choice([trial for trial in trials if trial[1] == command]) for command in COMMANDS]
+        trials = [rng.choice([trial for trial in trials if trial[1] == command]) for command in commands]
     project = Project(kind, in_workers)
-    assert (project.status("replay"), project.status("resume")) == (0, 0)
+    assert {command: project.status(command) for command in commands[1:]} == dict.fromkeys(commands[1:], 0)
     statuses = {}
     for name, command in trials:
         project.mutate(name)
         statuses[name, command] = project.status(command)
     # Status 70, a fault of falsify's own, is no answer either.
     assert {trial: status for trial, status in statuses.items() if status not in (1, 2, 3)} == {}
+
+
+@pytest.mark.exhaustive
+def test_only_the_sound_racer_passes_a_drive(tmp_path, monkeypatch):
+    stand_in_gym.install(monkeypatch, tmp_path / "site")
+    files = {"control.py": CONTROL, "model.py": KINDS["mppi"].model, "weights.txt": "1"}
+    mutations = {name: change for name, change in (MUTATIONS | IN_WORKERS).items() if applies("mppi", name)}
+    source, statuses = f"source='{exports.race() / 'control_0'}'", {}
+    for name, (file, old, new) in ({"sound": ("weights.txt", None, "1")} | mutations).items():
+        if file in files:
+            write(files | {file: new if old is None else files[file].replace(old, new)})
+            words = ("controller=model.py:Racer", "timeout=5", "report=brief", f"out=out{len(statuses)}")
+            statuses[name] = falsify("drive", source, *words)
+    assert {name: status for name, status in statuses.items() if status not in (1, 2, 3)} == {"sound": 0}

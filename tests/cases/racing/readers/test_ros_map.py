@@ -123,7 +123,7 @@ def test_a_wall_with_small_breaks_is_one_wall(tmp_path):
         (SLAM, {"origin": "[0, 0"}, "not valid YAML"),
         (SLAM, {"origin": "[" * 700}, "not valid YAML"),
         (SLAM, {"resolution": "0.05\nresolution: 0.1"}, "resolution twice"),
-        (SLAM, {"image": "other.pgm"}, "other.pgm does not exist"),
+        (SLAM, {"name": "lab.png", "image": "other.pgm"}, "other.pgm does not exist"),
         (SLAM, {"image": "map.yaml"}, "not an image"),
     ],
 )
