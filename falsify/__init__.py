@@ -8,6 +8,7 @@ yourself. `System`, `Prior` and their kin are for plugins.
 """
 
 import importlib
+import time
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -55,6 +56,8 @@ if TYPE_CHECKING:
     from falsify.export.target import Target
 
 __version__ = "0.5.0"
+IMPORTED_AT = time.time_ns()
+"""A file of the package that has changed since then may not be the code that runs."""
 __all__ = [
     "Check",
     "Comparison",

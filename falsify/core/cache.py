@@ -1,4 +1,4 @@
-"""Trained weights, kept between runs under a digest of everything that shaped them."""
+"""Trained weights and traced programs, kept between runs under a digest of everything that shaped them."""
 
 import hashlib
 import os
@@ -14,13 +14,17 @@ from falsify.core.arrays import Array
 from falsify.core.files import replacing
 
 _NAMES = "__names__"
+MOST_FILES, MOST_BYTES = 2000, 1e9
+"""In each folder of the cache."""
 
 
 def cache_folder() -> Path:
     return Path(os.environ.get("FALSIFY_CACHE") or user_cache_path("falsify"))
 
 
-def cached(kind: str, content: Iterable[object], make: Callable[[], dict[str, Array]]) -> dict[str, Array]:
+def cached(
+    kind: str, content: Iterable[object], make: Callable[[], dict[str, Array]], folder: str = "priors"
+) -> dict[str, Array]:
     """The arrays that `make` returns for this content. A damaged entry is made again.
 
     Of parallel jobs that need the same entry, one makes it while the others wait.
@@ -31,7 +35,7 @@ def cached(kind: str, content: Iterable[object], make: Callable[[], dict[str, Ar
             digest.update(repr((part.shape, part.dtype)).encode() + part.tobytes())
         else:
             digest.update(repr(part).encode())
-    path = cache_folder() / "priors" / f"{kind}-{digest.hexdigest()[:32]}.npz"
+    path = cache_folder() / folder / f"{kind}-{digest.hexdigest()[:32]}.npz"
     with ExitStack() as held:
         with suppress(OSError):  # A read-only or full cache costs time, not the run.
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -44,4 +48,16 @@ def cached(kind: str, content: Iterable[object], make: Callable[[], dict[str, Ar
         arrays = make()
         with suppress(OSError), replacing(path) as scratch:
             np.savez(scratch, allow_pickle=False, **arrays, **{_NAMES: np.array(list(arrays))})
+            trim(path.parent)
         return arrays
+
+
+def trim(folder: Path) -> None:
+    """Remove the oldest files of a folder that has outgrown its limits. What is still wanted is made again."""
+    with suppress(OSError):  # Another job is doing the same.
+        files = sorted(((path.stat(), path) for path in folder.iterdir()), key=lambda file: -file[0].st_mtime)
+        size = 0
+        for newer, (facts, path) in enumerate(files):
+            size += facts.st_size
+            if newer >= MOST_FILES or (newer and size > MOST_BYTES):
+                path.unlink()

@@ -10,6 +10,7 @@ import numpy as np
 from loky import cpu_count
 
 from falsify.core.arrays import Array
+from falsify.execution.programs import traced
 
 Simulation = Callable[[Any, dict[str, jax.Array]], dict[str, jax.Array]]
 """From parameters and one scenario (`ev` and other arrays) to arrays, among them the scalar `guide`.
@@ -47,6 +48,7 @@ class Compiled:
         with jax.enable_x64(float64):
             # By way of NumPy, since an array that JAX made under JAX_ENABLE_X64=1 would stay at 64 bits.
             self._parameters = jax.device_put(jax.device_get(parameters))
+        self._leaves = jax.tree.leaves(self._parameters)
 
     @property
     def width(self) -> int:
@@ -60,14 +62,14 @@ class Compiled:
             return
         lowered = {}
         with jax.enable_x64(self._float64):
-            rows = self._pad(example, 0)
-            forward = _program(self._simulation, self.chunk > 1, False).trace(self._parameters, rows)
+            rows, recipe = self._pad(example, 0), (self._simulation, self.chunk > 1)
+            forward = traced(_forward, recipe, self._parameters, rows)
             self._taped = "tape" in forward.out_info
             if needs_forward and (outputs or self._taped):
                 lowered["forward"] = forward.lower()
             if needs_gradient:
-                slope = _program(self._simulation, self.chunk > 1, True)
-                lowered["gradient"] = slope.lower(self._parameters, rows | _tape(forward.out_info))
+                tape = forward.out_info.get("tape")
+                lowered["gradient"] = traced(_gradient, recipe, self._parameters, rows, tape).lower()
         with ThreadPoolExecutor() as pool:
             executables = pool.map(lambda program: program.compile(), lowered.values())
             self._executables.update(zip(lowered, executables, strict=True))
@@ -81,11 +83,11 @@ class Compiled:
         names = [*keys, "gradient"] if gradient else keys
 
         def run(first: int) -> dict[str, Array]:
-            rows = self._pad(scenarios, first)
+            leaves = [*self._leaves, *jax.tree.leaves(self._pad(scenarios, first))]
             with jax.enable_x64(self._float64):
-                outputs = self._executables["forward"](self._parameters, rows) if keys or self._taped else {}
+                outputs = self._executables["forward"](*leaves) if keys or self._taped else {}
                 if gradient:
-                    outputs |= self._executables["gradient"](self._parameters, rows | _tape(outputs))
+                    outputs |= self._executables["gradient"](*leaves, *outputs.get("tape", ()))
             return {name: np.asarray(outputs[name])[: count - first] for name in names}
 
         tasks = range(0, count, self.chunk)
@@ -109,24 +111,38 @@ def differentiated(scenarios: Mapping[str, Any]) -> Any:
     return ev.__array_namespace__().hstack([ev.reshape(len(ev), -1), scenarios["inputs"]])
 
 
-def _tape(outputs: Mapping[str, Any]) -> dict[str, Any]:
-    return {"tape": outputs["tape"]} if "tape" in outputs else {}
+def _forward(simulation: Simulation, batched: bool) -> Callable[..., Any]:
+    """The tape leaves it as a list of arrays, since a stored program knows none of our classes."""
+
+    def forward(parameters: Any, scenarios: dict[str, jax.Array]) -> dict[str, Any]:
+        outputs = _for_rows(simulation, batched)(parameters, scenarios)
+        return outputs | {"tape": jax.tree.leaves(outputs["tape"])} if "tape" in outputs else outputs
+
+    return forward
 
 
-@lru_cache(maxsize=32)
-def _program(simulation: Simulation, batched: bool, gradient: bool) -> Any:
-    """Remembered, so that the jobs of a sweep trace a simulation once."""
-
+def _gradient(simulation: Simulation, batched: bool) -> Callable[..., Any]:
     def slope(parameters: Any, scenario: dict[str, jax.Array]) -> dict[str, jax.Array]:
         varied = {name: scenario[name] for name in ("ev", "inputs") if name in scenario}
         slopes = jax.grad(lambda varied: simulation(parameters, scenario | varied)["guide"])(varied)
         return {"gradient": differentiated(jax.tree.map(lambda x: x[None], slopes))[0]}
 
-    single = slope if gradient else simulation
+    def gradient(parameters: Any, scenarios: dict[str, jax.Array], tape: list[jax.Array] | None) -> Any:
+        if tape is not None:
+            shapes = _for_rows(simulation, batched).eval_shape(parameters, scenarios)["tape"]
+            scenarios = scenarios | {"tape": jax.tree.unflatten(jax.tree.structure(shapes), tape)}
+        return _for_rows(slope, batched)(parameters, scenarios)
+
+    return gradient
+
+
+@lru_cache(maxsize=32)
+def _for_rows(single: Simulation, batched: bool) -> Any:
+    """Remembered, so that the gradient learns the form of the tape without a second trace."""
 
     def alone(parameters: Any, scenarios: dict[str, jax.Array]) -> dict[str, jax.Array]:
         """Under vmap a slice becomes a gather, and a branch runs both ways, even for a batch of one."""
         outputs = single(parameters, jax.tree.map(lambda rows: rows[0], scenarios))
         return jax.tree.map(lambda output: output[None], outputs)
 
-    return jax.jit(jax.vmap(single, in_axes=(None, 0)) if batched else alone)
+    return jax.jit(jax.vmap(single, in_axes=(None, 0)) if batched else alone, inline=True)

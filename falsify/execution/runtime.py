@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from falsify.core.cache import cache_folder
+from falsify.core.cache import cache_folder, trim
 
 # XLA on a CPU compiles a loop that touches fewer bytes than this into one kernel, and otherwise launches
 # its body's kernels one by one. A closed loop is thousands of tiny kernels: fused, MPPI is 3 times as fast.
@@ -30,7 +30,7 @@ def configure_jax() -> None:
     compiled = cache_folder() / "compiled"
     defaults = {
         "JAX_COMPILATION_CACHE_DIR": str(compiled),
-        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.1",
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",  # Even the least takes longer than to read it.
         "JAX_DEFAULT_MATMUL_PRECISION": "highest",  # GPUs would otherwise round products to 10 bits.
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # Parallel jobs of a sweep share one GPU.
     }
@@ -61,12 +61,14 @@ def _remove_damaged(folder: Path) -> None:
     stamp = folder / "checked"
     since = stamp.stat().st_mtime if stamp.exists() else 0.0
     stamp.touch()
-    for entry in folder.glob("*-cache"):
-        if entry.stat().st_mtime >= since:
-            try:
-                _codec().decompress(entry.read_bytes())
-            except Exception:  # Each codec has an error of its own.
-                entry.unlink(missing_ok=True)
+    new = [entry for entry in folder.glob("*-cache") if entry.stat().st_mtime >= since]
+    for entry in new:
+        try:
+            _codec().decompress(entry.read_bytes())
+        except Exception:  # Each codec has an error of its own.
+            entry.unlink(missing_ok=True)
+    if new:
+        trim(folder)
 
 
 def _codec() -> Any:

@@ -29,12 +29,12 @@ NEWTON_STEPS = 10
 
 
 def _newton(
-    model: classifier.Classifier, weights: Any, scenario: dict[str, jax.Array]
+    extent: tuple[float, float], weights: Any, scenario: dict[str, jax.Array]
 ) -> dict[str, jax.Array]:
     """P[o] = o - g grad g / |grad g|^2, repeated. Points that are inside stay put."""
 
     def g(point: jax.Array) -> jax.Array:
-        return evaluate(model, weights, point[None])[0] - MARGIN
+        return evaluate(classifier.Classifier(extent), weights, point[None])[0] - MARGIN
 
     def step(point: jax.Array, _: None) -> tuple[jax.Array, None]:
         value, slope = jax.value_and_grad(g)(point)
@@ -61,8 +61,8 @@ class Npo(Prior):
         )
         self.origin, far = classifier.padded_box(region)
         self.width = self.quality["region_width"]
-        model = classifier.Classifier(tuple((far - self.origin) / self.width))
-        self._newton = Compiled(partial(_newton, model), weights, chunk=16, workers=1)
+        extent = tuple((far - self.origin) / self.width)
+        self._newton = Compiled(partial(_newton, extent), weights, chunk=16, workers=1)
 
     def decode(self, latent: Array) -> Array:
         return self._points(latent).reshape(len(latent), *self._shape)
