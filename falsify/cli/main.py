@@ -1,6 +1,7 @@
 """The `falsify` command. Heavy imports wait until a command runs, so that help is instant."""
 
 import argparse
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -9,13 +10,26 @@ from falsify import __version__
 from falsify.cli.help import COMMANDS, command_help, overview
 from falsify.commands.status import Status, guarded
 from falsify.core.errors import InputError
+from falsify.execution.imports import Imports
+
+NEW_OBJECTS = 50_000
+"""Between garbage collections. The libraries make half a million that all stay, and with Python's usual threshold
+looking through them again and again takes half a second."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if arguments is None else arguments)
+    """Without arguments it is the process's own command, and nothing else runs there."""
     # A scheduler's SIGTERM ends a run as Ctrl-C does: with its results saved.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    return guarded(lambda: _dispatch(words)).code
+    if arguments is not None:
+        return guarded(lambda: _dispatch(list(arguments))).code
+    gc.set_threshold(NEW_OBJECTS)
+    status = guarded(lambda: _dispatch(sys.argv[1:]))
+    # As it exits, Python would take most of a second to free the libraries' objects one by one. It leaves frozen ones
+    # to the system. A user's code may rely on that last collection to close its files.
+    if not Imports.has_loaded:
+        gc.freeze()
+    return status.code
 
 
 def _dispatch(words: list[str]) -> Status:
