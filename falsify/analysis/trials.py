@@ -4,14 +4,13 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from scipy.stats import fisher_exact
+from scipy.special import gammaln
 
-from falsify.analysis.probability.interval import binomial
+from falsify.analysis.probability.interval import TAIL, binomial
 from falsify.core.arrays import Array
 from falsify.core.evaluations import OUTCOME_NAMES, Evaluations, Outcome, Results, error_message
 from falsify.core.scenarios import Scenarios
 
-SIGNIFICANCE = 0.01
 Simulated = TypeVar("Simulated", bound=Results | None)
 
 
@@ -25,18 +24,26 @@ class Likelihood(NamedTuple):
     def of(cls, outcome: Array) -> "Likelihood":
         return cls(int(np.sum(outcome == Outcome.FAILED)), int(np.sum(outcome <= Outcome.FAILED)))
 
-    def figures(self, exact: bool = False) -> dict[str, float] | None:
-        """With a 95% Clopper-Pearson interval, unless nothing in the trials was random."""
+    def figures(self, exact: bool = False, looks: int = 1) -> dict[str, float] | None:
+        """With a 95% Clopper-Pearson interval, unless nothing in the trials was random.
+
+        If the trials could have ended at any of several `looks`, those share the 5% equally (Bonferroni). The
+        interval then holds whatever made them end.
+        """
         if not self.trials:
             return None
         share = self.failures / self.trials
-        low, high = (share, share) if exact else binomial(self.failures, self.trials)
+        low, high = (share, share) if exact else binomial(self.failures, self.trials, TAIL / looks)
         return {"share": share, "low": low, "high": high, "trials": self.trials}
 
-    def exceeds(self, other: "Likelihood") -> bool:
-        """By more than sampling error, in Fisher's one-sided exact test."""
-        table = [[part.failures, part.trials - part.failures] for part in (self, other)]
-        return bool(fisher_exact(table, alternative="greater").pvalue < SIGNIFICANCE)
+    def p_value(self, other: "Likelihood") -> float:
+        """Of Fisher's one-sided exact test that this is the greater. scipy.stats has it, but is slow to import."""
+        total = self.failures + other.failures
+        own = np.arange(max(total - other.trials, 0), min(total, self.trials) + 1)
+        cells = np.array([own, self.trials - own, total - own, other.trials - total + own])
+        logs = -gammaln(cells + 1).sum(axis=0)
+        chances = np.exp(logs - logs.max())
+        return float(chances[own >= self.failures].sum() / chances.sum())
 
 
 class OutOfBudget(Exception):

@@ -54,7 +54,9 @@ def require_same_settings(folder: RunFolder, settings: Settings, refusal: str) -
     for key, old, new in _changes(folder.read_config(), stored_form(settings.stored()), settings):
         # `auto` takes any results, whatever batches they came in.
         batching = key == "sampler.chains" and isinstance(settings.sampler, AutoConfig)
-        if key.partition(".")[0] not in (*FREE_KEYS, "out") and not batching and not _moved(old, new):
+        free = key.partition(".")[0] in (*FREE_KEYS, "out") or batching
+        former_default = (key, old, new) == ("analysis.trials", 100, None)
+        if not free and not former_default and not _moved(old, new):
             config = shlex.quote(f"config={folder.path / 'config.yaml'}")
             raise InputError(
                 f"{refusal}: {key} was {old!r} and is now {new!r}, and only {', '.join(FREE_KEYS)} may change. "

@@ -51,7 +51,12 @@ class Analysis(Section):
     causes: bool | None = setting(
         None, "Whether `run` looks briefly for causes. By default it does if simulations are cheap."
     )
-    trials: int = setting(100, "The fresh seeds behind each likelihood.", ge=10, le=100_000)
+    trials: int | None = setting(
+        None,
+        "The fresh seeds behind each likelihood. By default 20, 40 or 100, as the answer needs.",
+        ge=10,
+        le=100_000,
+    )
     dynamics_noise: NonNegativeFloat = setting(1.0, "The strength of the disturbances to the dynamics.")
     placement_noise: NonNegativeFloat = setting(
         0.1, "The standard error in placing an obstacle, in its radii."

@@ -71,7 +71,7 @@ def likelihood(figures: Mapping[str, float] | None) -> str:
         return "-"
     if figures["low"] == figures["high"]:
         return f"{figures['share']:.0%}"
-    return f"{figures['share']:.0%} ({100 * figures['low']:.0f}-{100 * figures['high']:.0f})"
+    return f"{figures['share']:.0%} ({100 * figures['low']:.0f}-{100 * figures['high']:.0f}) of {figures['trials']:,}"
 
 
 def percent(share: float) -> str:
@@ -85,8 +85,9 @@ def _inputs(values: Mapping[str, Any]) -> str:
 
 def _alone(likelihoods: Mapping[str, Any]) -> str:
     """Obstacles are numbered as in the pictures."""
-    shares = (f"#{one} {figures['share']:.0%}" for one, figures in likelihoods.items() if figures)
-    return ", ".join(shares) or "-"
+    return (
+        ", ".join(f"#{one} {likelihood(figures)}" for one, figures in likelihoods.items() if figures) or "-"
+    )
 
 
 _FINDINGS: dict[str, tuple[str, Callable[[Any], str]]] = {

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 from scipy import stats
-from support import settings
 
-from falsify.analysis.classify import Classifier
+from falsify.analysis.classify import LOOKS, Classifier
 from falsify.analysis.trials import Likelihood, TrialBudget
 from falsify.core.abilities import Variation
 from falsify.core.evaluations import Evaluations, Results
+from falsify.core.settings import Analysis
 from falsify.core.space import Space
 from falsify.core.system import System
 from falsify.ev.static import Obstacles
@@ -33,10 +33,10 @@ class Dice(System):
         return Results(np.array([self.chance(set(np.flatnonzero(row).tolist())) for row in present]) - rolls)
 
 
-def classify(system, budget=10_000):
+def classify(system, budget=10_000, trials=None, seed=0):
     ev, zero = system.space.low[None], np.zeros(1, dtype=np.uint32)
     trial_budget = TrialBudget(budget, 0.0, lambda spent: None)
-    classifier = Classifier(system, settings("system=lqr").analysis, trial_budget, np.random.default_rng(0))
+    classifier = Classifier(system, Analysis(trials=trials), trial_budget, np.random.default_rng(seed))
     found = classifier.classify(Evaluations(ev, ev, zero, zero, zero, zero, zero), 0)
     assert system.calls == trial_budget.spent == len(trial_budget.arrays().get("cost", [])) <= budget
     return found
@@ -70,7 +70,48 @@ def test_a_deterministic_failure_needs_no_statistics_and_is_not_called_avoidable
     ("budget", "known"), [(0, set()), (99, set()), (150, {"likelihood", "avoidable", "obstacles"})]
 )
 def test_what_the_budget_does_not_cover_is_left_out(budget, known):
-    assert set(classify(Dice(lambda there: 0.5 * (0 in there), 2), budget)) == known
+    assert set(classify(Dice(lambda there: 0.5 * (0 in there), 2), budget, trials=100)) == known
+
+
+@pytest.mark.parametrize(
+    ("both", "alone", "kind", "trials"),
+    [
+        (0.97, 0.0, "Type-2", (20, 20)),
+        (0.6, 0.0, "Type-2", (40, 20)),
+        (0.13, 0.0, "Type-2", (100, 100)),
+        (1.0, 1.0, "Type-1", (100, 20)),
+    ],
+)
+def test_trials_end_when_the_answer_is_plain_and_give_the_type_that_all_would(both, alone, kind, trials):
+    def chance(there):
+        return both if len(there) == 2 else alone * (0 in there)
+
+    found, full = (classify(Dice(chance, 2), trials=count) for count in (None, 100))
+    assert found["type"] == full["type"] == kind
+    assert (found["likelihood"]["trials"], found["alone"]["0"]["trials"]) == trials
+    assert full["likelihood"]["trials"] == full["alone"]["0"]["trials"] == 100
+
+
+def test_intervals_hold_at_every_look_at_once_and_so_under_any_stopping_rule():
+    bounds = {n: [Likelihood(k, n).figures(looks=len(LOOKS)) for k in range(n + 1)] for n in LOOKS}
+    for chance in np.linspace(0.005, 0.995, 67):
+        covered = np.ones(1)  # By the number of failures, the chance that every interval so far was right.
+        for look, figures in bounds.items():
+            more = look + 1 - len(covered)
+            covered = np.convolve(covered, stats.binom.pmf(range(more + 1), more, chance))
+            covered *= [x["low"] <= chance <= x["high"] for x in figures]
+        assert covered.sum() >= 0.95
+    found = classify(Dice(lambda there: 0.5, 1))["likelihood"]
+    assert found == bounds[found["trials"]][round(found["share"] * found["trials"])]
+
+
+@pytest.mark.parametrize(
+    "table", [(7, 93, 0, 100), (9, 31, 4, 16), (0, 5, 0, 5), (0, 0, 1, 2), (900, 4100, 800, 4200)]
+)
+def test_the_p_value_is_fishers(table):
+    a, b, c, d = table
+    expected = stats.fisher_exact([[a, b], [c, d]], alternative="greater").pvalue
+    assert Likelihood(a, a + b).p_value(Likelihood(c, c + d)) == pytest.approx(expected)
 
 
 class Coin(System):

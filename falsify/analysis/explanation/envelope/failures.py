@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.stats import fisher_exact
 
 from falsify.analysis.explanation.envelope.limits import Grid, within
+from falsify.analysis.trials import Likelihood
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations, Outcome
 
@@ -85,9 +85,9 @@ class Failures:
             without = np.where(np.arange(len(box)) == side, self._grid.whole, box)
             inside, sure = within(levels, box), self.levels[:, always]
             parts = within(levels, without) & ~inside, inside
-            table = [[np.sum(part & failed), np.sum(part & ~failed)] for part in parts]
+            beyond, usual = (Likelihood(int(np.sum(part & failed)), int(part.sum())) for part in parts)
             needed = within(sure, without) & ~within(sure, box)
-            if not needed.any() and fisher_exact(table, alternative="greater").pvalue > SIGNIFICANCE:
+            if not needed.any() and beyond.p_value(usual) > SIGNIFICANCE:
                 box = without
         return box
 
