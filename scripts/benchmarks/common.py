@@ -32,10 +32,10 @@ def environment(**more: str) -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith(("JAX_", "XLA_"))} | more
 
 
-def command(*words: str, status: int = 0, **variables: str) -> tuple[float, float]:
-    """Run the installed `falsify`. Returns its seconds and its peak memory in GB."""
+def command(*words: str, status: int = 0, program: str = FALSIFY, **variables: str) -> tuple[float, float]:
+    """Run the installed `falsify`, or another version's. Returns its seconds and its peak memory in GB."""
     began = time.perf_counter()
-    arguments = [FALSIFY, *words]
+    arguments = [program, *words]
     with subprocess.Popen(arguments, env=environment(**variables), stdout=subprocess.DEVNULL) as process:
         _, ended, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(ended)
