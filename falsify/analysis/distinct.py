@@ -1,9 +1,10 @@
 """Counting failures that are not repeats of each other."""
 
 import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from falsify.core.arrays import Array
-from falsify.search.distances import squared_distances
 
 SEPARATION = 0.05
 """The least RMS distance, in the unit box, between distinct failures."""
@@ -14,8 +15,6 @@ _MOST_PAIRED = 256
 """Up to this many rows, the distances of all pairs are cheaper than halving."""
 _MOST_TREE_DIMENSIONS = 12
 """Trees stop pruning in more dimensions, where matrix products are faster."""
-_MOST_DISTANCES = 1_000_000
-"""In one matrix product."""
 
 
 def distinct(unit: Array) -> Array:
@@ -26,7 +25,7 @@ def distinct(unit: Array) -> Array:
 def _choose(points: Array, rows: Array, radius: float, most: int) -> Array:
     """Choose within the first half, strike out what those cover, and choose within the rest."""
     if len(rows) <= _MOST_PAIRED:
-        close = squared_distances(points[rows], points[rows]) < radius**2
+        close = cdist(points[rows], points[rows]) < radius
         chosen = np.ones(len(rows), dtype=bool)
         for row in np.flatnonzero(np.triu(close, 1).any(axis=1)):
             if chosen[row]:
@@ -40,10 +39,8 @@ def _choose(points: Array, rows: Array, radius: float, most: int) -> Array:
 
 
 def _covered(points: Array, centres: Array, radius: float) -> Array:
-    blocks = -(-len(points) * len(centres) // _MOST_DISTANCES)
-    if blocks > 1 and points.shape[1] <= _MOST_TREE_DIMENSIONS:
-        from scipy.spatial import KDTree  # It is slow to import, and few runs have so many failures.
-
+    if points.shape[1] <= _MOST_TREE_DIMENSIONS:
         return KDTree(centres).query(points, distance_upper_bound=radius)[0] < radius
-    nearest = [squared_distances(block, centres).min(axis=1) for block in np.array_split(points, blocks)]
-    return np.concatenate(nearest) < radius**2
+    from sklearn.metrics import pairwise_distances_argmin_min
+
+    return pairwise_distances_argmin_min(points, centres)[1] < radius

@@ -1,10 +1,10 @@
 """Failure modes by Gaussian mixture, and their dispersion: eq. 10 of Parashar et al. (2024)."""
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
 
-from falsify.analysis.clustering import Shape, best_mixture
 from falsify.analysis.distinct import SEPARATION
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
@@ -49,10 +49,25 @@ def find_modes(failures: Evaluations, space: Space) -> Modes:
 
 
 def _cluster(unit: Array) -> Array:
-    count, dim = unit.shape
-    shapes: list[Shape] = ["full" if dim <= MOST_CORRELATED else "diag"]
-    if count < FEW:
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.mixture import GaussianMixture
+    from threadpoolctl import threadpool_limits
+
+    fitted = unit[:: -(-len(unit) // affordable(MOST_FITTED, unit.shape[1]))]
+    shapes = ["full" if unit.shape[1] <= MOST_CORRELATED else "diag"]
+    if len(unit) < FEW:
         shapes.append("spherical")
-    fitted = unit[:: -(-count // affordable(MOST_FITTED, dim))]
     # The floor on the variance keeps a chain that sat on one point from counting as many sharp modes.
-    return best_mixture(fitted, MOST_MODES, shapes, (SEPARATION / 2) ** 2).log_joint(unit).argmax(axis=0)
+    mixtures = [
+        GaussianMixture(
+            size,
+            covariance_type=shape,
+            reg_covar=(SEPARATION / 2) ** 2,
+            init_params="k-means++",
+            random_state=0,
+        )
+        for shape in shapes
+        for size in range(1, min(MOST_MODES, len(fitted)) + 1)
+    ]
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), threadpool_limits(1):
+        return min((m.fit(fitted) for m in mixtures), key=lambda m: m.bic(fitted)).predict(unit)

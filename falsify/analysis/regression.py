@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Sequence
 
 import numpy as np
+from scipy.stats import rankdata
 
 from falsify.analysis.replay import Progress, simulate
 from falsify.core.arrays import Array
@@ -87,9 +88,7 @@ def _narrowest_first(
     for failure in space.unit(failures.ev):
         distance[near] = np.minimum(distance[near], np.sum((unit - failure) ** 2, axis=1))
     telling = [x for x in margins if len(np.unique(x[np.isfinite(x)])) > 1]
-    ranks = [
-        np.where(np.isfinite(x), x.argsort(kind="stable").argsort(), np.inf) for x in (*telling, distance)
-    ]
+    ranks = [np.where(np.isfinite(x), rankdata(x, "ordinal"), np.inf) for x in (*telling, distance)]
     return np.argsort(np.min(ranks, axis=0), kind="stable")
 
 

@@ -11,9 +11,10 @@ _NEGLIGIBLE = 45.0  # in the log of a probability
 _CELLS = 200_000  # each then at most 0.7% wider than the one before
 
 
-def is_discrete(law: Any) -> bool:
-    """Of a frozen distribution or its family."""
-    return hasattr(getattr(law, "dist", law), "pmf")
+def is_discrete(family: Any) -> bool:
+    from scipy.stats import rv_discrete  # slow to import, and most inputs are uniform
+
+    return isinstance(family, rv_discrete)
 
 
 class Truncated:
@@ -39,7 +40,7 @@ class Truncated:
         """Many of SciPy's tails are computed as 1 - cdf, which soon has no digits left, and all underflow."""
         if self.mass >= _TRUSTED:
             return True
-        if not self.mass > _UNDERFLOW or is_discrete(self._law):
+        if not self.mass > _UNDERFLOW or is_discrete(self._law.dist):
             return False
         shares = np.array([0.3, 0.3 + 1e-6])
         ends = self.quantile(shares, 1 - shares)
@@ -53,7 +54,7 @@ class FarTail:
     """
 
     def __init__(self, law: Any, low: float, high: float) -> None:
-        self._law, self._discrete = law, is_discrete(law)
+        self._law, self._discrete = law, is_discrete(law.dist)
         self._log_density = law.logpmf if self._discrete else law.logpdf
         rises = np.isinf(low) or (np.isfinite(high) and self._log_density(high) > self._log_density(low))
         self._start, self._direction = (high, -1) if rises else (low, 1)
@@ -86,7 +87,7 @@ def truncate(law: Any, low: float, high: float) -> Truncated | FarTail:
     with np.errstate(all="ignore"):
         if (truncated := Truncated(law, low, high)).accurate():
             return truncated
-        discrete = is_discrete(law)
+        discrete = is_discrete(law.dist)
         low, high = (np.ceil(low), np.floor(high)) if discrete else (low, high)
         low, high = max(low, law.support()[0]), min(high, law.support()[1])
         if low > high or (low == high and not discrete):

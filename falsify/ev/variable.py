@@ -95,10 +95,13 @@ class Variable(Section):
         return self
 
     def _check_distribution(self) -> None:
-        name, parameters = str(self.distribution), self.model_extra or {}
-        family = _family(name)
-        shapes = getattr(family, "shapes", None)
-        takes = ", ".join(filter(None, [shapes, "loc" if is_discrete(family) else "loc, scale"]))
+        from scipy import stats  # slow to import, and most inputs are uniform
+
+        name, parameters = self.distribution, self.model_extra or {}
+        family = getattr(stats, str(name), None)
+        if not isinstance(family, stats.rv_continuous | stats.rv_discrete):
+            raise ValueError(f"scipy.stats has no distribution '{name}'; try norm, lognorm, beta or poisson")
+        takes = ", ".join(filter(None, [family.shapes, "loc" if is_discrete(family) else "loc, scale"]))
         numbers = all(type(x) in (int, float) for x in parameters.values())
         try:
             valid = numbers and np.isfinite(self.law.median())
@@ -113,7 +116,7 @@ class Variable(Section):
 
     @cached_property
     def whole(self) -> bool:
-        return self.integer or (bool(self.distribution) and is_discrete(self.law))
+        return self.integer or (bool(self.distribution) and is_discrete(self.law.dist))
 
     @property
     def discrete(self) -> bool:
@@ -184,20 +187,9 @@ class Variable(Section):
 
 @cache  # freezing takes a millisecond; kept off the model, which is pickled to workers that need no SciPy
 def _freeze(name: str, /, **parameters: float) -> Any:
-    return _family(name)(**parameters)
-
-
-def _family(name: str) -> Any:
-    """SciPy is slow to import, and most inputs are uniform."""
-    if name == "norm":
-        from falsify.ev.normal import Normal
-
-        return Normal
     from scipy import stats
 
-    if not isinstance(family := getattr(stats, name, None), stats.rv_continuous | stats.rv_discrete):
-        raise ValueError(f"scipy.stats has no distribution '{name}'; try norm, lognorm, beta or poisson")
-    return family
+    return getattr(stats, name)(**parameters)
 
 
 _truncate = cache(truncate)

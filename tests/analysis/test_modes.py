@@ -1,9 +1,7 @@
 import numpy as np
 import pytest
-from sklearn.mixture import GaussianMixture
 from toys import first_coordinate, toy
 
-from falsify.analysis.clustering import best_mixture
 from falsify.analysis.modes import find_modes
 from falsify.analysis.summary import cost_quantiles
 
@@ -27,20 +25,6 @@ def test_three_clusters_with_their_sizes_typical_members_and_dispersion():
 def test_no_failure_or_one_repeated_has_no_dispersion(count, expected):
     modes = find_modes(evaluated(np.ones((count, 2))), PROBLEM.system.space)
     assert (len(modes.typical), modes.dispersion) == (expected, 0)
-
-
-@pytest.mark.parametrize(
-    ("shape", "count", "dim"), [("full", 200, 2), ("diag", 90, 12), ("spherical", 20, 4)]
-)
-def test_the_mixture_is_scikit_learns(shape, count, dim):
-    rng = np.random.default_rng(dim)
-    x = rng.random((4, dim))[rng.integers(4, size=count)] + 0.08 * rng.standard_normal((count, dim))
-    options = {"covariance_type": shape, "reg_covar": 1e-3, "init_params": "k-means++", "random_state": 0}
-    theirs = min((GaussianMixture(size, **options).fit(x) for size in range(1, 6)), key=lambda m: m.bic(x))
-    ours = best_mixture(x, 5, [shape], 1e-3)
-    assert len(ours.means) > 1
-    np.testing.assert_allclose(ours.means, theirs.means_)
-    np.testing.assert_array_equal(ours.log_joint(x).argmax(axis=0), theirs.predict(x))
 
 
 def test_quantiles_are_numpys_and_only_those_that_the_sample_supports():
