@@ -152,5 +152,5 @@ def _missing(error: MissingConfigException) -> InputError:
         return InputError(f"There is no file {OPTIONS / group / name}.yaml.")
     message = f"Unknown {group.removeprefix('hydra/')} '{name}'. Choose from: {', '.join(known)}."
     if group == "hydra/launcher" and "joblib" not in known:
-        message += " For more: pip install 'falsify-autonomy[sweeps]'"
+        message += " For more: pip install hydra-joblib-launcher hydra-submitit-launcher"
     return InputError(message)

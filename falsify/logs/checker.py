@@ -90,7 +90,7 @@ class _Reader:
 
 def _bag_reader(sources: Mapping[str, str], options: CheckOptions) -> Callable[[Path], Log]:
     if not find_spec("rosbags"):
-        raise InputError("Reading a bag needs the extra: pip install 'falsify-autonomy[ros]'")
+        raise InputError("Reading a bag needs the ros extra: pip install rosbags")
     from falsify.logs.ros.bag import BagReader
 
     return BagReader(sources, options).read
