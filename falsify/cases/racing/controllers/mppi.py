@@ -5,6 +5,7 @@ Each rollout follows its own plan by pure pursuit. Noise alone seldom leaves a p
 side or stops before it, so half the rollouts are fresh lane changes, as in Trevisan and Alonso-Mora (2024).
 """
 
+from functools import reduce
 from typing import ClassVar, NamedTuple
 
 import jax
@@ -12,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from falsify.cases.racing.controllers.bounds import at_least, at_most, within
 from falsify.cases.racing.controllers.prediction import Motion, predict
 from falsify.cases.racing.controllers.settings import MppiConfig
 from falsify.cases.racing.world import Racing
@@ -101,8 +103,10 @@ class Mppi:
     def step(self, plan: Array, observation: Observation) -> tuple[Array, Array]:
         now, place = Motion.of(observation), observation["track_index"]
         samples = self._sample(plan, observation["key"])
-        weights = jax.nn.softmax(-self._roll_out(now, samples, observation) / self.temperature, axis=None)
-        plan = jnp.stack([jnp.sum(targets * weights, axis=(1, 2)) for targets in samples])
+        costs = self._roll_out(now, samples, observation)
+        least = reduce(at_most, costs).min()
+        weights = jnp.exp((jax.lax.stop_gradient(least) - costs) / self.temperature)
+        plan = jnp.stack([_total(targets * weights) for targets in samples]) / _total(weights)
         action = jnp.stack(self._pursue(now, self._lane(place), *plan[:, 0]))
         return action, plan + jnp.diff(plan, append=plan[:, -1:]) * self.dts[0] / self.dts
 
@@ -110,13 +114,17 @@ class Mppi:
         """Offsets and paces (horizon, GROUPS, group_size). Each group's first has no noise, so the last plan is one."""
         noise = [
             jax.lax.dynamic_slice_in_dim(pool, (bits >> 1) % POOL, self.group_size, axis=2)
-            * jnp.where(jnp.arange(self.group_size) > 0, 1.0 - 2.0 * (bits & 1), 0)
+            * (1.0 - 2.0 * (bits & 1))
+            * np.sign(np.arange(self.group_size, dtype=np.float32))
             for pool, bits in zip(self.pool, key, strict=True)
         ]
         hurry, slow = (key >> 16) / 2**16
-        offsets = plan[0, :, None] * jnp.array([1, 1, 0, 0])
-        paces = plan[1, :, None] * jnp.array([1, 1 - hurry, 0, 0]) + jnp.array([0, hurry, 1, slow])
-        return offsets[..., None] + noise[0], jnp.maximum(paces[..., None] + noise[1], 0)
+        near, hurrying, changing, slowing = np.eye(GROUPS, dtype=np.float32)
+        offsets = plan[0, :, None] * (near + hurrying)
+        paces = plan[1, :, None] * (near + (1 - hurry) * hurrying) + (
+            hurry * hurrying + changing + slow * slowing
+        )
+        return offsets[..., None] + noise[0], at_least(paces[..., None] + noise[1], 0)
 
     def _roll_out(self, now: Motion, samples: tuple[Array, Array], observation: Observation) -> Array:
         """The samples' costs. A group keeps together, so all of it sees the course as it is at its first rollout."""
@@ -156,31 +164,31 @@ class Mppi:
         """The steering angle and the acceleration, allowing for the car's slip and understeer in a steady turn."""
         car, (offset, slope) = self.car, lane.locate(motion)
         grip, speed_squared = car.friction * GRAVITY, motion.vx**2
-        reach = jnp.maximum(LOOKAHEAD * motion.vx, LEAST_LOOKAHEAD * car.wheelbase)
+        reach = at_least(LOOKAHEAD * motion.vx, LEAST_LOOKAHEAD * car.wheelbase)
         slip = lane.curvature * (car.rear - speed_squared / (grip * car.rear_stiffness))
         curvature = lane.curvature + 2 * (lane.apex + target - offset - reach * (slope + slip)) / reach**2
-        sharpest = MOST_GRIP * grip / jnp.maximum(speed_squared, CRAWL**2)
+        sharpest = MOST_GRIP * grip / at_least(speed_squared, CRAWL**2)
         understeer = (1 / car.front_stiffness - 1 / car.rear_stiffness) / grip
-        steer = jnp.clip(curvature, -sharpest, sharpest) * (car.wheelbase + understeer * speed_squared)
+        steer = within(curvature, sharpest) * (car.wheelbase + understeer * speed_squared)
         accel = (pace * lane.speed - motion.vx) / SPEED_LAG
-        return jnp.clip(steer, -car.max_steer, car.max_steer), jnp.clip(accel, -car.max_accel, car.max_accel)
+        return within(steer, car.max_steer), within(accel, car.max_accel)
 
     def _cost(self, motion: Motion, lane: Lane, centres: Array, radii: Array) -> Array:
         """Only the least clearance counts, so that the middle of a narrow gap is the cheapest way through it."""
         car, (offset, slope) = self.car, lane.locate(motion)
-        to_edge = jnp.minimum(lane.left - offset, offset - lane.right) - car.length / 2 * jnp.abs(slope)
+        to_edge = at_most(lane.left - offset, offset - lane.right) - car.length / 2 * jnp.abs(slope)
 
         def nearer(clearance: Array, obstacle: tuple[Array, Array]) -> tuple[Array, None]:
             centre, radius = obstacle
             x, y = centre[0] - motion.x, centre[1] - motion.y
-            along = jnp.maximum(jnp.abs(motion.cos * x + motion.sin * y) - car.length / 2, 0)
+            along = at_least(jnp.abs(motion.cos * x + motion.sin * y) - car.length / 2, 0)
             # Never quite zero, where the root has no derivative.
-            across = jnp.maximum(jnp.abs(motion.cos * y - motion.sin * x) - car.width / 2, 1e-3)
-            return jnp.minimum(clearance, jnp.sqrt(along**2 + across**2) - radius), None
+            across = at_least(jnp.abs(motion.cos * y - motion.sin * x) - car.width / 2, 1e-3)
+            return at_most(jnp.sqrt(along**2 + across**2) - radius, clearance), None
 
         # Written out, a few obstacles fuse with the rest of the step.
         clearance = jax.lax.scan(nearer, to_edge, (centres, radii), unroll=len(radii) <= 4)[0]
-        intrusion = jnp.maximum(1 - clearance / self.margin, 0)
+        intrusion = at_least(1 - clearance / self.margin, 0)
         onward = motion.vx * (
             lane.normal_y * motion.cos - lane.normal_x * motion.sin
         )  # Or it would turn back.
@@ -188,8 +196,16 @@ class Mppi:
             self.track_weight * (offset - lane.apex) ** 2
             + self.speed_weight * (onward - lane.speed) ** 2
             + self.slip_weight * motion.vy**2
-            + self.crash_weight * (intrusion**2 + BARRIER_SLOPE * jnp.maximum(intrusion - BARRIER, 0))
+            + self.crash_weight * (intrusion**2 + BARRIER_SLOPE * at_least(intrusion - BARRIER, 0))
         )
+
+
+def _total(values: Array) -> Array:
+    """The sum over all samples (..., GROUPS, group_size).
+
+    XLA hands a larger sum to a library, and a loop that calls one is not compiled into a single kernel.
+    """
+    return reduce(jnp.add, jnp.unstack(values, axis=-2)).sum(axis=-1)
 
 
 def _draw_pool(config: MppiConfig, setup: Racing, dts: arrays.Array, count: int) -> arrays.Array:
