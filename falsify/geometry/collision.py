@@ -2,7 +2,9 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from falsify.geometry.track import project
@@ -28,6 +30,17 @@ def swept_distance(poses: Any, centres: Any, length: float, width: float) -> Any
     return _from_polylines(x, y, length, width, _CORNERS)
 
 
+def least_swept_distance(poses: Array, centres: Array, length: float, width: float) -> Array:
+    """The least `swept_distance` of each point (k,), with a cheap gradient: that of its nearest segment alone."""
+    nearest = swept_distance(*jax.lax.stop_gradient((poses, centres)), length, width).argmin(axis=0)
+    ends = np.arange(len(poses))[:, None] == nearest + np.arange(2)[:, None, None]
+    (x, next_x), (y, next_y) = (jnp.where(ends, a, 0).sum(axis=1) for a in _in_body_frame(poses, centres))
+    dx, dy, (ahead, left) = next_x - x, next_y - y, np.array(_CORNERS).T[..., None]
+    shares = _share(ahead * length / 2 - x, left * width / 2 - y, dx, dy)
+    shares = jnp.vstack([jnp.zeros_like(x), jnp.ones_like(x), shares])
+    return _from_box(x + shares * dx, y + shares * dy, length, width).min(axis=0)
+
+
 def wall_clearance(poses: Any, segments: Any, length: float, width: float) -> Any:
     """The least distance from the body at any of the poses (T, 3) to any of the segments (k, 2, 2).
 
@@ -50,10 +63,14 @@ def _from_polylines(x: Any, y: Any, length: float, width: float, opposite: Any) 
     x, y, dx, dy = x[:-1], y[:-1], xp.diff(x, axis=0), xp.diff(y, axis=0)
     least = xp.minimum(ends[:-1], ends[1:])
     for ahead, left in opposite:
-        along = (ahead * length / 2 - x) * dx + (left * width / 2 - y) * dy
-        share = xp.clip(along / (dx * dx + dy * dy + 1e-12), 0, 1)
+        share = _share(ahead * length / 2 - x, left * width / 2 - y, dx, dy)
         least = xp.minimum(least, _from_box(x + share * dx, y + share * dy, length, width))
     return least
+
+
+def _share(x: Any, y: Any, dx: Any, dy: Any) -> Any:
+    """How far along the segment from the origin to (dx, dy) it is nearest to (x, y), from 0 to 1."""
+    return x.__array_namespace__().clip((x * dx + y * dy) / (dx * dx + dy * dy + 1e-12), 0, 1)
 
 
 def outline(poses: Any, length: float, width: float) -> Any:

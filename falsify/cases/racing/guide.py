@@ -18,9 +18,9 @@ FAR_MISS = 0.2
 """Beyond this the guide falls as a logarithm, so that pairs far apart do not set its scale."""
 
 
-def nearest_approach(gaps: Array, edge: Array, width: float, pull_all: bool) -> Array:
-    """From the clearance in each step to each obstacle (steps, k) and to the edges (steps,)."""
-    soft, nearest = SOFTNESS * width, gaps.min(axis=0)
+def nearest_approach(nearest: Array, edge: Array, width: float, pull_all: bool) -> Array:
+    """From the least clearance to each obstacle (k,), and that to the edges in each step (steps,)."""
+    soft = SOFTNESS * width
     if pull_all:  # Eq. 13's intent: the obstacle that is farthest from the car's path leads.
         return -jnp.minimum(soft * jax.nn.logsumexp(nearest / soft), jnp.where(edge.min() < 0, 0, jnp.inf))
     terms = -jnp.append(nearest, edge.min()) / soft

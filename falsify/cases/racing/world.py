@@ -1,6 +1,6 @@
 """A single-track car on a track with circular obstacles, and the geometry that judges it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
@@ -19,7 +19,13 @@ from falsify.closed_loop.disturbances import displaced
 from falsify.closed_loop.settings import LidarConfig
 from falsify.closed_loop.world import FAR, Scenario, deepest, from_start, last_row
 from falsify.core.controller import Observation, pytree, static
-from falsify.geometry.collision import edge_clearance, outline, swept_distance, wall_clearance
+from falsify.geometry.collision import (
+    edge_clearance,
+    least_swept_distance,
+    outline,
+    swept_distance,
+    wall_clearance,
+)
 from falsify.geometry.course import Course
 from falsify.geometry.track import project
 from falsify.vehicles.chassis import Chassis
@@ -210,7 +216,7 @@ class RacingWorld:
             "planned_speed": from_start(self._planned(records.after, scenario)),
         }
         moment = clearance[1:].argmin() + 1
-        guide, held_gradient = jax.value_and_grad(self._guide)(scenario["ev"], poses, others, edge, scenario)
+        guide, held_gradient = jax.value_and_grad(self._guide)(scenario["ev"], poses, gaps, edge, scenario)
         outputs = {
             "signals": signals,
             "ended": ended,
@@ -243,9 +249,11 @@ class RacingWorld:
             outputs |= {"forced": outputs["forced"] | forced, "met_opponent": met, "opponent": path}
         return outputs
 
-    def _guide(self, ev: Array, poses: Array, others: Place, edge: Array, scenario: Scenario) -> Array:
-        gaps = self._gaps(poses, others, scenario | {"ev": ev}, 0)
-        approach = nearest_approach(gaps, edge, self.car.width, self.guide == "all")
+    def _guide(self, ev: Array, poses: Array, gaps: Array, edge: Array, scenario: Scenario) -> Array:
+        nearest = self._to_obstacles(least_swept_distance, poses, scenario | {"ev": ev}, 0)
+        if self.opponent:
+            nearest = jnp.append(nearest, gaps[:, -1].min())
+        approach = nearest_approach(nearest, edge, self.car.width, self.guide == "all")
         if self.guide != "gap" or self.moving or len(ev) < 2:
             return approach
         excess = approach - self.threshold
@@ -281,16 +289,21 @@ class RacingWorld:
 
         The poses are at the first step and after each substep, and the opponent's places one for each step.
         """
-        steps = jnp.arange(len(poses)) / self.substeps
-        centres = self._obstacles(scenario, first + steps)
-        # The gym has an opponent as a second car, and obstacles as part of its map.
-        length, margin = (self.car.length, 0) if self.moving else (self.contact_length, self.contact_margin)
-        gaps = swept_distance(poses, centres, length, self.car.width) - self.radius - margin
+        gaps = self._to_obstacles(swept_distance, poses, scenario, first)
         if self.opponent:
+            steps = jnp.arange(len(poses)) / self.substeps
             between = jax.tree.map(lambda column: jnp.interp(steps, jnp.arange(len(column)), column), others)
             to_other = self.opponent.gaps(poses, self._opponent_motion(between, scenario)[:, :3])
             gaps = jnp.column_stack([gaps, to_other])
         return gaps.reshape(-1, self.substeps, gaps.shape[-1]).min(axis=1)
+
+    def _to_obstacles(
+        self, distance: Callable[..., Array], poses: Array, scenario: Scenario, first: Array | int
+    ) -> Array:
+        centres = self._obstacles(scenario, first + jnp.arange(len(poses)) / self.substeps)
+        # The gym has an opponent as a second car, and obstacles as part of its map.
+        length, margin = (self.car.length, 0) if self.moving else (self.contact_length, self.contact_margin)
+        return distance(poses, centres, length, self.car.width) - self.radius - margin
 
     def _arrived(self, state: RaceState, scenario: Scenario, step: Array) -> Array:
         arrived = (state.along > scenario.get("goal", jnp.inf)) & (step >= scenario.get("least_steps", 0))
