@@ -9,10 +9,9 @@ import numpy as np
 from falsify.analysis import significance
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations, Outcome
+from falsify.core.problem import COST
 
 BETTER, WORSE, NOT_SHOWN = "better", "worse", "not shown"
-COST = "cost"
-"""Stands for the one requirement of a system that gives a cost of its own."""
 TAIL = 0.025
 
 

@@ -42,6 +42,7 @@ class OrderFree(Protocol):
 
 
 COST = "cost"
+"""Names a system's cost beside its requirements, and stands for them if it has none."""
 
 
 class History(NamedTuple):

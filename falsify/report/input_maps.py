@@ -17,9 +17,10 @@ from matplotlib.patches import Rectangle
 from falsify.analysis.examples import Located
 from falsify.analysis.explanation.causes import CauseSearch
 from falsify.analysis.explanation.envelope.limits import Rule, Side, measure
-from falsify.analysis.explanation.experiments import COST, readings
+from falsify.analysis.explanation.experiments import readings
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations, Outcome
+from falsify.core.problem import COST
 from falsify.core.system import System
 from falsify.ev.composite import each_input, inputs_of
 from falsify.report import pictures

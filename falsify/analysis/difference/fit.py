@@ -4,9 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from falsify.analysis.paired import COST
 from falsify.core.errors import InputError
-from falsify.core.problem import Problem
+from falsify.core.problem import COST, Problem
 from falsify.core.section import Choice
 from falsify.core.sizes import affordable
 from falsify.core.space import Space

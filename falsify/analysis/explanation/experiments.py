@@ -16,11 +16,10 @@ from falsify.analysis.trials import OutOfBudget, TrialBudget
 from falsify.core.abilities import Monitored
 from falsify.core.arrays import Array
 from falsify.core.evaluations import Evaluations
+from falsify.core.problem import COST
 from falsify.core.scenarios import Scenarios
 from falsify.core.system import System
 
-COST = "cost"
-"""The name of the one requirement of a system that has only a cost."""
 T = TypeVar("T")
 
 

@@ -10,9 +10,10 @@ from falsify.analysis.examples import place_of
 from falsify.analysis.explanation.bisection import Condition
 from falsify.analysis.explanation.causes import CauseSearch
 from falsify.analysis.explanation.design import THERE, Design
-from falsify.analysis.explanation.experiments import COST, readings
+from falsify.analysis.explanation.experiments import readings
 from falsify.analysis.explanation.isolation import Cause
 from falsify.core.arrays import Array
+from falsify.core.problem import COST
 from falsify.ev.composite import inputs_of
 from falsify.ev.disturbances import Disturbance
 from falsify.ev.factors import Factor
