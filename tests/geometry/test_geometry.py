@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support import ring
 
 from falsify.cases.racing.lidar import scan
-from falsify.geometry.collision import edge_clearance, swept_distance
+from falsify.geometry.collision import edge_clearance, least_swept_distance, swept_distance
 from falsify.geometry.course import Course
 from falsify.geometry.track import Track, oval
 
@@ -51,6 +51,23 @@ def test_the_swept_distance_is_that_from_the_area_swept(seed):
     poses = np.array([[*start, heading], [*end, heading]])
     distance = swept_distance(poses, np.tile(centre, (2, 1, 1)), 0.9, 0.48)[0, 0]
     assert max(distance, 0) == pytest.approx(swept.distance(shapely.Point(centre)), abs=1e-4)
+
+
+def test_the_least_swept_distance_and_its_slope_are_those_of_the_whole_path():
+    rng = np.random.default_rng(0)
+    poses, centres = np.cumsum(rng.uniform(0, 0.4, (12, 3)), axis=0), rng.uniform(-1, 3, (20, 2))
+
+    def whole(centres):
+        return swept_distance(poses, np.tile(centres, (12, 1, 1)), 0.9, 0.48).min(axis=0)
+
+    @jax.jit
+    def least(shift):
+        moved = jnp.tile(centres + shift, (12, 1, 1))
+        return least_swept_distance(jnp.asarray(poses), moved, 0.9, 0.48)
+
+    distances, slopes = jax.jit(lambda: jax.jvp(least, (0.0,), (1.0,)))()
+    np.testing.assert_allclose(distances, whole(centres), atol=1e-5)
+    np.testing.assert_allclose(slopes, (whole(centres + 1e-6) - whole(centres - 1e-6)) / 2e-6, atol=1e-3)
 
 
 def test_a_corner_that_clips_between_two_steps_is_seen():
