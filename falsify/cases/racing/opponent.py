@@ -14,7 +14,7 @@ from falsify.cases.racing.conditions import Conditions
 from falsify.core.controller import pytree, static
 from falsify.geometry.collision import outline, swept_distance
 from falsify.geometry.course import Course
-from falsify.geometry.track import at_index
+from falsify.geometry.lane import Lane
 from falsify.vehicles.single_track import GRAVITY, Vehicle
 
 EASING, BRAKING, SWERVING = 0.3, 0.9, 0.6
@@ -44,19 +44,6 @@ class Place(NamedTuple):
     offset: Array
     speed: Array
     drift: Array
-
-
-class Lane(NamedTuple):
-    x: Array
-    y: Array
-    normal_x: Array
-    normal_y: Array
-    spacing: Array
-    curvature: Array
-    left: Array
-    right: Array
-    """The least offset, as `left` is the greatest."""
-    speed: Array
 
 
 @pytree
@@ -176,7 +163,7 @@ class Opponent:
         return lead, jnp.abs(beside), mine, yours
 
     def _lane(self, index: Array) -> Lane:
-        return Lane(*jnp.moveaxis(at_index(self.lanes, index), -1, 0))
+        return Lane.at(self.lanes, index)
 
     def _lattice(self, me: Place, wanted: Array, obstacles: Array) -> tuple[Array, Array]:
         """Offsets that it may drive at, among them the wanted one, and the cost of each at each of `_TIMES`."""

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from falsify.cases.racing.opponent import Lane, Place
+from falsify.cases.racing.opponent import Place
 from falsify.cases.racing.world import RaceState, RacingWorld, Record
 from falsify.closed_loop.disturbances import displaced
 from falsify.closed_loop.world import Scenario
@@ -19,6 +19,7 @@ from falsify.core.controller import pytree
 from falsify.export.disturbances import after_run_up
 from falsify.export.system import Alternatives
 from falsify.geometry.course import Course
+from falsify.geometry.lane import Lane
 from falsify.geometry.track import at_index
 
 TAKEN_AWAY = "There is no opponent."
@@ -88,7 +89,7 @@ def poses(world: RacingWorld, path: Array) -> Array:
 
 def _lanes(world: RacingWorld, along: Array) -> Lane:
     assert world.opponent
-    return Lane(*at_index(np.asarray(world.opponent.lanes), along).T)
+    return Lane.at(np.asarray(world.opponent.lanes), along)
 
 
 def _moving(world: RacingWorld, along: Array, offset: Array) -> Array:

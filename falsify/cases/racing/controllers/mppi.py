@@ -6,7 +6,7 @@ side or stops before it, so half the rollouts are fresh lane changes, as in Trev
 """
 
 from functools import reduce
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +19,7 @@ from falsify.cases.racing.controllers.settings import MppiConfig
 from falsify.cases.racing.world import Racing
 from falsify.core import arrays
 from falsify.core.controller import Observation, pytree, static
-from falsify.geometry.track import at_index
+from falsify.geometry.lane import Lane
 from falsify.vehicles.single_track import CRAWL, GRAVITY, Vehicle
 from falsify.vehicles.trig import sincos
 
@@ -49,32 +49,6 @@ def careful(dt: float) -> MppiConfig:
     horizon = round(2.25 / np.mean([dt, LAST_STEP]))
     weights = {"track_weight": 0.2, "speed_weight": 300.0, "crash_weight": 30.0}
     return MppiConfig(name="mppi", samples=1024, horizon=horizon, temperature=1.0, margin=0.15, **weights)
-
-
-class Lane(NamedTuple):
-    """The course near one point: the circle that touches its line there, and what is wanted around it."""
-
-    x: Array
-    y: Array
-    normal_x: Array
-    normal_y: Array
-    spacing: Array
-    curvature: Array
-    left: Array
-    right: Array
-    speed: Array
-    apex: Array
-    """The offset of the racing line."""
-
-    def locate(self, car: Motion) -> tuple[Array, Array]:
-        """The car's offset to the left, and how much that grows for each metre along its heading.
-
-        The offset is n - curvature n^2 / 2, where n is the distance from the circle. `left` and `right` are alike.
-        """
-        x, y = car.x - self.x, car.y - self.y
-        offset = x * self.normal_x + y * self.normal_y - self.curvature / 2 * (x * x + y * y)
-        slope_x, slope_y = self.normal_x - self.curvature * x, self.normal_y - self.curvature * y
-        return offset, slope_x * car.cos + slope_y * car.sin
 
 
 @pytree
@@ -107,7 +81,7 @@ class Mppi:
         least = reduce(at_most, costs).min()
         weights = jnp.exp((jax.lax.stop_gradient(least) - costs) / self.temperature)
         plan = jnp.stack([_total(targets * weights) for targets in samples]) / _total(weights)
-        action = jnp.stack(self._pursue(now, self._lane(place), *plan[:, 0]))
+        action = jnp.stack(self._pursue(now, Lane.at(self.lanes, place), *plan[:, 0]))
         return action, plan + jnp.diff(plan, append=plan[:, -1:]) * self.dts[0] / self.dts
 
     def _sample(self, plan: Array, key: Array) -> tuple[Array, Array]:
@@ -136,18 +110,23 @@ class Mppi:
             motion = predict(self.car, motion, *self._pursue(motion, lane, *targets), dt)
             beyond = (motion.x[:, :1] - lane.x) * lane.normal_y - (motion.y[:, :1] - lane.y) * lane.normal_x
             place += beyond / jnp.maximum(lane.spacing, self.spacing)
-            lane = self._lane(place)
+            lane = Lane.at(self.lanes, place)
             return (motion, lane, place, costs + self._cost(motion, lane, centres, radii)), None
 
         shape, place = (GROUPS, self.group_size), jnp.full((GROUPS, 1), observation["track_index"])
-        start = Motion(*(jnp.full(shape, value) for value in now)), self._lane(place), place, jnp.zeros(shape)
+        start = (
+            Motion(*(jnp.full(shape, value) for value in now)),
+            Lane.at(self.lanes, place),
+            place,
+            jnp.zeros(shape),
+        )
         return jax.lax.scan(
             jax.checkpoint(advance, prevent_cse=False), start, (samples, obstacles, self.dts)
         )[0][-1]
 
     def _forecast(self, observation: Observation) -> Array:
         """The obstacles' centres after each step (horizon, k, 2). Those that move turn as the course does here."""
-        lane, (vx, vy) = self._lane(observation["track_index"]), observation["obstacle_velocities"].T
+        lane, (vx, vy) = Lane.at(self.lanes, observation["track_index"]), observation["obstacle_velocities"].T
         turn = (
             lane.curvature
             * (vx * lane.normal_y - vy * lane.normal_x)
@@ -157,12 +136,9 @@ class Mppi:
         velocities = jnp.stack([vx * cos - vy * sin, vx * sin + vy * cos], axis=-1)
         return observation["obstacles"] + jnp.cumsum(self.dts[:, None, None] * velocities, axis=0)
 
-    def _lane(self, place: Array) -> Lane:
-        return Lane(*jnp.moveaxis(at_index(self.lanes, place), -1, 0))
-
     def _pursue(self, motion: Motion, lane: Lane, target: Array, pace: Array) -> tuple[Array, Array]:
         """The steering angle and the acceleration, allowing for the car's slip and understeer in a steady turn."""
-        car, (offset, slope) = self.car, lane.locate(motion)
+        car, (offset, slope) = self.car, _locate(lane, motion)
         grip, speed_squared = car.friction * GRAVITY, motion.vx**2
         reach = at_least(LOOKAHEAD * motion.vx, LEAST_LOOKAHEAD * car.wheelbase)
         slip = lane.curvature * (car.rear - speed_squared / (grip * car.rear_stiffness))
@@ -175,7 +151,7 @@ class Mppi:
 
     def _cost(self, motion: Motion, lane: Lane, centres: Array, radii: Array) -> Array:
         """Only the least clearance counts, so that the middle of a narrow gap is the cheapest way through it."""
-        car, (offset, slope) = self.car, lane.locate(motion)
+        car, (offset, slope) = self.car, _locate(lane, motion)
         to_edge = at_most(lane.left - offset, offset - lane.right) - car.length / 2 * jnp.abs(slope)
 
         def nearer(clearance: Array, obstacle: tuple[Array, Array]) -> tuple[Array, None]:
@@ -189,15 +165,25 @@ class Mppi:
         # Written out, a few obstacles fuse with the rest of the step.
         clearance = jax.lax.scan(nearer, to_edge, (centres, radii), unroll=len(radii) <= 4)[0]
         intrusion = at_least(1 - clearance / self.margin, 0)
-        onward = motion.vx * (
-            lane.normal_y * motion.cos - lane.normal_x * motion.sin
-        )  # Or it would turn back.
+        # Only speed along the course counts, or it would turn back.
+        onward = motion.vx * (lane.normal_y * motion.cos - lane.normal_x * motion.sin)
         return (
             self.track_weight * (offset - lane.apex) ** 2
             + self.speed_weight * (onward - lane.speed) ** 2
             + self.slip_weight * motion.vy**2
             + self.crash_weight * (intrusion**2 + BARRIER_SLOPE * at_least(intrusion - BARRIER, 0))
         )
+
+
+def _locate(lane: Lane, car: Motion) -> tuple[Array, Array]:
+    """The car's offset to the left, and how much that grows for each metre along its heading.
+
+    The offset is n - curvature n^2 / 2, where n is the distance from the circle. `left` and `right` are alike.
+    """
+    x, y = car.x - lane.x, car.y - lane.y
+    offset = x * lane.normal_x + y * lane.normal_y - lane.curvature / 2 * (x * x + y * y)
+    slope_x, slope_y = lane.normal_x - lane.curvature * x, lane.normal_y - lane.curvature * y
+    return offset, slope_x * car.cos + slope_y * car.sin
 
 
 def _total(values: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from falsify.cases.racing.readers.lane import Grid, Lane, extents
+from falsify.cases.racing.readers.lane import Grid, LaneCells, extents
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 
@@ -26,7 +26,7 @@ class Island(NamedTuple):
     cell: Array  # its cell beside that passage
 
 
-def join_islands(lane: Lane, inner: Array, outer: Array) -> list[Island]:
+def join_islands(lane: LaneCells, inner: Array, outer: Array) -> list[Island]:
     """Close the narrowest gap first (Prim's algorithm), which leaves the widest way round.
 
     `inner` and `outer` are each cell's distance to the two walls.
@@ -48,7 +48,7 @@ def join_islands(lane: Lane, inner: Array, outer: Array) -> list[Island]:
     return islands
 
 
-def check_islands(grid: Grid, lane: Lane, islands: list[Island], width: float, divided: bool) -> None:
+def check_islands(grid: Grid, lane: LaneCells, islands: list[Island], width: float, divided: bool) -> None:
     """Refuse a second route, and warn of the other islands."""
     if not islands:
         return

@@ -45,7 +45,7 @@ class Grid:
 
 
 @dataclass(frozen=True)
-class Lane:
+class LaneCells:
     """A part of the grid, from cell `corner`. What is not lane is the infield, the outside or an island."""
 
     corner: Array
@@ -61,7 +61,7 @@ class _Ring(NamedTuple):
     cells: Array  # in that box
 
 
-def find_lane(grid: Grid) -> Lane:
+def find_lane(grid: Grid) -> LaneCells:
     size = 2 * int(NARROWEST / grid.resolution / 2 + 1e-6) + 1
     core = ndimage.minimum_filter(_without_specks(grid), size, mode="constant")
     _, corner, ring = _choose_ring(grid, ndimage.label(core)[0], size)
@@ -71,7 +71,7 @@ def find_lane(grid: Grid) -> Lane:
     infield = 2 + int(np.argmax(extents(walls)[1:]))  # label 1 holds the first cell, which is outside
     cells = ndimage.maximum_filter(ring, size)
     walls[cells] = 0
-    return Lane(corner, cells, walls == infield, walls == 1, walls * ((walls > 1) & (walls != infield)))
+    return LaneCells(corner, cells, walls == infield, walls == 1, walls * ((walls > 1) & (walls != infield)))
 
 
 def extents(labels: Array) -> Array:

@@ -7,7 +7,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from falsify.cases.racing.readers.islands import check_islands, join_islands
-from falsify.cases.racing.readers.lane import Grid, Lane, find_lane
+from falsify.cases.racing.readers.lane import Grid, LaneCells, find_lane
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
 from falsify.geometry.track import Track
@@ -92,7 +92,7 @@ def _into_valley(line: Array, cost: Array, clearance: Array) -> Array:
     return line + np.sum(weights * across, axis=1) / weights.sum(axis=1)
 
 
-def _width(lane: Lane, line: Array, normals: Array, distances: Array) -> Array:
+def _width(lane: LaneCells, line: Array, normals: Array, distances: Array) -> Array:
     """The width to one side in cells: along the normal, up to the wall."""
     reach = np.zeros(len(line))
     rays = np.arange(len(line))
