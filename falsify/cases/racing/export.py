@@ -14,7 +14,8 @@ from falsify.cases.racing.conditions import USUAL_PATCH
 from falsify.cases.racing.driving import control_of
 from falsify.cases.racing.kinds import KINDS
 from falsify.cases.racing.lap import Lap, on_line
-from falsify.cases.racing.system import PASSABLE, Race
+from falsify.cases.racing.layout import PASSABLE
+from falsify.cases.racing.system import Race
 from falsify.cases.racing.windows import RUN_OUT, RUN_UP
 from falsify.cases.racing.world import RacingWorld, build_world
 from falsify.closed_loop.runners import Rows

@@ -11,22 +11,20 @@ import loky
 import numpy as np
 
 from falsify.analysis.review import Review
-from falsify.cases.racing import circuit, entry, opponent_path, stints
+from falsify.cases.racing import circuit, entry, layout, opponent_path, stints, witness
 from falsify.cases.racing.conditions import disturbances_of
-from falsify.cases.racing.controllers import mppi
 from falsify.cases.racing.controllers.settings import MppiConfig
 from falsify.cases.racing.corners import Corners
 from falsify.cases.racing.encounters import Encounters
 from falsify.cases.racing.lap import Lap, drive_lap
-from falsify.cases.racing.windows import RUN_OUT, RUN_UP, Stretch, WindowObstacles
+from falsify.cases.racing.overtime import drive_on
+from falsify.cases.racing.windows import RUN_OUT, RUN_UP, Stretch
 from falsify.cases.racing.world import SIGNALS, Racing, RacingWorld, build_world
 from falsify.closed_loop.planar import PlanarLoop
-from falsify.closed_loop.rollout import roll_out
 from falsify.closed_loop.runners import Rows
 from falsify.closed_loop.settings import CustomControllerConfig, LidarConfig
 from falsify.closed_loop.stepped import RESUMED, SNAPSHOTS
 from falsify.closed_loop.system import rms_rate
-from falsify.closed_loop.world import Loop, Monitor
 from falsify.core.abilities import Variation
 from falsify.core.arrays import Array
 from falsify.core.errors import InputError
@@ -35,35 +33,22 @@ from falsify.core.nested import KeyPath
 from falsify.core.problem import Problem
 from falsify.core.section import Choice
 from falsify.core.settings import Settings
-from falsify.core.space import Space
 from falsify.ev.composite import composed
 from falsify.ev.disturbances import parts_of
 from falsify.ev.inputs import Inputs
 from falsify.execution.compiled import Compiled
-from falsify.geometry.course import Course
 from falsify.geometry.track import Track, at_index
 from falsify.report.illustration import Illustration, Subject
 from falsify.requirements.settings import defaults_of
-from falsify.vehicles.single_track import GRAVITY
 
 CAUSES = {"no_collision": "collision", "on_track": "off_track", "progress": "stall"}
 """The default requirements, and what a failure of each is called."""
-OVERTIME = (2, 5)
-"""A car that is still on its way gets so many windows. The last is enough for one that just keeps `progress`."""
-PASSABLE = 1.5
-"""The narrowest gap that a racer must take rather than stop, in car widths. The witness seldom gets through less."""
 GPU_ROLLOUT_STEPS = 4096 * 256 * 20
 """Scenarios times samples times horizon that fill a large GPU."""
-ROOMY = 6.5
-"""On a track of fewer car widths than this, the default speed is lower."""
-CORNERING, BRAKING = 0.55, 0.4
-"""The shares of the car's limits that the planned speeds use."""
 MOST_WORKERS = 8
 """For a racer for the gym, by default. As many scenarios are under way on any machine, so that searches agree."""
 FLYING = 4.0
 """A racer's own lap goes on for so long past its start, to pass there at speed [s]."""
-_OF_THE_WINDOW = ("guide", "held_gradient", "signals", "states", "indices")
-"""The outputs that overtime leaves as they are, so that gradients and performance compare between scenarios."""
 
 
 class Race(PlanarLoop):
@@ -91,40 +76,14 @@ class Race(PlanarLoop):
         track, self.vehicle = self.circuit.track, self.circuit.vehicle
         self.car = car = entry.car_of(config, self.vehicle)
         self.for_the_gym = entry.for_the_gym(settings.controller)
-        if (narrowest := (track.left + track.right).min()) < PASSABLE * car.width:
-            raise InputError(
-                f"The track narrows to {narrowest:.2f} m, too little for system.vehicle={self.vehicle}, which is "
-                f"{car.width} m wide. Choose a smaller vehicle, or check that the track is in metres."
-            )
-        speed = config.speed or car.cruise * min(1.0, np.sqrt(track.width / (ROOMY * car.width)))
-        grip = car.friction * GRAVITY
-        self.course = course = Course.plan(track, speed, CORNERING * grip, BRAKING * min(grip, car.max_accel))
+        course, speed = layout.planned_course(track, car, self.vehicle, config.speed)
         if lap and lap.pace is not None:
-            self.course = course = replace(course, speed=lap.pace)
+            course = replace(course, speed=lap.pace)
             self.lap, speed = lap, float(lap.pace.max())
-        self._stretch = stretch = Stretch.of(course, config.section)
+        self.course, self._stretch = course, Stretch.of(course, config.section)
         self.duration = config.steps * config.dt
-        if (latest := min(self.duration - RUN_OUT, course.lap_time - 0.5)) < RUN_UP + 0.1:
-            raise InputError(
-                f"A scenario needs {RUN_UP + RUN_OUT + 0.1:.1f} s, and a lap {RUN_UP + 0.6:.1f} s, but they last "
-                f"{self.duration:.1f} and {course.lap_time:.1f} s. Raise system.steps or lower system.speed."
-            )
-
         self.moving, self.empty = ev.name == "sequence", ev.name == "static" and not ev.count
-        scene: Space
-        if self.moving:
-            self.radius = ev.radius or 0.6 * car.length
-            scene = opponent_path.paths(stretch, ev.points, self.duration, ev.speed or speed / 2, self.radius)
-        elif self.empty:
-            self.radius, scene = ev.radius or 0.2 * track.width, stretch.stations()
-        else:
-            self.radius = ev.radius or 0.2 * track.width
-            low, high = np.tile(stretch.low, (ev.count, 1)), np.tile(stretch.high, (ev.count, 1))
-            scene = WindowObstacles(low, high, stretch, self.radius, latest - RUN_UP)
-        if self.radius >= track.width:
-            raise InputError(
-                f"ev.radius={self.radius} blocks the track, {track.width:.1f} m wide, wherever it lies."
-            )
+        scene, self.radius = layout.scene(ev, course, self._stretch, car, speed, self.duration)
         self._encounters = Encounters(course, car, self.radius, self.duration)
         self.setup, driver = Racing(config.dt, car, course, self.radius), settings.controller
         lidar = driver if isinstance(driver, LidarConfig) else LidarConfig(name="none", beams=0)
@@ -267,7 +226,7 @@ class Race(PlanarLoop):
         if kept := self.lap.controllers:
             resumed = [kept.get(int(index), b"") for index in scenarios["start_index"]]
             scenarios = {**scenarios, RESUMED: np.array(resumed, dtype=object)}
-        outputs = self._with_station(super().judged_outputs(scenarios, keys, gradient))
+        outputs = self._located_outputs(scenarios, keys, gradient)
         drives_on = "progress" in self.requirements and not self.moving
         # Under prior=npo every obstacle is meant to be met, also in a replay at a lower system.speed.
         meets_all = drives_on and self.settings.prior.name == "npo"
@@ -280,16 +239,16 @@ class Race(PlanarLoop):
         # A second more at least, which shows whether a car that stood at the window's end sets off again.
         least = np.full(len(goal), self.world.steps + round(1 / self.world.dt))
         scenarios = {**scenarios, "goal": goal, "least_steps": least}
-        for windows in OVERTIME:
-            if late.any():
-                again = {name: rows[late] for name, rows in scenarios.items()}
-                longer = super().judged_outputs(again, keys, steps=windows * self.world.steps)
-                _take_overtime(outputs, late, self._with_station(longer))
-                late &= (outputs["judged_cost"] <= self.threshold) & ~outputs["ended"]
-        return outputs | {"too_slow": late}
+        run = partial(self._located_outputs, keys=keys)
+        return outputs | {
+            "too_slow": drive_on(run, scenarios, outputs, late, self.world.steps, self.threshold)
+        }
 
-    def _with_station(self, outputs: dict[str, Array]) -> dict[str, Array]:
-        """How far along the lap the car failed, or came nearest to it. `indices` has no row for the start."""
+    def _located_outputs(
+        self, scenarios: Rows, keys: Collection[str], gradient: bool = False, steps: int | None = None
+    ) -> dict[str, Array]:
+        """With the `station` at which the car failed, or came nearest to it. `indices` has no row for the start."""
+        outputs = super().judged_outputs(scenarios, keys, gradient, steps)
         index = np.take_along_axis(outputs["indices"], outputs["moment"][:, None] - 1, axis=1)[:, 0]
         return outputs | {"station": self.course.track.station_at(index)}
 
@@ -304,7 +263,7 @@ class Race(PlanarLoop):
         if self.opposed:
             cause = np.where((cause == "collision") & outputs["met_opponent"], "opponent", cause)
         broken = sum(outputs[f"result.{name}"] == "failed" for name in self.requirements)
-        widths = np.where((cause == "stall") & (broken == 1), PASSABLE, 1.0)
+        widths = np.where((cause == "stall") & (broken == 1), layout.PASSABLE, 1.0)
         unavoidable = forced | (False if self.moving else self._encounters.unavoidable(context, widths))
         if self.empty and results.gradient is not None:  # The station chooses among the lap's stored states.
             results = replace(
@@ -366,20 +325,7 @@ class Race(PlanarLoop):
 
     @cached_property
     def _careful(self) -> Compiled:
-        system, dt = self.settings.system, max(self.world.dt, entry.USUAL_STEP * self.for_the_gym)
-        config, setup = mppi.careful(dt), self.setup._replace(dt=dt)
-        slow = replace(self.course, speed=(0.3 if self.moving else 0.6) * self.course.speed)
-        steps = round(self.duration / dt) * (1 if self.moving else 2)
-        blind = LidarConfig(name="none")
-        world = self._world(system.model_copy(update={"dt": dt, "steps": steps}), setup, lidar=blind)
-        no_requirements = Monitor(threshold=0.0, signals=(), formulas=(), guided=True, dt=0.0)
-        loop = Loop(
-            world,
-            config.build(setup._replace(course=slow)),
-            no_requirements,
-            self.disturbances_in(world),
-        )
-        return Compiled(roll_out, loop, 1, self.settings.workers)
+        return witness.driver(self.settings, self.setup, self._world, self.disturbances_in, self.moving)
 
     def facts(self) -> Mapping[str, float | str]:
         planned = {} if self.course.speed is self.lap.pace else {"top_speed": float(self.course.speed.max())}
@@ -431,13 +377,3 @@ class Race(PlanarLoop):
 def _may_share_cores(settings: Settings) -> bool:
     """Copies of a program may share a port or a topic, and a cluster has its own number of workers."""
     return entry.has_own_process(settings.controller) and not settings.dask.scheduler
-
-
-def _take_overtime(outputs: dict[str, Array], rows: Array, longer: Rows) -> None:
-    """Replace these rows of the outputs with those of a longer run."""
-    # The other scenarios keep their last pose.
-    for key in longer.keys() & {"position", "heading", "opponent"}:
-        steps = np.arange(longer[key].shape[1])
-        outputs[key] = outputs[key].take(steps, axis=1, mode="clip")
-    for key in longer.keys() - _OF_THE_WINDOW:
-        outputs[key][rows] = longer[key]
