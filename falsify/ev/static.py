@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.ndimage import distance_transform_edt, map_coordinates
+from scipy.ndimage import distance_transform_edt, map_coordinates, maximum_filter, minimum_filter
 from scipy.spatial.distance import pdist
 
 from falsify.core.arrays import Array
@@ -16,6 +16,7 @@ from falsify.core.space import Region, Space
 MOST_ROUNDS = 100_000
 FEWEST_DRAWS = 64  # In a round of rejection sampling, or the last few rows would take many rounds.
 CELLS = 512  # Along the longer side of a region's raster.
+COARSE = 4  # Its cells to a side of those that are tried first.
 DESCRIBED = 4  # The most obstacles whose places are offered to explain a failure.
 
 
@@ -26,15 +27,28 @@ def redraw(
     refusal: str = "The region in which points may lie is empty, or too small a part of its box.",
 ) -> Array:
     """Rejection sampling. `draw` gives a candidate for each of some rows, and says which to keep."""
-    result, missing = np.empty((count, *shape)), np.arange(count)
+    result, missing, done = np.empty((count, *shape)), np.arange(count), np.zeros(count, dtype=bool)
     for _ in range(MOST_ROUNDS):
         if not len(missing):
             return result
         rows = np.repeat(missing, max(FEWEST_DRAWS // len(missing), 1))
         candidates, good = draw(rows)
         result[rows[good]] = candidates[good]
-        missing = np.setdiff1d(missing, rows[good])
+        done[rows[good]] = True
+        missing = missing[~done[missing]]
     raise InputError(refusal)
+
+
+def _raster(region: Region, grid: Array) -> Array:
+    """Which points of a grid (n, m, 2) lie in a band. Only near its edges, if it is wide, are all of them tried."""
+    coarse = region.contains(grid[::COARSE, ::COARSE])
+    if not (deep := minimum_filter(coarse, 3)).any():
+        return region.contains(grid)
+    rows, columns = (np.arange(size) // COARSE for size in grid.shape[:2])
+    inside, near = (mask[rows][:, columns] for mask in (deep, maximum_filter(coarse, 3)))
+    edges = near & ~inside
+    inside[edges] = region.contains(grid[edges])
+    return inside
 
 
 class ClosestPair:
@@ -48,7 +62,7 @@ class ClosestPair:
         self._cell = np.max(region.high - region.low) / CELLS
         self._origin = region.low - 2 * self._cell
         cells = np.moveaxis(np.indices(((region.high - region.low) / self._cell).astype(int) + 5), 0, -1)
-        inside = region.contains(self._origin + self._cell * cells)
+        inside = _raster(region, self._origin + self._cell * cells)
         depth, edge = distance_transform_edt(inside, return_indices=True)
         self._half_width = max(depth.max(), 1.0)
         self._middle = cells[inside].mean(axis=0) if inside.any() else np.zeros(2)
@@ -59,19 +73,30 @@ class ClosestPair:
 
     def __call__(self, points: Array) -> Array:
         """(n, k, 2) to (n, 4): the log gap, the lesser and the greater offset, and their signed difference."""
-        count, k, _ = points.shape
-        cells = (points - self._origin) / self._cell
-        gaps, pair = np.full(count, np.inf), np.empty((count, 2, 2))
-        for first in range(k - 1):
-            later = np.linalg.norm(cells[:, first + 1 :] - cells[:, first, None], axis=-1)
-            closer = np.flatnonzero(later.min(axis=1) < gaps)
-            second = later[closer].argmin(axis=1)
-            gaps[closer] = later[closer, second]
-            pair[closer] = np.stack([cells[closer, first], cells[closer, first + 1 + second]], axis=1)
-        offsets = map_coordinates(self._offset, np.moveaxis(pair, -1, 0), order=1, mode="nearest")
-        a, b = np.moveaxis(pair - self._middle, 1, 0)
-        weave = (offsets[:, 1] - offsets[:, 0]) * np.sign(a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0])
-        return np.column_stack([np.log(gaps + self._half_width), np.sort(offsets, axis=1), weave])
+        cells = (_complex(points).T - _complex(self._origin)) / self._cell
+        pair = cells[:2] if len(cells) == 2 else _closest(cells)
+        first, second = map_coordinates(self._offset, [pair.real, pair.imag], order=1, mode="nearest")
+        a, b = pair - _complex(self._middle)
+        weave = (second - first) * np.sign((a.conj() * b).imag)
+        gaps = np.log(np.abs(a - b) + self._half_width)
+        return np.column_stack([gaps, np.minimum(first, second), np.maximum(first, second), weave])
+
+
+def _complex(points: Array) -> Array:
+    """Points (..., 2) as x + iy. NumPy is slow along an axis so short."""
+    return np.ascontiguousarray(points, float).view(complex)[..., 0]
+
+
+def _closest(points: Array) -> Array:
+    """Of complex points (k, n), the closest two of each column."""
+    gaps, pair = np.full(points.shape[1], np.inf), points[:2].copy()
+    for first in range(len(points) - 1):
+        later = np.abs(points[first + 1 :] - points[first])
+        closer = np.flatnonzero(later.min(axis=0) < gaps)
+        second = later[:, closer].argmin(axis=0)
+        gaps[closer] = later[second, closer]
+        pair[:, closer] = points[first, closer], points[first + 1 + second, closer]
+    return pair
 
 
 @dataclass(frozen=True)
@@ -86,7 +111,8 @@ class Obstacles(Space):
         return cls(np.tile(region.low, (count, 1)), np.tile(region.high, (count, 1)), region, radius)
 
     def canonical(self, ev: Array) -> Array:
-        return np.take_along_axis(ev, np.lexsort((ev[..., 1], ev[..., 0]))[..., None], axis=1)
+        """By x, and then by y, as complex numbers sort."""
+        return np.sort(_complex(ev))[..., None].view(float).astype(ev.dtype, copy=False)
 
     def features(self, ev: Array) -> Mapping[str, Array]:
         centres = self.canonical(ev)[:, :DESCRIBED]
