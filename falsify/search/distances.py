@@ -7,10 +7,22 @@ from falsify.core.arrays import Array
 
 def squared_distances(a: Array, b: Array) -> Array:
     """Between all rows, as one matrix product in their own precision: many times as fast as `cdist`."""
-    left = np.column_stack([a, np.sum(a * a, axis=1), np.ones(len(a), a.dtype)])
-    right = np.column_stack([-2 * b, np.ones(len(b), b.dtype), np.sum(b * b, axis=1)])
-    squares = left @ right.T
+    squares = lifted(a) @ dual(b)
     return np.abs(squares, out=squares)
+
+
+def lifted(a: Array) -> Array:
+    """Rows (a, |a|^2, 1)."""
+    rows = np.ones((len(a), a.shape[1] + 2), a.dtype)
+    rows[:, :-2], rows[:, -2] = a, np.einsum("ij,ij->i", a, a)
+    return rows
+
+
+def dual(b: Array) -> Array:
+    """Columns (-2 b, 1, |b|^2), whose product with a `lifted` row is |a - b|^2, to within rounding of either sign."""
+    rows = np.ones((len(b), b.shape[1] + 2), b.dtype)
+    rows[:, :-2], rows[:, -1] = -2 * b, np.einsum("ij,ij->i", b, b)
+    return rows.T
 
 
 def rough_squared_distances(a: Array, b: Array) -> Array:
@@ -25,8 +37,12 @@ def nearest_better(x: Array, known: Array, better: Array, count: int) -> tuple[A
     Also their squared distances, infinite where there are too few. Peaks lie far from better points (Preuss, 2010).
     """
     squares = np.where(better, squared_distances(x, known), np.inf)
-    nearest = np.argsort(squares, axis=1)[:, :count]
-    return nearest, np.take_along_axis(squares, nearest, axis=1)
+    rows, shape = np.arange(len(x)), (len(x), min(count, len(known)))
+    nearest, least = np.empty(shape, int), np.empty(shape)
+    for place in range(shape[1]):  # For a few, this is far quicker than sorting.
+        nearest[:, place] = columns = squares.argmin(axis=1)
+        least[:, place], squares[rows, columns] = squares[rows, columns], np.inf
+    return nearest, least
 
 
 def farthest_points(points: Array, count: int, labels: Array | None = None) -> list[int]:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from falsify.core.arrays import Array
-from falsify.search.distances import squared_distances
+from falsify.search.distances import dual, lifted, squared_distances
 
 MINIBATCH = 200
 MINIBATCH_BLUR = 0.3  # Of the log of the squared distances that choose a Gaussian process's minibatch.
@@ -22,7 +22,7 @@ LOG_SCALES, LOG_NOISES = (-7, 4), (-11, 1)  # Limits that keep the covariance we
 SCALE_RATE, NOISE_RATE, DIRECTION_RATE = 0.08, 0.24, 0.024  # Adam's, large as a batch gets few steps.
 SHORT_MEMORY = (0.7, 0.95)  # Adam's decays, for data that change with every batch.
 SCALE_PRIOR = 0.5  # A precision. Without it, a broad trend turns every narrow peak into noise for good.
-CACHED_ROWS = 256  # Kernel rows that fit in a processor's cache.
+CACHED = 1 << 16  # Entries of a kernel that fit in a processor's cache.
 
 HIDDEN_UNITS = 64
 WEIGHT_DECAY = 0.05  # Strong, so that the many inputs that do not matter get no weight.
@@ -92,34 +92,36 @@ class GaussianProcess:
         whiten, _ = self._factor(x, embedded)
         white = whiten @ (y - y.mean())
         weights = whiten.T @ white
-        precision = np.sum(whiten**2, axis=0)
+        precision = np.einsum("ij,ij->j", whiten, whiten)
         self._variance = white @ white / len(y) + 1e-12
         self._constant, self._trend = y.mean() + weights.sum(), x.T @ weights / self._dim
-        self._x, self._embedded, self._weights = (a.astype(np.float32) for a in (x, embedded, weights))
+        self._x, self._dual, self._weights = (a.astype(np.float32) for a in (x, dual(embedded), weights))
         self._whiten = np.asfortranarray(whiten, np.float32)
         self.residual = weights / precision
         self.worth = self.residual**2 + self._variance * np.maximum(1 / precision - self._noise, 0)
         self._local_variance = (2 * self.residual**2 * precision + self._variance) / 3
 
     def mean(self, x: Array) -> Array:
-        embedded, local = self.embed(x), np.empty(len(x))
-        for first in range(0, len(x), CACHED_ROWS):
-            rows = slice(first, first + CACHED_ROWS)
-            local[rows] = self._kernel(embedded[rows]) @ self._weights
+        points, local, block = self._lifted(x), np.empty(len(x)), -(-CACHED // len(self._weights))
+        for first in range(0, len(x), block):
+            rows = slice(first, first + block)
+            local[rows] = self._kernel(points[rows]) @ self._weights
         return local + self._constant + x @ self._trend
 
     def predict(self, x: Array, local_error: bool = False) -> tuple[Array, Array]:
         """The mean and the deviation. `local_error` scales that by the residual at the nearest known point."""
-        kernel = self._kernel(self.embed(x))
+        kernel = self._kernel(self._lifted(x))
         mean = kernel @ self._weights + self._constant + x @ self._trend
         variance = self._local_variance[kernel.argmax(axis=1)] if local_error else self._variance
         kernel += 1 + (x / self._dim).astype(np.float32) @ self._x.T
-        known = np.sum(blas.strmm(1, self._whiten, kernel.T, lower=1, overwrite_b=1) ** 2, axis=0)
-        unknown = np.maximum(2 + np.mean(x**2, axis=1) - known, 0)
+        white = blas.strmm(1, self._whiten, kernel.T, lower=1, overwrite_b=1)
+        unknown = np.maximum(2 + np.mean(x**2, axis=1) - np.einsum("ij,ij->j", white, white), 0)
         return mean, np.sqrt(variance * (unknown + self._noise))
 
     def _minibatch(self, x: Array) -> Array:
         """Rows about a random one. Scattered rows would be too far apart to tell fine detail from noise."""
+        if len(x) <= MINIBATCH:
+            return np.arange(len(x))
         embedded = self.embed(x)
         squares = np.sum((embedded - self._rng.choice(embedded)) ** 2, axis=1)
         return np.argsort(squares * self._rng.lognormal(0, MINIBATCH_BLUR, len(x)))[:MINIBATCH]
@@ -128,10 +130,13 @@ class GaussianProcess:
         dim, theta = self._dim, self._theta
         return np.exp(theta[:dim]), float(np.exp(theta[dim])), theta[dim + 1 :].reshape(dim, -1)
 
-    def _kernel(self, embedded: Array) -> Array:
-        """Most of the search's own time goes here, so it works in place and in single precision."""
-        r = squared_distances(embedded.astype(np.float32), self._embedded)
-        np.sqrt(r, out=r)
+    def _lifted(self, x: Array) -> Array:
+        return lifted(self.embed(x).astype(np.float32))
+
+    def _kernel(self, points: Array) -> Array:
+        """Of `_lifted` points. Much of the search's own time goes here, so it works in place in single precision."""
+        r = points @ self._dual
+        np.sqrt(np.abs(r, out=r), out=r)
         decay = np.negative(r)
         np.exp(decay, out=decay)
         r += 1
@@ -140,10 +145,14 @@ class GaussianProcess:
 
     def _factor(self, x: Array, embedded: Array) -> tuple[Array, Array]:
         """The inverse of the covariance's Cholesky factor, and exp(-r)."""
-        r = np.sqrt(squared_distances(embedded, embedded))
-        decay = np.exp(-r)
-        covariance = (1 + r) * decay + 1 + x @ x.T / self._dim
-        covariance[np.diag_indices(len(x))] += self._parameters()[1]
+        covariance = squared_distances(embedded, embedded)
+        decay = np.negative(np.sqrt(covariance, out=covariance))
+        np.exp(decay, out=decay)
+        covariance += 1
+        covariance *= decay
+        covariance += 1
+        covariance = blas.dgemm(1 / self._dim, x, x, 1, covariance.T, trans_b=1, overwrite_c=1).T
+        covariance.flat[:: len(x) + 1] += self._parameters()[1]
         lower, _ = lapack.dpotrf(covariance.T, lower=1, overwrite_a=1)
         return lapack.dtrtri(lower, lower=1, overwrite_c=1)[0], decay
 
@@ -153,12 +162,13 @@ class GaussianProcess:
         whiten, decay = self._factor(x, embedded)
         precision = whiten.T @ whiten
         weights = precision @ y
-        by_covariance = np.outer(weights, weights * len(y) / (y @ weights + 1e-12)) - precision
+        by_covariance = np.outer(weights, weights * len(y) / (y @ weights + 1e-12))
+        by_covariance -= precision
         by_noise = 0.5 * self._parameters()[1] * np.trace(by_covariance)
         by_covariance *= decay
         by_embedding = by_covariance @ embedded - by_covariance.sum(axis=1)[:, None] * embedded
         by_scale = np.sum((by_embedding * embedded)[:, : self._dim], axis=0)
-        return np.r_[by_scale, by_noise, (x.T @ by_embedding[:, self._dim :]).ravel()]
+        return np.concatenate([by_scale, [by_noise], (x.T @ by_embedding[:, self._dim :]).ravel()])
 
 
 class Network:

@@ -54,7 +54,7 @@ class Coverage:
         self._warping = OutputWarping(threshold)
         self._model = GaussianProcess(self._features.dim, self._rng)
         self._feasibility: GaussianProcess | None = None
-        self._particles = Particles(kernel, context.pool)
+        self._pool, self._particles = context.pool, Particles(kernel, context.pool)
         self._cover = Cover(kernel, self._unit, self._predict)
         self._local = LocalSearch(kernel, self._features, self._model, threshold)
         self._genetic, self._allocation = GeneticSearch(kernel, self._unit, context.draws), Allocation()
@@ -105,10 +105,9 @@ class Coverage:
         x, y = self._features(known.latent), self._warping(np.where(judged | infeasible, known.cost, np.nan))
         if np.ptp(y) == 0:
             return {}
-        self._model.learn(x, y, self._effort.learning_steps)
+        self._model.learn(x, y, self._effort.learning_steps(*x.shape))
         self._model.fit(x, y)
         worth = self._model.worth + self._fit_feasibility(x, infeasible)
-        self._particles.pool.move()
         early = 1 / (1 + (self._told / HALF_WAY) ** 2) if len(self._cover.failures) else 1
         ends = np.cumsum([late + early * (first - late) for first, late in EXPLORING.values()])
         local, screened, plain = np.diff(np.floor(count * ends + rng.random()), prepend=0).astype(int)
@@ -136,7 +135,7 @@ class Coverage:
             return 0.0
         model = self._feasibility = self._feasibility or GaussianProcess(x.shape[1], self._rng)
         y = np.where(infeasible, -LABEL, LABEL)
-        model.learn(x, y, self._effort.learning_steps // 2)
+        model.learn(x, y, self._effort.learning_steps(*x.shape) // 2)
         model.fit(x, y)
         return model.worth
 
@@ -153,10 +152,9 @@ class Coverage:
 
     def _screen(self, count: int) -> Array:
         """Each the likeliest to fail of many draws from the prior, among those that are predicted to pass."""
-        count = min(count, len(self._particles.pool.points) // SCREENING)
-        draws = self._rng.permutation(self._particles.pool.points)[: SCREENING * count]
-        if not count:
-            return draws
+        if not (count := min(count, len(self._pool) // SCREENING)):
+            return self._known.latent[:0]
+        draws = self._pool.take(SCREENING * count)
         mean, deviation = self._model.predict(self._features(draws), local_error=True)
         chance = np.where(mean < CLEAR_PASS, mean / deviation, -np.inf).reshape(count, SCREENING)
         return draws[chance.argmax(axis=1) + SCREENING * np.arange(count)]
@@ -165,13 +163,14 @@ class Coverage:
         model, failures = self._model, self._cover.failures
         at_edge = np.argsort(np.abs(y))[: max(FEWEST_AT_EDGE, len(y) // 4)]
         level = -REACH * np.median(np.abs(model.residual[at_edge])) if len(failures) else 0.0
+        targets = self._effort.particles(len(failures) + count)
         particles, weights = self._particles.draw(
-            max(self._effort.particles, count + affordable(2 * MOST_PLACED, self._prior.dim)),
+            max(targets, count + affordable(2 * min(count, MOST_PLACED), self._prior.dim)),
             lambda latent: Points.predicted(latent, self._score(latent), level),
             seeds=failures,
             stride=1 / model.relevance if self._features.dim == self._prior.dim else 1.0,
         )
-        some = slice(self._effort.particles)
+        some = slice(targets)
         pending = self._pending.points(self._prior.dim)[np.array(self._pending.notes()) == Source.GAP_FILLING]
         placed = self._cover.place(
             min(count, MOST_PLACED), particles[some], weights[some], pending[-MOST_PLACED:]

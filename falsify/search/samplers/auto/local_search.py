@@ -51,19 +51,21 @@ class LocalSearch:
     def ask(self, count: int, known: Points) -> Array:
         """Up to `count` latent points. The model was fitted to `known`."""
         x = self._features(known.latent)
+        mean = self._model.mean(x)
         # One whose offspring are in flight has nothing new to go on, so others take its turn.
         busy = list(dict.fromkeys(parent for parent, _ in self._pending.notes()))
         parents = [
             p for p in self._parents if p not in busy and p.step > LAST_STEP and p.cost <= self._threshold
         ]
         if parents:
-            is_peak, _ = self._peaks(self._features(np.array([p.latent for p in parents])), x)
+            theirs = self._features(np.array([p.latent for p in parents]))
+            is_peak, _ = self._peaks(theirs, self._model.mean(theirs), x, mean)
             parents = [
                 p for p, peak in zip(parents, is_peak, strict=True) if peak or p.batches < GRACE_BATCHES
             ]
         wanted = -(-count // OFFSPRING)
         if wanted > len(parents):
-            starts = known[self._starts(known, x)[: wanted - len(parents)]]
+            starts = known[self._starts(known, x, mean)[: wanted - len(parents)]]
             self._visited.update(keys(starts.latent))
             parents += map(Parent, starts.latent, starts.cost)
         self._parents = [p for p in self._parents if p in busy] + parents
@@ -82,22 +84,25 @@ class LocalSearch:
             if cost[row] > parent.cost:
                 parent.latent, parent.cost = latent[row], cost[row]
 
-    def _peaks(self, x: Array, known: Array) -> tuple[Array, Array]:
-        """Whether each row of `x` is a peak of the model among the `known` rows, and its nearest better one."""
-        model, height = self._model, self._model.mean(x)[:, None]
-        better = model.mean(known) > height + 1e-4  # More than single precision's rounding.
+    def _peaks(self, x: Array, height: Array, known: Array, mean: Array) -> tuple[Array, Array]:
+        """Whether each row of `x` is a peak of the model among the `known` rows, and its nearest better one.
+
+        `height` and `mean` are the model's predictions for the two.
+        """
+        model, height = self._model, height[:, None]
+        better = mean > height + 1e-4  # More than single precision's rounding.
         rivals, squares = nearest_better(model.embed(x), model.embed(known), better, RIVALS)
         # The hill-valley test of Ursem (1999): whether the model dips on the way to each rival.
         between = np.stack([(1 - share) * x[:, None] + share * known[rivals] for share in PROBES])
         lowest = model.mean(between.reshape(-1, x.shape[1])).reshape(between.shape[:-1]).min(axis=0)
         return np.all(np.isinf(squares) | (lowest < height), axis=1), rivals[:, 0]
 
-    def _starts(self, known: Points, x: Array) -> Array:
+    def _starts(self, known: Points, x: Array, mean: Array) -> Array:
         """Rows, best first: the highest peaks, mixed with the points that most exceed their prediction."""
-        mean, residual = self._model.mean(x), self._model.residual
+        residual = self._model.residual
         unvisited = np.array([key not in self._visited for key in keys(known.latent)])
         rows = np.flatnonzero(unvisited & np.isfinite(known.score) & (mean >= LOWEST_START))
-        is_peak, better = self._peaks(x[rows], x)
+        is_peak, better = self._peaks(x[rows], mean[rows], x, mean)
         surprises = rows[~known.failed[better] & (residual[rows] > 0)]
         turn = np.full(len(x), np.inf)
         for group, merit in ((rows[is_peak], mean), (surprises, residual)):

@@ -87,9 +87,9 @@ class Auto:
             if not hints and not self._opening and (stressed := self._stressed()):
                 return stressed
             count, planned = hints or (self._opening.pop(0) if self._opening else self._plan())
-        prior, rng = self._context.problem.prior, self._context.rng
+        rng = self._context.rng
         spare = count - len(planned) if self._seen is None else count + SPARES * min(count, MOST_PLACED)
-        latent = np.vstack([planned, prior.sample(rng, spare)]) if spare else planned
+        latent = np.vstack([planned, self._context.draw(spare)])
         rows = rng.permutation(self._new_first(latent)[:count])  # The budget may cut it anywhere.
         drawn = latent[rows[rows >= len(planned)]]
         self._drawn.add(drawn, [True] * len(drawn))
