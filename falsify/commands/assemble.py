@@ -13,12 +13,15 @@ from falsify.core.problem import History, Problem, Sampler, WarmStarting, uses_t
 from falsify.core.settings import Settings
 from falsify.core.system import System
 from falsify.priors import product
+from falsify.search.settings import AutoConfig, ChainConfig
 from falsify.store.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 
 MOST_BYTES = 8e9
 """The size of the table of evaluations, which is held in memory."""
+MOST_AT_ONCE = 25_000_000
+"""The values of the scenarios that are proposed together. A search holds about ten copies of them."""
 
 
 def build_problem(settings: Settings, system: System) -> Problem:
@@ -44,6 +47,8 @@ def _failed_scenes(run: RunFolder) -> Array:
 
 
 def build_sampler(settings: Settings, problem: Problem, history: History | None = None) -> Sampler:
+    if isinstance(settings.sampler, AutoConfig | ChainConfig):
+        require_batch("sampler.chains", settings.sampler.chains, problem)
     sampler = settings.sampler.build(problem, np.random.default_rng(settings.seed))
     if sampler.uses_gradient and not problem.system.gives_gradient:
         raise InputError(
@@ -60,6 +65,16 @@ def build_sampler(settings: Settings, problem: Problem, history: History | None 
             "Only sampler=auto learns from a history, so sampler=%s ignores it.", settings.sampler.label
         )
     return sampler
+
+
+def require_batch(key: str, count: int, problem: Problem) -> None:
+    """`key` is the setting that asks for so many scenarios at once."""
+    values = max(problem.prior.dim, problem.system.space.low.size)
+    if count * values > MOST_AT_ONCE:
+        raise InputError(
+            f"{key}={count} needs too much memory. With {values:,} values in a scenario, "
+            f"the limit is {MOST_AT_ONCE // values}."
+        )
 
 
 def _require_room(budget: int, system: System, traces: int = 0) -> None:

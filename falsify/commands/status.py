@@ -41,6 +41,9 @@ def guarded(
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return Status.INTERRUPTED
+    except MemoryError:
+        print("error: The memory ran out. Use a smaller budget, or fewer inputs or workers.", file=sys.stderr)
+        return Status.OUR_FAULT
     except OSError as error:
         print(f"error: {error}", file=sys.stderr)
         return Status.OUR_FAULT

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from falsify.commands.added import added_scenario
-from falsify.commands.assemble import build_problem, build_sampler
+from falsify.commands.assemble import build_problem, build_sampler, require_batch
 from falsify.commands.conclusion import conclude
 from falsify.commands.history import keep_history, read_history
 from falsify.commands.results import Run
@@ -66,6 +66,7 @@ class Study:
     def ask(self, count: int) -> list[Trial]:
         with self._opened() as (trials, results):
             trials.require_room(count)
+            require_batch("count", count, self._problem)
             try:
                 while len(rows := np.flatnonzero(trials.id == WAITING)[:count]) < count:
                     trials.told = np.append(trials.told, len(results or ()))

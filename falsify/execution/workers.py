@@ -36,6 +36,7 @@ _START_SECONDS = 300.0  # loading a simulator may take far longer than one simul
 _PULSE_SECONDS = 0.2  # between looks at whether a worker, or its parent, still lives
 _EXIT_SECONDS = 2.0  # for a process to end by itself, before it is killed
 _SHARES = 4  # into which each worker's part of the waiting tasks is cut
+_LEAST_BYTES = 30_000_000  # of its own, in a process that has imported NumPy
 _POSIX = os.name == "posix"
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _SAFE_PATH, _OURS = "PYTHONSAFEPATH", "falsify"
@@ -217,6 +218,15 @@ class Worker:
         return int(process.exitcode)
 
 
+def _require_memory(workers: int) -> None:
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if _POSIX else math.inf
+    if workers * _LEAST_BYTES > memory:
+        raise InputError(
+            f"workers={workers} needs more than this machine's {memory / 1e9:.0f} GB of memory; "
+            f"the limit is {memory // _LEAST_BYTES}."
+        )
+
+
 class Workers:
     """Each `Worker` has a thread, which takes the next share of tasks as soon as it is free.
 
@@ -224,6 +234,7 @@ class Workers:
     """
 
     def __init__(self, job: Job, count: int, timeout: float | None, place: Place | None = None) -> None:
+        _require_memory(count)
         self.size, self._closing, self._lock = count, threading.Event(), threading.Lock()
         threads = max(1, loky.cpu_count() // count)
         self._workers = [Worker(job, timeout, threads, self._watch, place) for _ in range(count)]

@@ -14,6 +14,7 @@ from cars import RECKLESS
 from support import run, system
 
 from falsify.cli.main import main
+from falsify.commands.status import guarded
 
 LQR = ("system=lqr", "prior=fourier", "sampler=random", "budget=200", "analysis.budget=0")
 COMMAND = [sys.executable, "-c", "import sys; from falsify.cli.main import main; sys.exit(main())"]
@@ -111,6 +112,8 @@ def test_a_sweep_finishes_its_other_jobs_and_exits_with_the_worst_status(tmp_pat
         ("run config=nowhere.yaml", "Cannot read nowhere.yaml"),
         ("run system=lqr start_from=a", "needs prior=npo"),
         ("run system=lqr budget=100000000", "limit is"),
+        ("run system=lqr prior=fourier ev.points=10000 sampler.chains=2000", "the limit is 1250"),
+        ("run system=lqr prior=fourier ev.points=2001 sampler=ula2", "the limit is 2000"),
         ("run -m system=boat,lqr", "Unknown system 'boat'"),
     ],
 )
@@ -120,6 +123,12 @@ def test_bad_input_gets_one_message_and_leaves_nothing(words, message, capsys, t
     assert message in error
     assert error.count("\n") == 1
     assert not list(tmp_path.glob("outputs/*"))
+
+
+def test_a_lack_of_memory_gets_one_message_and_is_no_pass(capsys):
+    assert guarded(lambda: bytes(2**60)).code == 70
+    (message,) = capsys.readouterr().err.splitlines()
+    assert "memory ran out" in message
 
 
 def test_help_imports_nothing_heavy():

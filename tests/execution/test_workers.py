@@ -8,7 +8,7 @@ import pytest
 from own_systems import simulate, write
 
 from falsify.core.errors import InputError
-from falsify.execution.workers import Worker
+from falsify.execution.workers import Worker, Workers
 
 WORDS = ("system=function", "system.cost=my.py:cost", "system.low=[0]", "system.high=[99]")
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses signals")
@@ -92,6 +92,11 @@ def test_a_simulator_that_cannot_start_again_errs_the_rest():
     results = simulate([[0], [1], [0]], *WORDS)
     assert np.array_equal(results.cost, [-1, np.nan, np.nan], equal_nan=True)
     assert "no licence" in results.details["message"][2]
+
+
+def test_more_workers_than_fit_in_memory_are_refused_before_any_starts():
+    with pytest.raises(InputError, match="needs more than this machine's"):
+        Workers(None, 10**9, None)
 
 
 def test_code_that_cannot_load_is_bad_input():

@@ -32,6 +32,8 @@ DISTURBANCE = 0.05
 """Disturbances at strength 1: this share of each control's limit is added to it."""
 USUAL_SPEED = 5.0
 """At which paths start, unless `ev.speed` says otherwise [m/s]."""
+MOST_DIFFERENTIATED = 2000
+"""A path's points. The built-in controllers remember them all, and a gradient keeps that memory for each step."""
 WITNESS_ITERATIONS, WITNESS_SHARE = 1000, 0.999
 """Of the witness's optimiser. Its controls stay just inside their limits, where saturation leaves a gradient."""
 
@@ -133,8 +135,17 @@ class PathTracking(PlanarLoop):
         self.space = composed(paths, Inputs.disturbing(forms, config.dt * (ev.points - 1)))
         self.threshold, self.car = config.threshold, car
         controller = settings.controller.build(Tracking(config.dt, car))
+        self._remembers_path = settings.controller.name in ("lqr", "pure_pursuit")
         world = TrackingWorld(car, config.dt, ev.points - 1)
         super().__init__(settings, world, controller, 16, gpu_chunk=2048)
+
+    def prepare(self, gradient: bool) -> None:
+        if gradient and self._remembers_path and (points := self.world.steps + 1) > MOST_DIFFERENTIATED:
+            raise InputError(
+                f"ev.points={points} needs too much memory for gradients; the limit is {MOST_DIFFERENTIATED}. "
+                "Use sampler=auto."
+            )
+        super().prepare(gradient)
 
     def example(self) -> dict[str, Array]:
         return {"ev": self.scene.low[None]}
