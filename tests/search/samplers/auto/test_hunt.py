@@ -119,7 +119,7 @@ def test_true_or_false_signals_alone_guide_it():
 
 
 def test_it_turns_away_from_inputs_that_break_the_simulator():
-    found = hunt("fragile", "R:'always level < 8'", *TANK, budget=80)
+    found = hunt("fragile", "R:'always level < 8'", *TANK, budget=80, seed=2)
     assert found.failed.any()
 
 

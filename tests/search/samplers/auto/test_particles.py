@@ -23,9 +23,9 @@ def test_the_pool_keeps_a_prior_that_is_not_gaussian():
     draws = rng.exponential(size=(4000, 2))
     pool = PriorPool(PriorPCN(Exponential(2), draws, rng), draws, 4000)
     for _ in range(30):
-        pool.move()
-    assert np.mean(pool.points != draws) > 0.9
-    assert stats.kstest(pool.points[:, 0], "expon").pvalue > 1e-3
+        points = pool.take(4000)
+    assert np.mean(points != draws) > 0.9
+    assert stats.kstest(points[:, 0], "expon").pvalue > 1e-3
 
 
 def test_seeds_keep_an_improbable_region_without_giving_it_weight():
@@ -38,7 +38,6 @@ def test_seeds_keep_an_improbable_region_without_giving_it_weight():
         return Points.predicted(z, np.maximum(z[:, 0] - 3, -z[:, 0] - 6), 0.0)
 
     for _ in range(8):
-        population.pool.move()
         particles, weights = population.draw(2048, predict, np.array([[-6.1, 0]]), np.ones(1))
     likely = particles[:, 0] > 0
     assert 0 < np.average(~likely, weights=weights) < 0.02
