@@ -171,7 +171,7 @@ def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=", ".join(CASES))
     parser.add_argument("--cap", type=float, default=4.0, help="in GB")
-    parser.add_argument("--seconds", type=float, default=300.0, help="of processor time, after which a command is ended")
+    parser.add_argument("--seconds", type=float, default=300.0, help="of processor time for a command")
     args, rows, broken, numbers = parser.parse_args(argv), [], [], itertools.count()
     if unknown := [case for case in args.cases if case not in CASES]:
         parser.error(f"there is no case {unknown[0]}.")
