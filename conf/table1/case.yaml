@@ -3,7 +3,5 @@
 budget: 1000
 prior:
   amplitude: [0.8, 1.5]
-sampler:
-  chains: 10
 analysis:
   budget: 0

@@ -4,3 +4,6 @@ defaults:
   - _self_
   - override /system: lqr
   - override /sampler: ula1
+
+sampler:
+  chains: 10

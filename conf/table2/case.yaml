@@ -3,7 +3,5 @@
 budget: 600
 system:
   threshold: 0.65
-sampler:
-  chains: 3
 analysis:
   budget: 0

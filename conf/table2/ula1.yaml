@@ -4,3 +4,6 @@ defaults:
   - _self_
   - override /system: sqp
   - override /sampler: ula1
+
+sampler:
+  chains: 3

@@ -10,7 +10,5 @@ controller:
   crash_weight: 0.042
 ev:
   radius: 0.7
-sampler:
-  chains: 5
 analysis:
   budget: 0

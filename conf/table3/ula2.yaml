@@ -4,3 +4,6 @@ defaults:
   - _self_
   - override /system: mppi
   - override /sampler: ula2
+
+sampler:
+  chains: 5

@@ -13,7 +13,7 @@ from falsify.core.prior import Prior
 from falsify.ev.variable import Variable
 
 EDGE = 9.0
-"""The normal distribution function is 0 or 1 this far out, to double precision."""
+"""A latent coordinate this far out stands for the end of its range, from which it differs by about 1e-19."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Coordinates:
         return cls(
             factors,
             (low + high) / 2,
-            lambda found: low + (high - low) * ndtr(found.latent),
+            lambda found: low + (high - low) * np.where(found.latent > -EDGE, ndtr(found.latent), 0),
             lambda points: prior.decode(ndtri(((points - low) / span).clip(0, 1)).clip(-EDGE, EDGE)),
         )
 

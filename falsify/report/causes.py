@@ -40,7 +40,7 @@ def example_table(cause: Mapping[str, Any], explanation: Mapping[str, Any]) -> t
 def _value(value: Any) -> str:
     """A signal is a list of its points, in which `50 x3` stands for three in a row."""
     if not isinstance(value, list):
-        return f"{value:.6g}" if isinstance(value, float) else str(value)
+        return f"{value:z.6g}" if isinstance(value, float) else str(value)
     runs = [(_value(level), len(list(same))) for level, same in groupby(value)]
     if len(runs) == 1:
         return f"{runs[0][0]} throughout"

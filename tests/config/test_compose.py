@@ -40,6 +40,14 @@ def test_an_experiment_wins_over_the_file_even_with_default_values():
     assert composed("+table1=ula1")["system"]["threshold"] == 200
 
 
+@pytest.mark.parametrize(("number", "method", "chains"), [(1, "", 10), (2, "_2", 3), (3, "_2", 5)])
+def test_the_papers_tables_set_chains_only_for_the_chains(number, method, chains):
+    own = composed(f"+table{number}=brute_force{method}", "sampler=my.py:Mine")
+    assert own["sampler"] == composed("sampler=my.py:Mine")["sampler"]
+    for name in ("ula1", "ula2"):
+        assert composed(f"+table{number}={name}")["sampler"]["chains"] == chains
+
+
 def test_a_tilde_removes_what_the_file_set():
     write("falsify.yaml", FILE)
     system = composed("~system.threshold", "~system.inputs.b.c")["system"]

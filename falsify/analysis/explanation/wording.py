@@ -205,7 +205,7 @@ def _shown(factor: Factor, stored: float) -> str:
     """A number that was rounded for the experiment has all its digits."""
     if not isinstance(value := factor.value(stored), float):
         return f"{value}{factor.variable.unit}"
-    return (text if float(text := f"{value:.10g}") == value else f"{value:.6g}") + factor.variable.unit
+    return (text if float(text := f"{value:z.10g}") == value else f"{value:z.6g}") + factor.variable.unit
 
 
 def _listed(items: Sequence[str], where: str = "as in its example") -> str:
