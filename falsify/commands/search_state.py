@@ -2,6 +2,7 @@
 
 import platform
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -29,6 +30,9 @@ from falsify.store.run_folder import (
     stored_form,
 )
 from falsify.store.tables import Table
+
+OTHER_ERRORS = 3
+"""The most that are shown after the first. errors.csv has them all."""
 
 
 class SearchState:
@@ -85,6 +89,8 @@ class SearchState:
             error = f"The first error, in scenario {row}:\n{error_message(evaluations.details, row)}"
             stopped = "The first simulations all erred, so the search stopped. "
             console(stderr=True).print(stopped + error if self.stop == Stop.ERRORS else error, soft_wrap=True)
+            for line in _other_errors(evaluations):
+                console(stderr=True).print(line, soft_wrap=True)
         config = stored_form(self.settings.stored())
         config.pop("origin", None)
         return Run(
@@ -101,3 +107,11 @@ class SearchState:
         if self.stop == Stop.INTERRUPTED:
             return Status.INTERRUPTED
         return exit_status(gate.of_search(summary), self.settings.gate)
+
+
+def _other_errors(evaluations: Evaluations) -> list[str]:
+    """The commonest errors that end otherwise than the first, which may be a mere timeout."""
+    rows = (evaluations.outcome == Outcome.ERRORED).nonzero()[0]
+    endings = [error_message(evaluations.details, row).strip().rpartition("\n")[2] for row in rows]
+    others = Counter(ending for ending in endings if ending != endings[0])
+    return [f"{count:,} more: {ending}" for ending, count in others.most_common(OTHER_ERRORS)]
