@@ -10,26 +10,19 @@ from falsify import __version__
 from falsify.cli.help import COMMANDS, command_help, overview
 from falsify.commands.status import Status, guarded
 from falsify.core.errors import InputError
-from falsify.execution.imports import Imports
 
-NEW_OBJECTS = 50_000
-"""Between garbage collections. The libraries make half a million that all stay, and with Python's usual threshold
-looking through them again and again takes half a second."""
+FULL_COLLECTION_THRESHOLD = 100
+"""In place of Python's 10, with which the libraries' half a million objects are looked through again and again as they
+are imported. Young objects keep Python's thresholds, since a simulator's garbage may hold large arrays."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Without arguments it is the process's own command, and nothing else runs there."""
     # A scheduler's SIGTERM ends a run as Ctrl-C does: with its results saved.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if arguments is not None:
-        return guarded(lambda: _dispatch(list(arguments))).code
-    gc.set_threshold(NEW_OBJECTS)
-    status = guarded(lambda: _dispatch(sys.argv[1:]))
-    # As it exits, Python would take most of a second to free the libraries' objects one by one. It leaves frozen ones
-    # to the system. A user's code may rely on that last collection to close its files.
-    if not Imports.has_loaded:
-        gc.freeze()
-    return status.code
+    if arguments is None:  # The process is the command's own.
+        gc.set_threshold(*gc.get_threshold()[:2], FULL_COLLECTION_THRESHOLD)
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    return guarded(lambda: _dispatch(words)).code
 
 
 def _dispatch(words: list[str]) -> Status:

@@ -44,8 +44,6 @@ class Imports:
     """Inside `with`, the system's modules and working folder are in place. It can be entered any number of times."""
 
     current: ClassVar["Imports | None"] = None
-    has_loaded: ClassVar[bool] = False
-    """Whether any of the user's code has been loaded in this process."""
 
     def __init__(self) -> None:
         self._home = Path.cwd()

@@ -57,7 +57,6 @@ def require_file(reference: str) -> None:
 
 
 def _find(imports: Imports, source: str, name: str) -> Any:
-    Imports.has_loaded = True
     with blaming(f"Cannot load {source}:{name}:"):
         module = imports.file(Path(source)) if source.endswith(".py") else imports.module(source)
         if hasattr(module, name):
