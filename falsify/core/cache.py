@@ -53,9 +53,10 @@ def cached(
 
 
 def trim(folder: Path) -> None:
-    """Remove the oldest files of a folder that has outgrown its limits. What is still wanted is made again."""
+    """Remove the oldest entries of a folder that has outgrown its limits. What is still wanted is made again."""
     with suppress(OSError):  # Another job is doing the same.
-        files = sorted(((path.stat(), path) for path in folder.iterdir()), key=lambda file: -file[0].st_mtime)
+        entries = folder.glob(f"*{'[0-9a-f]' * 32}*")  # $FALSIFY_CACHE may hold files of the user's too.
+        files = sorted(((path.stat(), path) for path in entries), key=lambda file: -file[0].st_mtime)
         size = 0
         for newer, (facts, path) in enumerate(files):
             size += facts.st_size

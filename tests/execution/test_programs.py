@@ -104,10 +104,11 @@ def test_a_stored_program_is_not_traced_again_unless_it_is_damaged(tmp_path, mon
 
 
 def test_the_oldest_entries_make_room(tmp_path, monkeypatch):
+    (tmp_path / "mine.npz").write_bytes(bytes(100))
     for age in range(5):
-        (path := tmp_path / str(age)).write_bytes(bytes(10))
+        (path := tmp_path / f"{age}-{'a' * 32}.npz").write_bytes(bytes(10))
         os.utime(path, (0, 100 - age))
     for name, limit, kept in [("MOST_FILES", 4, "0123"), ("MOST_BYTES", 25, "01"), ("MOST_BYTES", 5, "0")]:
         monkeypatch.setattr(cache, name, limit)
         cache.trim(tmp_path)
-        assert "".join(sorted(path.name for path in tmp_path.iterdir())) == kept
+        assert "".join(sorted(path.name[0] for path in tmp_path.iterdir())) == f"{kept}m"
