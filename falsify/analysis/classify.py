@@ -74,10 +74,9 @@ class Classifier:
         again = self._series(lambda count: self._try("likelihood", *self._fresh(count)))
         with suppress(OutOfBudget):
             self._measure(again, self.exact)
+            # One pass shows that it is avoidable, and costs less than a witness.
             for look in () if self.exact else self.looks:
-                if (
-                    not again.got_through
-                ):  # One pass shows that it is avoidable, and costs less than a witness.
+                if not again.got_through:
                     again.extend(look)
             found["avoidable"] = "yes" if again.got_through or self._witnessed() else "not shown"
             if varied and self.radius:
