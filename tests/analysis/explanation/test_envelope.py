@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -119,6 +120,21 @@ def test_no_rule_is_invented_for_failures_that_follow_none():
     assert (figures["bounds"], figures["share"]) == ({}, 1)
     assert figures["high"] > 0.3
     assert figures["sentence"].startswith("No rule on a few inputs")
+
+
+def test_a_bound_that_rounds_to_everything_is_no_envelope():
+    def cost(x):
+        """Only the first scenario of each call passes."""
+        return np.arange(len(x["a"])) - 0.5
+
+    problem, rng = problem_of(cost, a=[0, 1]), np.random.default_rng(0)
+    known = problem.evaluate(problem.prior.sample(rng, 5), noise_seeds(rng, 5))
+    envelope = find_envelope(problem, known, 100, rng, lambda done: None)
+    figures = replace(
+        envelope, draws=problem.evaluate(problem.prior.sample(rng, 23), noise_seeds(rng, 23))
+    ).figures()
+    assert figures["sentence"] == "No safe envelope was found: 22 of 23 fresh draws failed."
+    assert "100%" not in str(figures["not_tested"])
 
 
 def test_without_failures_it_is_the_whole_prior_and_still_attacked():

@@ -12,6 +12,8 @@ from falsify.analysis.probability.interval import binomial
 from falsify.core.evaluations import Evaluations, Outcome
 
 FEWEST_DRAWS = 10  # With fewer, the bound is over a quarter even if all of them pass.
+HIGHEST_BOUND = 0.99
+"""One above this would be stated as 100%, which says nothing."""
 NO_VERDICT = {
     Outcome.ERRORED: "errored",
     Outcome.UNCONVERGED: "did not converge",
@@ -86,6 +88,8 @@ class Envelope:
         counted = f"{self.failures or 'none'} of {draws:,} fresh draws failed"
         if self.failures == draws:
             return f"No safe envelope was found: none of {draws:,} fresh draws passed."
+        if self.high > HIGHEST_BOUND:
+            return f"No safe envelope was found: {counted}."
         bound = f"at most {_percent_above(self.high)} of scenarios fail (95% confidence; {counted})."
         if self.rule.sides:
             covered = f"{min(self.share, 0.99):.0%}"
@@ -129,7 +133,7 @@ class Envelope:
         if self.rule.sides:
             yield "Nothing is claimed outside the rule. Many scenarios there may pass."
         yield "Values outside the inputs' ranges were not tested, nor was anything that the simulator holds fixed."
-        if self.high < 1:
+        if self.high <= HIGHEST_BOUND:
             yield (
                 f"Failures rarer than {_percent_above(self.high)} are not ruled out. That is an average over the "
                 "prior inside, so a small part of it may fail always, and another distribution may fail more often."
