@@ -20,8 +20,8 @@ log = logging.getLogger(__name__)
 
 MOST_BYTES = 8e9
 """The size of the table of evaluations, which is held in memory."""
-MOST_AT_ONCE = 25_000_000
-"""The values of the scenarios that are proposed together. A search holds about ten copies of them."""
+MOST_AT_ONCE = 10_000_000
+"""The searched values of the scenarios that are proposed together. Langevin chains hold some twenty copies."""
 
 
 def build_problem(settings: Settings, system: System) -> Problem:
@@ -69,10 +69,9 @@ def build_sampler(settings: Settings, problem: Problem, history: History | None 
 
 def require_batch(key: str, count: int, problem: Problem) -> None:
     """`key` is the setting that asks for so many scenarios at once."""
-    values = max(problem.prior.dim, problem.system.space.low.size)
-    if count * values > MOST_AT_ONCE:
+    if count * (values := problem.prior.dim) > MOST_AT_ONCE:
         raise InputError(
-            f"{key}={count} needs too much memory. With {values:,} values in a scenario, "
+            f"{key}={count} needs too much memory. With {values:,} values to search, "
             f"the limit is {MOST_AT_ONCE // values}."
         )
 

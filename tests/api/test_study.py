@@ -34,8 +34,8 @@ def drive(speed, road):
 
 def test_an_ask_too_large_for_the_memory_is_refused(capsys):
     wide = ["system=external", "ev=signal", "ev.signals={u:[0,1]}", "ev.duration=1", "ev.points=1000"]
-    assert main(["ask", *wide, "sampler=random", "count=25001", "out=wide"]) == 2
-    assert "the limit is 25000" in capsys.readouterr().err
+    assert main(["ask", *wide, "sampler=random", "count=10001", "out=wide"]) == 2
+    assert "the limit is 10000" in capsys.readouterr().err
 
 
 def test_taken_in_turn_it_is_the_search_of_run_even_if_opened_anew():

@@ -112,7 +112,7 @@ def test_a_sweep_finishes_its_other_jobs_and_exits_with_the_worst_status(tmp_pat
         ("run config=nowhere.yaml", "Cannot read nowhere.yaml"),
         ("run system=lqr start_from=a", "needs prior=npo"),
         ("run system=lqr budget=100000000", "limit is"),
-        ("run system=lqr prior=fourier ev.points=10000 sampler.chains=2000", "the limit is 1250"),
+        ("run system=lqr prior=fourier prior.terms=32 sampler.chains=100000", "too much memory"),
         ("run system=lqr prior=fourier ev.points=2001 sampler=ula2", "the limit is 2000"),
         ("run -m system=boat,lqr", "Unknown system 'boat'"),
     ],
