@@ -20,12 +20,14 @@ from falsify.closed_loop.custom import Custom
 from falsify.closed_loop.world import Carry, Loop, Scenario, advance, begin, measure, observe, randomness
 from falsify.core.arrays import Array
 from falsify.core.controller import Observation
+from falsify.execution.programs import traced
 from falsify.execution.randomness import seeded
 from falsify.execution.workers import Fault, attempt
 
 RESUMED, SNAPSHOTS = "resumed", "snapshots"
 """A scenario may have a pickled controller to carry on with. As an output, those of a run can be asked for, by step."""
 SNAPSHOT_SECONDS, MOST_SNAPSHOT_BYTES = 0.2, 200e6
+NOISES = 4
 _KEEP_IN_LOOP: dict[str, Any] = {"xla_disable_hlo_passes": "while-loop-invariant-code-motion"}
 
 
@@ -50,25 +52,78 @@ def _first(loop: Loop, scenario: Scenario) -> _Turn:
     assert isinstance(loop.controller, Custom)
     action = jnp.zeros(loop.controller.action_shape)
     record = jax.tree.map(
-        jnp.zeros_like, jax.eval_shape(advance, loop, carry, action, jnp.zeros(4), scenario, step)[1]
+        jnp.zeros_like, jax.eval_shape(advance, loop, carry, action, jnp.zeros(NOISES), scenario, step)[1]
     )
     return _Turn(jnp.array(False), record, *_look(loop, carry, scenario, step), step)
 
 
+def _start(loop: Loop, scenario: Scenario) -> dict[str, Any]:
+    """The `record` and what is `seen` are given apart too, since their shapes say where they lie in the `turn`."""
+    first, (_, keys, noises) = _first(loop, scenario), randomness(loop.world, scenario)
+    shapes = {"record": ravel_pytree(first.record)[0], "seen": first.seen}
+    return {"turn": ravel_pytree(first)[0], "keys": keys, "noises": noises} | shapes
+
+
+def _blank(loop: Loop, scenario: Scenario) -> _Turn:
+    return jax.tree.map(jnp.zeros_like, jax.eval_shape(_first, loop, scenario))
+
+
+def _turn(loop: Loop, scenario: Scenario, flat: jax.Array, inputs: jax.Array) -> jax.Array:
+    """XLA makes one kernel of a loop, and of other code many that it hands between threads. So it loops once.
+
+    `inputs` are the action and the noise of this step alone, so that laps and overtime share the compiled code.
+    """
+    assert isinstance(loop.controller, Custom)
+    action, noise = inputs[:-NOISES].reshape(loop.controller.action_shape), inputs[-NOISES:]
+    unravel = ravel_pytree(_blank(loop, scenario))[1]
+
+    def turn(now: jax.Array) -> jax.Array:
+        *_, before, step = unravel(now)
+        carry, record = advance(loop, before, action, noise, scenario, step)
+        ends = loop.world.ends(before.state, record, scenario, step)
+        return ravel_pytree(_Turn(ends, record, *_look(loop, carry, scenario, step + 1), step + 1))[0]
+
+    return jax.lax.while_loop(lambda now: now[-1] == flat[-1], turn, flat)
+
+
+def _finish(
+    loop: Loop, scenario: Scenario, noises: jax.Array, flat: jax.Array, records: jax.Array, actions: jax.Array
+) -> dict[str, jax.Array]:
+    """The steps that are left need no controller. They show how deep a contact goes."""
+    blank = _blank(loop, scenario)
+    *_, carry, first = ravel_pytree(blank)[1](flat)
+
+    def coast(step: jax.Array, both: tuple[Carry, jax.Array]) -> tuple[Carry, jax.Array]:
+        carry, record = advance(loop, both[0], actions[step], noises[step], scenario, step)
+        return carry, both[1].at[step].set(ravel_pytree(record)[0])
+
+    records = jax.lax.fori_loop(first, len(records), coast, (carry, records))[1]
+    return measure(loop, jax.vmap(ravel_pytree(blank.record)[1])(records), actions, scenario)
+
+
+def _itself(function: Any) -> Any:
+    return function
+
+
 class _Programs:
-    """The compiled parts of a loop, for scenarios of one shape. Each takes the leaves of the loop and scenario."""
+    """The compiled parts of a loop, for scenarios of one shape. Each first takes the leaves of loop and scenario."""
 
     def __init__(self, loop: Loop, scenario: Scenario) -> None:
-        self._structure: Any = jax.tree.structure((loop, scenario))
-        self._example = jax.tree.map(
-            lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(_first, loop, scenario)
+        assert isinstance(loop.controller, Custom)
+        start = traced(_itself, (_start,), loop, scenario)
+        shapes = start.out_info
+        noises, flat, record = (
+            np.zeros(shapes[name].shape, shapes[name].dtype) for name in ("noises", "turn", "record")
         )
-        self._unravel = ravel_pytree(self._example)[1]
-        self.start, self.finish = jax.jit(self._start), jax.jit(self._finish)
-        self.turn = jax.jit(self._turn, compiler_options=_KEEP_IN_LOOP)
-        end = 1 + sum(leaf.size for leaf in jax.tree.leaves(self._example.record))
+        records = np.tile(record, (loop.world.steps, 1))
+        actions = np.zeros((loop.world.steps, *loop.controller.action_shape), flat.dtype)
+        turn = traced(_itself, (_turn,), loop, scenario, flat, np.append(actions[0], noises[0]))
+        finish = traced(_itself, (_finish,), loop, scenario, noises, flat, records, actions)
+        self.start, self.finish = start.lower().compile(), finish.lower().compile()
+        self.turn = turn.lower().compile(_KEEP_IN_LOOP)
+        end = 1 + record.size
         self.record, self._places = slice(1, end), []
-        for name, leaf in sorted(self._example.seen.items()):
+        for name, leaf in sorted(shapes["seen"].items()):
             self._places.append((name, end, end := end + leaf.size, leaf.shape, leaf.dtype))
 
     def seen(self, flat: Array) -> Observation:
@@ -76,42 +131,6 @@ class _Programs:
             name: flat[first:end].reshape(shape).astype(dtype) if shape else dtype.type(flat[first])
             for name, first, end, shape, dtype in self._places
         }
-
-    def _start(self, leaves: list[jax.Array]) -> tuple[jax.Array, jax.Array, jax.Array]:
-        loop, scenario = self._structure.unflatten(leaves)
-        return ravel_pytree(_first(loop, scenario))[0], *randomness(loop.world, scenario)[1:]
-
-    def _turn(
-        self, leaves: list[jax.Array], noises: jax.Array, flat: jax.Array, action: jax.Array
-    ) -> jax.Array:
-        """XLA makes one kernel of a loop, and of other code many that it hands between threads. So it loops once."""
-        loop, scenario = self._structure.unflatten(leaves)
-
-        def turn(now: jax.Array) -> jax.Array:
-            *_, before, step = self._unravel(now)
-            carry, record = advance(loop, before, action, noises[step], scenario, step)
-            ends = loop.world.ends(before.state, record, scenario, step)
-            return ravel_pytree(_Turn(ends, record, *_look(loop, carry, scenario, step + 1), step + 1))[0]
-
-        return jax.lax.while_loop(lambda now: now[-1] == flat[-1], turn, flat)
-
-    def _finish(
-        self,
-        leaves: list[jax.Array],
-        noises: jax.Array,
-        flat: jax.Array,
-        records: jax.Array,
-        actions: jax.Array,
-    ) -> dict[str, jax.Array]:
-        """The steps that are left need no controller. They show how deep a contact goes."""
-        (loop, scenario), (*_, carry, first) = self._structure.unflatten(leaves), self._unravel(flat)
-
-        def coast(step: jax.Array, both: tuple[Carry, jax.Array]) -> tuple[Carry, jax.Array]:
-            carry, record = advance(loop, both[0], actions[step], noises[step], scenario, step)
-            return carry, both[1].at[step].set(ravel_pytree(record)[0])
-
-        records = jax.lax.fori_loop(first, len(records), coast, (carry, records))[1]
-        return measure(loop, jax.vmap(ravel_pytree(self._example.record)[1])(records), actions, scenario)
 
 
 @dataclass
@@ -179,10 +198,12 @@ class Stepped:
         with jax.enable_x64(self._float64):
             scenario = jax.device_put(row)
             programs, leaves = _programs(self._loop, scenario), jax.tree.leaves((self._loop, scenario))
-            turn, random_keys, noises = programs.start(leaves)
-            flat, random_keys, message = np.asarray(turn), np.array(random_keys), ""
+            begun = programs.start(*leaves)
+            turn, noises = begun["turn"], begun["noises"]
+            flat, random_keys, message = np.asarray(turn), np.array(begun["keys"]), ""
             records = np.zeros((self._steps, len(flat[programs.record])), flat.dtype)
             actions = np.zeros((self._steps, *controller.action_shape), flat.dtype)
+            inputs = np.hstack([actions.reshape(self._steps, -1), np.asarray(noises)])
             numbers = np.arange(self._steps, dtype=np.int64 if self._float64 else np.int32)
             times = numbers.astype(flat.dtype) * flat.dtype.type(self._dt)
             for step in range(most):
@@ -194,13 +215,15 @@ class Stepped:
                 if isinstance(action := attempt(driving.act, seen), Fault):
                     message, action = action.message, np.nan
                 actions[step] = action
-                flat = np.asarray(turn := programs.turn(leaves, noises, turn, actions[step, ...]))
+                inputs[step, :-NOISES] = actions[step].ravel()
+                flat = np.asarray(turn := programs.turn(*leaves, turn, inputs[step]))
                 records[step] = flat[programs.record]
                 if flat[0] or not math.isfinite(actions[step].sum()):
                     break
             actions[step:] = actions[step]
-            outputs = jax.device_get(programs.finish(leaves, noises, turn, records, actions))
-        return outputs | {"message": message, SNAPSHOTS: driving.snapshots or {}}
+            outputs = programs.finish(*leaves, noises, turn, records, actions)
+        wanted = {name: np.asarray(output) for name, output in outputs.items() if name in keys}
+        return wanted | {"message": message, SNAPSHOTS: driving.snapshots or {}}
 
 
 _compiled: dict[Any, _Programs] = {}

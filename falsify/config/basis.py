@@ -44,8 +44,11 @@ class Basis:
                 if group not in GROUPS:  # A new key of an option is only newer than the run.
                     yield from (f"{group}.{name} is added" for name in new if name not in old)
                 before, after = dict(leaves(old)), dict(leaves({key: new[key] for key in new if key in old}))
+                former = getattr(getattr(settings, group), "former_defaults", {})
                 for keys in before | after:
                     was, value = before.get(keys), after.get(keys)
+                    if value is None and (keys[0], was) in former.items():
+                        continue  # Today's default is left open, and is filled in as the earlier one.
                     if was != value and _text(was) != _text(value):
                         # The variable's earlier value may have been stored in its place.
                         earlier = "" if "${oc.env:" in str(value) else f" from {_text(was)}"

@@ -19,6 +19,7 @@ from falsify.core.section import check
 from falsify.core.settings import Settings
 from falsify.ev.disturbances import Disturbance, fitted
 from falsify.ev.inputs import Inputs
+from falsify.execution.workers import SimulationError
 from falsify.export.exporter import Reading, exporter_of
 from falsify.export.link import Link
 from falsify.export.scenario import Export
@@ -27,6 +28,10 @@ from falsify.vehicles.single_track import LONGEST_SUBSTEP, STEER_LAG, VEHICLES
 
 LEAST_SLIP_SPEED, MOST_SLIP = 0.3, 1.0
 """A direction of travel that is slower [m/s] or further from the heading [rad] is noise, not slip."""
+
+
+class BadAction(SimulationError, ValueError):
+    """`falsify drive` shows its message without a traceback."""
 
 
 class Command(NamedTuple):
@@ -198,5 +203,5 @@ class Driver:
         action, self._memory = self._controller.step(self._memory, seen)
         action = np.append(0.0, action)[-2:].astype(float)  # An action of one number does not steer.
         if not np.isfinite(action).all():
-            raise ValueError("The controller returned an action that is not a finite number.")
+            raise BadAction(f"After {seen['time']:.2f} s the controller's action is not a finite number.")
         return action

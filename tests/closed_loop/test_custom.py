@@ -14,6 +14,8 @@ from falsify.report.tables import verdict
 
 MANUAL = (Path(__file__).parents[2] / "docs/controllers.md").read_text(encoding="utf-8")
 CIRCLE = 12 * np.stack([np.sin(np.arange(100) / 24), 1 - np.cos(np.arange(100) / 24)], axis=1)[None]
+SCANNING = ("controller.beams=108", "system.speed=3", "prior=uniform")
+"""Races with the same settings share their compiled steps."""
 ODD = """
 import os
 import numpy as np
@@ -78,18 +80,21 @@ def test_the_manuals_tracker_gives_the_same_in_python_and_in_jax_and_takes_param
 
 
 def test_the_manuals_lidar_controller_laps_the_oval_and_is_falsified(folder, tmp_path):
-    words = [
-        f"controller={folder}/gap.py:FollowTheGap",
-        "controller.beams=108",
-        "system.speed=3",
-        "prior=uniform",
-        "controller.isolate=false",
-    ]
+    words = [f"controller={folder}/gap.py:FollowTheGap", *SCANNING, "controller.isolate=false"]
     status, summary, _ = run(
         tmp_path, *words, "sampler=random", "budget=60", "analysis.budget=0", "report=brief"
     )
     assert (status, summary["system"]["lap_without_obstacles"]) == (0, "clean")
     assert 0 < summary["failures"] < 30
+
+
+@pytest.mark.parametrize(
+    ("word", "concurrency"),
+    [("seed=0", 8), ("workers=1", 1), ("controller.backend=jax", 1), ("controller.isolate=false", 1)],
+)
+def test_a_racer_in_python_shares_the_cores_unless_it_is_told_not_to(folder, word, concurrency):
+    racer = system(f"controller={folder}/odd.py:Cruiser", "controller.method=step", word)
+    assert racer.concurrency == concurrency
 
 
 def test_a_slow_racer_drives_on_until_it_meets_the_obstacle(folder):
@@ -143,7 +148,7 @@ def test_a_racer_that_cannot_lap_or_that_hits_the_wall_passes_no_gate(folder, tm
 
 
 def test_a_racer_that_ends_its_process_after_hitting_the_wall_has_failed(folder, tmp_path):
-    words = [f"controller={folder}/odd.py:Reckless", "controller.beams=36", "prior=uniform", "gate=true"]
+    words = [f"controller={folder}/odd.py:Reckless", *SCANNING, "workers=1", "gate=true"]
     status, summary, _ = run(
         tmp_path, *words, "sampler=random", "budget=4", "analysis.budget=0", "report=brief"
     )

@@ -98,7 +98,9 @@ def test_a_car_that_parks_beyond_the_finish_has_not_passed(tmp_path, monkeypatch
 def test_a_controller_that_raises_exits_or_stands_still_never_passes(how, outcome):
     words = ("controller=mine.py:Mine", f"controller.params.how='{how}'", "controller.isolate=false")
     assert drive(exports.race() / "control_0", *words, "out=out") == 3
-    assert falsify.load("out").rows[0]["outcome"] == outcome
+    assert (row := falsify.load("out").rows[0])["outcome"] == outcome
+    if "steer" in how:
+        assert row["error"] == "After 0.20 s the controller's action is not a finite number."
 
 
 @pytest.mark.exhaustive

@@ -15,6 +15,7 @@ import falsify as api
 from falsify.api.launch import one_job
 from falsify.cases.racing.circuit import choose
 from falsify.commands.source import Source
+from falsify.config.basis import Basis
 from falsify.config.checking import read_settings
 from falsify.config.compose import compose
 
@@ -83,6 +84,17 @@ def test_an_edit_and_a_deletion_in_the_projects_file_are_tested(recorded, gain, 
     line = "Using today's falsify.yaml. Changed: system.threshold from 1.0 to 0.0, system.kwargs.gain from 2 to null."
     assert line in capsys.readouterr().err
     assert gain("outputs/run", "config=falsify.yaml") == 1
+
+
+@pytest.mark.parametrize(
+    ("steps", "said"), [(100, "No setting has changed."), (80, "Changed: system.steps from 80 to null.")]
+)
+def test_an_earlier_default_that_is_left_open_today_is_no_change(steps, said):
+    today = read_settings(compose(["system=mppi", "controller=model.py:cost"]))
+    stored = today.stored("system", "ev", "controller", "prior")
+    stored["system"] |= {"steps": steps, "dt": 0.05}
+    stored["controller"] |= {"beams": 0}
+    assert Basis(None, [], stored, [], []).describe(today, today) == f"Using the stored settings. {said}"
 
 
 def test_what_the_runs_command_line_set_stays_until_the_file_changes_it(gain):

@@ -46,7 +46,7 @@ CAUSES = {"no_collision": "collision", "on_track": "off_track", "progress": "sta
 GPU_ROLLOUT_STEPS = 4096 * 256 * 20
 """Scenarios times samples times horizon that fill a large GPU."""
 MOST_WORKERS = 8
-"""For a racer for the gym, by default. As many scenarios are under way on any machine, so that searches agree."""
+"""For a racer in Python, by default. As many scenarios are under way on any machine, so that searches agree."""
 FLYING = 4.0
 """A racer's own lap goes on for so long past its start, to pass there at speed [s]."""
 
@@ -109,7 +109,7 @@ class Race(PlanarLoop):
         if isinstance(driver, MppiConfig):
             self.stochastic = True
             gpu_chunk = int(np.clip(GPU_ROLLOUT_STEPS // (driver.samples * driver.horizon), 1, 4096))
-        if shared := self.for_the_gym and not settings.workers and _may_share_cores(settings):
+        if shared := not settings.workers and _may_share_cores(settings):
             settings = settings.model_copy(
                 update={"workers": int(np.clip(loky.cpu_count(), 2, MOST_WORKERS))}
             )
@@ -376,4 +376,5 @@ class Race(PlanarLoop):
 
 def _may_share_cores(settings: Settings) -> bool:
     """Copies of a program may share a port or a topic, and a cluster has its own number of workers."""
-    return entry.has_own_process(settings.controller) and not settings.dask.scheduler
+    in_python = entry.has_own_process(settings.controller) and settings.controller.backend == "python"
+    return in_python and not settings.dask.scheduler
