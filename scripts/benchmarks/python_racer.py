@@ -107,7 +107,7 @@ def main(argv: list[str]) -> None:
         "--tracks", nargs="+", choices=TRACKS, default=["spielberg" if SPIELBERG.exists() else "oval"]
     )
     parser.add_argument("--racers", nargs="+", choices=RACERS, default=list(RACERS))
-    parser.add_argument("--beams", nargs="+", type=int, default=[1080])
+    parser.add_argument("--beams", nargs="+", type=int, default=[108])
     parser.add_argument(
         "--work", nargs="+", choices=WORK, default=["run", "deploy"], help="deploy needs run or search"
     )
