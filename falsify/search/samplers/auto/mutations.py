@@ -47,7 +47,13 @@ class Mutations:
         """
         switching, steady = (self._draw(np.array([[pieces]]), 1.0) for pieces in (self._finest, 1))
         opening = np.vstack([switching, steady, self._latent(ndtr(-steady))])
-        return opening if self._layout.signals else np.vstack([opening, self._draw(np.ones((3, 1)), 0.5)])
+        if not self._layout.signals:
+            opening = np.vstack([opening, self._draw(np.ones((3, 1)), 0.5)])
+        # A small box has few corners, so points inside take the place of repeats.
+        first = np.sort(np.unique(opening, axis=0, return_index=True)[1])
+        if repeats := len(opening) - len(first):
+            opening = np.vstack([opening[first], self._draw(np.full((repeats, 1), self._finest), 0.0)])
+        return opening
 
     def fresh(self, count: int) -> Array:
         """Signals have few pieces or many, and none, half or all of the values lie at their bounds."""

@@ -18,6 +18,7 @@ from falsify.core.errors import InputError
 from falsify.core.evaluations import Evaluations, Results
 from falsify.core.problem import Problem
 from falsify.search.loop import Limits, search
+from falsify.search.samplers.auto.context import Context
 from falsify.search.schedule import Storage
 
 
@@ -87,6 +88,13 @@ def test_its_memory_does_not_grow_with_the_inputs(sampler, most):
     assert len(np.unique(found.latent[:, 0])) > 20
     assert np.array_equal(found.failed, found.latent.sum(axis=1) > dim**0.5)
     assert found.failed.any()
+
+
+def test_its_first_scenarios_in_a_small_box_all_differ(tmp_path):
+    problem = own(tmp_path, "system.inputs={a:[0,1],b:[0,1]}")
+    for seed in range(8):
+        opening = Context(problem, np.random.default_rng(seed), seconds=1.0).mutations.opening()
+        assert len(np.unique(opening, axis=0)) == len(opening) >= 2
 
 
 def test_it_spreads_over_the_cells_of_a_cost_full_of_cliffs():
