@@ -12,6 +12,7 @@ from falsify.core.errors import InputError
 from falsify.core.nested import MISSING, replaced
 from falsify.core.reference import Reference
 
+LONGEST_SHOWN = 200  # The characters of a wrong value that a message repeats.
 REQUIRED = ...
 """In place of the default of a setting that has none."""
 
@@ -141,6 +142,7 @@ def check(
             option = f" These are for {prefix}={values['name']}." if issubclass(model, Choice) else ""
             raise InputError(f"Unknown key '{key}'. Known: {', '.join(model.defaults())}.{option}") from error
         value = "" if isinstance(first["input"], dict) else f"={first['input']!r}"
+        value = value if len(value) <= LONGEST_SHOWN else f"{value[:LONGEST_SHOWN]}..."
         raise InputError(f"{key}{value}: {reason.rstrip('.')}.".removeprefix(": ")) from error
 
 

@@ -55,7 +55,7 @@ CASES: dict[str, tuple[str, int | None]] = {
     "sqp-steps": (f"{SQP} system.steps=N", 200),
     "sqp-obstacles": (f"{SQP} ev.count=N", 200),
     "game-steps": (f"{RUN} config=game.yaml budget=4 system.nodes=21 system.dt=0.001 system.horizon=N", 10),
-    "game-nodes": (f"{RUN} config=game.yaml budget=4 system.horizon=0.05 system.nodes=N", 3000),
+    "game-nodes": (f"{RUN} config=game.yaml budget=4 system.horizon=0.05 system.nodes=N", 3194),
     "trials": ("ask config=function.yaml sampler=random count=N", 100_000),
     "batch-values": (f"{FUNCTION} ev.points=100000 budget=40 sampler.chains=N", 100),
     "chain-values": (f"{FUNCTION} {JAX} ev.points=100000 budget=300 sampler=ula2 sampler.chains=N", 100),

@@ -114,6 +114,7 @@ def test_a_sweep_finishes_its_other_jobs_and_exits_with_the_worst_status(tmp_pat
         ("run system=lqr budget=100000000", "limit is"),
         ("run system=lqr prior=fourier prior.terms=32 sampler.chains=100000", "too much memory"),
         ("run system=lqr prior=fourier ev.points=2001 sampler=ula2", "the limit is 2000"),
+        (f"run system=lqr budget={'x' * 300}", "xxx...: should be"),
         ("run -m system=boat,lqr", "Unknown system 'boat'"),
     ],
 )
