@@ -42,7 +42,8 @@ def towards_a_gap(approach: Array, centres: Array, radius: float, track: Array, 
 def _from_tight(centres: Array, radius: float, track: Array, width: float) -> Array:
     """A pair leaves three ways: left of one, between them, and right of the other. The widest should be tight."""
     points, chords = track[:, :2], jnp.roll(track[:, :2], -1, axis=0) - track[:, :2]
-    row = jnp.sum((centres[:, None] - points - chords / 2) ** 2, axis=-1).argmin(axis=1)
+    x, y = centres.T[..., None] - (points + chords / 2).T[:, None]
+    row = (x * x + y * y).argmin(axis=1)
     offset = project(centres, points[row], chords[row])[1]
     left, right = track[row, 2] - offset - radius, track[row, 3] + offset - radius
     between = jnp.sqrt(jnp.sum((centres[:, None] - centres) ** 2, axis=-1) + 1e-12) - 2 * radius
