@@ -53,7 +53,9 @@ def chooses(override: Override) -> bool:
         return True
     if not key.isidentifier() or key in Settings.model_fields or key in PATHS:
         return False
-    return override.prefix.startswith("+") or (OPTIONS / key).is_dir()
+    return override.prefix.startswith("+") or any(
+        (folder / key).is_dir() for folder in (OPTIONS, files("falsify.conf"))
+    )
 
 
 def is_experiment(override: Override) -> bool:

@@ -63,6 +63,11 @@ def parse(items: Iterable[str | Override]) -> list[Override]:
     """`sampler=my.py:Mine`, or the name of an installed sampler, stands for `custom` and its `source`."""
     overrides = []
     for item in (_parse(item) if isinstance(item, str) else item for item in items):
+        if item.key in GROUPS and isinstance(item.value, list):
+            raise InputError(
+                f"{item.key} takes one option, not a list. To try several, sweep over the text "
+                f'"{item.key}=A,B", and write a class of yours as FILE.py:CLASS.'
+            )
         if source := plugin_named(item.key, item.value):
             overrides += [Override(item.key, "custom"), Override(f"{item.key}.source", source)]
         else:

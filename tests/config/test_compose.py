@@ -118,3 +118,13 @@ def test_an_option_that_is_edited_between_two_commands_is_read_again():
             f"# @package _global_\nseed: {seed}\nsampler: {{name: random}}"
         )
         assert compose(["system=function", "system.cost=a.py:f", "sampler=mine"])["seed"] == seed
+
+
+def test_a_table_without_its_plus_is_told_to_add_it():
+    with pytest.raises(InputError, match=r"use \+table1=ula2"):
+        composed("table1=ula2")
+
+
+def test_a_list_of_options_is_refused_with_the_way_to_sweep():
+    with pytest.raises(InputError, match=r'sampler takes one option.*"sampler=A,B"'):
+        composed("sampler=[random,auto]")
