@@ -118,4 +118,5 @@ def verified(folder: RunFolder, stored: Evaluations, checks: Checks) -> Evaluati
             details[f"untested.{name}"] = stored.untested_premises(name)
         if texts_in(formula):
             details[f"unseen.{name}"] = np.zeros(len(stored), dtype=int)
-    return replace(stored, details=details | dict(stored.details))
+    lacking = {name: column for name, column in details.items() if name not in stored.details}
+    return replace(stored, details=dict(stored.details) | lacking)

@@ -1,6 +1,7 @@
 """How a search stands, and its summary, whether falsify simulates or a study is told the results."""
 
 import platform
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -113,5 +114,12 @@ def _other_errors(evaluations: Evaluations) -> list[str]:
     """The commonest errors that end otherwise than the first, which may be a mere timeout."""
     rows = (evaluations.outcome == Outcome.ERRORED).nonzero()[0]
     endings = [error_message(evaluations.details, row).strip().rpartition("\n")[2] for row in rows]
-    others = Counter(ending for ending in endings if ending != endings[0])
+    examples: dict[str, str] = {}
+    alike = (examples.setdefault(_error_kind(ending), ending) for ending in endings)
+    others = Counter(ending for ending in alike if ending != endings[0])
     return [f"{count:,} more: {ending}" for ending, count in others.most_common(OTHER_ERRORS)]
+
+
+def _error_kind(message: str) -> str:
+    """Without the paths and decimal numbers, since each scenario has its own temporary files and inputs."""
+    return " ".join(word for word in message.split() if not re.search(r"[/\\]|\d\.\d", word))

@@ -11,6 +11,7 @@ from falsify.report.terminal import console, plain_table, say
 from falsify.requirements.gate import Decision
 
 MOST_SHOWN = 20
+DETAIL_WIDTH = 80
 
 
 def csv_table(cases: Sequence[TestCase]) -> tuple[list[str], list[list[Any]]]:
@@ -43,11 +44,11 @@ def show(cases: Sequence[TestCase], threshold: float, closing: str) -> None:
     header, rows = ["Id", "Result", "Cost", "Stored cost", "Detail"], []
     for case in ordered[:MOST_SHOWN]:
         costs = map(tables.number, (case.cost, case.stored_cost))
-        rows.append([str(case.id), _label(case), *costs, case.detail.split("\n")[-1][:80]])
+        rows.append([str(case.id), _label(case), *costs, _short(case.detail)])
     if not any(row[-1] for row in rows):
         header, rows = header[:-1], [row[:-1] for row in rows]
     console().print(plain_table(header, rows))
-    if (first := ordered[0]).outcome == "errored" and "\n" in first.detail:
+    if (first := ordered[0]).outcome == "errored" and _short(first.detail) != first.detail:
         say(f"The error in scenario {first.id}:\n{first.detail}", stderr=True)
     counts = ", ".join(f"{count:,} {name}" for name, count in Counter(c.change for c in ordered).items())
     total = f"{len(cases):,} scenarios" if len(cases) > 1 else "1 scenario"
@@ -60,6 +61,11 @@ def show(cases: Sequence[TestCase], threshold: float, closing: str) -> None:
         tried = sum(case.seeds for case in cases)
         say(f"Of {tried:,} tries on fresh seeds, {recurred:,} did not pass. seeds=0 leaves them out.")
     say(closing)
+
+
+def _short(detail: str) -> str:
+    line = detail.rpartition("\n")[2]
+    return line if len(line) <= DETAIL_WIDTH else f"{line[: DETAIL_WIDTH - 3]}..."
 
 
 def _label(case: TestCase) -> str:

@@ -179,3 +179,12 @@ def test_a_folder_of_format_1_extends_with_other_workers():
     after = np.load("old/evaluations.npz")["ev"]
     assert len(after) == 60
     np.testing.assert_array_equal(after[:40], before)
+
+
+def test_a_resumed_run_with_a_premise_has_the_columns_of_an_unbroken_one():
+    Path("model.py").write_text("def simulate(a):\n    return {'time': [0, 1], 'y': a}")
+    system = ("system=simulator", "system.simulate=model.py:simulate", "system.inputs={a:[0,1]}")
+    words = (*system, "system.requirements='always (y > 0.2 -> y < 0.5)'", "system.isolate=false")
+    for more in ("budget=8 out=whole", "budget=4 out=parts", "budget=8 out=parts resume=true"):
+        assert falsify("run", *words, "sampler=random", "report=brief", *more.split()) == 0
+    assert contents("parts")["failures.csv"] == contents("whole")["failures.csv"]

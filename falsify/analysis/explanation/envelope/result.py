@@ -147,7 +147,6 @@ class Envelope:
         for outcome, words in NO_VERDICT.items():
             if count := self.draws.count(outcome):
                 yield f"Of the fresh draws, {count:,} {words}. The bound counts them as failures."
-        yield from self._vacuous()
 
     def _vacuous(self) -> Iterator[str]:
         """A rule may be safe only because it leaves out all that a requirement is about."""
