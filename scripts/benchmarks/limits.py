@@ -41,7 +41,7 @@ CASES: dict[str, tuple[str, int | None]] = {
     "requirements": (f"{RUN} config=requirementsN.yaml budget=40", 200),
     "formula": (f"{RUN} config=formulaN.yaml budget=40", 100_000),
     "corners": (f"{RUN} config=cornersN.yaml budget=40", 10_000),
-    "trace": (f"{RUN} system=chasing_cars budget=4 system.step=0.0625 ev.duration=N", 62_500),
+    "trace": (f"{RUN} system=chasing_cars budget=4 system.step=0.015625 ev.duration=N", 15_625),
     "path": (f"{LQR} ev.points=N", 10_000),
     "path-gradient": (f"{LQR} {CHAINS} ev.points=N", 2000),
     "terms": (f"{LQR} prior.terms=N", 32),
