@@ -77,6 +77,11 @@ class Track:
         order = -np.arange(len(self.points))
         return Track(self.points[order], self.left[order], self.right[order])
 
+    def near(self, points: Array) -> Array:
+        """Which points (..., 2) may lie on it. `locate` is slow for those far from a long lap."""
+        reach = max(self.left.max(), self.right.max()) + np.diff(self.stations).max()
+        return np.isfinite(self._tree.query(points, distance_upper_bound=reach)[0])
+
     def locate(self, points: Array) -> Location:
         """Where points (..., 2) lie. The track's own points must be close together, as after `resampled`."""
         nearest = self._tree.query(points, k=2)[1]

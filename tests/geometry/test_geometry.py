@@ -87,3 +87,12 @@ def test_the_speed_profile_keeps_within_its_accelerations():
     assert course.speed.min() == pytest.approx(np.sqrt(4 * 6.35), rel=0.02)
     assert np.abs(np.diff(course.speed**2) / (2 * course.spacing[1:])).max() == pytest.approx(2, rel=0.01)
     np.testing.assert_allclose(course.room.sum(axis=1), 3.3, atol=0.01)
+
+
+def test_all_points_on_a_track_are_near_it_and_far_ones_are_not():
+    angle = np.linspace(0, 2 * np.pi, 400, endpoint=False)
+    ring = Track(10 * np.column_stack([np.cos(angle), np.sin(angle)]), np.full(400, 0.5), np.full(400, 1.0))
+    points = np.random.default_rng(0).uniform(-13, 13, (5000, 2))
+    radius, near = np.linalg.norm(points, axis=1), ring.near(points)
+    assert near[(radius > 9) & (radius < 10.5)].all()
+    assert not near[np.abs(radius - 10) > 1.2].any()

@@ -63,7 +63,9 @@ class Stretch:
         return np.where((place.clearance >= 0) & (time <= self.lasts), time, np.nan)
 
     def contains(self, points: Array) -> Array:
-        return np.isfinite(self.time_of(points))
+        inside = np.array(self.course.track.near(points))
+        inside[inside] = np.isfinite(self.time_of(points[inside]))
+        return inside
 
     @cached_property
     def _rim(self) -> Array:
