@@ -86,7 +86,7 @@ def _figures(summary: dict[str, Any]) -> list[list[str]]:
     clearance = summary["least_clearance"]
     figures = {
         "top_speed": f"{summary['top_speed']:.1f} m/s",
-        "least_clearance": "none" if clearance is None else f"{clearance:.2f} m",
+        "least_clearance": "none" if clearance is None else f"{clearance:z.2f} m",
         "start": "x={:.2f}, y={:.2f}, heading={:.2f}".format(*summary["start"]),
         **summary["system"],
         "lap_length": f"{summary['system']['lap_length']:.1f} m",

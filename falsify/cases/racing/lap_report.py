@@ -7,7 +7,9 @@ import numpy as np
 
 from falsify.cases.racing.stints import Stint
 from falsify.cases.racing.system import Race
+from falsify.cases.racing.walls import touched
 from falsify.cases.racing.world import PATIENCE
+from falsify.geometry.track import at_index
 from falsify.requirements import gate
 from falsify.requirements.settings import defaults_of
 from falsify.requirements.stl.blame import blame
@@ -102,7 +104,11 @@ def _stall(race: Race, stint: Stint, since: int) -> str:
 def _crash(race: Race, stint: Stint) -> str:
     """The side, and what the car was doing in the last half second."""
     state, car, course = stint.states[-1], race.car, race.course
-    left = course.track.locate(state[:2]).offset > 0
+    wall = touched(race.circuit.walls, state[:3], race.world.contact_length, car.width)
+    if wall is None:
+        left = course.track.locate(state[:2]).offset > 0
+    else:  # An island can be on either side of the car. By the last step its centre may have crossed the wall.
+        left = (wall - stint.states[-2, :2]) @ at_index(course.normal, stint.indices[-1:])[0] > 0
     recent = stint.states[-max(round(0.5 / race.world.dt), 1) :]
     slip = np.degrees(np.abs(np.arctan2(recent[:, 4], np.maximum(recent[:, 3], 1.0))).max())
     at_lock = np.mean(np.abs(recent[:, 6]) > AT_THE_LIMIT * car.max_steer) > 0.5
@@ -114,7 +120,7 @@ def _crash(race: Race, stint: Stint) -> str:
     if place.startswith("corner"):
         turn = race.corners.corners[int(place.removeprefix("corner ")) - 1].turn
         side += f", the {'inside' if (turn > 0) == left else 'outside'} of the bend"
-    return ", ".join([f"It hit the edge on the {side}", *how]) + "."
+    return ", ".join([f"It hit {'the edge' if wall is None else 'a wall'} on the {side}", *how]) + "."
 
 
 def _decision(

@@ -103,6 +103,18 @@ def widened(track: Track, outlines: Sequence[Array], resolution: float) -> Track
     return replace(track, left=track.left + left, right=track.right + right)
 
 
+def touched(outlines: Sequence[Array], pose: Array, length: float, width: float) -> Array | None:
+    """The point of the walls that is nearest to a car's long axis, if it is within the car's width of it."""
+    half = length / 2 * np.array([np.cos(pose[2]), np.sin(pose[2])])
+    axis, walls = (
+        shapely.LineString([pose[:2] - half, pose[:2] + half]),
+        shapely.MultiLineString(list(outlines)),
+    )
+    return (
+        shapely.get_coordinates(shapely.shortest_line(walls, axis))[0] if walls.dwithin(axis, width) else None
+    )
+
+
 def _simplified(ring: Array, tolerance: float) -> Array:
     return shapely.get_coordinates(
         shapely.remove_repeated_points(shapely.LineString(ring)).simplify(tolerance)

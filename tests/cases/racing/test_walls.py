@@ -12,7 +12,7 @@ from support import SHARED, needs_shared
 from falsify.cases.racing.circuit import choose
 from falsify.cases.racing.lidar import scan
 from falsify.cases.racing.settings import RaceConfig
-from falsify.cases.racing.walls import STRIDE, Walls, lane_outlines
+from falsify.cases.racing.walls import STRIDE, Walls, lane_outlines, touched
 from falsify.core.errors import InputError
 from falsify.geometry.collision import outline, wall_clearance
 from falsify.geometry.track import Track, left_normals
@@ -141,3 +141,12 @@ def test_the_start_decides_the_direction_and_must_be_on_the_track(tmp_path):
         choose(RaceConfig(start=(0, 0, 0)))
     with pytest.raises(InputError, match=r"faces against system\.direction=clockwise"):
         choose(RaceConfig(start=(0, -6, 0), direction="clockwise"))
+
+
+def test_the_wall_that_a_car_touches_is_found_beside_an_island():
+    edge, island = np.array([[-5, 1], [5, 1]]), np.array([[0, 0], [1, 0], [1, 0.3], [0, 0.3], [0, 0]])
+    pose = np.array([-0.28, 0.4, 0])
+    np.testing.assert_allclose(touched([edge, island], pose, 0.58, 0.31)[1], 0.3)
+    np.testing.assert_allclose(touched([edge, island], pose + np.array([0, 0.45, 0]), 0.58, 0.31)[1], 1)
+    assert touched([edge], pose, 0.58, 0.31) is None
+    assert touched((), pose, 0.58, 0.31) is None
