@@ -69,7 +69,7 @@ def _changes(
 ) -> Iterator[tuple[str, Any, Any]]:
     """The key and both values of each setting that differs. `model` is the checked form of `after`."""
     fields = dict(model) if isinstance(model, BaseModel) else {}
-    former = model.former_defaults if isinstance(model, Choice) and fields.keys() - before.keys() else {}
+    former = model.former_defaults_of(before) if isinstance(model, Choice) else {}
     for key in {**after, **before}:
         old, new = before.get(key), after.get(key)
         if fields and key not in before and not (key == "disturbances" and new):

@@ -7,6 +7,7 @@ from typing import Any
 
 from falsify.core.nested import KeyPath, Tree, leaves
 from falsify.core.options import GROUPS, option_name
+from falsify.core.section import Choice
 from falsify.core.settings import TESTED, Settings
 from falsify.store.run_folder import stored_form
 
@@ -44,7 +45,8 @@ class Basis:
                 if group not in GROUPS:  # A new key of an option is only newer than the run.
                     yield from (f"{group}.{name} is added" for name in new if name not in old)
                 before, after = dict(leaves(old)), dict(leaves({key: new[key] for key in new if key in old}))
-                former = getattr(getattr(settings, group), "former_defaults", {})
+                section = getattr(settings, group)
+                former = section.former_defaults_of(old) if isinstance(section, Choice) else {}
                 for keys in before | after:
                     was, value = before.get(keys), after.get(keys)
                     if value is None and (keys[0], was) in former.items():

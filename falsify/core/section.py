@@ -76,6 +76,10 @@ class Choice(Section):
     former_defaults: ClassVar[Mapping[str, Any]] = {}
     """Those of an earlier release, whose runs may resume with today's, since no scenario's result changes."""
 
+    def former_defaults_of(self, stored: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Empty unless the `stored` settings are an earlier release's. In today's, such a value was chosen."""
+        return self.former_defaults if dict(self).keys() - stored.keys() else {}
+
     @property
     def label(self) -> str:
         """What results call the option."""

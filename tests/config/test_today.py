@@ -94,7 +94,11 @@ def test_an_earlier_default_that_is_left_open_today_is_no_change(steps, said):
     stored = today.stored("system", "ev", "controller", "prior")
     stored["system"] |= {"steps": steps, "dt": 0.05}
     stored["controller"] |= {"beams": 0}
-    assert Basis(None, [], stored, [], []).describe(today, today) == f"Using the stored settings. {said}"
+    basis = Basis(None, [], stored, [], [])
+    # In a run of this release those values were chosen, and a racer for the gym has others without them.
+    assert "system.dt from 0.05 to null, controller.beams from 0 to null" in basis.describe(today, today)
+    del stored["system"]["contact"], stored["controller"]["step_timeout"]
+    assert basis.describe(today, today) == f"Using the stored settings. {said}"
 
 
 def test_what_the_runs_command_line_set_stays_until_the_file_changes_it(gain):
