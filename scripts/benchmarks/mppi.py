@@ -13,6 +13,7 @@ from benchmarks.common import OUTSIDE, environment, problem_of, table
 from falsify.core.problem import Problem
 
 SIZES = {"usual": (256, 20, 80), "AutoRally's": (1920, 100, 80)}
+TRACKS = [OUTSIDE / "data/tracks"]
 HEADER = ["Samples x horizon x steps", "Track", "Ours, /s", "Plain JAX, /s", "Ratio", "With gradient, /s"]
 
 
@@ -37,7 +38,7 @@ def ours(problem: Problem, count: int, gradient: bool) -> float:
 
 
 def plain(script: Path, samples: int, horizon: int, steps: int, batches: list[int]) -> float:
-    """At its best batch size, and without our XLA settings or with them, whichever is faster."""
+    """At the best of these batch sizes, and without our XLA settings or with them, whichever is faster."""
     sizes = [f"--samples={samples}", f"--horizon={horizon}", f"--steps={steps}"]
     commands = [[sys.executable, str(script), f"--batch={batch}", *sizes] for batch in batches]
     return max(float(subprocess.check_output(c, env=env)) for c in commands for env in (environment(), None))
@@ -46,19 +47,21 @@ def plain(script: Path, samples: int, horizon: int, steps: int, batches: list[in
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--yardstick", type=Path, default=OUTSIDE / "bench/plain_mppi.py")
-    parser.add_argument(
-        "--tracks", type=Path, nargs="*", default=[OUTSIDE / "data/tracks"], help="files or folders"
-    )
+    parser.add_argument("--tracks", type=Path, nargs="*", default=TRACKS, help="files or folders")
     parser.add_argument("--count", type=int, default=128, help="simulations in a batch")
     parser.add_argument("--large", action="store_true", help="also at 1,920 samples and 100 steps ahead")
     options = parser.parse_args(argv)
+    if empty := [path for path in options.tracks if path not in TRACKS and not tracks_in(path)]:
+        parser.error(f"there is no track in {empty[0]}")
     tracks = {"oval": "null"} | {name: file for x in options.tracks for name, file in tracks_in(x).items()}
     rows = []
     for name, (samples, horizon, steps) in list(SIZES.items())[: 1 + options.large]:
         count = options.count if name == "usual" else max(options.count // 16, 2)
         yardstick = None
         if options.yardstick.is_file():
-            yardstick = plain(options.yardstick, samples, horizon, steps, [max(count // 4, 1), count])
+            yardstick = plain(
+                options.yardstick, samples, horizon, steps, [max(count // part, 1) for part in (8, 4, 1)]
+            )
         words = [f"controller.samples={samples}", f"controller.horizon={horizon}", f"system.steps={steps}"]
         for label, track in tracks.items():
             problem = problem_of("system=mppi", f"system.track={track}", *words)

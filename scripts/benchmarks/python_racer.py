@@ -84,9 +84,8 @@ def exported(folder: Path) -> str:
 
 def measure(program: str, cache: str, run: list[str], work: list[str]) -> Iterator[tuple[float, float, str]]:
     """The wall seconds, the CPU seconds and the findings of each kind of `work`."""
-    source = timed(program, cache, *run, "budget=40", *(["analysis.trials=10"] if "run" in work else SEARCH))[
-        0
-    ]
+    short = ("analysis.trials=10",) if "run" in work else SEARCH
+    source, *_ = timed(program, cache, *run, "budget=40", *short)
     for kind in work:
         if kind == "deploy":
             deploy = "deploy", f"source={source}", "target=f1tenth"
