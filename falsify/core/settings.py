@@ -129,7 +129,7 @@ class Settings(Section):
     )
     workers: int | None = setting(
         None,
-        "Simulations at once. The default is all cores for compiled code or a racer for the gym, and else one.",
+        "Simulations at once. The default is all cores for compiled code or a racer in Python, and else one.",
         ge=1,
         le=1024,
     )
