@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.ndimage import distance_transform_edt, map_coordinates, maximum_filter, minimum_filter
+from scipy.ndimage import distance_transform_edt, map_coordinates
 from scipy.spatial.distance import pdist
 
 from falsify.core.arrays import Array
@@ -16,7 +16,6 @@ from falsify.core.space import Region, Space
 MOST_ROUNDS = 100_000
 FEWEST_DRAWS = 64  # In a round of rejection sampling, or the last few rows would take many rounds.
 CELLS = 512  # Along the longer side of a region's raster.
-COARSE = 4  # Its cells to a side of those that are tried first.
 DESCRIBED = 4  # The most obstacles whose places are offered to explain a failure.
 
 
@@ -39,18 +38,6 @@ def redraw(
     raise InputError(refusal)
 
 
-def _raster(region: Region, grid: Array) -> Array:
-    """Which points of a grid (n, m, 2) lie in a band. Only near its edges, if it is wide, are all of them tried."""
-    coarse = region.contains(grid[::COARSE, ::COARSE])
-    if not (deep := minimum_filter(coarse, 3)).any():
-        return region.contains(grid)
-    rows, columns = (np.arange(size) // COARSE for size in grid.shape[:2])
-    inside, near = (mask[rows][:, columns] for mask in (deep, maximum_filter(coarse, 3)))
-    edges = near & ~inside
-    inside[edges] = region.contains(grid[edges])
-    return inside
-
-
 class ClosestPair:
     """Describes the closest two of some points in a band, such as a track, in terms that hold all along it.
 
@@ -62,7 +49,7 @@ class ClosestPair:
         self._cell = np.max(region.high - region.low) / CELLS
         self._origin = region.low - 2 * self._cell
         cells = np.moveaxis(np.indices(((region.high - region.low) / self._cell).astype(int) + 5), 0, -1)
-        inside = _raster(region, self._origin + self._cell * cells)
+        inside = region.contains(self._origin + self._cell * cells)
         depth, edge = distance_transform_edt(inside, return_indices=True)
         self._half_width = max(depth.max(), 1.0)
         self._middle = cells[inside].mean(axis=0) if inside.any() else np.zeros(2)
