@@ -2,7 +2,7 @@
 
 At a limit, the command must run with a small budget or be refused. Past it, it must be refused at once. Memory and
 seconds are the resident size and the processor time of all its processes. One that takes too much of either is ended.
-The case `workers` is refused only on a machine that is too small for it, and passes the cap on any other.
+The case `workers` is refused only on a machine that is too small for it, and exceeds the cap on any other.
 """
 
 import argparse

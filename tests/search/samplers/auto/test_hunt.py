@@ -118,7 +118,8 @@ def test_true_or_false_signals_alone_guide_it():
     assert found.failed.any()  # One draw in 300 fails.
 
 
-def test_it_turns_away_from_inputs_that_break_the_simulator():
+def test_it_can_find_a_failure_beside_inputs_that_break_the_simulator():
+    # About one seed in five finds it within this budget. Draws from the prior almost never do.
     found = hunt("fragile", "R:'always level < 8'", *TANK, budget=80, seed=2)
     assert found.failed.any()
 

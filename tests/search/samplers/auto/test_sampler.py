@@ -103,7 +103,7 @@ def test_it_spreads_over_the_cells_of_a_cost_full_of_cliffs():
     )
     cells = np.floor(5 * stats.norm.cdf(found.latent[found.failed]))
     # Each of 625 cells fails in one corner. 1,500 draws from the prior would find 1500 * 0.5**4 / 24 = 4.
-    # Most seeds find over 100, and about one in four stays under 50.
+    # Most seeds find over 100, and about one in six stays under 50.
     assert len(np.unique(cells, axis=0)) > 40
 
 
