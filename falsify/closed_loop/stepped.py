@@ -101,24 +101,20 @@ def _finish(
     return measure(loop, jax.vmap(ravel_pytree(blank.record)[1])(records), actions, scenario)
 
 
-def _itself(function: Any) -> Any:
-    return function
-
-
 class _Programs:
     """The compiled parts of a loop, for scenarios of one shape. Each first takes the leaves of loop and scenario."""
 
     def __init__(self, loop: Loop, scenario: Scenario) -> None:
         assert isinstance(loop.controller, Custom)
-        start = traced(_itself, (_start,), loop, scenario)
+        start = traced(_start, loop, scenario)
         shapes = start.out_info
         noises, flat, record = (
             np.zeros(shapes[name].shape, shapes[name].dtype) for name in ("noises", "turn", "record")
         )
         records = np.tile(record, (loop.world.steps, 1))
         actions = np.zeros((loop.world.steps, *loop.controller.action_shape), flat.dtype)
-        turn = traced(_itself, (_turn,), loop, scenario, flat, np.append(actions[0], noises[0]))
-        finish = traced(_itself, (_finish,), loop, scenario, noises, flat, records, actions)
+        turn = traced(_turn, loop, scenario, flat, np.append(actions[0], noises[0]))
+        finish = traced(_finish, loop, scenario, noises, flat, records, actions)
         self.start, self.finish = start.lower().compile(), finish.lower().compile()
         self.turn = turn.lower().compile(_KEEP_IN_LOOP)
         end = 1 + record.size

@@ -62,14 +62,14 @@ class Compiled:
             return
         lowered = {}
         with jax.enable_x64(self._float64):
-            rows, recipe = self._pad(example, 0), (self._simulation, self.chunk > 1)
-            forward = traced(_forward, recipe, self._parameters, rows)
+            rows, static = self._pad(example, 0), (self._simulation, self.chunk > 1)
+            forward = traced(_forward, self._parameters, rows, static=static)
             self._taped = "tape" in forward.out_info
             if needs_forward and (outputs or self._taped):
                 lowered["forward"] = forward.lower()
             if needs_gradient:
                 tape = forward.out_info.get("tape")
-                lowered["gradient"] = traced(_gradient, recipe, self._parameters, rows, tape).lower()
+                lowered["gradient"] = traced(_gradient, self._parameters, rows, tape, static=static).lower()
         with ThreadPoolExecutor() as pool:
             executables = pool.map(lambda program: program.compile(), lowered.values())
             self._executables.update(zip(lowered, executables, strict=True))
@@ -111,29 +111,28 @@ def differentiated(scenarios: Mapping[str, Any]) -> Any:
     return ev.__array_namespace__().hstack([ev.reshape(len(ev), -1), scenarios["inputs"]])
 
 
-def _forward(simulation: Simulation, batched: bool) -> Callable[..., Any]:
+def _forward(simulation: Simulation, batched: bool, parameters: Any, scenarios: dict[str, jax.Array]) -> Any:
     """The tape leaves it as a list of arrays, since a stored program knows none of our classes."""
-
-    def forward(parameters: Any, scenarios: dict[str, jax.Array]) -> dict[str, Any]:
-        outputs = _for_rows(simulation, batched)(parameters, scenarios)
-        return outputs | {"tape": jax.tree.leaves(outputs["tape"])} if "tape" in outputs else outputs
-
-    return forward
+    outputs = _for_rows(simulation, batched)(parameters, scenarios)
+    return outputs | {"tape": jax.tree.leaves(outputs["tape"])} if "tape" in outputs else outputs
 
 
-def _gradient(simulation: Simulation, batched: bool) -> Callable[..., Any]:
+def _gradient(
+    simulation: Simulation,
+    batched: bool,
+    parameters: Any,
+    scenarios: dict[str, jax.Array],
+    tape: list[jax.Array] | None,
+) -> Any:
     def slope(parameters: Any, scenario: dict[str, jax.Array]) -> dict[str, jax.Array]:
         varied = {name: scenario[name] for name in ("ev", "inputs") if name in scenario}
         slopes = jax.grad(lambda varied: simulation(parameters, scenario | varied)["guide"])(varied)
         return {"gradient": differentiated(jax.tree.map(lambda x: x[None], slopes))[0]}
 
-    def gradient(parameters: Any, scenarios: dict[str, jax.Array], tape: list[jax.Array] | None) -> Any:
-        if tape is not None:
-            shapes = _for_rows(simulation, batched).eval_shape(parameters, scenarios)["tape"]
-            scenarios = scenarios | {"tape": jax.tree.unflatten(jax.tree.structure(shapes), tape)}
-        return _for_rows(slope, batched)(parameters, scenarios)
-
-    return gradient
+    if tape is not None:
+        shapes = _for_rows(simulation, batched).eval_shape(parameters, scenarios)["tape"]
+        scenarios = scenarios | {"tape": jax.tree.unflatten(jax.tree.structure(shapes), tape)}
+    return _for_rows(slope, batched)(parameters, scenarios)
 
 
 @lru_cache(maxsize=32)

@@ -17,33 +17,32 @@ from falsify.core.cache import cached
 from falsify.execution.fingerprint import Unknown, fingerprint, unedited_sources
 
 
-def traced(make: Callable[..., Callable[..., Any]], recipe: tuple[Hashable, ...], *arguments: Any) -> Any:
-    """JAX's `Traced` for the function `make(*recipe)`. Its executable takes the leaves of the arguments.
+def traced(function: Callable[..., Any], *arguments: Any, static: tuple[Hashable, ...] = ()) -> Any:
+    """JAX's `Traced` for `function(*static, *arguments)`. Its executable takes the leaves of the arguments.
 
     The function must return arrays in plain dictionaries, lists and tuples.
     """
     leaves, structure = jax.tree.flatten(arguments)
-    function = _of_leaves(make, recipe, structure)
+    jitted = _of_leaves(function, static, structure)
 
     def export() -> dict[str, Array]:
-        program = jax.export.export(function)(*leaves).serialize()
+        program = jax.export.export(jitted)(*leaves).serialize()
         unedited_sources()  # Tracing may have imported more of falsify.
         return {"program": np.frombuffer(program, np.uint8)}
 
     with suppress(Unknown):
         # A new program is run from its stored form too, so that every run has the same compiled code.
-        stored = cached("program", [fingerprint((make, recipe), arguments)], export, folder="traced")
-        function = _loaded(stored["program"].tobytes())
-    return function.trace(*leaves)
+        stored = cached("program", [fingerprint((function, static), arguments)], export, folder="traced")
+        jitted = _loaded(stored["program"].tobytes())
+    return jitted.trace(*leaves)
 
 
 @lru_cache(maxsize=64)
-def _of_leaves(make: Callable[..., Callable[..., Any]], recipe: tuple[Hashable, ...], structure: Any) -> Any:
+def _of_leaves(function: Callable[..., Any], static: tuple[Hashable, ...], structure: Any) -> Any:
     """Remembered, so that the jobs of a sweep trace a user's code once."""
-    function = make(*recipe)
 
     def program(*leaves: jax.Array) -> Any:
-        return function(*jax.tree.unflatten(structure, leaves))
+        return function(*static, *jax.tree.unflatten(structure, leaves))
 
     return jax.jit(program)
 

@@ -57,6 +57,11 @@ class Track:
     def _tree(self) -> KDTree:
         return KDTree(self.points)
 
+    @cached_property
+    def _reach(self) -> float:
+        """No point of the track is further than this from one of its `points`."""
+        return float(max(self.left.max(), self.right.max()) + np.diff(self.stations).max())
+
     @property
     def clockwise(self) -> bool:
         (x, y), (dx, dy) = self.points.T, self.chords.T
@@ -79,8 +84,7 @@ class Track:
 
     def near(self, points: Array) -> Array:
         """Which points (..., 2) may lie on it. `locate` is slow for those far from a long lap."""
-        reach = max(self.left.max(), self.right.max()) + np.diff(self.stations).max()
-        return np.isfinite(self._tree.query(points, distance_upper_bound=reach)[0])
+        return np.isfinite(self._tree.query(points, distance_upper_bound=self._reach)[0])
 
     def locate(self, points: Array) -> Location:
         """Where points (..., 2) lie. The track's own points must be close together, as after `resampled`."""
