@@ -7,7 +7,7 @@ worker answers each task as it finishes, so a fault costs that task alone and no
 import atexit
 import contextlib
 import math
-import multiprocessing
+import multiprocessing.resource_tracker
 import os
 import signal
 import sys
@@ -22,7 +22,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-import loky
+import loky.backend.resource_tracker
 from loky.backend.process import LokyProcess
 
 from falsify.core.errors import InputError
@@ -172,7 +172,7 @@ class Worker:
         # Unlike multiprocessing's, loky's processes neither fork our threads nor run the main script again.
         arguments = self._job, theirs, os.getpid(), self._place
         process = LokyProcess(target=_serve, args=arguments, env=self._environment)
-        with _STARTING, _safe_path():
+        with _STARTING, _safe_path(), _interrupts_blocked():
             process.start()
         theirs.close()
         self._process = process
@@ -291,6 +291,26 @@ def _restore_path() -> None:
         del os.environ[_SAFE_PATH]
 
 
+@contextlib.contextmanager
+def _interrupts_blocked() -> Iterator[None]:
+    """A process inherits the block. Without it, Ctrl-C would print a traceback from each that is still starting."""
+    with contextlib.ExitStack() as stack:
+        if _POSIX:
+            # Starting a process starts these two if need be, and that lifts the block.
+            loky.backend.resource_tracker.ensure_running()
+            multiprocessing.resource_tracker.ensure_running()
+            before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
+        yield
+
+
+def _unblock_interrupts() -> None:
+    """One that came meanwhile was meant for the parent, and is dropped."""
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
+    signal.signal(signal.SIGINT, handler)
+
+
 def exit_cause(code: int) -> str:
     return f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exit status {code}"
 
@@ -307,6 +327,7 @@ def _serve(job: Job, connection: Connection, parent: int, place: Place | None) -
     multiprocessing.set_start_method(None, force=True)
     if _POSIX:
         os.setsid()  # one signal then ends the worker and the programs that it started
+        _unblock_interrupts()
         threading.Thread(target=_follow_parent, args=(parent,), daemon=True).start()
     placed = place.entered() if place else contextlib.nullcontext()
     with ignoring_broken_pipes(), placed, Imports(), contextlib.suppress(EOFError, ConnectionError):

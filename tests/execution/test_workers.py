@@ -1,4 +1,5 @@
 import os
+import signal
 import time
 from contextlib import closing
 from pathlib import Path
@@ -104,6 +105,24 @@ def test_code_that_cannot_load_is_bad_input():
     write("random.py", "raise SystemExit('not the standard library')")
     with pytest.raises(InputError, match=r"no_such_module.*my.py, line 1"):
         simulate([[0]], *WORDS)
+
+
+def test_ctrl_c_does_not_reach_a_worker_that_is_still_loading(capfd):
+    class CtrlC:
+        def __reduce__(self):
+            return signal.raise_signal, (signal.SIGINT,)
+
+    class Job:
+        def start(self):
+            return signal.SIGINT in signal.pthread_sigmask(signal.SIG_BLOCK, [])
+
+    job = Job()
+    job.sent_as_it_is_loaded = CtrlC()
+    with closing(Worker(job, None)) as pool:
+        still_blocked = pool.start()
+    assert not still_blocked  # The user's code, and programs that it starts, can be interrupted as usual.
+    assert signal.SIGINT not in signal.pthread_sigmask(signal.SIG_BLOCK, [])
+    assert "Traceback" not in capfd.readouterr().err
 
 
 def test_answers_to_an_interrupted_call_are_not_taken_for_the_next():
