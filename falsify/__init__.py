@@ -55,7 +55,7 @@ if TYPE_CHECKING:
     from falsify.ev.inputs import Inputs
     from falsify.export.target import Target
 
-__version__ = "0.5.0"
+__version__ = "0.5.1"
 IMPORTED_AT = time.time_ns()
 """A file of the package that has changed since then may not be the code that runs."""
 __all__ = [

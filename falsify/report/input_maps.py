@@ -96,6 +96,10 @@ def _needed(search: CauseSearch, sample: Evaluations) -> tuple[dict[str, Column]
                 label, values = f"mean {label}", values.mean(axis=1, keepdims=True)
             elif len(condition.columns) > 1:
                 label = f"first {label}"
+            if np.all(
+                values[:-1, 0] == values[0, 0]
+            ):  # The run never varied it, so its axis would show nothing.
+                continue
             known = columns[label].examples if label in columns else {}
             columns[label] = Column(label, values[:-1, 0], {**known, number: values[-1, 0]})
             labels.insert(0, label)

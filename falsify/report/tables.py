@@ -129,14 +129,14 @@ _REQUIREMENTS = {
     "least_robustness": "Least robustness",
 }
 _GRADES = {
-    "room_from": "Room from",
-    "room_to": "to",
+    "room_from": "Least room",
+    "room_to": "Most room",
     "tests": "Tests",
     "pass_rate": "Pass rate",
     "least_gap": "Least margin",
-    "median_least_gap": "median",
-    "max_impact_speed": "Impact, m/s",
-    "mean_impact_speed": "mean",
+    "median_least_gap": "Median margin",
+    "max_impact_speed": "Worst impact, m/s",
+    "mean_impact_speed": "Mean impact, m/s",
 }
 
 

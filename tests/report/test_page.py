@@ -95,6 +95,17 @@ def test_a_black_box_leads_with_its_cause_and_keeps_users_text_as_text(tmp_path,
     assert "<i>" not in page
 
 
+def test_an_input_that_the_run_never_varied_gets_no_axis(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "model.py").write_text("def cost(push, wet):\n    return push * wet - 0.5")
+    system = ("system=function", "system.cost=model.py:cost", "system.isolate=false")
+    inputs = "system.inputs={push:[0,1],wet:{choices:[0,1],weights:[0,1],nominal:0}}"
+    run(tmp_path / "a", *system, inputs, "budget=300", "sampler=random")
+    page = (tmp_path / "a/report.html").read_text()
+    assert "wet is 1" in page
+    assert "The margin against push." in page
+
+
 def test_inputs_that_a_search_crowds_in_are_not_said_to_matter(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "model.py").write_text(NOISY)
