@@ -7,7 +7,7 @@ worker answers each task as it finishes, so a fault costs that task alone and no
 import atexit
 import contextlib
 import math
-import multiprocessing.resource_tracker
+import multiprocessing
 import os
 import signal
 import sys
@@ -22,12 +22,13 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-import loky.backend.resource_tracker
+import loky
 from loky.backend.process import LokyProcess
 
 from falsify.core.errors import InputError
 from falsify.core.streams import ignoring_broken_pipes
 from falsify.execution.imports import Imports
+from falsify.execution.interrupts import interrupts_blocked, unblock_interrupts
 from falsify.execution.place import Place
 from falsify.execution.user_code import is_interrupt
 
@@ -172,9 +173,16 @@ class Worker:
         # Unlike multiprocessing's, loky's processes neither fork our threads nor run the main script again.
         arguments = self._job, theirs, os.getpid(), self._place
         process = LokyProcess(target=_serve, args=arguments, env=self._environment)
-        with _STARTING, _safe_path(), _interrupts_blocked():
-            process.start()
-        theirs.close()
+        try:
+            with _STARTING, _safe_path(), interrupts_blocked():
+                process.start()
+        except BaseException:  # An interrupt that was blocked is raised here, once the process has started.
+            if process.pid:
+                self._process = process
+                self._end(grace=0.0)
+            raise
+        finally:
+            theirs.close()
         self._process = process
         atexit.register(self.close)
         if isinstance(started := self._receive(max(self._timeout, _START_SECONDS)), Fault) and self._process:
@@ -291,26 +299,6 @@ def _restore_path() -> None:
         del os.environ[_SAFE_PATH]
 
 
-@contextlib.contextmanager
-def _interrupts_blocked() -> Iterator[None]:
-    """A process inherits the block. Without it, Ctrl-C would print a traceback from each that is still starting."""
-    with contextlib.ExitStack() as stack:
-        if _POSIX:
-            # Starting a process starts these two if need be, and that lifts the block.
-            loky.backend.resource_tracker.ensure_running()
-            multiprocessing.resource_tracker.ensure_running()
-            before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
-        yield
-
-
-def _unblock_interrupts() -> None:
-    """One that came meanwhile was meant for the parent, and is dropped."""
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
-    signal.signal(signal.SIGINT, handler)
-
-
 def exit_cause(code: int) -> str:
     return f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exit status {code}"
 
@@ -327,7 +315,7 @@ def _serve(job: Job, connection: Connection, parent: int, place: Place | None) -
     multiprocessing.set_start_method(None, force=True)
     if _POSIX:
         os.setsid()  # one signal then ends the worker and the programs that it started
-        _unblock_interrupts()
+        unblock_interrupts()
         threading.Thread(target=_follow_parent, args=(parent,), daemon=True).start()
     placed = place.entered() if place else contextlib.nullcontext()
     with ignoring_broken_pipes(), placed, Imports(), contextlib.suppress(EOFError, ConnectionError):

@@ -8,6 +8,7 @@ from functools import partial
 
 import loky
 
+from falsify.execution.interrupts import interrupts_blocked
 from falsify.logs.checker import Checker
 from falsify.logs.discovery import Entry, bag_files
 from falsify.logs.settings import CheckOptions
@@ -35,10 +36,10 @@ def judged(checker: Checker, entries: Sequence[Entry]) -> Generator[Batch, None,
             workers, timeout=_IDLE_SECONDS, initializer=_leave_interrupts_to_parent
         )
         try:
-            with suppress(
-                BrokenExecutor
-            ):  # A worker was killed, most likely for memory. One process needs less.
-                for batch in pool.map(partial(_judge_batch, options), batches):
+            with suppress(BrokenExecutor):  # A worker was killed, likely for memory. One process needs less.
+                with interrupts_blocked():
+                    results = pool.map(partial(_judge_batch, options), batches)
+                for batch in results:
                     done += len(batch[0])
                     yield batch
         finally:

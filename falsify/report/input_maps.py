@@ -96,15 +96,18 @@ def _needed(search: CauseSearch, sample: Evaluations) -> tuple[dict[str, Column]
                 label, values = f"mean {label}", values.mean(axis=1, keepdims=True)
             elif len(condition.columns) > 1:
                 label = f"first {label}"
-            if np.all(
-                values[:-1, 0] == values[0, 0]
-            ):  # The run never varied it, so its axis would show nothing.
+            if not _varies(values[:-1, 0]):
                 continue
             known = columns[label].examples if label in columns else {}
             columns[label] = Column(label, values[:-1, 0], {**known, number: values[-1, 0]})
             labels.insert(0, label)
         needs.append(labels)
     return {label: columns[label] for labels in needs for label in labels}, needs
+
+
+def _varies(values: Array) -> bool:
+    """An axis for what the run never varied would show nothing."""
+    return bool(np.any(values != values[0]))
 
 
 def _label(side: Side) -> str:
@@ -120,7 +123,7 @@ def _limited(rule: Rule, sample: Evaluations) -> dict[str, Column]:
             columns[_label(side)] = Column(_label(side), side.sign * values, {})
         elif side.variable and not side.signal:
             columns[side.name] = Column(side.name, side.variable.values(sample.ev[:, side.columns])[:, 0], {})
-    return columns
+    return {label: column for label, column in columns.items() if _varies(column.values)}
 
 
 def _all_if_few(system: System, sample: Evaluations) -> dict[str, Column]:
@@ -128,7 +131,7 @@ def _all_if_few(system: System, sample: Evaluations) -> dict[str, Column]:
     names = [
         name for name in table if name not in {x.name for x, _ in each_input(system.space) if x.is_place}
     ]
-    varied = {name: Column(name, x, {}) for name in names if np.any((x := table[name]) != x[0])}
+    varied = {name: Column(name, x, {}) for name in names if _varies(x := table[name])}
     return varied if len(varied) <= 2 else {}
 
 

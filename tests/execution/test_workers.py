@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from loky.backend.process import LokyProcess
 from own_systems import simulate, write
 
 from falsify.core.errors import InputError
@@ -123,6 +124,20 @@ def test_ctrl_c_does_not_reach_a_worker_that_is_still_loading(capfd):
     assert not still_blocked  # The user's code, and programs that it starts, can be interrupted as usual.
     assert signal.SIGINT not in signal.pthread_sigmask(signal.SIG_BLOCK, [])
     assert "Traceback" not in capfd.readouterr().err
+
+
+def test_ctrl_c_as_a_worker_is_started_leaves_no_process(monkeypatch):
+    start, started = LokyProcess.start, []
+
+    def interrupted(process):
+        start(process)
+        started.append(process)
+        signal.default_int_handler(signal.SIGINT, None)
+
+    monkeypatch.setattr(LokyProcess, "start", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        Worker(None, None).start()
+    assert not started[0].is_alive()
 
 
 def test_answers_to_an_interrupted_call_are_not_taken_for_the_next():

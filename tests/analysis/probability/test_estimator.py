@@ -93,7 +93,8 @@ def test_a_region_that_the_cost_leads_away_from():
 
     # Estimates scatter by a tenth, and another processor's rounding acts as another seed.
     results = sorted((estimate(Normal(2), cost, seed=seed) for seed in range(3)), key=lambda x: x.probability)
-    assert_measures(results[1], tail(4) + tail(5), 0.8)
+    assert all(result.status == "estimated" for result in results)
+    assert_measures(results[1], tail(4) + tail(5), 0.6)
 
 
 def test_every_one_of_several_regions_counts():
