@@ -54,7 +54,7 @@ def draw(
     if not evaluations.judged.any():
         return []
     errored = pictures.thinned(evaluations.outcome == Outcome.ERRORED, pictures.MOST_POINTS)
-    sample = Evaluations.concatenate([pictures.shown(evaluations), evaluations[errored]])
+    sample = evaluations[np.concatenate([pictures.shown(evaluations), errored])]
     causes = search.causes if search else []
     columns, needs = _needed(search, sample) if search and causes else ({}, [])
     limited = _limited(rule, sample) if rule else {}

@@ -94,9 +94,9 @@ def _scale_costs(axes: Axes, evaluations: Evaluations, threshold: float) -> None
     legend(axes)
 
 
-def shown(evaluations: Evaluations, most: int = MOST_POINTS) -> Evaluations:
-    """Up to `most` passes and as many failures, evenly spread over the run."""
-    return evaluations[np.concatenate([rows for rows, _, _ in groups(evaluations, most)])]
+def shown(evaluations: Evaluations, most: int = MOST_POINTS) -> Array:
+    """The rows of up to `most` passes and as many failures, evenly spread over the run."""
+    return np.concatenate([rows for rows, _, _ in groups(evaluations, most)])
 
 
 def scatter(evaluations: Evaluations, columns: Mapping[str, Array]) -> str:

@@ -28,7 +28,8 @@ def illustrate(subject: Subject) -> Illustration:
 
 
 def _overviews(subject: Subject, system: Any) -> list[Captioned]:
-    prior, sample = subject.problem.prior, pictures.shown(subject.evaluations, MOST_POINTS)
+    prior, evaluations = subject.problem.prior, subject.evaluations
+    sample = evaluations[pictures.shown(evaluations, MOST_POINTS)]
     assert isinstance(prior, LeadPrior)
     gaps = {
         "the witness's least gap [m]": sample.details["witness_gap"],
