@@ -19,6 +19,8 @@ from scipy.stats import gmean
 from falsify.core.arrays import Array
 
 PAPER = ("random", "ula1", "ula2", "mala")
+PLAIN = "plain mala"
+"""With `sampler.patience=null` a chain stays among the failures that it has found, which can help its recall."""
 TRIAL_SEEDS = 2
 """Runs that choose a tool's settings. They count towards its score too, which can only flatter it."""
 
@@ -83,16 +85,18 @@ def main(argv: list[str]) -> None:
         if not slow:  # The other tools search a box, and a track is not one.
             found |= {tool: peer(case, tool, python, args.seeds) for tool, python in tools.items()}
         recall = {each: float(curve[-1]) for each, curve in found.items()}
+        if case.problem.system.differentiable:
+            recall[PLAIN] = float(mean_curve(case, "mala", seeds, "sampler.patience=null")[-1])
         best_tool, best_own = (
-            max([0, *(recall.get(each, 0) for each in group)]) for group in (tools, PAPER[1:])
+            max([0, *(recall.get(each, 0) for each in group)]) for group in (tools, (*PAPER[1:], PLAIN))
         )
         label = name + "*" * (name in SYNTHETIC and SYNTHETIC[name].held_out)
         if best_tool:
             leads[label] = recall["auto"] / best_tool
-        cells = [f"{recall[each]:.3f}" if each in recall else "" for each in ("auto", *tools, *PAPER)]
+        cells = [f"{recall[each]:.3f}" if each in recall else "" for each in ("auto", *tools, *PAPER, PLAIN)]
         ratios = [f"{recall['auto'] / best:.1f}" if best else "" for best in (best_tool, best_own)]
         rows.append([label, case.problem.prior.dim, *cells, *ratios])
-    table(["Problem", "Inputs", "auto", *tools, *PAPER, "auto / best tool", "auto / best chain"], rows)
+    table(["Problem", "Inputs", "auto", *tools, *PAPER, PLAIN, "auto / best tool", "auto / best chain"], rows)
     print("* Held out: never used for tuning.")
     for group, mark in (("All", ""), ("Held out", "*")):
         if chosen := [lead for label, lead in leads.items() if label.endswith(mark)]:

@@ -123,8 +123,9 @@ def fingerprint(problem: Problem) -> str:
     return hashlib.sha256(probe.astype(np.float16).tobytes()).hexdigest()[:12]
 
 
-def mean_curve(case: Case, name: str, seeds: int) -> Array:
-    return np.mean([case.curve(case.run(sampler(name, case.problem, seed))) for seed in range(seeds)], axis=0)
+def mean_curve(case: Case, name: str, seeds: int, *words: str) -> Array:
+    runs = (case.run(sampler(name, case.problem, seed, *words)) for seed in range(seeds))
+    return np.mean([case.curve(run) for run in runs], axis=0)
 
 
 def stored(key: str, what: str) -> Path:
