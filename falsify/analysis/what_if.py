@@ -159,7 +159,8 @@ def _over_time(trace: Mapping[str, Array], space: Space) -> Signals:
         )
     if "position" in trace:
         signals = dict(zip("xy", trace["position"].T, strict=True)) | signals
-    if not signals or not (dt := float(trace.get("dt", getattr(space, "dt", 0)))):
+    recorded = any(np.any(x == x) for x in signals.values())  # Not all is NaN.
+    if not recorded or not (dt := float(trace.get("dt", getattr(space, "dt", 0)))):
         return {}
     steps = np.arange(max(map(len, signals.values())))
     # A control has one sample fewer than a state, and holds to the end.

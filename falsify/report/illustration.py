@@ -35,6 +35,10 @@ class Subject(NamedTuple):
         """Of the evaluations: their EVs without any disturbances."""
         return scenes(self.problem.system.space, self.evaluations.ev)
 
+    def having(self, name: str) -> list[int]:
+        """Those of `ids` in whose trace this has a value. A controller that ends its process leaves only NaN."""
+        return [scenario for scenario in self.ids if np.isfinite(self.trace(scenario)[name]).any()]
+
     def trace(self, scenario: int) -> dict[str, Array]:
         return {name: rows[self.ids.index(scenario)] for name, rows in self.traces.items()}
 
@@ -54,7 +58,7 @@ class Illustration(NamedTuple):
     overviews: Sequence[Captioned] = ()
     """Where the failures lie."""
     drawings: Mapping[int, Any] = MappingProxyType({})
-    """A `falsify.report.scenario.Drawing` of each of the subject's `ids`."""
+    """A `falsify.report.scenario.Drawing` of each of the subject's `ids` that can be drawn."""
     scene: Mapping[str, Any] = MappingProxyType({})
     """What is the same in all scenarios, such as a track's edges. It is stored with the traces."""
 

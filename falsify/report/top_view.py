@@ -23,7 +23,7 @@ _SAMPLED = "(a sample, if there are many)."
 def replays(subject: Subject, draw: Callable[[Axes, Array, Trace], list[Shape]]) -> dict[int, Drawing]:
     """`draw` draws one EV and its trace, and returns what moves."""
     drawings = {}
-    for scenario in subject.ids:
+    for scenario in subject.having("position"):
         figure, axes = pictures.framed(4.2, 3.8, "x [m]", "y [m]")
         shapes = draw(axes, subject.evaluations.ev[scenario], trace := subject.trace(scenario))
         pictures.legend(axes)

@@ -23,7 +23,7 @@ ROAD = 0.6
 
 def illustrate(subject: Subject) -> Illustration:
     system: Any = subject.problem.system
-    drawings = {row: _drive(subject, row, system.config.dt) for row in subject.ids}
+    drawings = {row: _drive(subject, row, system.config.dt) for row in subject.having("gap")}
     return Illustration(_overviews(subject, system) if subject.overview else (), drawings)
 
 
