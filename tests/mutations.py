@@ -123,7 +123,9 @@ def built_in(name, source, more, backend="python"):
     return Kind(CONTROLLERS, f"{controller}system:\n  name: {name}\n{more}", "controller")
 
 
-TRACKING = "  threshold: 100\nprior: {name: fourier}\nev: {name: sequence, points: 30}\n"
+TRACKING = (
+    "  threshold: 100\nprior: {name: fourier, amplitude: [0.05, 0.2]}\nev: {name: sequence, points: 30}\n"
+)
 KINDS = {
     "function": Kind(COST, own("function", f"cost: model.py:cost\n{INPUTS}")),
     "vectorised": Kind(COST, own("function", f"cost: model.py:cost\n  vectorized: true\n{INPUTS}")),

@@ -43,9 +43,7 @@ class Project:
     def __init__(self, kind, in_workers):
         self.kind, self._count = KINDS[kind], 0
         # Where the prior holds scenarios that no controller survives, the first envelope sets the standard.
-        self._sound = (
-            None if kind.startswith(("acc", "lqr")) or kind == "mppi" else {"failures": 0, "share": 1}
-        )
+        self._sound = None if kind in ("acc", "acc-program", "mppi") else {"failures": 0, "share": 1}
         place = f"timeout: {1 if self.kind.group == 'system' else 2}" if in_workers else "isolate: false"
         config = self.kind.config.replace("controller: {name: custom", f"controller: {{{place}, name: custom")
         config = (

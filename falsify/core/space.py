@@ -51,6 +51,6 @@ class Space:
         return np.empty((len(ev), 0))
 
     def unit(self, ev: Array) -> Array:
-        """EVs (n, ...) as rows (n, size) of the unit box, where distances between scenarios are measured."""
+        """EVs (n, ...) as rows of the unit box, where distances are measured. A space may give fewer columns."""
         span = np.where(self.high > self.low, self.high - self.low, 1.0)
         return ((self.canonical(ev) - self.low) / span).reshape(len(ev), self.low.size)

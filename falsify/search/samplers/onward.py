@@ -25,7 +25,7 @@ class KnownFailures:
         draws = self.prior.sample(rng, affordable(PRIOR_DRAWS, self.prior.dim))
         self._kernel = PriorPCN(self.prior, draws, rng)
         self.relocates = self.prior.relocate(rng, draws[:1]) is not None
-        self.latent, self._unit = np.empty((0, self.prior.dim)), np.empty((0, self.space.low.size))
+        self.latent, self._unit = draws[:0], self.space.unit(self.prior.decode(draws))[:0]
 
     def __len__(self) -> int:
         return len(self.latent)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import integrate, linalg, special, stats
+from support import problem as built_in
 from support import settings
 from toys import first_coordinate, toy
 
@@ -98,6 +99,11 @@ def test_chains_move_on_so_that_few_failures_are_repeats(name):
     )
     assert count_distinct(problem, moving) > 0.7 * moving.failed.sum()
     assert count_distinct(problem, moving) > 2 * count_distinct(problem, staying)
+
+
+def test_chains_move_on_where_distances_have_fewer_columns_than_a_scenario():
+    problem = built_in("system=acc", "prior=bounds")
+    assert count_distinct(problem, search(problem, sampler("ula2", problem), Limits(1000))[0]) > 0
 
 
 def test_chains_go_on_when_no_new_failure_is_left():
