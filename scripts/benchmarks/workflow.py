@@ -155,7 +155,7 @@ def marginal(scratch: Path, options: argparse.Namespace) -> None:
         "report=brief",
         f"out={run}",
     )
-    command("suite", f"source={run}", "count=1000", f"out={suite}")
+    command("suite", f"source={run}", "count=1000", "passes=0", f"out={suite}")
     for name, flags in (("The same", ""), ("SSE 4.2", "--xla_cpu_max_isa=SSE4_2")):
         words = [FALSIFY, "replay", f"source={suite}", f"out={scratch / name}"]
         subprocess.run(words, env=environment(XLA_FLAGS=flags), stdout=subprocess.DEVNULL)
