@@ -151,7 +151,7 @@ def _over_time(trace: Mapping[str, Array], space: Space) -> Signals:
     if "signal.time" in trace:
         kept = np.isfinite(trace["signal.time"])
         names = ["signal.time", *(name for name in trace if name.startswith("signal."))]
-        return {name.removeprefix("signal."): trace[name][kept] for name in names}
+        return {name.removeprefix("signal."): trace[name][kept] for name in names} if kept.any() else {}
     signals = {name: x for name, x in trace.items() if x.ndim == 1 and not name.startswith("witness")}
     if "opponent" in trace:
         signals |= dict(

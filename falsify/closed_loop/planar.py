@@ -17,6 +17,7 @@ class PlanarLoop(ClosedLoop):
         # The distance to obstacles that are all absent says nothing.
         signals = {name: rows for name, rows in signals.items() if not np.all(rows > FAR / 2)}
         signals["threshold"] = np.full((len(ev), len(steps)), self.threshold)
-        signals["time"] = np.where(steps <= outputs["last"][:, None], self.world.dt * steps, np.nan)
+        recorded = (steps <= outputs["last"][:, None]) & ~np.isnan(outputs["signals"]).all(axis=1)
+        signals["time"] = np.where(recorded, self.world.dt * steps, np.nan)
         trace = {key: outputs[key] for key in motion} | {"dt": np.full(len(ev), self.world.dt)}
         return trace | {f"signal.{name}": rows.astype(float) for name, rows in signals.items()}

@@ -51,6 +51,11 @@ class Space:
         return np.empty((len(ev), 0))
 
     def unit(self, ev: Array) -> Array:
-        """EVs (n, ...) as rows of the unit box, where distances are measured. A space may give fewer columns."""
+        """EVs (n, ...) as rows of the unit box, where distances are measured."""
         span = np.where(self.high > self.low, self.high - self.low, 1.0)
         return ((self.canonical(ev) - self.low) / span).reshape(len(ev), self.low.size)
+
+    @property
+    def summarised(self) -> bool:
+        """Whether `unit` gives fewer columns than an EV has numbers, as for a start with a long signal."""
+        return self.unit(self.low[None]).shape[1] < self.low.size

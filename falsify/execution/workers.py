@@ -177,6 +177,7 @@ class Worker:
             with _STARTING, _safe_path(), interrupts_blocked():
                 process.start()
         except BaseException:  # An interrupt that was blocked is raised here, once the process has started.
+            self._connection.close()  # This ends one whose start was cut short.
             if process.pid:
                 self._process = process
                 self._end(grace=0.0)

@@ -43,10 +43,12 @@ class Subject(NamedTuple):
         return {name: rows[self.ids.index(scenario)] for name, rows in self.traces.items()}
 
     def signals(self, scenario: int, prefix: str) -> dict[str, Array]:
-        """The traces whose names have this prefix, up to where their `time` is NaN."""
+        """The traces whose names have this prefix, up to where their `time` is NaN. There are none if it always is."""
         trace = self.trace(scenario)
         names = [name for name in trace if name.startswith(prefix)]
-        return {name.removeprefix(prefix): trace[name][np.isfinite(trace[f"{prefix}time"])] for name in names}
+        if not names or not (kept := np.isfinite(trace[f"{prefix}time"])).any():
+            return {}
+        return {name.removeprefix(prefix): trace[name][kept] for name in names}
 
 
 class Captioned(NamedTuple):

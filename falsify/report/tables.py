@@ -129,8 +129,8 @@ _REQUIREMENTS = {
     "least_robustness": "Least robustness",
 }
 _GRADES = {
-    "room_from": "Least room",
-    "room_to": "Most room",
+    "room_from": "Room from",
+    "room_to": "Room up to",
     "tests": "Tests",
     "pass_rate": "Pass rate",
     "least_gap": "Least margin",

@@ -78,6 +78,7 @@ def _drive(subject: Subject, row: int, dt: float) -> Drawing:
     witness = {name: trace[f"witness_{name}"][:end] for name in ("time", "gap", "ego_speed", "accel")}
     least, impact, kept = (details[name][0] for name in ("least_gap", "impact_speed", "witness_gap"))
     result = f"It hits at {impact:.1f} m/s" if least < 0 else f"It comes within {least:.2f} m"
+    result = result if np.isfinite(least) else "The controller gave no usable action"
     behind = {DRIVEN: trace["gap"][np.arange(end).clip(max=rows.stop - 1)], GREEN: witness["gap"]}
     system = subject.problem.system
     driven["threshold"] = np.full(len(driven["time"]), system.threshold)

@@ -64,7 +64,7 @@ def _bounded(problem: Problem) -> Array:
     space, dim = problem.system.space, problem.prior.dim
     own = dim if space.low.size == dim else space.inputs.low.size if isinstance(space, Composite) else 0
     bounded = np.zeros(dim, dtype=bool)
-    if own:
+    if own and not space.summarised:
         near, far = (
             space.unit(problem.prior.decode(np.outer([z, -z], np.ones(dim)))) for z in (EXTREME, 2 * EXTREME)
         )

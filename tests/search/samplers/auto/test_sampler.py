@@ -267,3 +267,9 @@ def test_one_failure_late_in_a_large_batch_is_not_forgotten():
     sampler.tell(problem.evaluate(*first))
     before, after = (cdist(batch.latent, first.latent[-1:]) < 0.3 for batch in (first, sampler.ask()))
     assert after.sum() > 3 * before.sum()
+
+
+def test_it_searches_a_lead_car_with_a_control_point_for_every_step():
+    built = configured("system=acc", "prior=bounds", "ev.points=120")
+    assert built.prior.dim == built.system.space.low.size and built.system.space.summarised
+    assert explore(built, 60).judged.any()
