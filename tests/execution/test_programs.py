@@ -45,7 +45,9 @@ def test_settings_that_change_the_program_change_its_fingerprint():
         by_fingerprint.setdefault(fingerprint(roll_out, arguments), []).append(arguments)
     shared, *others = by_fingerprint.values()
     assert len(shared) == 2 and len(others) == len(changes) - 2
-    first, second = (jax.jit(_forward(roll_out, False)).lower(*arguments).as_text() for arguments in shared)
+    first, second = (
+        jax.jit(partial(_forward, roll_out, False)).lower(*arguments).as_text() for arguments in shared
+    )
     assert first == second
 
 
@@ -54,7 +56,7 @@ def test_captured_values_types_and_jaxs_options_count():
         return fingerprint(partial(vae._decode, terms), argument)
 
     prints = [of(), of(3), of(2.0), of(argument=np.zeros(3, np.float32)), of(argument=np.zeros(2, np.int32))]
-    prints += [fingerprint(_forward(function, True), ()) for function in (roll_out, vae._decode)]
+    prints += [fingerprint(partial(_forward, function, True), ()) for function in (roll_out, vae._decode)]
     for option in (jax.enable_x64(), jax.default_matmul_precision("bfloat16")):
         with option:
             prints.append(of())
